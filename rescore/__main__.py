@@ -1,0 +1,3 @@
+from rescore.cli import main
+
+main(prog_name="rescore")

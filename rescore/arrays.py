@@ -1,0 +1,38 @@
+"""The array types that pass between modules, and what NumPy lacks for them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
+Bytes = NDArray[np.uint8]
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """`range(start, start + length)` for each pair, joined into one array."""
+    offsets = starts - (np.cumsum(lengths) - lengths)
+    joined: Ints = np.repeat(offsets, lengths) + np.arange(lengths.sum())
+    return joined
+
+
+class GrowingArray:
+    """An array that rows are appended to. It doubles its room, so each row is seldom copied."""
+
+    def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
+        self._room = np.empty((64, *row_shape), dtype)
+        self.rows: NDArray[Any] = self._room[:0]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        used, needed = len(self.rows), len(self.rows) + len(rows)
+        if needed > len(self._room):
+            self._room = np.empty((2 * needed, *self._room.shape[1:]), self._room.dtype)
+            self._room[:used] = self.rows
+        self._room[used:needed] = rows
+        self.rows = self._room[:needed]

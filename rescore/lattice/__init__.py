@@ -1,0 +1,1 @@
+"""The one representation of what a recogniser considered, and the algorithms on it."""

@@ -1,0 +1,142 @@
+"""Minimum-Bayes-risk decoding, word confidences and word times (Xu et al. 2011).
+
+A transcript is a row of slots: a word, a gap, a word, and so on. Aligning all the lattice's paths
+to it gives each word a posterior in each slot. Taking the likeliest word in each slot can only
+lower the expected number of errors, so that is repeated until nothing changes.
+"""
+
+import numpy as np
+
+from rescore.arrays import Floats, Ints
+from rescore.compiled import compiled
+from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
+from rescore.lattice.paths import best_path
+from rescore.lattice.prune import prune
+
+_BEAM = 12.0  # paths further behind than this have no posterior to speak of
+_MOST_CELLS = 50_000_000  # nodes times slots; the beam is narrowed to fit
+_MOST_ROUNDS = 100
+_INSERTION = 1 + 1e-5  # so that an extra word takes a gap where it can
+_TAKES_SLOT, _INSERTED, _SKIPS_SLOT = 0, 1, 2
+
+
+class TooLongError(ValueError):
+    pass
+
+
+def consensus(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
+    """One path with confidences: the one of least risk, or else the best one."""
+    best = lattice.word[best_path(lattice)]
+    lattice = _likely_part(lattice, 2 * int(np.count_nonzero(best > FINAL)) + 1)
+    spoken = np.where(lattice.word > FINAL, lattice.word, NO_WORD)
+    words, local = np.unique(spoken, return_inverse=True)  # NO_WORD stays 0
+    shares = _shares(lattice.source, lattice.target, lattice.scores() / lattice.weights.unit)
+    times = np.zeros((len(lattice), 2)) if lattice.times is None else lattice.times
+
+    chosen = np.searchsorted(words, best[best > FINAL])
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        slots = np.zeros(2 * len(chosen) + 1, np.int64)
+        slots[1::2] = chosen
+        sums = _align(lattice.source, lattice.target, local, shares, times, slots)
+        held, posteriors = sums[np.arange(len(slots)), slots], sums[:, :, 0]
+        improved = np.where(posteriors.max(1) > held[:, 0] + 1e-9, posteriors.argmax(1), slots)
+        if not minimise_risk or not rounds_left or np.array_equal(improved, slots):
+            break
+        chosen = improved[improved != NO_WORD]
+    return _as_path(lattice, words[chosen], held[1::2])
+
+
+def _likely_part(lattice: Lattice, slots: int) -> Lattice:
+    for beam in _BEAM * 0.7 ** np.arange(12):
+        lattice, _ = prune(lattice, lattice.scores(), beam * lattice.weights.unit)
+        if lattice.nodes * slots <= _MOST_CELLS:
+            return lattice
+    raise TooLongError("the lattice is too long for confidences; split the audio into utterances")
+
+
+def _as_path(lattice: Lattice, words: Ints, sums: Floats) -> Lattice:
+    times = None
+    if lattice.times is not None:
+        edges = np.append(sums[:, 1:] / np.maximum(sums[:, :1], 1e-300), [0.0, 0.0])
+        ends, next_starts = edges[1:-3:2], edges[2:-2:2]
+        overlap = np.maximum(ends - next_starts, 0) / 2  # averaged times may overlap
+        ends -= overlap
+        next_starts += overlap
+        times = np.maximum.accumulate(edges).reshape(-1, 2)
+    source, zeros = np.arange(len(words) + 1), np.zeros(len(words) + 1)
+    return Lattice(
+        lattice.words,
+        source,
+        source + 1,
+        np.append(words, FINAL),
+        zeros,
+        zeros,
+        zeros,
+        times=times,
+        confidence=np.append(sums[:, 0], 1.0).clip(0, 1),
+    )
+
+
+@compiled
+def _shares(source: Ints, target: Ints, scores: Floats) -> Floats:
+    """Each arc's share of the probability that reaches its target."""
+    forward = np.full(target[-1] + 1, -np.inf)
+    forward[0] = 0.0
+    for arc in range(len(source)):
+        forward[target[arc]] = np.logaddexp(
+            forward[target[arc]], forward[source[arc]] + scores[arc]
+        )
+    shares: Floats = np.exp(forward[source] + scores - forward[target])
+    return shares
+
+
+@compiled
+def _extend(before: Floats, word: int, slots: Ints, costs: Floats, moves: Ints) -> None:
+    """One row of the edit distance: `costs[q]` aligns the paths so far with the first q slots."""
+    insertion = 0.0 if word == NO_WORD else _INSERTION
+    costs[0], moves[0] = before[0] + insertion, _INSERTED
+    for q in range(1, len(costs)):
+        costs[q], moves[q] = before[q - 1] + (word != slots[q - 1]), _TAKES_SLOT
+        if before[q] + insertion < costs[q]:
+            costs[q], moves[q] = before[q] + insertion, _INSERTED
+        if costs[q - 1] + (slots[q - 1] != NO_WORD) < costs[q]:
+            costs[q], moves[q] = costs[q - 1] + (slots[q - 1] != NO_WORD), _SKIPS_SLOT
+
+
+@compiled
+def _align(
+    source: Ints, target: Ints, word: Ints, shares: Floats, times: Floats, slots: Ints
+) -> Floats:
+    """`[slots, words, 3]`: the posterior, and the start and the end, each weighted by it."""
+    size = len(slots) + 1
+    costs, moves = np.empty(size), np.empty(size, np.int64)
+    expected = np.zeros((target[-1] + 1, size))
+    for q in range(1, size):
+        expected[0, q] = expected[0, q - 1] + (slots[q - 1] != NO_WORD)
+    for arc in range(len(source)):
+        _extend(expected[source[arc]], word[arc], slots, costs, moves)
+        for q in range(size):
+            expected[target[arc], q] += shares[arc] * costs[q]
+
+    sums = np.zeros((len(slots), word.max() + 1, 3))
+    mass = np.zeros(expected.shape)
+    mass[-1, -1] = 1.0
+    for arc in range(len(source) - 1, -1, -1):
+        _extend(expected[source[arc]], word[arc], slots, costs, moves)
+        flow = 0.0
+        for q in range(size - 1, -1, -1):
+            flow += shares[arc] * mass[target[arc], q]
+            if moves[q] == _SKIPS_SLOT:
+                sums[q - 1, NO_WORD, 0] += flow
+                continue
+            if moves[q] == _TAKES_SLOT:
+                sums[q - 1, word[arc], 0] += flow
+                sums[q - 1, word[arc], 1] += flow * times[arc, 0]
+                sums[q - 1, word[arc], 2] += flow * times[arc, 1]
+            mass[source[arc], q - (moves[q] == _TAKES_SLOT)] += flow
+            flow = 0.0
+    flow = 0.0
+    for q in range(size - 1, 0, -1):
+        flow += mass[0, q]
+        sums[q - 1, NO_WORD, 0] += flow
+    return sums

@@ -1,0 +1,39 @@
+"""Giving each arc one label, where a token may stand for no word or for several."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rescore.arrays import Ints, ranges
+from rescore.lattice.lattice import NO_WORD, Lattice
+
+NO_LABEL = -1
+
+
+def label_arcs(lattice: Lattice, pieces: Sequence[Sequence[int]]) -> tuple[Lattice, Ints]:
+    """`pieces[w]` are the labels of `lattice.words[w]`. Returns a lattice and its arcs' labels.
+
+    An arc with several labels becomes a chain, whose first arc keeps the word and the scores.
+    """
+    labels = np.array([label for piece in pieces for label in piece or (NO_LABEL,)])
+    if len(labels) == len(pieces):
+        return lattice, labels[lattice.word]
+
+    sizes = np.array([len(piece) or 1 for piece in pieces])
+    lengths = sizes[lattice.word]
+    arcs = np.repeat(np.arange(len(lattice)), lengths)
+    added = np.flatnonzero(np.diff(arcs, prepend=-1) == 0)
+    # A chain's new nodes are numbered right after its source, which keeps the nodes in order.
+    anchors = np.concatenate([np.arange(lattice.nodes), lattice.source[arcs[added]]])
+    number = np.argsort(np.argsort(anchors, kind="stable"))
+    source, target = number[lattice.source[arcs]], number[lattice.target[arcs]]
+    source[added] = target[added - 1] = number[lattice.nodes :]
+
+    chains = lattice.select(arcs, source, target)
+    chains.word[added] = NO_WORD
+    chains.first_pass[added] = chains.lm[added] = chains.graph[added] = 0
+    if chains.times is not None:
+        chains.times[added, 0] = chains.times[added, 1]
+    if chains.alignment is not None:
+        chains.alignment.length[added] = 0
+    return chains, labels[ranges((np.cumsum(sizes) - sizes)[lattice.word], lengths)]

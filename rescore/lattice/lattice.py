@@ -1,0 +1,106 @@
+"""The lattice type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rescore.arrays import Floats, Ints
+
+# The first two entries of every lattice's `words`. Neither is spoken.
+NO_WORD, FINAL = 0, 1
+RESERVED_WORDS = ("", "</s>")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What ranks paths: `first_pass + lm_scale * (lm + graph) + word_penalty * words`."""
+
+    lm_scale: float = 0.0
+    word_penalty: float = 0.0
+
+    @property
+    def unit(self) -> float:
+        """The score difference that counts as one natural log, in beams and posteriors."""
+        return max(self.lm_scale, 1.0)
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Kaldi's transition-ids, one a frame. Arc `i` has `length[i]` of `ids`, from `start[i]`."""
+
+    ids: Ints
+    start: Ints
+    length: Ints
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """An acyclic graph of words, as one array for each field of its arcs.
+
+    Every arc lies on a path from node 0 to the last node, leads to a higher node, and comes after
+    all the arcs into its source. The arcs into the last node, and no others, have the word FINAL.
+    Scores are natural logs, and higher is better.
+    """
+
+    words: Sequence[str]
+    source: Ints
+    target: Ints
+    word: Ints
+    first_pass: Floats  # acoustic, or all of an end-to-end recogniser's score
+    lm: Floats  # the language model's, where it is known apart
+    graph: Floats  # pronunciations and transitions; in Kaldi's lattices, the old LM as well
+    weights: Weights = Weights()
+    times: Floats | None = None  # [arcs, 2]: start and end, in seconds
+    alignment: Alignment | None = None
+    confidence: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.word)
+
+    @property
+    def nodes(self) -> int:
+        return int(self.target[-1]) + 1
+
+    @property
+    def is_tree(self) -> bool:
+        """Whether paths meet only at the end, as those of an n-best list do."""
+        return int(np.count_nonzero(self.word != FINAL)) == self.nodes - 2
+
+    @property
+    def lacks_lm(self) -> bool:
+        """Whether the first pass used an LM and left its scores out, as PocketSphinx does."""
+        return self.weights.lm_scale > 0 and not self.lm.any() and not self.graph.any()
+
+    def scores(self) -> Floats:
+        scores: Floats = self.first_pass + self.weights.lm_scale * (self.lm + self.graph)
+        scores += self.weights.word_penalty * (self.word > FINAL)
+        return scores
+
+    def spell(self, path: Ints) -> list[str]:
+        return [self.words[word] for word in self.word[path].tolist() if word > FINAL]
+
+    def select(self, arcs: Ints, source: Ints, target: Ints) -> "Lattice":
+        """A lattice of copies of `arcs`, which join other nodes."""
+        alignment = self.alignment
+        return replace(
+            self,
+            source=source,
+            target=target,
+            word=self.word[arcs],
+            first_pass=self.first_pass[arcs],
+            lm=self.lm[arcs],
+            graph=self.graph[arcs],
+            times=None if self.times is None else self.times[arcs],
+            alignment=alignment
+            and Alignment(alignment.ids, alignment.start[arcs], alignment.length[arcs]),
+            confidence=None if self.confidence is None else self.confidence[arcs],
+        )
+
+    def along(self, paths: Sequence[Ints]) -> "Lattice":
+        """A lattice of these paths, each with nodes of its own."""
+        arcs = np.concatenate(paths)
+        ends = self.word[arcs] == FINAL
+        inner = np.cumsum(~ends)
+        target = np.where(ends, inner[-1] + 1, inner)
+        return self.select(arcs, np.where(np.roll(ends, 1), 0, np.roll(target, 1)), target)

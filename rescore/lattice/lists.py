@@ -1,0 +1,83 @@
+"""N-best lists as lattices, and back."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice, Weights
+from rescore.lattice.paths import best_paths
+from rescore.text.words import BOUNDARIES
+
+Span = tuple[float, float]
+
+
+class Hypothesis(NamedTuple):
+    words: Sequence[str]
+    first_pass: float = 0.0
+    lm: float = 0.0
+    graph: float = 0.0
+    times: Sequence[Span] | None = None  # one for each word
+
+    def total(self, weights: Weights) -> float:
+        language = weights.lm_scale * (self.lm + self.graph)
+        return self.first_pass + language + weights.word_penalty * len(self.words)
+
+
+def fold(hypotheses: Sequence[Hypothesis], weights: Weights | None = None) -> Lattice:
+    """A prefix tree, with each hypothesis's scores on a FINAL arc of its own, in list order.
+
+    A list without hypotheses becomes one with an empty hypothesis.
+    """
+    hypotheses = hypotheses or [Hypothesis(())]
+    is_timed = all(each.times is not None or not each.words for each in hypotheses)
+    children: dict[tuple[int, str, Span], int] = {}
+    leaves, ends = [], []
+    for hypothesis in hypotheses:
+        node, span = 0, (0.0, 0.0)
+        spans = hypothesis.times if is_timed and hypothesis.times else itertools.repeat(span)
+        for word, span in zip(hypothesis.words, spans, strict=False):
+            if word not in BOUNDARIES:
+                node = children.setdefault((node, word, span), len(children) + 1)
+        leaves.append(node)
+        ends.append((span[1], span[1]))
+
+    numbers = {word: number for number, word in enumerate(RESERVED_WORDS)}
+    words = [numbers.setdefault(word, len(numbers)) for _, word, _ in children]
+    scores = np.zeros((3, len(children) + len(leaves)))
+    scores[:, len(children) :] = np.array([hypothesis[1:4] for hypothesis in hypotheses]).T
+    return Lattice(
+        words=list(numbers),
+        source=np.array([parent for parent, _, _ in children] + leaves),
+        target=np.arange(1, scores.shape[1] + 1).clip(max=len(children) + 1),
+        word=np.array(words + [FINAL] * len(leaves)),
+        first_pass=scores[0],
+        lm=scores[1],
+        graph=scores[2],
+        weights=weights or Weights(),
+        times=np.array([span for _, _, span in children] + ends) if is_timed else None,
+    )
+
+
+def by_rank(texts: Sequence[str]) -> Lattice:
+    """A list without scores: each step down it costs one natural log. Repeats are padding."""
+    distinct = dict.fromkeys(tuple(text.split()) for text in texts)
+    return fold([Hypothesis(words, float(-rank)) for rank, words in enumerate(distinct)])
+
+
+def unfold(lattice: Lattice) -> list[Hypothesis]:
+    """The best hypotheses, best first."""
+    fields = np.stack([lattice.first_pass, lattice.lm, lattice.graph], 1)
+    hypotheses = []
+    for path in best_paths(lattice):
+        first_pass, lm, graph = fields[path].sum(0).tolist()
+        hypotheses.append(Hypothesis(lattice.spell(path), first_pass, lm, graph))
+    return hypotheses
+
+
+def totals(lattice: Lattice) -> list[tuple[str, float]]:
+    """Each hypothesis's text and whole score, best first."""
+    return [
+        (" ".join(each.words), round(each.total(lattice.weights), 6)) for each in unfold(lattice)
+    ]

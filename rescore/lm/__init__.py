@@ -1,0 +1,1 @@
+"""Language models. Each has one operation: it scores a forest of words."""

@@ -1,0 +1,69 @@
+"""What the two forms share: word ids from a symbol table, and states that are rows of integers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rescore.arrays import Bools, Floats, Hashes, Ints
+from rescore.formats.kaldi.symbols import Symbols
+from rescore.lm.interface import NO_NODES, Forest, Scores, combine_keys
+from rescore.lm.table import END, TableView
+
+SENTENCE_END_ID = -2  # NOT_FOUND is -1
+
+
+@dataclass(frozen=True)
+class RowStates:
+    rows: Ints
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Ints) -> "RowStates":
+        return RowStates(self.rows[rows])
+
+    def join(self, others: Sequence["RowStates"]) -> "RowStates":
+        return RowStates(np.concatenate([part.rows for part in (self, *others)]))
+
+    def keys(self) -> Hashes:
+        return combine_keys(list(self.rows.T))
+
+
+class SteppingModel:
+    """Where it has no probability for a word, `logp` is minus infinity."""
+
+    spans_sentences = False
+    rules_version = 0
+
+    def __init__(self, symbols: Symbols, start: Ints) -> None:
+        self.vocabulary_sizes = (len(symbols.ids),)
+        self._symbols, self._start = symbols, start
+        self._view = TableView(symbols.ids.get)
+
+    def step(self, states: Ints, words: Ints) -> tuple[Floats, Bools, Ints]:
+        """Each word's log-probability, whether it is known, and the state after it."""
+        raise NotImplementedError
+
+    def knows(self, word: str) -> bool:
+        return word in self._symbols.ids
+
+    def start(self) -> RowStates:
+        return RowStates(self._start[None])
+
+    def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
+        words = np.where(
+            forest.word == END, SENTENCE_END_ID, self._view.ids(forest.table)[forest.word]
+        )
+        # With the start states reversed at the end, a parent of ~k reaches start state k.
+        states = np.concatenate(
+            [np.empty((len(forest), len(self._start)), np.int64), starts.rows[::-1]]
+        )
+        logp, known = np.empty(len(forest)), np.empty(len(forest), bool)
+        depth = forest.depths()
+        for nodes in np.split(np.argsort(depth, kind="stable"), np.cumsum(np.bincount(depth))[:-1]):
+            logp[nodes], known[nodes], states[nodes] = self.step(
+                states[forest.parent[nodes]], words[nodes]
+            )
+            states[nodes[words[nodes] == SENTENCE_END_ID]] = self._start
+        return Scores(logp[:, None], known[:, None], RowStates(states[keep]))

@@ -1,0 +1,1 @@
+"""Recurrent networks as language models. Importing these modules, bar `shape`, loads torch."""

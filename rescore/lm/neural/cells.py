@@ -1,0 +1,96 @@
+"""Recurrent layers. A layer's state is one matrix, whose first `hidden` columns are its output."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rescore.lm.neural.linear import linear
+
+
+class Cell(nn.Module):
+    gates = 1
+    state_parts = 1
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.hidden = hidden
+        self.state_size = self.state_parts * hidden
+        self.input_weight = nn.Parameter(torch.empty(self.gates * hidden, inputs))
+        self.recurrent_weight = nn.Parameter(torch.empty(self.gates * hidden, hidden))
+        self.bias = nn.Parameter(torch.zeros(self.gates * hidden))
+
+    @torch.no_grad()
+    def initialise(self) -> None:
+        for weight in (self.input_weight, self.recurrent_weight):
+            for gate in weight.chunk(self.gates):
+                nn.init.orthogonal_(gate)
+
+    def drive(self, inputs: Tensor) -> Tensor:
+        """The part of the gates that does not depend on the state."""
+        return linear(inputs, self.input_weight, self.bias)
+
+    def step(self, drive: Tensor, state: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs for `[time, batch, width]` inputs, and the last state."""
+        outputs = []
+        for drive in self.drive(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2]).unbind():
+            state = self.step(drive, state)
+            outputs.append(state[:, : self.hidden])
+        return torch.stack(outputs), state
+
+
+class Elman(Cell):
+    """The sigmoid network of Mikolov et al. (2010)."""
+
+    def step(self, drive: Tensor, state: Tensor) -> Tensor:
+        return torch.sigmoid(drive + linear(state, self.recurrent_weight))
+
+
+class Gru(Cell):
+    gates = 3
+
+    def step(self, drive: Tensor, state: Tensor) -> Tensor:
+        sizes = [2 * self.hidden, self.hidden]
+        gates_drive, candidate_drive = drive.split(sizes, 1)
+        gates_echo, candidate_echo = linear(state, self.recurrent_weight).split(sizes, 1)
+        reset, update = torch.sigmoid(gates_drive + gates_echo).chunk(2, 1)
+        return torch.lerp(torch.tanh(candidate_drive + reset * candidate_echo), state, update)
+
+
+class Lstm(Cell):
+    gates = 4
+    state_parts = 2
+
+    def step(self, drive: Tensor, state: Tensor) -> Tensor:
+        output, memory = state.chunk(2, 1)
+        gates = linear(output, self.recurrent_weight).add_(drive)
+        # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times as fast as its tanh.
+        gates[:, 2 * self.hidden : 3 * self.hidden].mul_(2)
+        write, forget, candidate, show = gates.sigmoid_().chunk(4, 1)
+        memory = torch.addcmul(forget * memory - write, write, candidate, value=2)
+        output = torch.addcmul(-show, show, torch.sigmoid(2 * memory), value=2)
+        return torch.cat([output, memory], 1)
+
+    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        # torch's fused kernel, the one behind nn.LSTM, trains much faster than a loop of steps.
+        fused: Any = torch.lstm
+        weights = [self.input_weight, self.recurrent_weight, self.bias, torch.zeros_like(self.bias)]
+        start = [part.contiguous() for part in state[None].chunk(2, 2)]
+        outputs, output, memory = fused(
+            inputs,
+            start,
+            weights,
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=self.training,
+            bidirectional=False,
+            batch_first=False,
+        )
+        return outputs, torch.cat([output[0], memory[0]], 1)
+
+
+CELL_TYPES: dict[str, type[Cell]] = {"elman": Elman, "gru": Gru, "lstm": Lstm}

@@ -1,0 +1,58 @@
+"""Matrix products through oneDNN, where torch has it.
+
+torch sends fp32 products to MKL, which runs at half speed on AMD processors. oneDNN, which torch
+uses for its own LSTM, is at full speed on those and on Intel's.
+"""
+
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
+# oneDNN compiles a kernel for each new shape, so row counts are rounded up to a few sizes.
+_SIGNIFICANT_BITS = 4
+_SMALL_PRODUCT = 1 << 19
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`inputs @ weight.T + bias`, for a matrix of inputs."""
+    if (
+        not _HAS_ONEDNN
+        or not inputs.is_cpu
+        or inputs.dtype != torch.float32
+        or len(inputs) * weight.numel() < _SMALL_PRODUCT
+    ):
+        return functional.linear(inputs, weight, bias)
+    rows = len(inputs)
+    step = 1 << max(rows.bit_length() - _SIGNIFICANT_BITS, 0)
+    if padding := -rows % step:
+        inputs = functional.pad(inputs, (0, 0, 0, padding))
+    product = _Product.apply if torch.is_grad_enabled() else _product
+    outputs: Tensor = product(inputs, weight, bias)
+    return outputs[:rows] if padding else outputs
+
+
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return outputs
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        inputs, weight = context.saved_tensors
+        gradient = gradient.contiguous()
+        # oneDNN copies a transposed first operand, so the narrower one goes first.
+        of_weight = _product(inputs.T, gradient.T).T
+        of_bias = gradient.sum(0) if context.needs_input_grad[2] else None
+        return _product(gradient, weight.T), of_weight, of_bias

@@ -1,0 +1,49 @@
+"""Saving and loading networks."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from rescore.lm.neural.model import RnnModel
+from rescore.lm.neural.network import Network
+from rescore.lm.neural.shape import Band, Shape
+from rescore.lm.neural.tensor_file import TensorFile
+from rescore.lm.neural.vocabulary import Vocabulary
+
+_FILE = TensorFile("network", version=1)
+
+
+def save_rnn(model: RnnModel, path: Path, *, half: bool = False) -> None:
+    """With `half`, weights are stored in 16 bits. They are always used in 32."""
+    header = {
+        "shape": asdict(model.network.shape),
+        "bands": [asdict(band) for band in model.network.bands],
+        "rules_version": model.rules_version,
+    }
+    weights = model.network.state_dict()
+    tensors = {name: weight.half() if half else weight for name, weight in weights.items()}
+    spellings = bytearray("\n".join(model.vocabulary.words).encode())
+    tensors["words"] = torch.from_numpy(np.frombuffer(spellings, np.uint8))
+    tensors["counts"] = torch.from_numpy(model.vocabulary.counts)
+    _FILE.write(path, header, tensors)
+
+
+def load_rnn(path: Path) -> RnnModel:
+    with _FILE.read(path) as (header, tensors):
+        words = tensors.pop("words").numpy().tobytes().decode().split("\n")
+        counts = tensors.pop("counts").numpy().copy()
+        shape, bands = Shape(**header["shape"]), [Band(**band) for band in header["bands"]]
+        outputs = sum(band.words for band in bands)
+        if not (outputs <= len(words) == len(counts) and shape.layers <= len(tensors)):
+            raise ValueError("its sizes disagree")
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise ValueError("a weight is not a number")
+        # No memory is taken on the header's word: the file's own tensors become the weights.
+        with torch.device("meta"):
+            network = Network(shape, bands)
+        weights = {name: each.to(torch.float32, copy=True) for name, each in tensors.items()}
+        network.load_state_dict(weights, assign=True)
+        vocabulary = Vocabulary(words, counts, outputs)
+        return RnnModel(network.eval(), vocabulary, int(header["rules_version"]))

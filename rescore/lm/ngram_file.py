@@ -1,0 +1,100 @@
+"""Opening ARPA and KenLM files with `kenlm`."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import kenlm
+
+from rescore.errors import InputError
+from rescore.lm.ngram import NgramModel
+from rescore.lm.ngram_header import (
+    FORMAT_VERSION,
+    NgramHeader,
+    read_arpa_header,
+    read_binary_header,
+)
+from rescore.reading import read_lines
+
+_SECTION = re.compile(r"\\(\d)-grams:")
+
+
+def load_binary(path: Path) -> NgramModel:
+    header = _supported(read_binary_header(path), path)
+    try:
+        return NgramModel(_open(path), header)
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"the n-gram model is truncated or damaged ({_reason(error)})", path
+        ) from error
+
+
+def load_arpa(path: Path) -> NgramModel:
+    header = _supported(read_arpa_header(path), path)
+    try:
+        return NgramModel(_open(path), header)
+    except (OSError, UnicodeError):
+        # KenLM insists on tabs and on a bare first line, which other toolkits and editors do not.
+        return NgramModel(_open_tidied(path), header)
+
+
+def _supported(header: NgramHeader, path: Path) -> NgramHeader:
+    if header.format_version > FORMAT_VERSION:
+        raise InputError("this model needs a newer release of rescore", path)
+    return header
+
+
+def _open(path: Path) -> kenlm.Model:
+    config = kenlm.Config()
+    config.show_progress = False
+    config.arpa_complain = kenlm.ARPALoadComplain.NONE
+    return kenlm.Model(os.fsencode(path), config)
+
+
+def _open_tidied(path: Path) -> kenlm.Model:
+    with tempfile.TemporaryDirectory() as folder:
+        tidy = Path(folder, "tidy.arpa")
+        with tidy.open("wb") as file:
+            file.writelines(line for _, line in _tidy_lines(path))
+        try:
+            return _open(tidy)
+        except (OSError, UnicodeError) as error:
+            message = f"the ARPA file is truncated or malformed ({_reason(error)})"
+            raise InputError(message, path, _line_of(error, path)) from error
+
+
+def _tidy_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    order, has_begun = 0, False
+    for number, line in read_lines(path):
+        has_begun = has_begun or line.lower() == "\\data\\"
+        if not has_begun or not line:
+            continue
+        fields = line.split()
+        if line.startswith("\\"):
+            section = _SECTION.fullmatch(line.lower())
+            order, tidy = int(section[1]) if section else 0, f"\n{line.lower()}"
+        elif order:
+            tidy = "\t".join([fields[0], " ".join(fields[1 : order + 1]), *fields[order + 1 :]])
+        else:
+            tidy = f"{fields[0].lower()} {''.join(fields[1:])}"
+        yield number, f"{tidy}\n".encode()
+
+
+def _line_of(error: Exception, path: Path) -> int | None:
+    """The line of the user's file at the byte of the tidied one where KenLM stopped."""
+    number = None
+    if place := re.search(r"Byte: (\d+)", str(error)):
+        left = int(place[1])
+        for number, line in _tidy_lines(path):
+            if (left := left - len(line)) < 0:
+                return number
+    return number
+
+
+def _reason(error: Exception) -> str:
+    """KenLM's message without the names of its own source files and functions."""
+    text = " ".join(str(error.__cause__ or error).split())
+    text = re.sub(r"^.* threw \w+(?: because `.*?')?\. ?| at byte \d+|\s*Byte: \d+.*$", "", text)
+    return "".join(filter(str.isprintable, text))[:200] or "unreadable"

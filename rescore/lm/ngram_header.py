@@ -1,0 +1,83 @@
+"""The headers of ARPA and KenLM files, and the stamp that `train ngram` leaves in them.
+
+`kenlm` does not tell how many words a model has, and knows nothing of the stamp.
+"""
+
+import itertools
+import re
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rescore.errors import InputError
+from rescore.reading import read_lines
+
+FORMAT_VERSION = 1
+BINARY_MAGIC = b"mmap lm http://kheafield.com/code"
+
+_SANITY = struct.pack(
+    "<56s3f3IQ", BINARY_MAGIC + b" format version 5\n", 0, 1, -0.5, 1, 0xFFFFFFFF, 0, 1
+)
+_PARAMETERS = struct.Struct("<B3xfIB3xI")  # order, slots per entry, layout, has words, version
+_PROBING = 0
+_SLOTS_PER_ENTRY = 1.5
+_STAMP = struct.Struct("<6sBB")
+_STAMP_MAGIC = b"rscore"
+_ARPA_STAMP = re.compile(r"# rescore format=(\d{1,9}) normalize=(\d{1,9})")
+_ARPA_UNIGRAMS = re.compile(r"ngram\s+1\s*=\s*(\d{1,18})")
+_MOST_PREAMBLE_LINES = 1000
+
+
+@dataclass(frozen=True)
+class NgramHeader:
+    unigrams: int
+    format_version: int = 0  # 0: another program wrote the file
+    rules_version: int = 0
+
+
+def table_slots(entries: int) -> int:
+    return max(entries + 1, int(np.float32(_SLOTS_PER_ENTRY) * np.float32(entries)))
+
+
+def binary_header(counts: list[int]) -> bytes:
+    parameters = _PARAMETERS.pack(len(counts), _SLOTS_PER_ENTRY, _PROBING, 1, 0)
+    header = _SANITY + parameters + struct.pack(f"<{len(counts)}Q", *counts)
+    return header + bytes(-len(header) % 8)
+
+
+def binary_stamp(rules_version: int) -> bytes:
+    """It fills the spare unigram that KenLM keeps for a missing <unk>. Our models have one."""
+    return _STAMP.pack(_STAMP_MAGIC, FORMAT_VERSION, rules_version)
+
+
+def arpa_comment(rules_version: int) -> str:
+    """Verbatim models are plain ARPA: the standard is their format, and every tool reads it."""
+    return f"# rescore format={FORMAT_VERSION} normalize={rules_version}\n" if rules_version else ""
+
+
+def read_binary_header(path: Path) -> NgramHeader:
+    try:
+        with path.open("rb") as file:
+            file.seek(len(_SANITY))
+            order, _, layout, _, _ = _PARAMETERS.unpack(file.read(_PARAMETERS.size))
+            counts = list(struct.unpack(f"<{order}Q", file.read(8 * order)))
+            unigrams = counts[0]
+            file.seek(len(binary_header(counts)) + 8 + 12 * table_slots(unigrams) + 8 * unigrams)
+            stamp = file.read(_STAMP.size)
+    except (struct.error, IndexError, ValueError, OSError) as error:
+        raise InputError("the n-gram model is truncated or damaged", path) from error
+    if layout == _PROBING and len(stamp) == _STAMP.size and stamp.startswith(_STAMP_MAGIC):
+        return NgramHeader(unigrams, *_STAMP.unpack(stamp)[1:])
+    return NgramHeader(unigrams)
+
+
+def read_arpa_header(path: Path) -> NgramHeader:
+    versions: tuple[int, ...] = ()
+    for _, line in itertools.islice(read_lines(path), _MOST_PREAMBLE_LINES):
+        if stamp := _ARPA_STAMP.fullmatch(line):
+            versions = int(stamp[1]), int(stamp[2])
+        elif unigrams := _ARPA_UNIGRAMS.fullmatch(line):
+            return NgramHeader(int(unigrams[1]), *versions)
+    raise InputError("this is no language model: expected ARPA, a KenLM binary or a network", path)

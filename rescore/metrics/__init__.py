@@ -1,0 +1,1 @@
+"""Perplexity, word error rate, and how far to trust a difference."""

@@ -1,0 +1,79 @@
+"""Transcripts set against references, with an account of the ids that only one side has."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rescore.errors import InputError, name_some
+from rescore.metrics.wer import WordErrors, count_errors
+from rescore.text.comparison import Comparison
+from rescore.text.reference import Reference
+
+logger = logging.getLogger(__name__)
+
+
+class Evaluation:
+    """`scored` lists the utterances that count, in the order of the references.
+
+    One without a hypothesis counts as wholly deleted, unless `only_present` leaves it out.
+    """
+
+    def __init__(
+        self,
+        references: Mapping[str, Reference],
+        path: Path,
+        comparison: Comparison,
+        systems: Mapping[str, Iterable[str]],
+        *,
+        only_present: bool = False,
+    ) -> None:
+        self.references, self.comparison = references, comparison
+        missing_hypotheses: dict[str, None] = {}
+        missing_references: dict[str, None] = {}
+        for name, ids in systems.items():
+            present = dict.fromkeys(ids)
+            unheard = [each for each in references if each not in present]
+            unscored = [each for each in present if each not in references]
+            if len(unheard) == len(references):
+                raise InputError(
+                    f"no id here ({name_some(unheard, 2) or 'none'}) "
+                    f"is in {name} ({name_some(unscored, 2) or 'none'})",
+                    path,
+                )
+            if unheard:
+                fate = "left out" if only_present else "counted as deleted (see --only-present)"
+                logger.warning(
+                    "%d ids are in %s but not in %s, and are %s: %s",
+                    len(unheard),
+                    path,
+                    name,
+                    fate,
+                    name_some(unheard),
+                )
+            if unscored:
+                logger.warning(
+                    "%d ids are in %s but not in %s, and are not counted: %s",
+                    len(unscored),
+                    name,
+                    path,
+                    name_some(unscored),
+                )
+            missing_hypotheses |= dict.fromkeys(unheard)
+            missing_references |= dict.fromkeys(unscored)
+        self.missing_hypotheses = list(missing_hypotheses)
+        self.missing_references = list(missing_references)
+        self.scored = [
+            each for each in references if not (only_present and each in missing_hypotheses)
+        ]
+        if not self.scored:
+            raise InputError("no id here is in every one of the systems", path)
+
+    def count(self, utterance: str, tokens: Sequence[str]) -> WordErrors:
+        return count_errors(self.references[utterance], tokens, self.comparison)
+
+    def complete(self, errors: Mapping[str, WordErrors]) -> list[WordErrors]:
+        """The errors of each scored utterance, given those of the ones with a hypothesis."""
+        return [errors[each] if each in errors else self.count(each, ()) for each in self.scored]
+
+    def errors(self, transcripts: Mapping[str, Sequence[str]]) -> list[WordErrors]:
+        return [self.count(each, transcripts.get(each, ())) for each in self.scored]

@@ -1,0 +1,111 @@
+"""Reading users' files: plain or compressed, UTF-8, and within limits."""
+
+import lzma
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from xopen import xopen
+
+from rescore.errors import InputError
+
+STANDARD_STREAM = Path("-")
+MAX_LINE_LENGTH = 1 << 24
+MAX_DOCUMENT_LENGTH = 1 << 30  # of what is parsed whole: a JSON file, or one lattice
+_COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The stripped lines of a file, each with its number."""
+    with _reporting_faults(path), _open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
+            if len(line) > MAX_LINE_LENGTH:
+                raise InputError(f"the line has over {MAX_LINE_LENGTH:,} characters", path, number)
+            _check_text(line, path, number)
+            # Files joined with `cat` have byte-order marks past the first line.
+            yield number, line.lstrip("\ufeff").strip()
+
+
+def read_text(path: Path) -> str:
+    with _reporting_faults(path), _open_text(path) as file:
+        blocks: list[str] = []
+        while block := file.read(MAX_LINE_LENGTH):
+            if len(blocks) * MAX_LINE_LENGTH >= MAX_DOCUMENT_LENGTH:
+                raise InputError(f"the file has over {MAX_DOCUMENT_LENGTH:,} characters", path)
+            blocks.append(block)
+    text = "".join(blocks)
+    _check_text(text, path, 1)
+    return text
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
+    with _reporting_faults(path), xopen(path, "rb", threads=0) as file:
+        yield file
+
+
+@contextmanager
+def rereadable(path: Path) -> Iterator[Path]:
+    """The path itself, or a temporary copy of a pipe. Errors name the original."""
+    if path != STANDARD_STREAM and not path.is_fifo():
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "stdin")
+        with (
+            copy.open("wb") as file,
+            sys.stdin.buffer if path == STANDARD_STREAM else path.open("rb") as pipe,
+        ):
+            shutil.copyfileobj(pipe, file)
+        with errors_naming(path, copy):
+            yield copy
+
+
+@contextmanager
+def errors_naming(original: Path, copy: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if error.path == copy:
+            error.path = original
+        raise
+
+
+def without_compression(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in _COMPRESSION_SUFFIXES else path
+
+
+def content_suffix(path: Path) -> str:
+    """The lower-case suffix that names the content: `.arpa` for `lm.ARPA.gz`."""
+    return without_compression(path).suffix.lower()
+
+
+def _open_text(path: Path) -> TextIO:
+    # Undecodable bytes are kept as surrogates, so that the error can name their line.
+    name = "/dev/stdin" if path == STANDARD_STREAM else path
+    return xopen(name, "rt", threads=0, encoding="utf-8-sig", errors="surrogateescape")
+
+
+def _check_text(text: str, path: Path, first_line: int) -> None:
+    if ("\0" in text or not text.isascii()) and (fault := _NOT_TEXT.search(text)):
+        line = first_line + text.count("\n", 0, fault.start())
+        raise InputError("this is not UTF-8 text; save the file as UTF-8", path, line)
+
+
+@contextmanager
+def _reporting_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        reason = (
+            getattr(error, "strerror", None)
+            or f"the compressed file is truncated or damaged ({error})"
+        )
+        raise InputError(reason, path) from error

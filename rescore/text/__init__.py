@@ -1,0 +1,1 @@
+"""Words as people write them, and words as language models count them."""

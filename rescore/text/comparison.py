@@ -1,0 +1,46 @@
+"""Which differences between a transcript and its reference are not errors."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from rescore.text.words import BOUNDARIES, is_non_speech, is_unknown_token, lower_case, plain_words
+
+_OPENS = re.compile(r"^\W*['‘’]\w")
+_CLOSES = re.compile(r"\w['’]\W*$")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verbatim: bool = False
+    ignore_non_speech: bool = False
+    _words_of: dict[str, list[str]] = field(default_factory=dict, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        spelling = "case and punctuation " + ("count" if self.verbatim else "ignored")
+        return f"{spelling}; non-speech tokens {'ignored' if self.ignore_non_speech else 'count'}"
+
+    def words(self, tokens: Iterable[str]) -> list[str]:
+        return [word for token in tokens for word in self.words_of(token)]
+
+    def words_of(self, token: str) -> list[str]:
+        if token not in self._words_of:
+            self._words_of[token] = self._normalise(token)
+        return self._words_of[token]
+
+    def _normalise(self, token: str) -> list[str]:
+        if not token or token in BOUNDARIES or (self.ignore_non_speech and is_non_speech(token)):
+            return []
+        if self.verbatim:
+            return [token]
+        if is_non_speech(token) or is_unknown_token(token):
+            words = [token]
+        elif words := plain_words(token):
+            # A lone apostrophe at an edge is spelling, as in 'em and boys'. A pair is quotation.
+            opens, closes = _OPENS.search(token), _CLOSES.search(token)
+            if opens and not closes:
+                words[0] = f"'{words[0]}"
+            elif closes and not opens:
+                words[-1] = f"{words[-1]}'"
+        return [unicodedata.normalize("NFC", lower_case(word).casefold()) for word in words]

@@ -1,0 +1,43 @@
+"""What a token is: a word, punctuation around a word, or no speech at all."""
+
+import unicodedata
+
+import regex
+
+SENTENCE_START = "<s>"
+SENTENCE_END = "</s>"
+UNKNOWN_WORD = "<unk>"
+# Recognisers print these, but they are not words.
+BOUNDARIES = frozenset({"<s>", "</s>", "<S>", "</S>", "<eos>", "<sos>", "<sos/eos>"})
+
+_UNKNOWN_TOKENS = frozenset({UNKNOWN_WORD, "[unk]", "⁇"})
+_NON_SPEECH = regex.compile(r"(?:\[.+\]|<.+>|\{.+\}|\+\+.+\+\+|!(?i:sil|null))\p{P}*")
+
+# These three are part of version 1 of the `--normalize` rules, which stored models rely on.
+_APOSTROPHES = str.maketrans("\u2019\u2018\u02bc`\u00b4", "'''''")
+_INVISIBLE = regex.compile("[\u00ad\u200e\u200f\u2060\ufeff]")
+_WORD = regex.compile(
+    r"[\p{L}\p{M}\p{N}]+(?:(?:['\u200c\u200d]|(?<=\d)[.,](?=\d))[\p{L}\p{M}\p{N}]+)*"
+)
+
+
+def is_unknown_token(token: str) -> bool:
+    return token.lower() in _UNKNOWN_TOKENS
+
+
+def is_non_speech(token: str) -> bool:
+    return bool(_NON_SPEECH.fullmatch(token)) and not is_unknown_token(token)
+
+
+def plain_words(text: str) -> list[str]:
+    """The words of `text` in any script, without punctuation. Letter case is kept.
+
+    Hyphens separate words. An apostrophe inside a word stays, as does the point of `3.5`.
+    """
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text.translate(_APOSTROPHES)))
+    return _WORD.findall(text)
+
+
+def lower_case(text: str) -> str:
+    # Turkish İ would otherwise become an i with a second dot, which nobody types.
+    return text.replace("İ", "i").lower()

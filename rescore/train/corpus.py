@@ -1,0 +1,89 @@
+"""Training text as one array of word numbers."""
+
+import itertools
+import logging
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rescore.arrays import Ints
+from rescore.errors import InputError
+from rescore.lm.table import END, UNKNOWN
+from rescore.reading import read_lines
+from rescore.text.prose import RULES_VERSION
+from rescore.text.sentences import read_sentences
+from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD, lower_case
+
+logger = logging.getLogger(__name__)
+
+_SUSPICIOUS_UNKNOWN_RATE = 0.3
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`words` is `</s>`, `<unk>`, then the rest by first appearance. END ends each sentence."""
+
+    words: list[str]
+    tokens: Ints
+    rules_version: int = 0
+
+    def counts(self) -> Ints:
+        return np.bincount(self.tokens, minlength=len(self.words))
+
+    def restricted_to(self, vocabulary: Sequence[str]) -> "Corpus":
+        """Other words become `<unk>`. Listed words that the text lacks are still words."""
+        allowed = {SENTENCE_END, UNKNOWN_WORD, *vocabulary}
+        seen = [word for word in self.words if word in allowed]
+        numbers = {word: number for number, word in enumerate(dict.fromkeys([*seen, *vocabulary]))}
+        renumbered = np.array([numbers.get(word, UNKNOWN) for word in self.words], np.int32)
+        return Corpus(list(numbers), renumbered[self.tokens], self.rules_version)
+
+
+def read_corpus(
+    paths: Sequence[Path], *, prose: bool = False, vocabulary: Path | None = None
+) -> Corpus:
+    allowed = read_vocabulary(vocabulary, prose=prose) if vocabulary else None
+    numbers: dict[str, int] = defaultdict(itertools.count(2).__next__)
+    numbers.update({SENTENCE_END: END, UNKNOWN_WORD: UNKNOWN, UNKNOWN_WORD.upper(): UNKNOWN})
+    tokens = array("i")
+    for path in paths:
+        before = len(tokens)
+        for sentence in filter(None, read_sentences(path, prose=prose)):
+            tokens.extend(map(numbers.__getitem__, sentence))
+            tokens.append(END)
+        if len(tokens) == before:
+            raise InputError("the file has no words", path)
+    del numbers[UNKNOWN_WORD.upper()]
+    corpus = Corpus(list(numbers), np.frombuffer(tokens, np.int32), RULES_VERSION if prose else 0)
+    if allowed:
+        corpus = corpus.restricted_to(allowed)
+        unknown = np.count_nonzero(corpus.tokens == UNKNOWN) / np.count_nonzero(
+            corpus.tokens != END
+        )
+        if unknown > _SUSPICIOUS_UNKNOWN_RATE:
+            logger.warning(
+                "%.0f%% of the text's words are not in %s; check its letter case",
+                100 * unknown,
+                vocabulary,
+            )
+    return corpus
+
+
+def read_vocabulary(path: Path, *, prose: bool = False) -> list[str]:
+    """One word on each line. A number may follow it, as in Kaldi's `words.txt`."""
+    words = []
+    for number, line in read_lines(path):
+        match line.split():
+            case [] | ["<eps>" | "#0" | "<UNK>", *_]:
+                pass
+            case [word, *rest] if len(rest) <= 1 and all(map(str.isdigit, rest)):
+                words.append(lower_case(word) if prose else word)
+            case _:
+                raise InputError("expected one word, or a word and a number", path, number)
+    if not words:
+        raise InputError("the file has no words", path)
+    return [word for word in words if word != SENTENCE_START]

@@ -1,0 +1,1 @@
+"""Training recurrent networks. Importing these modules, bar `options`, loads torch."""

@@ -1,0 +1,1 @@
+"""Interpolated modified Kneser-Ney models, estimated as KenLM's `lmplz` does."""

@@ -1,0 +1,97 @@
+"""Files and folders that appear whole or not at all."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from xopen import xopen
+
+from rescore.errors import InputError
+from rescore.reading import STANDARD_STREAM
+
+
+def check_writable(path: Path) -> None:
+    """Lets a long job fail before it starts, and not when it has its result."""
+    if path.is_dir():
+        raise InputError("this is a folder; give the name of a file to write", path)
+    if not _is_stream(path):
+        _check_parent(path)
+
+
+def check_new_folder(path: Path) -> None:
+    if path == STANDARD_STREAM:
+        raise InputError("this format is a folder of files; name the folder with -o")
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise InputError("this exists already; name a new or empty folder", path)
+    _check_parent(path)
+
+
+def _check_parent(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise InputError(f"the folder {path.parent} does not exist", path)
+    if not os.access(path.parent, os.W_OK):
+        raise InputError("there is no permission to write here", path)
+
+
+def _is_stream(path: Path) -> bool:
+    is_descriptor = path.as_posix().startswith(("/dev/std", "/dev/fd/"))
+    return path == STANDARD_STREAM or is_descriptor or (path.exists() and not path.is_file())
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A temporary name, which becomes `path` if the block ends without an error."""
+    target = path.resolve()
+    try:
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
+            yield (temporary := Path(folder, path.name or target.name))
+            temporary.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write: {error.strerror or error}", path) from error
+
+
+@contextmanager
+def write_bytes(path: Path, *, compress: bool = True) -> Iterator[BinaryIO]:
+    """The file is compressed if its name says so. `-` is standard output."""
+    check_writable(path)
+    if not _is_stream(path):
+        with (
+            _replacing(path) as temporary,
+            xopen(temporary, "wb", threads=0) if compress else temporary.open("wb") as file,
+        ):
+            yield file
+        return
+    # A pipe cannot be replaced, but it can be kept waiting until the output is whole.
+    with tempfile.TemporaryFile() as whole:
+        yield whole
+        whole.seek(0)
+        if path == STANDARD_STREAM:
+            shutil.copyfileobj(whole, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        else:
+            with path.open("ab") as stream:
+                shutil.copyfileobj(whole, stream)
+
+
+@contextmanager
+def write_text(path: Path) -> Iterator[TextIO]:
+    with write_bytes(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="\n")
+        try:
+            yield text
+        finally:
+            text.detach()
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    check_new_folder(path)
+    with _replacing(path) as temporary:
+        temporary.mkdir()
+        yield temporary
