@@ -1,0 +1,78 @@
+"""Parameter types and options that several commands share."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from rescore.cli.process import limit_threads
+from rescore.formats.names import FORMAT_NAMES
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+# The readers say what is wrong with a path, in the same words for every command.
+PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
+COUNT = click.IntRange(min=1)
+
+
+class Number(click.FloatRange):
+    """click's floats let NaN and infinity through."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+POSITIVE = Number(min=0, min_open=True)
+SCALE = Number(0, 1000)
+SIGNED = Number(-10_000, 10_000)
+FORMAT = click.Choice(FORMAT_NAMES, case_sensitive=False)
+FORMATS_EPILOG = f"Formats: {', '.join(FORMAT_NAMES)}."
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that the user set, to lay over defaults."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+threads_option = click.option(
+    "--threads",
+    type=COUNT,
+    expose_value=False,
+    callback=lambda _context, _parameter, threads: limit_threads(threads),
+    help="Threads for the networks.  [default: one for each core]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+training_text_options = together(
+    click.argument("texts", metavar="TEXT...", nargs=-1, required=True, type=PATH),
+    click.option("-o", "--output", required=True, type=PATH, help="The model to write."),
+    click.option(
+        "--normalize",
+        is_flag=True,
+        help="The text is raw prose: split it into sentences, lower its case and drop its "
+        "punctuation. The model keeps these rules.",
+    ),
+    click.option(
+        "--vocab", type=PATH, help="A fixed vocabulary, a word on each line. Other words are <unk>."
+    ),
+)
+
+
+def show(summary: dict[str, Any], lines: list[str], as_json: bool, *, err: bool = False) -> None:
+    click.echo(json.dumps(summary, ensure_ascii=False) if as_json else "\n".join(lines), err=err)

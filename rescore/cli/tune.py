@@ -1,0 +1,61 @@
+"""`rescore tune`."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from rescore.cli.error_flags import ErrorFlags
+from rescore.cli.input_flags import InputFlags, inputs_argument
+from rescore.cli.model_flags import ModelFlags
+from rescore.cli.options import FORMATS_EPILOG, PATH, json_option, show, threads_option
+
+logger = logging.getLogger(__name__)
+
+_TUNED = ("weights", "lm_scale", "word_penalty", "old_lm_weight", "unseen_words")
+
+
+@click.command(epilog=FORMATS_EPILOG)
+@inputs_argument
+@click.option("--ref", required=True, type=PATH, help="The references of the input.")
+@click.option("-o", "--output", required=True, type=PATH, help="The config to write, in TOML.")
+@ModelFlags.passed_as(
+    "models", "lm", "config", "old_lm", "log_linear", "raw_unk", "context", "beam", "exact"
+)
+@InputFlags.passed_as("source")
+@ErrorFlags.passed_as("counting")
+@threads_option
+@json_option
+def tune(
+    inputs: tuple[str, ...],
+    ref: Path,
+    output: Path,
+    models: ModelFlags,
+    source: InputFlags,
+    counting: ErrorFlags,
+    as_json: bool,
+) -> None:
+    """Find the weights with the fewest errors on a development set."""
+    from rescore.report.summary import run_summary
+    from rescore.report.terminal import run_lines, warn_if_worse
+    from rescore.search.config import write_config
+    from rescore.search.tuning import Tuner
+    from rescore.writing import check_writable
+
+    check_writable(output)
+    collection = source.collect(source.read(inputs))
+    evaluation = counting.evaluation(ref, {"the input": collection.ids})
+    best = Tuner(models.search(source), collection, evaluation, keep_going=source.keep_going).tune()
+    best.warn()
+    settings = best.search.settings
+    if not settings.lm_scale:
+        logger.warning("no weights beat the first pass on this set, so the config changes nothing")
+    write_config(settings, output)
+    tuned = {name: getattr(settings, name) for name in _TUNED}
+    summary = run_summary(best, collection) | tuned
+    described = ", ".join(
+        f"{name} = {list(value) if isinstance(value, tuple) else value}"
+        for name, value in tuned.items()
+    )
+    show(summary, [*run_lines(summary), described], as_json, err=str(output) == "-")
+    warn_if_worse(summary, "these models do not suit this speech")

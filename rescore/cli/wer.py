@@ -1,0 +1,44 @@
+"""`rescore wer`."""
+
+from pathlib import Path
+
+import click
+
+from rescore.cli.error_flags import ErrorFlags
+from rescore.cli.options import PATH, json_option, show
+
+
+@click.command()
+@click.argument("ref", type=PATH)
+@click.argument("hyp", type=PATH)
+@click.option("--against", type=PATH, metavar="OTHER", help="A second system, for a paired test.")
+@ErrorFlags.passed_as("counting")
+@json_option
+def wer(ref: Path, hyp: Path, against: Path | None, counting: ErrorFlags, as_json: bool) -> None:
+    """Word error rate, with a confidence interval.
+
+    Each file is Kaldi's `text` (an id, then words) or NIST's `trn` (words, then an id in
+    parentheses).
+    """
+    from rescore.formats.transcripts import read_transcripts
+    from rescore.report.summary import error_summary, evaluation_summary, paired_summary
+    from rescore.report.terminal import error_table, normalization_line, paired_line
+
+    systems = {str(path): read_transcripts(path) for path in (hyp, against) if path}
+    evaluation = counting.evaluation(ref, systems)
+    errors = {
+        name: evaluation.errors({key: said.tokens() for key, said in transcripts.items()})
+        for name, transcripts in systems.items()
+    }
+    rows = {name: error_summary(each) for name, each in errors.items()}
+    summary = {
+        **rows[str(hyp)],
+        "utterances": len(evaluation.scored),
+        **evaluation_summary(evaluation),
+    }
+    lines = error_table(rows)
+    if against:
+        summary["against"] = rows[str(against)]
+        summary["paired"] = paired_summary(errors[str(hyp)], errors[str(against)])
+        lines.append(paired_line(summary["paired"]))
+    show(summary, [*lines, normalization_line(summary)], as_json)

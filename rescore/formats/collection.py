@@ -1,0 +1,61 @@
+"""All the input of one command: checked before any work begins, and kept on disk."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.errors import InputError, quote
+from rescore.formats.fields import natural_order
+from rescore.formats.recordings import Recordings, guess_recording
+from rescore.lattice.utterance import Utterance
+from rescore.spool import Spool
+
+
+class Collection:
+    """`ids` are in the input's order. `recordings` lists their indices in the order spoken."""
+
+    def __init__(
+        self, utterances: Iterable[Utterance], recordings: Recordings | None = None
+    ) -> None:
+        self._spool: Spool[Utterance] = Spool()
+        origins: dict[str, tuple[Path | None, int | None]] = {}
+        members: dict[str, list[tuple[float, int]]] = defaultdict(list)
+        self._is_guessed = False
+        for index, utterance in enumerate(utterances):
+            _check_id(utterance, origins)
+            utterance = recordings.place(utterance) if recordings else utterance
+            self._spool[index] = utterance
+            self._is_guessed |= utterance.recording is None
+            recording = utterance.recording or guess_recording(utterance.id)
+            members[recording].append((utterance.start or 0.0, index))
+        self.ids = list(origins)
+        self.recordings = [
+            [index for _, index in sorted(members[name], key=self._spoken_order)]
+            for name in sorted(members)
+        ]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: int) -> Utterance:
+        return self._spool[index]
+
+    def __iter__(self) -> Iterator[Utterance]:
+        return map(self.__getitem__, range(len(self)))
+
+    @property
+    def is_one_guessed_recording(self) -> bool:
+        return self._is_guessed and len(self.recordings) == 1 < len(self)
+
+    def _spoken_order(self, member: tuple[float, int]) -> tuple[float, list[tuple[int, str]]]:
+        return member[0], natural_order(self.ids[member[1]])
+
+
+def _check_id(utterance: Utterance, origins: dict[str, tuple[Path | None, int | None]]) -> None:
+    key, place = utterance.id, (utterance.path, utterance.line)
+    if key.split() != [key] or not key.isprintable():
+        raise InputError(f"the id {quote(key)} must be one word of printable characters", *place)
+    if key in origins:
+        first = ":".join(str(part) for part in origins[key] if part is not None)
+        raise InputError(f"duplicate id {quote(key)}, first in {first}", *place)
+    origins[key] = place

@@ -1,0 +1,64 @@
+"""NIST's `ctm`: a timed word on each line."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from rescore.errors import InputError
+from rescore.formats.fields import parse_score
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lattice import FINAL
+from rescore.lattice.lists import Hypothesis, Span, fold
+from rescore.lattice.utterance import Utterance
+from rescore.reading import read_lines
+from rescore.writing import write_text
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """Each channel of each file is one utterance."""
+    files: dict[str, dict[str, list[tuple[Span, str]]]] = defaultdict(lambda: defaultdict(list))
+    for number, line in read_lines(path):
+        if not line or line.startswith(";;"):
+            continue
+        if len(fields := line.split()) not in (5, 6):
+            raise InputError(
+                "expected `file channel start duration word [confidence]`", path, number
+            )
+        start, duration = (parse_score(field, path, number) for field in fields[2:4])
+        files[fields[0]][fields[1]].append(((start, start + duration), fields[4]))
+    for name, channels in files.items():
+        for channel, timed in channels.items():
+            spans, words = zip(*sorted(timed, key=lambda each: each[0][0]), strict=True)
+            key = name if len(channels) == 1 else f"{name}-{channel}"
+            yield Utterance(key, fold([Hypothesis(words, times=spans)]), path)
+
+
+def check_times(utterance: Utterance) -> None:
+    if utterance.lattice.times is not None or not (utterance.lattice.word > FINAL).any():
+        return
+    if utterance.lattice.alignment is None:
+        raise utterance.error("ctm needs word times, and this input has none")
+    raise utterance.error(
+        "Kaldi's lattices have word times only after lattice-align-words; run it, "
+        "then give --word-aligned and --frame-shift (0.01, or 0.03 for chain models)"
+    )
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Each lattice is one path. With a known start, times count from that of the recording."""
+    rows = []
+    for utterance in utterances:
+        lattice = utterance.lattice
+        name = utterance.id if utterance.start is None else utterance.recording
+        if lattice.times is None:
+            continue  # it has no words
+        confidence = np.ones(len(lattice)) if lattice.confidence is None else lattice.confidence
+        for arc in np.flatnonzero(lattice.word > FINAL):
+            start, end = lattice.times[arc] + (utterance.start or 0.0)
+            word = lattice.words[lattice.word[arc]]
+            line = f"{name} 1 {start:.3f} {end - start:.3f} {word} {confidence[arc]:.3f}\n"
+            rows.append((name, start, line))
+    with write_text(path) as file:
+        file.writelines(line for _, _, line in sorted(rows, key=lambda row: row[:2]))

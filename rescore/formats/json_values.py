@@ -1,0 +1,124 @@
+"""JSON whose faults are reported with their place in the file."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rescore.errors import InputError, quote
+from rescore.formats.fields import LARGEST_SCORE
+from rescore.reading import read_lines, read_text
+from rescore.writing import write_text
+
+_SPACE = re.compile(r"\s*")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Json:
+    value: Any
+    path: Path
+    line: int | None
+    name: str = ""  # the way to it from the top, such as hypotheses[2].score
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.name or 'the JSON value'} {message}", self.path, self.line)
+
+    def __contains__(self, key: str) -> bool:
+        return self._expect(dict, "an object").get(key) is not None
+
+    def __getitem__(self, key: str) -> "Json":
+        if key not in self:
+            raise self.error(f"has no {quote(key)}; its keys are {quote(list(self.value))}")
+        return Json(self.value[key], self.path, self.line, f"{self.name}.{key}".lstrip("."))
+
+    def names(self) -> list[str]:
+        return list(self._expect(dict, "an object"))
+
+    def items(self) -> list["Json"]:
+        values = enumerate(self._expect(list, "a list"))
+        return [Json(value, self.path, self.line, f"{self.name}[{n}]") for n, value in values]
+
+    def text(self) -> str:
+        text: str = self._expect(str, "a string")
+        if _NOT_TEXT.search(text):
+            raise self.error("has an escape that is no character")
+        return text
+
+    def optional_text(self, key: str) -> str | None:
+        return self[key].text() if key in self else None
+
+    def label(self) -> str:
+        return str(self.value) if type(self.value) is int else self.text()
+
+    def number(self) -> float:
+        value = self.value if type(self.value) is int else self._expect(float, "a number")
+        if not abs(value) <= LARGEST_SCORE:  # NaN fails this too
+            raise self.error(f"must be a finite number, not {quote(value)}")
+        return float(value)
+
+    def _expect(self, kind: type, description: str) -> Any:
+        if not isinstance(self.value, kind):
+            raise self.error(f"must be {description}, not {quote(self.value)}")
+        return self.value
+
+
+def json_lines(path: Path) -> Iterator[Json]:
+    for number, line in read_lines(path):
+        yield from _values(line, path, number)
+
+
+def json_documents(path: Path) -> Iterator[Json]:
+    """Each top-level value of a file, however it is laid out over lines."""
+    return _values(read_text(path), path, 1)
+
+
+def json_document(path: Path) -> Json:
+    documents = list(json_documents(path))
+    if len(documents) != 1:
+        raise InputError(f"expected one JSON value in the file, found {len(documents)}", path)
+    return documents[0]
+
+
+def write_json_lines(values: Iterable[Any], path: Path) -> None:
+    with write_text(path) as file:
+        for value in values:
+            print(json.dumps(value, ensure_ascii=False), file=file)
+
+
+def write_json(value: Any, path: Path) -> None:
+    with write_text(path) as file:
+        print(json.dumps(value, ensure_ascii=False, indent=1), file=file)
+
+
+def _values(text: str, path: Path, line: int) -> Iterator[Json]:
+    first_line, position = line, 0
+    while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
+        line += text.count("\n", position, start)
+        try:
+            value, position = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            message = f"invalid JSON at column {error.colno}: {error.msg}"
+            raise InputError(message, path, first_line + error.lineno - 1) from error
+        except ValueError as error:
+            raise InputError(f"invalid JSON: {error}", path, line) from error
+        except RecursionError as error:
+            raise InputError("the JSON is nested too deeply", path, line) from error
+        # A value that spans lines is better located by its name.
+        spanned = text.count("\n", start, position)
+        yield Json(value, path, None if spanned else line)
+        line += spanned
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"duplicate key {quote(key)}")
+        members[key] = value
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates)

@@ -1,0 +1,1 @@
+"""Kaldi's lattice archives, and the tables and FST files that go with them."""

@@ -1,0 +1,117 @@
+"""Archives of lattices, and the `scp` files that point into them."""
+
+import codecs
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.errors import InputError
+from rescore.formats.fields import keyed_lines
+from rescore.formats.kaldi import binary, text
+from rescore.formats.kaldi.arcs import UnusableError, from_lattice, to_lattice
+from rescore.formats.kaldi.buffer import ArchiveError, Buffer
+from rescore.formats.kaldi.openfst import MAGIC
+from rescore.formats.kaldi.symbols import Symbols
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lists import fold
+from rescore.lattice.order import CycleError
+from rescore.lattice.utterance import Damage, Utterance
+from rescore.reading import open_bytes
+from rescore.writing import write_bytes, write_text
+
+_NOT_SPACE = re.compile(rb"(?=\S)")
+_LOCATION = re.compile(r"(.*?)(?::([0-9]{1,18}))?")
+_LONGEST_KEY = 1000
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    with open_bytes(path) as file:
+        buffer, line = Buffer(file), 1
+        while True:
+            try:
+                line += buffer.take_through(_NOT_SPACE)[0].count(b"\n")
+            except ArchiveError as error:
+                raise InputError(str(error), path) from error
+            if not (head := buffer.peek(_LONGEST_KEY)):
+                return
+            key = buffer.take(len(head.split(maxsplit=1)[0])).removeprefix(codecs.BOM_UTF8)
+            try:
+                name = key.decode()
+            except UnicodeDecodeError as error:
+                raise InputError("expected the key of a Kaldi lattice, in UTF-8", path) from error
+            if name:
+                if buffer.peek(1) == b" ":
+                    buffer.take(1)
+                utterance, lines = _read_entry(buffer, name, path, line, options)
+                line += lines
+                yield utterance
+
+
+def read_script(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    entries = []
+    for line, key, location in keyed_lines(path):
+        if location.endswith("|"):
+            raise InputError(
+                "this line is a command, and commands in files are never run; "
+                "pipe the lattices in with `lattice-copy scp:FILE ark:- | rescore ...`",
+                path,
+                line,
+            )
+        if not location or location == "-" or not (match := _LOCATION.fullmatch(location)):
+            raise InputError("expected a key, then FILE or FILE:OFFSET", path, line)
+        if not Path(match[1]).is_file():
+            raise InputError(f"there is no file {match[1]}", path, line)
+        entries.append((Path(match[1]), int(match[2] or 0), key))
+    for archive, group in itertools.groupby(entries, lambda entry: entry[0]):
+        with open_bytes(archive) as file:
+            buffer = Buffer(file)
+            for _, offset, key in group:
+                buffer.seek(offset)
+                yield _read_entry(buffer, key, archive, None, options)[0]
+
+
+def _read_entry(
+    buffer: Buffer, key: str, path: Path, line: int | None, options: ReadOptions
+) -> tuple[Utterance, int]:
+    """The utterance, and how many lines it takes."""
+    is_binary = buffer.peek(1) == MAGIC[:1]
+    line = None if is_binary else line
+    try:
+        arcs, entry = (binary if is_binary else text).decode(buffer)
+    except ArchiveError as error:
+        offset = error.offset if isinstance(error, text.MalformedLineError) else 0
+        raise InputError(f"utterance {key}: {error}", path, line and line + offset) from error
+    lattice = damage = None
+    try:
+        lattice = to_lattice(arcs, options.symbols, options.frame_shift)
+    except (UnusableError, CycleError) as error:
+        damage = Damage(str(error), "kaldi", entry)
+    utterance = Utterance(
+        key, lattice or fold([]), path, line, holds_old_lm=bool(lattice), damage=damage
+    )
+    return utterance, 0 if is_binary else entry.count(b"\n")
+
+
+def write(
+    utterances: Iterable[Utterance], path: Path, options: WriteOptions, *, as_text: bool = False
+) -> None:
+    symbols = options.symbols or Symbols()
+    script, offset = [], 0
+    with write_bytes(path) as file:
+        for utterance in utterances:
+            if utterance.damage and utterance.damage.format == "kaldi":
+                entry = utterance.damage.entry
+            else:
+                labels = symbols.arc_labels(utterance, may_add=bool(options.write_words))
+                entry = (text if as_text else binary).encode(
+                    from_lattice(utterance.lattice, labels)
+                )
+            offset += file.write(f"{utterance.id} ".encode())
+            script.append(f"{utterance.id} {path}:{offset}\n")
+            offset += file.write(entry)
+        if options.write_words:
+            symbols.write(options.write_words)
+        if options.script:
+            with write_text(options.script) as script_file:
+                script_file.writelines(script)

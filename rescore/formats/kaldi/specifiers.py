@@ -1,0 +1,84 @@
+"""Kaldi's names for tables, such as `ark,t:-` and `ark:gunzip -c lat.1.gz|`.
+
+These come from the command line, so a command in one is the user's own, and is run.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rescore.errors import InputError
+from rescore.reading import errors_naming
+
+_SPECIFIER = re.compile(
+    r"((?:(?:ark|scp|n?[tbopsf]|n?cs|bg),)*(?:ark|scp)(?:,(?:ark|scp|n?[tbopsf]|n?cs|bg))*):(.+)",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Specifier:
+    flags: frozenset[str]
+    target: str
+
+    @classmethod
+    def parse(cls, name: str) -> "Specifier | None":
+        """None for a plain name. A file that exists is a file, whatever it is called."""
+        match = _SPECIFIER.fullmatch(name)
+        if not match or os.path.lexists(name):
+            return None
+        return cls(frozenset(match[1].split(",")), match[2].strip())
+
+    @property
+    def script(self) -> Path | None:
+        """The scp file of `ark,scp:ARCHIVE,SCRIPT`."""
+        if "scp" not in self.flags:
+            return None
+        archive, _, script = self.target.partition(",")
+        if "ark" not in self.flags or not script or archive == "-" or archive.startswith("|"):
+            raise InputError(
+                "an scp file is written beside an archive, as ark,scp:FILE.ark,FILE.scp"
+            )
+        return Path(script)
+
+    @property
+    def output(self) -> Path | None:
+        """The archive to write; None if it goes to a command."""
+        if self.target.startswith("|"):
+            return None
+        return Path(self.target.partition(",")[0] if self.script else self.target)
+
+    @contextmanager
+    def for_reading(self) -> Iterator[Path]:
+        if not self.target.endswith("|"):
+            yield Path(self.target)
+            return
+        with (
+            tempfile.NamedTemporaryFile() as file,
+            errors_naming(Path(self.target), Path(file.name)),
+        ):
+            _run(self.target.removesuffix("|"), stdout=file)
+            yield Path(file.name)
+
+    @contextmanager
+    def for_writing(self) -> Iterator[Path]:
+        if self.output:
+            yield self.output
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            yield (archive := Path(folder, "archive"))
+            with archive.open("rb") as file:
+                _run(self.target.removeprefix("|"), stdin=file)
+
+
+def _run(command: str, **streams: Any) -> None:
+    if status := subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command], check=False, **streams
+    ).returncode:
+        raise InputError(f"`{command.strip()}` failed with exit status {status}")

@@ -1,0 +1,1 @@
+"""The formats of n-best lists."""

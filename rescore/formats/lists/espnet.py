@@ -1,0 +1,78 @@
+"""ESPnet2's decoding folders: `Kbest_recog/{text,score}`, alone or under `logdir/output.N`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.errors import InputError
+from rescore.formats.fields import keyed_lines, parse_score, same_ids, unique
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.utterance import Utterance
+from rescore.writing import atomic_folder, write_text
+
+_RANK = re.compile(r"([0-9]+)best_recog")
+_JOB = re.compile(r"output\.([0-9]+)")
+
+
+def job_folders(folder: Path) -> list[Path]:
+    """The jobs come first, because ESPnet merges only their best hypotheses."""
+    for parent in (folder / "logdir", folder):
+        if jobs := _numbered(parent, _JOB):
+            return jobs
+    return [folder] if _numbered(folder, _RANK) else []
+
+
+def _numbered(folder: Path, name: re.Pattern[str]) -> list[Path]:
+    """A gap in the numbers would lose hypotheses or utterances without a word."""
+    matches = ((name.fullmatch(child.name), child) for child in folder.glob("*/"))
+    numbered = {int(match[1]): child for match, child in matches if match}
+    for number in range(1, len(numbered) + 1):
+        if number not in numbered:
+            missing = re.sub("[0-9]+", str(number), numbered[max(numbered)].name)
+            raise InputError(f"{missing} is missing", folder)
+    return [numbered[number] for number in sorted(numbered)]
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    if not (jobs := job_folders(path)):
+        raise InputError("expected ESPnet's 1best_recog or logdir/output.N folders in here", path)
+    for job in jobs:
+        yield from _read_job(job)
+
+
+def _read_job(job: Path) -> Iterator[Utterance]:
+    if not (ranks := _numbered(job, _RANK)):
+        raise InputError("1best_recog is missing", job)
+    lists: dict[str, list[Hypothesis]] = defaultdict(list)
+    first_lines: dict[str, int] = {}
+    for rank in ranks:
+        texts, scores = (
+            unique(keyed_lines(rank / name), rank / name) for name in ("text", "score")
+        )
+        same_ids(texts, rank / "text", scores, rank / "score")
+        if rank == ranks[0]:
+            first_lines = {key: line for key, (line, _) in texts.items()}
+        for key, (line, text) in texts.items():
+            if key not in first_lines:
+                raise InputError(f"{key} is not in {ranks[0] / 'text'}", rank / "text", line)
+            score_line, score = scores[key]
+            lists[key].append(
+                Hypothesis(text.split(), parse_score(score, rank / "score", score_line))
+            )
+    for key, hypotheses in lists.items():
+        yield Utterance(key, fold(hypotheses), ranks[0] / "text", first_lines[key])
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    lines: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for utterance in utterances:
+        for rank, (text, score) in enumerate(totals(utterance.lattice), 1):
+            lines[rank, "text"].append(f"{utterance.id} {text}".rstrip())
+            lines[rank, "score"].append(f"{utterance.id} {score}")
+    with atomic_folder(path) as folder:
+        for (rank, name), content in lines.items():
+            (folder / f"{rank}best_recog").mkdir(exist_ok=True)
+            with write_text(folder / f"{rank}best_recog" / name) as file:
+                file.writelines(f"{line}\n" for line in content)

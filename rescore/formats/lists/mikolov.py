@@ -1,0 +1,24 @@
+"""The lists that Mikolov's `rnnlm -nbest` reads: an id and words on each line, with no scores."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.formats.fields import keyed_lines
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lists import by_rank, totals
+from rescore.lattice.utterance import Utterance
+from rescore.writing import write_text
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    for key, group in itertools.groupby(keyed_lines(path), lambda row: row[1]):
+        rows = list(group)
+        yield Utterance(key, by_rank([text for _, _, text in rows]), path, rows[0][0])
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    with write_text(path) as file:
+        for utterance in utterances:
+            for text, _ in totals(utterance.lattice):
+                print(f"{utterance.id} {text}".rstrip(), file=file)

@@ -1,0 +1,34 @@
+"""The JSON of mlm-scoring (Salazar et al. 2020)."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rescore.formats.fields import natural_order
+from rescore.formats.json_values import json_document, write_json
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.utterance import Utterance
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    document = json_document(path)
+    for key in document.names():
+        record = document[key]
+        names = sorted((name for name in record.names() if name != "ref"), key=natural_order)
+        entries = [record[name] for name in names]
+        hypotheses = [
+            Hypothesis(entry["text"].text().split(), entry["score"].number()) for entry in entries
+        ]
+        yield Utterance(key, fold(hypotheses), path, reference=record.optional_text("ref"))
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    records: dict[str, dict[str, Any]] = {}
+    for utterance in utterances:
+        record = records[utterance.id] = (
+            {} if utterance.reference is None else {"ref": utterance.reference}
+        )
+        for rank, (text, score) in enumerate(totals(utterance.lattice), 1):
+            record[f"hyp_{rank}"] = {"text": text, "score": score}
+    write_json(records, path)

@@ -1,0 +1,58 @@
+"""NeMo's beams: a text, a tab and a score on each line, and as many lines for each utterance."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.errors import InputError
+from rescore.formats.fields import name_of, parse_score
+from rescore.formats.json_values import json_lines
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.utterance import Utterance
+from rescore.reading import read_lines
+from rescore.writing import write_text
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    count = sum(bool(line) for _, line in read_lines(path))
+    if options.manifest:
+        keys = [key for _, key, _ in manifest_entries(options.manifest)]
+    elif options.list_size:
+        name = name_of(path, ".tsv", ".txt")
+        keys = [f"{name}-{number + 1}" for number in range(-(-count // options.list_size))]
+    else:
+        raise InputError(
+            "NeMo's beams do not say where a list ends; give --manifest or --list-size", path
+        )
+    size = options.list_size or count // max(len(keys), 1)
+    if not size or size * len(keys) != count:
+        raise InputError(f"its {count} lines do not make {len(keys)} lists of equal size", path)
+
+    lines = ((number, line.split()) for number, line in read_lines(path) if line)
+    for key in keys:
+        beam = [next(lines) for _ in range(size)]
+        hypotheses = [
+            Hypothesis(tuple(words), parse_score(score, path, n)) for n, (*words, score) in beam
+        ]
+        recording = None if options.manifest else key
+        yield Utterance(key, fold(list(dict.fromkeys(hypotheses))), path, beam[0][0], recording)
+
+
+def manifest_entries(path: Path) -> Iterator[tuple[int, str, str | None]]:
+    """Each line's number, id and reference. The id is the audio file's name, and its offset."""
+    for record in json_lines(path):
+        key = "_".join(Path(record["audio_filepath"].text()).stem.split())
+        if "offset" in record and (offset := record["offset"].number()):
+            key = f"{key}-{round(offset * 1000)}"
+        yield record.line or 0, key, record.optional_text("text")
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Short lists are padded with their last hypothesis, to the size of the longest."""
+    lists = [totals(utterance.lattice) for utterance in utterances]
+    size = max(map(len, lists), default=0)
+    with write_text(path) as file:
+        for scored in lists:
+            file.writelines(
+                f"{text}\t{score}\n" for text, score in scored + scored[-1:] * (size - len(scored))
+            )

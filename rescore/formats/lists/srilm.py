@@ -1,0 +1,94 @@
+"""SRILM's n-best lists: a file for each utterance, in one of three layouts."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.errors import InputError
+from rescore.formats.fields import file_for, name_of, parse_score
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lattice import Weights
+from rescore.lattice.lists import Hypothesis, Span, fold, unfold
+from rescore.lattice.utterance import Utterance
+from rescore.reading import read_lines
+from rescore.writing import atomic_folder, write_text
+
+_BYTELOG = 1024 * math.log(1.0001)
+_LOG10 = math.log(10)
+_DEFAULT_WEIGHTS = Weights(lm_scale=8.0)  # SRILM's own
+_PAUSE = "-pau-"
+_TOTAL = re.compile(r"\(\s*([^\s)]+)\s*\)(.*)")
+_TIMED_WORD = re.compile(
+    r"\s*(\S+)\s+\(\s*st:\s*(\S+)\s+et:\s*(\S+)\s+g:\s*(\S+)\s+a:\s*([^\s)]+)\s*\)", re.IGNORECASE
+)
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    lines = [(number, line) for number, line in read_lines(path) if line]
+    header = lines[0][1].lower() if lines else ""
+    if header == "nbestlist1.0":
+        lattice = fold([_with_total(line, path, number) for number, line in lines[1:]])
+    elif header == "nbestlist2.0":
+        # Its LM scores are scaled already.
+        lattice = fold(
+            [_with_times(line, path, number) for number, line in lines[1:]], Weights(1.0)
+        )
+    else:
+        hypotheses = [_with_scores(line, path, number) for number, line in lines]
+        lattice = fold(
+            hypotheses, _DEFAULT_WEIGHTS if any(each.lm for each in hypotheses) else None
+        )
+    yield Utterance(name_of(path, ".nbest", ".score", ".txt"), lattice, path)
+
+
+def _with_scores(line: str, path: Path, number: int) -> Hypothesis:
+    fields = line.split()
+    if len(fields) < 3 or not fields[2].isdecimal():
+        raise InputError(
+            "expected an acoustic score, an LM score, a word count and words", path, number
+        )
+    acoustic, lm = (parse_score(field, path, number) * _LOG10 for field in fields[:2])
+    return Hypothesis(_spoken(fields[3:]), acoustic, lm)
+
+
+def _split_total(line: str, path: Path, number: int) -> tuple[float, str]:
+    if not (match := _TOTAL.fullmatch(line)):
+        raise InputError("expected a score in parentheses, then words", path, number)
+    return parse_score(match[1], path, number) * _BYTELOG, match[2]
+
+
+def _with_total(line: str, path: Path, number: int) -> Hypothesis:
+    total, text = _split_total(line, path, number)
+    return Hypothesis(_spoken(text.split()), total)
+
+
+def _with_times(line: str, path: Path, number: int) -> Hypothesis:
+    total, text = _split_total(line, path, number)
+    words: list[str] = []
+    times: list[Span] = []
+    position, lm, previous_end = 0, 0.0, -math.inf
+    while position < len(text):
+        if not (match := _TIMED_WORD.match(text, position)):
+            raise InputError("expected `word ( st: T et: T g: SCORE a: SCORE )`", path, number)
+        position = match.end()
+        start, end, grammar, _ = (parse_score(field, path, number) for field in match.groups()[1:])
+        if start > previous_end:  # otherwise it is a phone or a state of the word before
+            lm, previous_end = lm + grammar * _BYTELOG, end
+            if _spoken([match[1]]):
+                words.append(match[1])
+                times.append((start, end))
+    return Hypothesis(words, total - lm, lm, times=times)
+
+
+def _spoken(words: list[str]) -> list[str]:
+    return [word for word in words if word.lower() != _PAUSE]
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    with atomic_folder(path) as folder:
+        for utterance in utterances:
+            with write_text(file_for(utterance, folder, ".nbest")) as file:
+                for each in unfold(utterance.lattice):
+                    scores = f"{each.first_pass / _LOG10:.6f} {(each.lm + each.graph) / _LOG10:.6f}"
+                    print(scores, len(each.words), *each.words, file=file)

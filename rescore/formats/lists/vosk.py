@@ -1,0 +1,53 @@
+"""Vosk's results: a JSON object for each utterance, and a file for each recording."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.formats.fields import name_of
+from rescore.formats.json_values import Json, json_documents, write_json_lines
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.utterance import Utterance
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    documents = json_documents(path)
+    values = [
+        value
+        for each in documents
+        for value in (each.items() if isinstance(each.value, list) else [each])
+    ]
+    results = [value for value in values if "partial" not in value]
+    name = name_of(path, ".json", ".jsonl", ".txt")
+    for number, result in enumerate(results, 1):
+        if "alternatives" in result:
+            entries = result["alternatives"].items()
+            lattice = fold([_hypothesis(entry, entry["confidence"].number()) for entry in entries])
+        else:
+            lattice = fold([_hypothesis(result, 0.0)])
+        if "id" in result:
+            yield Utterance(result["id"].label(), lattice, path, result.line)
+        else:
+            # Vosk counts time from the start of the recording.
+            key = name if len(results) == 1 else f"{name}-{number}"
+            yield Utterance(key, lattice, path, result.line, recording=name, start=0.0)
+
+
+def _hypothesis(entry: Json, score: float) -> Hypothesis:
+    words = entry["text"].text().split()
+    timed = entry["result"].items() if "result" in entry else []
+    times = [(word["start"].number(), word["end"].number()) for word in timed]
+    return Hypothesis(words, score, times=times if len(times) == len(words) else None)
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    records = (
+        {
+            "id": each.id,
+            "alternatives": [
+                {"text": text, "confidence": score} for text, score in totals(each.lattice)
+            ],
+        }
+        for each in utterances
+    )
+    write_json_lines(records, path)

@@ -1,0 +1,80 @@
+"""Where results go, and how much of each lattice the format there can hold."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rescore.errors import InputError
+from rescore.formats.ctm import check_times
+from rescore.formats.kaldi.specifiers import Specifier
+from rescore.formats.options import WriteOptions
+from rescore.formats.table import FORMATS, Holds
+from rescore.lattice.consensus import TooLongError, consensus
+from rescore.lattice.paths import best_path, best_paths
+from rescore.lattice.utterance import Utterance
+from rescore.reading import STANDARD_STREAM
+from rescore.writing import check_new_folder, check_writable
+
+
+@dataclass
+class Output:
+    """Making one checks that it can be written, so that a long run cannot fail there at its end."""
+
+    name: str
+    format: str | None = None
+    options: WriteOptions = field(default_factory=WriteOptions)
+    nbest: int | None = None
+    mbr: bool = False
+
+    def __post_init__(self) -> None:
+        self._specifier = specifier = Specifier.parse(self.name)
+        if specifier:
+            if self.format not in (None, "kaldi", "kaldi-text"):
+                raise InputError(f"{self.name} is a Kaldi archive, which cannot hold {self.format}")
+            self.format = "kaldi-text" if "t" in specifier.flags else self.format or "kaldi"
+            self.options = replace(self.options, script=specifier.script)
+        self._format = FORMATS[self.format or "text"]
+        self.path = specifier.output if specifier else Path(self.name)
+        if self.path:
+            (check_new_folder if self._format.writes_folder(self.path) else check_writable)(
+                self.path
+            )
+        for path in filter(None, (self.options.script, self.options.write_words)):
+            check_writable(path)
+        is_one_path = self._format.holds in (Holds.PATH, Holds.TIMED_PATH)
+        if self.mbr and not is_one_path:
+            raise InputError("--mbr gives one transcript, so it needs --to text, trn or ctm")
+        if is_one_path and (self.nbest or 1) > 1:
+            raise InputError("--nbest needs a format that holds alternatives, such as --to jsonl")
+
+    @property
+    def is_standard(self) -> bool:
+        return self.path == STANDARD_STREAM
+
+    def check(self, utterances: Iterable[Utterance]) -> None:
+        if self._format.holds is Holds.TIMED_PATH:
+            for utterance in utterances:
+                check_times(utterance)
+
+    def reduce(self, utterance: Utterance) -> Utterance:
+        """The part that will be written."""
+        lattice, holds = utterance.lattice, self._format.holds
+        if self.mbr or holds is Holds.TIMED_PATH:
+            try:
+                lattice = consensus(lattice, minimise_risk=self.mbr)
+            except TooLongError as error:
+                raise utterance.error(str(error)) from error
+        elif holds is Holds.PATH:
+            lattice = lattice.along([best_path(lattice)])
+        elif holds is Holds.LIST or self.nbest:
+            lattice = lattice.along(best_paths(lattice, self.nbest))
+        return replace(utterance, lattice=lattice)
+
+    def write(self, reduced: Iterable[Utterance]) -> None:
+        with (
+            self._specifier.for_writing()
+            if self._specifier
+            else nullcontext(Path(self.name)) as path
+        ):
+            self._format.write(reduced, path, self.options)

@@ -1,0 +1,211 @@
+"""Reading SLF."""
+
+import codecs
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from rescore.arrays import Bools, Floats, Ints
+from rescore.errors import InputError
+from rescore.formats.fields import LARGEST_SCORE, name_of
+from rescore.formats.options import ReadOptions
+from rescore.formats.slf import scan
+from rescore.formats.slf.header import Header, unquote
+from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice, Weights
+from rescore.lattice.lists import fold
+from rescore.lattice.order import CycleError, put_in_order
+from rescore.lattice.utterance import Damage, Utterance
+from rescore.reading import MAX_DOCUMENT_LENGTH, open_bytes
+
+SUFFIXES = (".slf", ".lat", ".htk")
+# What PocketSphinx's last pass uses, and leaves out of its lattices.
+POCKETSPHINX_WEIGHTS = Weights(lm_scale=9.5, word_penalty=math.log(0.65) * 9.5 / 6.5)
+
+_NO_WORDS = {"", "!null", "<s>", "</s>", "!enter", "!exit", "!sent_start", "!sent_end"}
+_FIRST_DEFINITION = re.compile(rb"^[ \t]*[IJij]=", re.MULTILINE)
+_NEXT_LATTICE = b"\nVERSION="
+_BLOCK = 1 << 22
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    line, is_pocketsphinx = 1, False
+    for text in _lattice_texts(path):
+        # Its signature is a comment that comes before VERSION, and so with the piece before.
+        is_pocketsphinx = is_pocketsphinx or b"by pocketsphinx" in text[:100].lower()
+        if re.search(rb"^\s*[^#\s]", text, re.MULTILINE):
+            yield _utterance(text, path, line, is_pocketsphinx)
+        line += text.count(b"\n")
+
+
+def _lattice_texts(path: Path) -> Iterator[bytes]:
+    """A file may hold many lattices, each from its VERSION line on."""
+    with open_bytes(path) as file:
+        pending = bytearray(file.read(_BLOCK).removeprefix(codecs.BOM_UTF8))
+        searched = 0
+        while True:
+            while (cut := pending.find(_NEXT_LATTICE, searched)) >= 0:
+                searched = cut + 1
+                if _FIRST_DEFINITION.search(pending, 0, cut) or re.search(
+                    rb"\b(L|LINKS)=0\b", pending[:cut]
+                ):
+                    yield bytes(pending[: cut + 1])
+                    del pending[: cut + 1]
+                    searched = 0
+            searched = max(len(pending) - len(_NEXT_LATTICE) + 1, searched)
+            if len(pending) > MAX_DOCUMENT_LENGTH:
+                raise InputError(f"a lattice has over {MAX_DOCUMENT_LENGTH:,} bytes", path)
+            if not (block := file.read(_BLOCK)):
+                break
+            pending += block
+    yield bytes(pending)
+
+
+def _utterance(text: bytes, path: Path, line: int, is_pocketsphinx: bool) -> Utterance:
+    key = name_of(path, *SUFFIXES)
+    body = first.start() if (first := _FIRST_DEFINITION.search(text)) else len(text)
+    try:
+        header = Header.parse(text[:body], path, line)
+        if named := header.fields.get("utterance", (0, ""))[1]:
+            key = name_of(
+                Path(named), ".wav", ".flac", ".mfc", ".mfcc", ".plp", ".fbk", ".rec", *SUFFIXES
+            )
+        lattice = _lattice(text, body, line + text.count(b"\n", 0, body), header, is_pocketsphinx)
+    except InputError as error:
+        return Utterance(key, fold([]), path, error.line, damage=Damage(error.message, "slf", text))
+    except CycleError as error:
+        return Utterance(key, fold([]), path, damage=Damage(str(error), "slf", text))
+    return Utterance(key, lattice or fold([]), path)
+
+
+def _lattice(
+    text: bytes, body: int, line: int, header: Header, is_pocketsphinx: bool
+) -> Lattice | None:
+    path = header.path
+    nodes, links = (
+        np.full((header.size(name, len(text) - body), scan.COLUMNS), np.nan)
+        for name in ("nodes", "links")
+    )
+    fault, line, spans = scan.scan(
+        np.frombuffer(text, np.uint8), body, line, nodes, links, not is_pocketsphinx
+    )
+    if fault:
+        raise InputError(scan.FAULTS[fault], path, line)
+    for name, table in (("node", nodes), ("link", links)):
+        if len(absent := np.flatnonzero(np.isnan(table[:, scan.LINE]))):
+            raise InputError(
+                f"the lattice is truncated: {name} {absent[0]} of {len(table):,} is not defined",
+                path,
+                line,
+            )
+    if not len(nodes):
+        return None
+    ends = links[:, [scan.START, scan.END]]
+    _require(
+        (ends >= 0) & (ends < len(nodes)) & (ends == np.floor(ends)),
+        links,
+        "a link needs nodes S= and E= that exist",
+        path,
+    )
+    source, target = ends.T.astype(np.int64)
+    start, finals = _terminals(header, source, target, len(nodes))
+    words, numbers = _words([text[low:high] for low, high in spans], is_pocketsphinx, path)
+    node_word, link_word = (
+        numbers[np.nan_to_num(table[:, scan.WORD], nan=-1).astype(np.int64)]
+        for table in (nodes, links)
+    )
+
+    # HTK's node words end at the node, and PocketSphinx's start there. Either way a terminal
+    # node's word is on no link, so an arc is added before the start and one after each end.
+    has_own_word = ~np.isnan(links[:, scan.WORD])
+    link_word = np.where(has_own_word, link_word, node_word[source if is_pocketsphinx else target])
+    before, after = len(nodes), len(nodes) + 1 + np.arange(len(finals))
+    opening = [NO_WORD if is_pocketsphinx else node_word[start]]
+    closing = node_word[finals] if is_pocketsphinx else np.full(len(finals), NO_WORD)
+    source = np.concatenate([source, [before], finals, after])
+    target = np.concatenate([target, [start], after, after])
+    time = nodes[
+        np.concatenate([np.arange(len(nodes)), [start], finals]), scan.TIME
+    ] * header.number("tscale", 1)
+
+    first_pass, lm, weights = _scores(links, header, is_pocketsphinx)
+    added = (0, len(source) - len(links))
+    graph = Lattice(
+        words,
+        source,
+        target,
+        np.concatenate([link_word, opening, closing, np.full(len(finals), FINAL)]),
+        np.pad(first_pass, added),
+        np.pad(lm, added),
+        np.zeros(len(source)),
+        weights,
+        times=np.stack([time[source], time[target]], 1) if np.isfinite(time).all() else None,
+    )
+    return put_in_order(graph, before)
+
+
+def _require(holds: Bools, links: Floats, message: str, path: Path) -> None:
+    if not holds.all():
+        raise InputError(message, path, int(links[np.nonzero(~holds)[0][0], scan.LINE]))
+
+
+def _terminals(header: Header, source: Ints, target: Ints, nodes: int) -> tuple[int, Ints]:
+    start, end = header.index("start", nodes), header.index("end", nodes)
+    entering, leaving = np.bincount(target, minlength=nodes), np.bincount(source, minlength=nodes)
+    is_linked = (entering + leaving > 0) | (len(source) == 0)
+    starts = [start] if start is not None else np.flatnonzero(is_linked & (entering == 0)).tolist()
+    finals = np.array([end]) if end is not None else np.flatnonzero(is_linked & (leaving == 0))
+    if not starts or not len(finals):
+        raise CycleError("the lattice has a cycle")
+    if len(starts) > 1 and len(source):
+        raise InputError(
+            f"nodes {starts[0]} and {starts[1]} could both be the first; name one with start=",
+            header.path,
+        )
+    return starts[0], finals
+
+
+def _words(spellings: list[bytes], is_pocketsphinx: bool, path: Path) -> tuple[list[str], Ints]:
+    """The lattice's words, and the number of each spelling. Index -1 gives NO_WORD."""
+    try:
+        texts = [(raw if is_pocketsphinx else unquote(raw)).decode().strip() for raw in spellings]
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"the word {error.object!r} is not UTF-8; save the file as UTF-8", path
+        ) from error
+    words = {word: number for number, word in enumerate(RESERVED_WORDS)}
+    numbers = [
+        NO_WORD
+        if text.lower() in _NO_WORDS
+        else words.setdefault("_".join(text.split()), len(words))
+        for text in texts
+    ]
+    return list(words), np.array([*numbers, NO_WORD])
+
+
+def _scores(links: Floats, header: Header, is_pocketsphinx: bool) -> tuple[Floats, Floats, Weights]:
+    language = np.where(
+        np.isnan(links[:, scan.LANGUAGE]), links[:, scan.NGRAM], links[:, scan.LANGUAGE]
+    )
+    scores = np.stack([links[:, scan.ACOUSTIC], language, links[:, scan.PRONUNCIATION]], 1)
+    if (unit := header.log_of_base()) is None:
+        _require(
+            ~(scores < 0),
+            links,
+            "with base=0, a score is a probability and cannot be negative",
+            header.path,
+        )
+        with np.errstate(divide="ignore"):
+            scores, unit = np.log(scores), 1.0
+    _require(~(scores > LARGEST_SCORE), links, "a score is not a finite number", header.path)
+    is_impossible = (scores < -LARGEST_SCORE).any(1)
+    acoustic, lm, pronunciation = np.nan_to_num(scores, neginf=0).T * unit
+    first_pass = acoustic * header.number("acscale", 1) + pronunciation * header.number(
+        "prscale", 1
+    )
+    first_pass[is_impossible] = -np.inf
+    default = POCKETSPHINX_WEIGHTS if is_pocketsphinx else Weights(lm_scale=1.0)
+    penalty = header.number("wdpenalty", default.word_penalty / unit) * unit
+    return first_pass, lm, Weights(header.number("lmscale", default.lm_scale), penalty)

@@ -1,0 +1,22 @@
+"""Kaldi's `text`: an id and its words on each line."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.formats.fields import keyed_lines
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.lists import Hypothesis, fold
+from rescore.lattice.paths import best_words
+from rescore.lattice.utterance import Utterance
+from rescore.writing import write_text
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    for line, key, text in keyed_lines(path):
+        yield Utterance(key, fold([Hypothesis(text.split())]), path, line)
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    with write_text(path) as file:
+        for utterance in utterances:
+            print(utterance.id, *best_words(utterance.lattice), file=file)

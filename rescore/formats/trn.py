@@ -1,0 +1,22 @@
+"""NIST's `trn`: words, then an id in parentheses."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.transcripts import trn_lines
+from rescore.lattice.lists import Hypothesis, fold
+from rescore.lattice.paths import best_words
+from rescore.lattice.utterance import Utterance
+from rescore.writing import write_text
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    for line, key, reference in trn_lines(path):
+        yield Utterance(key, fold([Hypothesis(reference.tokens())]), path, line)
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    with write_text(path) as file:
+        for utterance in utterances:
+            print(*best_words(utterance.lattice), f"({utterance.id})", file=file)

@@ -1,0 +1,61 @@
+"""Results as the JSON objects that `--json` prints. Their keys are a public interface."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from rescore.metrics.evaluation import Evaluation
+from rescore.metrics.significance import paired_test, wer_interval
+from rescore.metrics.wer import WordErrors, total
+
+if TYPE_CHECKING:  # `wer` starts faster without them
+    from rescore.formats.collection import Collection
+    from rescore.search.run import Run
+
+Summary = dict[str, Any]
+
+
+def error_summary(utterances: Sequence[WordErrors]) -> Summary:
+    errors = total(utterances)
+    return {
+        "wer": errors.wer,
+        "errors": errors.errors,
+        **asdict(errors),
+        "interval": wer_interval(utterances),
+    }
+
+
+def paired_summary(system: Sequence[WordErrors], baseline: Sequence[WordErrors]) -> Summary:
+    return asdict(paired_test(system, baseline))
+
+
+def evaluation_summary(evaluation: Evaluation) -> Summary:
+    return {
+        "normalization": str(evaluation.comparison),
+        "missing_hypotheses": evaluation.missing_hypotheses,
+        "missing_references": evaluation.missing_references,
+    }
+
+
+def run_summary(run: "Run", collection: "Collection") -> Summary:
+    tally = run.tally
+    summary: Summary = {
+        "utterances": len(collection),
+        "recordings": len(collection.recordings),
+        "changed": tally.changed,
+        "passed_through": tally.passed_through,
+        "unknown_word_rate": tally.unknown_rate,
+    }
+    if not (evaluation := run.evaluation):
+        return summary
+    rescored, first_pass, oracle = map(
+        evaluation.complete, (tally.rescored, tally.first_pass, tally.oracle)
+    )
+    return {
+        **error_summary(rescored),
+        "first_pass": error_summary(first_pass),
+        "oracle": error_summary(oracle),
+        "paired": paired_summary(rescored, first_pass),
+        **summary,
+        **evaluation_summary(evaluation),
+    }

@@ -1,0 +1,1 @@
+"""Putting new language models on lattices, and finding their weights."""

@@ -1,0 +1,84 @@
+"""The hypotheses that tuning chooses among, with all that is needed to rank them anew."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rescore.arrays import Bools, Floats, Ints
+from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.lattice import FINAL
+from rescore.lm.mixture import Mixing
+from rescore.search.scored import Scored
+
+
+@dataclass(frozen=True)
+class Group:
+    """Paths of one utterance. `arcs` joins them, as rows of `logp` and `known`."""
+
+    errors: Ints
+    features: Floats  # [paths, 4]: first pass, old LM, graph, words
+    lengths: Ints
+    arcs: Ints
+    logp: Floats
+    known: Bools
+
+    @classmethod
+    def of(cls, scored: Scored, paths: Sequence[Ints], errors: Sequence[int]) -> "Group":
+        lattice, arcs = scored.lattice, np.concatenate(paths)
+        firsts = np.cumsum([0, *map(len, paths[:-1])])
+        columns = (
+            lattice.first_pass[arcs],
+            lattice.lm[arcs],
+            lattice.graph[arcs],
+            lattice.word[arcs] > FINAL,
+        )
+        is_scored = scored.labels[arcs] != NO_LABEL  # every path has one such arc: its last
+        used, rows = np.unique(arcs[is_scored], return_inverse=True)
+        return cls(
+            errors=np.array(errors),
+            features=np.add.reduceat(np.stack(columns, 1), firsts),
+            lengths=np.add.reduceat(is_scored, firsts, dtype=np.int64),
+            arcs=rows,
+            logp=scored.logp[used],
+            known=scored.known[used],
+        )
+
+
+class Candidates:
+    def __init__(
+        self, utterances: Sequence[Sequence[Group]], vocabulary_sizes: Sequence[int]
+    ) -> None:
+        groups = [group for utterance in utterances for group in utterance]
+        self.vocabulary_sizes = vocabulary_sizes
+        self._errors = np.concatenate([group.errors for group in groups])
+        self.first_pass, self.old_lm, self.graph, self.words = np.concatenate(
+            [group.features for group in groups]
+        ).T.copy()
+        self._logp = np.asfortranarray(np.concatenate([group.logp for group in groups]))
+        self._known = np.asfortranarray(np.concatenate([group.known for group in groups]))
+        offsets = _firsts([len(group.logp) for group in groups])
+        self._arcs = np.concatenate(
+            [group.arcs + offset for group, offset in zip(groups, offsets, strict=True)]
+        )
+        self._first_arc = _firsts(np.concatenate([group.lengths for group in groups]))
+        self._sizes = np.array(
+            [sum(len(group.errors) for group in utterance) for utterance in utterances]
+        )
+        self._first_path = _firsts(self._sizes)
+
+    def lm(self, mixing: Mixing) -> Floats:
+        """Each path's log-probability under the new models."""
+        mixed = mixing.combine(self._logp, self._known, self.vocabulary_sizes)
+        return np.add.reduceat(mixed[self._arcs], self._first_arc)
+
+    def errors(self, totals: Floats) -> int:
+        """The errors of each utterance's first path with the highest total, added up."""
+        best = np.repeat(np.maximum.reduceat(totals, self._first_path), self._sizes)
+        winners = np.flatnonzero(totals == best)
+        return int(self._errors[winners[np.searchsorted(winners, self._first_path)]].sum())
+
+
+def _firsts(sizes: Sequence[int] | Ints) -> Ints:
+    firsts: Ints = np.cumsum(sizes) - sizes
+    return firsts

@@ -1,0 +1,79 @@
+"""Scoring a batch of lattices as one forest.
+
+Each node takes the history of the best path into it, and each arc is scored after its source's
+history. That is exact for an n-best list, whose nodes have one history each.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rescore.arrays import Floats, Ints
+from rescore.compiled import compiled
+from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.paths import best_forward
+from rescore.lm.interface import Forest, LanguageModel
+from rescore.lm.table import WordTable
+from rescore.search.scored import Labelled, Scored
+
+_FRESH, _CARRIED = ~0, ~1
+
+
+@dataclass(frozen=True)
+class Guided(Labelled):
+    guide: Floats  # the arc scores that choose the histories
+
+
+class Cover:
+    """Keeps the state after each batch's last best path, for the next batch to go on from."""
+
+    def __init__(self, model: LanguageModel[Any], table: WordTable) -> None:
+        self._model, self._table = model, table
+        self._carried = model.start()
+
+    def score(self, batch: Sequence[Guided], follows: Sequence[bool]) -> list[Scored]:
+        """Where `follows[i]`, lattice `i` is heard after the best path of the one before."""
+        parents, words, arc_nodes = [], [], []
+        size, previous = 0, _CARRIED
+        for guided, has_context in zip(batch, follows, strict=True):
+            source, target = guided.lattice.source, guided.lattice.target
+            _, entry = best_forward(source, target, guided.guide)
+            root = previous if has_context else _FRESH
+            parent, word, arc_node = _tree(source, target, guided.labels, entry, root, size)
+            parents.append(parent)
+            words.append(word)
+            arc_nodes.append(arc_node)
+            size, previous = size + len(word), int(arc_node[entry[-1]])
+
+        forest = Forest(np.concatenate(parents), np.concatenate(words), self._table)
+        starts = self._model.start().join([self._carried])
+        scores = self._model.score(starts, forest, np.array([previous]))
+        self._carried = scores.states
+        # Arcs without a label have node -1, which reaches this last row.
+        logp = np.pad(scores.logp, ((0, 1), (0, 0)))
+        known = np.pad(scores.known, ((0, 1), (0, 0)), constant_values=True)
+        return [
+            Scored(guided.lattice, guided.labels, logp[nodes], known[nodes])
+            for guided, nodes in zip(batch, arc_nodes, strict=True)
+        ]
+
+
+@compiled
+def _tree(
+    source: Ints, target: Ints, labels: Ints, entry: Ints, root: int, first: int
+) -> tuple[Ints, Ints, Ints]:
+    """Forest nodes from `first` on, one for each distinct history and label; and each arc's."""
+    history = np.full(len(entry), root)
+    parent, word = np.empty(len(source), np.int64), np.empty(len(source), np.int64)
+    arc_node = np.full(len(source), -1)
+    nodes = {(root, NO_LABEL): root}
+    for arc in range(len(source)):
+        before = after = history[source[arc]]
+        if labels[arc] != NO_LABEL:
+            after = arc_node[arc] = nodes.setdefault((before, labels[arc]), first + len(nodes) - 1)
+            parent[after - first], word[after - first] = before, labels[arc]
+        if entry[target[arc]] == arc:
+            history[target[arc]] = after
+    return parent[: len(nodes) - 1], word[: len(nodes) - 1], arc_node

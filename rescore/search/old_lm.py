@@ -1,0 +1,95 @@
+"""Taking the first pass's LM out of the graph scores of Kaldi's lattices."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rescore.errors import InputError, name_some
+from rescore.formats.detect import read_head
+from rescore.formats.kaldi import openfst
+from rescore.formats.kaldi.grammar import CONST_ARPA_MAGIC
+from rescore.formats.kaldi.symbols import Symbols
+from rescore.lattice.labels import label_arcs
+from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.paths import best_path
+from rescore.lm.interface import LanguageModel
+from rescore.lm.kaldi.const_arpa import ConstArpaModel
+from rescore.lm.kaldi.grammar_fst import GrammarFst
+from rescore.lm.loading import load_model
+from rescore.lm.table import END, WordTable
+from rescore.search.compose import TOO_LARGE, compose
+from rescore.search.jobs import Job
+from rescore.search.scored import Labelled, Scored
+from rescore.text.words import is_non_speech, is_unknown_token
+
+# An LM with <unk> may lack some of a lattice's words, but not most of them.
+_MOST_UNKNOWN = 0.5
+_FEWEST_WORDS_TO_JUDGE = 8
+# What is left of a graph score is the log of some probabilities, so hardly above zero.
+_SLACK, _SLACK_PER_WORD = 10.0, 1.5
+
+
+class OldLm:
+    def __init__(self, path: Path, symbols: Symbols | None) -> None:
+        self._path, self._table = path, WordTable(any_case=True)
+        self._model = _load(path, symbols)
+
+    def take_out(self, batch: list[Job]) -> None:
+        """Moves the old LM's scores from `graph` to `lm` in each job, or sets the job's fault."""
+        for job in batch:
+            if not job.utterance.holds_old_lm and job.lattice.word.max() > FINAL:
+                raise job.utterance.error(
+                    "its LM is not inside a Kaldi graph score, so leave out --old-lm"
+                )
+        jobs = [job for job in batch if job.utterance.holds_old_lm]
+        labelled = [self._label(job.lattice) for job in jobs]
+        for job, scored in zip(jobs, compose(self._model, self._table, labelled), strict=True):
+            if not scored:
+                job.fault = job.utterance.error(TOO_LARGE)
+            elif misfit := self._misfit(scored):
+                job.fault = job.utterance.error(
+                    f"the old LM {self._path} or the symbol table does not fit it: {misfit}"
+                )
+            else:
+                old = scored.logp[:, 0]
+                job.work = replace(scored.lattice, lm=old, graph=scored.lattice.graph - old)
+
+    def _label(self, lattice: Lattice) -> Labelled:
+        """Unlike the new LM, the old one scored every token as it is spelled, noises too."""
+        labels = self._table.add(lattice.words[FINAL + 1 :])
+        return Labelled(*label_arcs(lattice, [[], [END], *([label] for label in labels)]))
+
+    def _misfit(self, scored: Scored) -> str | None:
+        lattice, logp = scored.lattice, scored.logp[:, 0]
+        if impossible := np.unique(lattice.word[~np.isfinite(logp)]).tolist():
+            return (
+                f"the LM does not allow {name_some([lattice.words[word] for word in impossible])}"
+            )
+        unknown = [lattice.words[word] for word in np.unique(lattice.word[~scored.known[:, 0]])]
+        unknown = [
+            word for word in unknown if not is_unknown_token(word) and not is_non_speech(word)
+        ]
+        if len(unknown) > _MOST_UNKNOWN * max(len(lattice.words) - 2, _FEWEST_WORDS_TO_JUDGE):
+            return f"the LM lacks most of its words, such as {name_some(unknown)}"
+        path = best_path(lattice)
+        graph, old = lattice.graph[path].sum(), logp[path].sum()
+        if graph - old > _SLACK + _SLACK_PER_WORD * np.count_nonzero(lattice.word[path] > FINAL):
+            return (
+                f"the LM's cost for its best path is {-old:.1f}, "
+                f"but the whole graph cost is {0.0 - graph:.1f}"
+            )
+        return None
+
+
+def _load(path: Path, symbols: Symbols | None) -> LanguageModel[Any]:
+    head = read_head(path)
+    if head.startswith((openfst.MAGIC, CONST_ARPA_MAGIC)):
+        if not symbols:
+            raise InputError("this LM holds word ids; give their table with --words", path)
+        return (GrammarFst if head.startswith(openfst.MAGIC) else ConstArpaModel)(path, symbols)
+    model = load_model(path)
+    if model.spans_sentences:
+        raise InputError("the old LM must be ARPA, G.fst or G.carpa, not a network", path)
+    return model

@@ -1,0 +1,114 @@
+"""One whole run: search, decide, count."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rescore.errors import name_some
+from rescore.formats.collection import Collection
+from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.paths import best_path, best_words
+from rescore.lattice.utterance import Utterance
+from rescore.lm.table import END
+from rescore.metrics.evaluation import Evaluation
+from rescore.metrics.oracle import oracle_errors
+from rescore.metrics.wer import WordErrors
+from rescore.search.jobs import Job
+from rescore.search.scored import Scored
+from rescore.search.search import Search
+from rescore.spool import Spool
+
+logger = logging.getLogger(__name__)
+
+HIGH_UNKNOWN_RATE = 10.0  # percent
+
+
+@dataclass
+class Tally:
+    """What became of the utterances of a run. The errors are by id, for those with a reference."""
+
+    changed: int = 0
+    passed_through: list[str] = field(default_factory=list)
+    words: int = 0
+    unknown: Counter[str] = field(default_factory=Counter)
+    has_alternatives: bool = False
+    lacks_lm: bool = False
+    first_pass: dict[str, WordErrors] = field(default_factory=dict)
+    rescored: dict[str, WordErrors] = field(default_factory=dict)
+    oracle: dict[str, WordErrors] = field(default_factory=dict)
+
+    @property
+    def unknown_rate(self) -> float:
+        return 100 * self.unknown.total() / max(self.words, 1)
+
+
+class Run:
+    def __init__(
+        self, search: Search, evaluation: Evaluation | None = None, *, keep_going: bool = False
+    ) -> None:
+        self.search, self.evaluation, self.keep_going = search, evaluation, keep_going
+        self.tally = Tally()
+
+    def results(
+        self, collection: Collection, reduce: Callable[[Utterance], Utterance]
+    ) -> Iterator[Utterance]:
+        """Rescores everything first, and then gives the results in the order of the input."""
+        results: Spool[Utterance] = Spool()
+        for job in self.search.score(collection):
+            results[job.index] = result = reduce(self.finish(job))
+            self.count(job.utterance, result)
+        self.warn()
+        return map(results.__getitem__, range(len(results)))
+
+    def finish(self, job: Job) -> Utterance:
+        if job.fault:
+            if not self.keep_going:
+                raise job.fault
+            logger.warning("%s; passing it through unchanged", job.fault)
+            self.tally.passed_through.append(job.utterance.id)
+            return job.utterance
+        assert isinstance(job.work, Scored)
+        lattice = job.work.rescored(self.search.mixture, self.search.settings)
+        path = best_path(lattice)
+        labels = job.work.labels[path]
+        self.tally.words += int(np.count_nonzero((labels != NO_LABEL) & (labels != END)))
+        unknown = labels[~job.work.known[path].any(1)].tolist()
+        self.tally.unknown.update(self.search.table.spellings[label] for label in unknown)
+        holds_old_lm = job.utterance.holds_old_lm and not self.search.old_lm
+        return replace(job.utterance, lattice=lattice, holds_old_lm=holds_old_lm, is_rescored=True)
+
+    def count(self, original: Utterance, result: Utterance) -> None:
+        tally, key = self.tally, original.id
+        before, after = best_words(original.lattice), best_words(result.lattice)
+        tally.changed += before != after
+        tally.has_alternatives |= len(original.lattice) >= original.lattice.nodes
+        tally.lacks_lm |= original.lattice.lacks_lm and bool(before)
+        if (evaluation := self.evaluation) and key in evaluation.references:
+            tally.first_pass[key] = evaluation.count(key, before)
+            tally.rescored[key] = evaluation.count(key, after)
+            tally.oracle[key] = oracle_errors(
+                evaluation.references[key], original.lattice, evaluation.comparison
+            )
+
+    def warn(self) -> None:
+        tally = self.tally
+        if tally.unknown_rate > HIGH_UNKNOWN_RATE:
+            commonest = name_some([word for word, _ in tally.unknown.most_common()])
+            logger.warning(
+                "%.1f%% of the words are unknown to the models, such as %s; "
+                "do their language and spelling suit this speech?",
+                tally.unknown_rate,
+                commonest,
+            )
+        if not tally.has_alternatives:
+            logger.warning(
+                "no utterance has more than one hypothesis, so there was nothing to choose"
+            )
+        if tally.lacks_lm and self.evaluation:
+            logger.warning(
+                "these lattices have no LM scores, so their first pass is not the recogniser's "
+                "transcript; compare with that by `rescore wer --against`"
+            )

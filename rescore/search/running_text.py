@@ -1,0 +1,52 @@
+"""Text for `ppl`: scored as it is, unless the models plainly spell it another way."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from rescore.lm.mixture import Mixture
+from rescore.lm.speller import Speller
+from rescore.lm.table import WordTable
+from rescore.text.sentences import read_sentences
+
+_SAMPLE_LINES = 2000
+# Normalising must mend this share of all words to be worth departing from KenLM's figure.
+_WORTHWHILE = 0.05
+
+
+class RunningText:
+    """`normalize` is None to let the models and the text decide."""
+
+    def __init__(self, path: Path, mixture: Mixture, normalize: bool | None) -> None:
+        self._path, self._speller = path, Speller(mixture)
+        self._is_prose = bool(mixture.rules_version) if normalize is None else normalize
+        self._is_respelled = self._is_prose or (
+            normalize is None and self._gains_by_respelling(mixture)
+        )
+        self.table = self._speller.table if self._is_respelled else WordTable()
+
+    def __str__(self) -> str:
+        if self._is_prose:
+            return "prose split into sentences, without case or punctuation"
+        return "case and punctuation matched to the models" if self._is_respelled else "verbatim"
+
+    def __iter__(self) -> Iterator[list[int]]:
+        for words in read_sentences(self._path, prose=self._is_prose):
+            if not self._is_respelled or not words:
+                yield self.table.add(words)
+            elif labels := self._respell(words):
+                yield labels
+
+    def _respell(self, words: list[str]) -> list[int]:
+        return list(itertools.chain.from_iterable(self._speller.spell(words)))
+
+    def _gains_by_respelling(self, mixture: Mixture) -> bool:
+        table, words, mended = self._speller.table, 0, 0
+        for sentence in itertools.islice(read_sentences(self._path), _SAMPLE_LINES):
+            words += len(sentence)
+            for word, labels in zip(sentence, self._speller.spell(sentence), strict=True):
+                forms = (table.forms(table.spellings[label]) for label in labels)
+                mended += not mixture.knows(word) and all(
+                    any(map(mixture.knows, each)) for each in forms
+                )
+        return mended > _WORTHWHILE * words

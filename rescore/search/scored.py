@@ -1,0 +1,43 @@
+"""A lattice with each model's score on each arc, to which any weights can then be applied."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rescore.arrays import Bools, Floats, Ints
+from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.lattice import Lattice
+from rescore.lm.mixture import Mixture
+from rescore.search.settings import Settings
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """`labels` are entries of a word table. An arc with NO_LABEL bypasses the models."""
+
+    lattice: Lattice
+    labels: Ints
+
+
+@dataclass(frozen=True)
+class Scored(Labelled):
+    """The lattice still has the first pass's scores. `logp` and `known` are `[arcs, models]`."""
+
+    logp: Floats
+    known: Bools
+
+    def rescored(self, mixture: Mixture, settings: Settings) -> Lattice:
+        lattice, weights = self.lattice, settings.weights_for(self.lattice)
+        first_pass, graph = lattice.first_pass, lattice.graph
+        # What stays of the old LM joins the graph score, so that a lattice can be scaled anew.
+        if settings.old_lm_weight and weights.lm_scale:
+            graph = graph + settings.old_lm_weight / weights.lm_scale * lattice.lm
+        elif settings.old_lm_weight:
+            first_pass = first_pass + settings.old_lm_weight * lattice.lm
+        return replace(
+            lattice,
+            first_pass=first_pass,
+            graph=graph,
+            lm=np.where(self.labels == NO_LABEL, 0.0, mixture.mix(self.logp, self.known)),
+            weights=weights,
+        )

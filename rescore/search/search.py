@@ -1,0 +1,156 @@
+"""The search: from the lattices that were read to lattices that every model has scored.
+
+    take out the old LM -> compose with the n-gram models -> prune and unmerge -> cover
+
+An n-best list needs only the last step, and n-gram models alone need only the first two.
+"""
+
+import copy
+import logging
+import math
+from collections.abc import Iterable, Iterator
+
+from rescore.formats.collection import Collection
+from rescore.lattice.labels import label_arcs
+from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.paths import best_path
+from rescore.lattice.prune import WHOLE_HISTORY, prune, unmerge
+from rescore.lm.interface import BATCH_TOKENS, MERGE_WORDS
+from rescore.lm.mixture import Mixture
+from rescore.lm.speller import Speller
+from rescore.lm.table import END
+from rescore.search.compose import MAX_COMPOSED_ARCS, TOO_LARGE, compose
+from rescore.search.cover import Cover, Guided
+from rescore.search.jobs import Job, in_batches, spoken_order
+from rescore.search.old_lm import OldLm
+from rescore.search.scored import Labelled, Scored
+from rescore.search.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_COMPOSED_TOGETHER = 100_000  # arcs, before they are split
+# The first pass is a poorer guide than the n-gram pass, so it prunes with a wider beam.
+_FIRST_PASS_BEAMS = 1.5
+_MOST_EXACT_ARCS = 2_000_000
+# Where a lattice is so flat that the beam lets in more than this, the beam is narrowed.
+_ARCS_PER_WORD_AND_BEAM = 100
+_NARROWINGS = 8
+
+
+class Search:
+    def __init__(self, mixture: Mixture, settings: Settings, old_lm: OldLm | None = None) -> None:
+        self.mixture, self.settings, self.old_lm = mixture, settings, old_lm
+        self._speller = Speller(mixture)
+        self.table = self._speller.table
+        self._warnings: set[str] = set()
+
+    def with_settings(self, settings: Settings) -> "Search":
+        """The same models and word table, weighted anew."""
+        search = copy.copy(self)
+        search.settings, search.mixture = settings, settings.mixture_of(self.mixture.models)
+        return search
+
+    def score(self, collection: Collection) -> Iterator[Job]:
+        """Jobs in spoken order. Each has a `fault`, or else its `work` is `Scored`."""
+        if self.settings.context and collection.is_one_guessed_recording:
+            self._warn(
+                f"the ids suggest that all {len(collection)} utterances are one recording; "
+                "if they are not, give --recordings"
+            )
+        jobs = self.guide(spoken_order(collection, context=self.settings.context))
+        return self.cover(map(self._unmerge, jobs))
+
+    def guide(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        """Leaves each job `Scored` if n-gram models can finish it, and otherwise `Guided`."""
+        ngrams = self.mixture.ngram_part()
+        for batch in in_batches(map(self._trim, jobs), _COMPOSED_TOGETHER):
+            if self.old_lm:
+                self.old_lm.take_out([job for job in batch if not job.fault])
+            graphs = {}
+            for job in (job for job in batch if not job.fault):
+                labelled = self._label(job.lattice)
+                if ngrams and not job.lattice.is_tree:
+                    graphs[job.index] = labelled
+                else:
+                    job.work = Guided(labelled.lattice, labelled.labels, labelled.lattice.scores())
+            composed = compose(ngrams, self.table, list(graphs.values())) if ngrams else iter(())
+            # A finished job may hold a large lattice, so the batch lets go of it.
+            batch.reverse()
+            while batch:
+                job = batch.pop()
+                if ngrams and job.index in graphs:
+                    self._take_composed(job, next(composed), ngrams)
+                yield job
+
+    def cover(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        """Scores the jobs that are `Guided`."""
+        cover, has_context = Cover(self.mixture, self.table), False
+        for batch in in_batches(jobs, BATCH_TOKENS):
+            waiting, lattices, follows = [], [], []
+            for job in batch:
+                has_context &= job.follows
+                if isinstance(job.work, Guided) and not job.fault:
+                    waiting.append(job)
+                    lattices.append(job.work)
+                    follows.append(has_context)
+                    has_context = True
+            if waiting:
+                for job, scored in zip(waiting, cover.score(lattices, follows), strict=True):
+                    job.work = scored
+            yield from batch
+
+    def _trim(self, job: Job) -> Job:
+        """The networks will see only the best paths, so the steps before can skip the worst."""
+        lattice = job.lattice
+        if job.utterance.holds_old_lm and not self.old_lm:
+            self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
+        if not self.mixture.spans_sentences or self.settings.exact or lattice.is_tree:
+            return job
+        if not lattice.lacks_lm:
+            beam = _FIRST_PASS_BEAMS * self.settings.beam * lattice.weights.unit
+            job.work, _ = prune(lattice, lattice.scores(), beam)
+        elif not self.mixture.ngram_part():
+            self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")
+        return job
+
+    def _label(self, lattice: Lattice) -> Labelled:
+        pieces = [[], [END], *self._speller.spell(lattice.words[FINAL + 1 :])]
+        return Labelled(*label_arcs(lattice, pieces))
+
+    def _take_composed(self, job: Job, scored: Scored | None, ngrams: Mixture) -> None:
+        if not scored:
+            job.fault = job.utterance.error(TOO_LARGE)
+        elif self.mixture.spans_sentences:
+            guide = scored.rescored(ngrams, self.settings).scores()
+            job.work = Guided(scored.lattice, scored.labels, guide)
+        else:
+            job.work = scored
+
+    def _unmerge(self, job: Job) -> Job:
+        if not isinstance(work := job.work, Guided) or work.lattice.is_tree:
+            return job
+        for beam, history, most_arcs in self._attempts(work):
+            if result := unmerge(work.lattice, work.labels, work.guide, beam, history, most_arcs):
+                lattice, arcs = result
+                job.work = Guided(lattice, work.labels[arcs], work.guide[arcs])
+                return job
+        job.fault = job.utterance.error("it has too many paths for --exact with a network")
+        return job
+
+    def _attempts(self, work: Guided) -> Iterator[tuple[float, int, int]]:
+        """A beam, a history and a size. The last attempt splits no node, so it cannot fail."""
+        if self.settings.exact:
+            yield math.inf, WHOLE_HISTORY, _MOST_EXACT_ARCS
+            return
+        beam = self.settings.beam * self.settings.weights_for(work.lattice).unit
+        words = 5 + len(best_path(work.lattice, work.guide))
+        most_arcs = round(_ARCS_PER_WORD_AND_BEAM * (1 + self.settings.beam) * words)
+        for _ in range(_NARROWINGS):
+            yield beam, MERGE_WORDS, min(most_arcs, MAX_COMPOSED_ARCS)
+            beam *= 0.8
+        yield beam, 0, len(work.lattice)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning(message)
