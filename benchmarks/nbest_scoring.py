@@ -1,0 +1,82 @@
+"""Scoring n-best lists with a network, against the usual way of doing it.
+
+The usual way, as in Kaldi's PyTorch recipe, is one padded fp32 batch for each utterance and a flat
+softmax. It gets the same LSTM, projection, vocabulary and threads. Its weights are random, which
+does not change its speed. Reading the lists and loading the model are outside both timings.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+import torch
+from torch import Tensor, nn
+
+from benchmarks.measure import EXISTING, print_header, print_row, timed
+from rescore.cli.process import reuse_freed_memory
+from rescore.formats.collection import Collection
+from rescore.formats.inputs import read_inputs
+from rescore.formats.options import ReadOptions
+from rescore.lattice.lists import unfold
+from rescore.lm.mixture import Mixture
+from rescore.lm.neural.linear import linear
+from rescore.lm.neural.model import RnnModel
+from rescore.lm.neural.storage import load_rnn
+from rescore.lm.table import END, UNKNOWN
+from rescore.search.search import Search
+from rescore.search.settings import Settings
+
+_PADDING = -100
+
+
+class UsualWay(nn.Module):
+    def __init__(self, model: RnnModel, product: Callable[..., Tensor]) -> None:
+        super().__init__()
+        shape, self.vocabulary, self.product = model.network.shape, model.vocabulary, product
+        self.embedding = nn.Embedding(self.vocabulary.outputs, shape.embedding)
+        self.lstm = nn.LSTM(shape.embedding, shape.hidden, shape.layers)
+        self.projection = nn.Linear(shape.hidden, shape.embedding, bias=False)
+        self.output = nn.Linear(shape.embedding, self.vocabulary.outputs)
+
+    @torch.inference_mode()
+    def forward(self, hypotheses: list[list[str]]) -> list[float]:
+        ids, output = self.vocabulary.ids, self.vocabulary.output
+        rows = [
+            torch.tensor([END, *(output[ids.get(w, UNKNOWN)] for w in words), END])
+            for words in hypotheses
+        ]
+        batch = nn.utils.rnn.pad_sequence(rows, padding_value=_PADDING)
+        hidden, _ = self.lstm(self.embedding(batch[:-1].clamp(min=0)))
+        logits = self.product(
+            self.projection(hidden).flatten(0, 1), self.output.weight, self.output.bias
+        )
+        losses = nn.functional.cross_entropy(
+            logits, batch[1:].flatten(), ignore_index=_PADDING, reduction="none"
+        )
+        return losses.view(-1, len(rows)).sum(0).tolist()
+
+
+@click.command()
+@click.argument("lists", type=EXISTING)
+@click.argument("network", type=EXISTING)
+def main(lists: Path, network: Path) -> None:
+    reuse_freed_memory()
+    model, collection = load_rnn(network), Collection(read_inputs([str(lists)], ReadOptions()))
+    texts = [[list(each.words) for each in unfold(utterance.lattice)] for utterance in collection]
+    search = Search(Mixture([model]), Settings((network,)))
+    ours, _ = timed(lambda: sum(1 for _ in search.score(collection)))
+
+    print_header(["Scoring", "Seconds", "Times as long"])
+    print_row("rescore", ours, 1.0)
+    products = {
+        "the usual way": nn.functional.linear,
+        "the usual way, with our matrix product": linear,
+    }
+    for name, product in products.items():
+        usual = UsualWay(model, product).eval()
+        seconds, _ = timed(lambda usual=usual: [usual(hypotheses) for hypotheses in texts])
+        print_row(name, seconds, seconds / ours)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+import json
+import os
+import random
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from rescore.cli import main
+from tests.toys import toy_text
+
+
+class Rescore:
+    """The command, run in this process."""
+
+    def __call__(self, *arguments, stdin=None):
+        result = self._invoke(arguments, stdin)
+        assert result.exit_code == 0, result.stderr
+        return result
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+    def fails(self, *arguments, stdin=None):
+        """The one message of a command that must refuse its input."""
+        result = self._invoke(arguments, stdin)
+        assert result.exit_code != 0
+        assert result.stdout == ""
+        assert result.stderr.count("Error:") == 1
+        return result.stderr[result.stderr.index("Error:") :]
+
+    def _invoke(self, arguments, stdin):
+        return CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def rescore():
+    return Rescore()
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes a file in a fresh working directory, and returns its relative path."""
+    monkeypatch.chdir(tmp_path)
+
+    def write_file(name, content):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return Path(name)
+
+    return write_file
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("RESCORE_DATA"):
+        pytest.skip("set RESCORE_DATA to the folder of real data")
+    return Path(os.environ["RESCORE_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory, rescore):
+    """A folder with toy text, a trigram and an LSTM."""
+    folder = tmp_path_factory.mktemp("toy")
+    (folder / "train.txt").write_text(toy_text(random.Random(0), 1500))
+    (folder / "valid.txt").write_text(toy_text(random.Random(1), 100))
+    for name in ("lm.bin", "lm.arpa"):
+        rescore("train", "ngram", folder / "train.txt", "--order", 3, "-o", folder / name)
+    rescore(
+        *("train", "rnn", folder / "train.txt", "--valid", folder / "valid.txt"),
+        *("-o", folder / "lm.rnn", "--hidden", 24, "--embedding", 16, "--epochs", 10),
+        *("--dropout", 0, "--learning-rate", 0.02),
+    )
+    return folder

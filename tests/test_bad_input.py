@@ -1,0 +1,138 @@
+"""Bad input gets one message that says where, and leaves no output."""
+
+import gzip
+import random
+import struct
+from pathlib import Path
+
+import pytest
+
+from rescore.errors import InputError
+from tests.test_formats import EXAMPLES, KALDI, SLF, read
+from tests.toys import check_invariants
+
+GOOD = '{"id": "a", "hypotheses": [{"text": "x", "score": -1}]}\n'
+CYCLE = "loop\n0 1 1\n1 0 2\n1\n\n"
+
+FAULTS = [
+    (GOOD + '{"id": "b", "hypotheses": [', "in:2: invalid JSON"),
+    (GOOD + GOOD.replace("-1", "NaN"), "in:2: hypotheses[0].score must be a finite number"),
+    (GOOD.replace("-1", '"-1"'), "in:1: hypotheses[0].score must be a number"),
+    (GOOD.replace("score", "Score"), "in:1: hypotheses[0] has no 'score'"),
+    (GOOD + "\n" + GOOD, "in:3: duplicate id 'a', first in in:1"),
+    (GOOD.replace('"a"', '"a b"'), "in:1: the id 'a b' must be one word"),
+    (GOOD.replace('"x"', '"\\ud800"'), "in:1: hypotheses[0].text has an escape"),
+    (GOOD + "[" * 100_000, "in:2: the JSON is nested too deeply"),
+    (GOOD.encode() + b'{"id": "caf\xe9"}', "in:2: this is not UTF-8"),
+    (GOOD.encode("utf-16"), "in:1: this is not UTF-8"),
+    (gzip.compress(GOOD.encode() * 50)[:-12], "in: the compressed file is truncated"),
+    ("", "in: the file has no utterances"),
+    ('{"u": {"hyp_1": {}}, "u": {}}', "duplicate key 'u'"),
+    (SLF.replace("a=-300", "a=nan"), "in:10: utterance u1: a value on this line is not a number"),
+    (
+        SLF.replace("a=-300", "a=-300,5"),
+        "in:10: utterance u1: a value on this line is not a number",
+    ),
+    (SLF.replace("E=2", "E=7"), "in:11: utterance u1: a link needs nodes"),
+    (SLF.replace("J=2", "J=1"), "in:11: utterance u1: this node or link is defined twice"),
+    (SLF[: SLF.index("J=2")], "utterance u1: the lattice is truncated"),
+    (SLF.replace("N=3", "N=99999999999"), "in:5: utterance u1: nodes is '99999999999'"),
+    (SLF.replace("N=3", "N=9999999"), "in:5: utterance u1: the lattice is truncated"),
+    (SLF.replace("S=1 E=2", "S=1 E=0"), "in: utterance u1: the lattice has a cycle"),
+    (KALDI + CYCLE, "in:7: utterance loop: the lattice has a cycle"),
+    (
+        KALDI + KALDI.replace("u1", "u2").replace("2,21,", "2;21"),
+        "in:9: utterance u2: '0 1 2 2;21' is no arc",
+    ),
+    (KALDI[: KALDI.index("2 0.25")], "utterance u1: the file is truncated"),
+    (KALDI.replace("2,21", "-inf,21"), "utterance u1: a cost is not a finite number"),
+    (KALDI + KALDI, "in:7: duplicate id 'u1'"),
+]
+
+
+@pytest.mark.parametrize(("content", "message"), FAULTS, ids=[message for _, message in FAULTS])
+def test_faults_are_named(rescore, write, content, message):
+    assert message in rescore.fails("convert", write("in", content), "-o", "out")
+    assert [path.name for path in Path().iterdir()] == ["in"]
+
+
+def test_a_missing_file(rescore, write):
+    assert "absent.jsonl: No such file" in rescore.fails("run", "absent.jsonl")
+
+
+def test_standard_input_is_named_as_such(rescore):
+    assert "Error: -:2:" in rescore.fails("convert", "-", stdin=GOOD + GOOD)
+    assert "Error: -:2:" in rescore.fails("convert", "-", stdin=GOOD + "{")
+
+
+def test_an_endless_line_is_refused(rescore, write, monkeypatch):
+    monkeypatch.setattr("rescore.reading.MAX_LINE_LENGTH", 100)
+    assert "in:2: the line has over 100" in rescore.fails(
+        "convert", write("in", GOOD + " " * 200 + GOOD)
+    )
+
+
+@pytest.fixture
+def binary(rescore, write):
+    return rescore("convert", write("lat.txt", KALDI), "--to", "kaldi").stdout_bytes
+
+
+def test_a_binary_archive_cut_anywhere(rescore, write, binary):
+    for size in range(1, len(binary)):
+        assert "cut: " in rescore.fails("convert", f"ark:{write('cut', binary[:size])}").replace(
+            ":1:", ":"
+        )
+    assert "cut: utterance u1: the file is truncated" in rescore.fails("convert", "cut")
+
+
+@pytest.mark.parametrize("offset", [-16, 12], ids=["states", "arcs"])
+def test_an_absurd_declared_size(rescore, write, binary, offset):
+    place = binary.index(b"compactlattice44") + 16 + 40 + offset
+    archive = write("huge", binary[:place] + struct.pack("<q", 2**40) + binary[place + 8 :])
+    assert "huge: utterance u1: it declares" in rescore.fails("convert", archive)
+
+
+def test_kaldi_lattices_need_their_table(rescore, write, toy):
+    command = "run", write("lat.txt", KALDI), "--lm", toy / "lm.bin"
+    assert "--words" in rescore.fails(*command)
+    assert "utterance u1: word id 2 is not in words.txt" in rescore.fails(
+        *command, "--words", write("words.txt", "<eps> 0\ncat 1\n")
+    )
+
+
+def test_keep_going_passes_bad_lattices_through(rescore, write, toy):
+    stranger = "stranger\n0 1 9\n1\n\n"
+    archive, words = (
+        write("lat.txt", CYCLE + KALDI + stranger + "empty\n\n"),
+        write("words.txt", "<eps> 0\nthe 1\ncat 2\n"),
+    )
+    command = "run", archive, "--words", words, "--lm", toy / "lm.bin", "--keep-going"
+    assert rescore.json(*command)["passed_through"] == ["loop", "stranger"]
+    assert rescore(*command).stdout == "loop\nu1 the\nstranger\nempty\n"
+    written = rescore(*command, "--to", "kaldi-text")
+    assert all(entry.replace("\n", " \n", 1) in written.stdout for entry in (CYCLE, stranger))
+    assert "the old LM stays" in written.stderr
+
+
+@pytest.mark.parametrize("example", [*EXAMPLES, "binary"])
+def test_random_damage_gives_a_lattice_or_a_message(write, binary, example):
+    generator = random.Random(example)
+    name, content = (
+        ("x", binary)
+        if example == "binary"
+        else (EXAMPLES[example][0], EXAMPLES[example][1].encode())
+    )
+    refused = 0
+    for _ in range(150):
+        damaged = bytearray(content)
+        place = generator.randrange(len(damaged))
+        damaged[place : place + generator.choice([0, 1, 1, 4])] = generator.choice(
+            [b"", b"\n", b" ", b"-", b"9", b"1e999", b"\xff", b'"', b"\0"]
+        )
+        try:
+            for utterance in read(write(name, bytes(damaged))):
+                check_invariants(utterance.lattice)
+                assert abs(utterance.lattice.scores()).max() < 1e100
+        except InputError:
+            refused += 1
+    assert 0 < refused < 150 or example.startswith(("slf", "pocketsphinx"))

@@ -1,0 +1,158 @@
+"""One suite for every kind of language model."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from rescore.lm.interface import Forest
+from rescore.lm.loading import load_model
+from rescore.lm.mixture import Mixing, Mixture
+from rescore.lm.neural.linear import linear
+from rescore.lm.neural.model import RnnModel
+from rescore.lm.neural.network import Network
+from rescore.lm.neural.shape import Shape
+from rescore.lm.neural.storage import load_rnn, save_rnn
+from rescore.lm.neural.vocabulary import Vocabulary
+from rescore.lm.table import END, WordTable
+from tests.toys import WORDS
+
+NETWORK_WORDS = ["</s>", "<unk>", *WORDS[3:], *(f"w{n}" for n in range(6500))]
+UNSEEN_WORDS = 300
+SHAPES = {
+    "lstm": Shape("lstm", 2, 20, 80),
+    "gru": Shape("gru", 2, 12, 8, softmax="classes"),
+    "elman": Shape("elman", 1, 12, 8, tied=False, softmax="flat"),
+}
+
+
+def random_network(shape):
+    counts = np.linspace(100, 1, len(NETWORK_WORDS)).astype(int)
+    vocabulary = Vocabulary.from_counts(NETWORK_WORDS, counts, min_count=4)
+    network = Network(shape, shape.bands(vocabulary.outputs))
+    torch.manual_seed(0)
+    for weight in network.parameters():
+        torch.nn.init.normal_(weight, std=0.2)
+    return RnnModel(network.eval(), vocabulary)
+
+
+@pytest.fixture(params=["lm.bin", "lm.arpa", *SHAPES, "lm.bin+lstm+gru"])
+def mixture(request, toy):
+    names = request.param.split("+")
+    models = [random_network(SHAPES[n]) if n in SHAPES else load_model(toy / n) for n in names]
+    weights = (1.0,) if len(models) == 1 else (0.2, 0.5, 0.3)
+    return Mixture(models, Mixing(weights, unseen_words=UNSEEN_WORDS))
+
+
+def random_forest(seed, size=60):
+    generator, table = random.Random(seed), WordTable()
+    words = [END, *table.add([*WORDS, "w5", "w2000", "w5000", "w6499", "unseen"])]
+    parent = [generator.randrange(max(node - 5, -1), node) for node in range(size)]
+    return Forest(np.array(parent), np.array(generator.choices(words, k=size)), table)
+
+
+@pytest.mark.parametrize("history", [[], ["the", "cat"], ["unseen", "w6499", "</s>", "w3000"]])
+def test_probabilities_sum_to_one(mixture, toy, history):
+    known = [
+        word
+        for word in {*NETWORK_WORDS, *(toy / "train.txt").read_text().split()}
+        if mixture.knows(word) and word != "<unk>"
+    ]
+    unseen = [
+        f"unseen{n}" for n in range(max(mixture.vocabulary_sizes) + UNSEEN_WORDS - len(known))
+    ]
+    table = WordTable()
+    word = np.array(table.add([*history, *known, *unseen]))
+    parent = np.arange(len(word)).clip(max=len(history)) - 1
+    scores = mixture.score(mixture.start(), Forest(parent, word, table))
+    assert np.exp(mixture.mix(scores.logp, scores.known)[len(history) :]).sum() == pytest.approx(
+        1, abs=1e-4
+    )
+
+
+def test_a_forest_scores_as_its_chains_do(mixture):
+    forest = random_forest(0)
+    scores = mixture.score(mixture.start(), forest)
+    for node in range(len(forest)):
+        chain = [node]
+        while forest.parent[chain[0]] >= 0:
+            chain.insert(0, forest.parent[chain[0]])
+        alone = Forest(np.arange(len(chain)) - 1, forest.word[chain], forest.table)
+        assert mixture.score(mixture.start(), alone).logp[-1] == pytest.approx(
+            scores.logp[node], abs=1e-4
+        )
+        assert forest.depths()[node] == len(chain) - 1
+
+
+def test_kept_states_continue_their_histories(mixture):
+    forest, cut = random_forest(1), 30
+    keep = np.array([50, 31, 59, 31])
+    whole = mixture.score(mixture.start(), forest, keep)
+    head = Forest(forest.parent[:cut], forest.word[:cut], forest.table)
+    kept = mixture.score(mixture.start(), head, np.arange(cut)[::-1].copy()).states
+    starts = mixture.start().join([kept.take(np.arange(cut)[::-1].copy())])
+    parent = forest.parent[cut:]
+    tail = Forest(
+        np.where(parent < cut, ~(parent + 1), parent - cut), forest.word[cut:], forest.table
+    )
+    continued = mixture.score(starts, tail, keep - cut)
+    assert continued.logp == pytest.approx(whole.logp[cut:], abs=1e-4)
+    assert continued.states.keys().tolist() == whole.states.keys().tolist()
+    assert len(set(whole.states.keys().tolist())) > 1
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+def test_scoring_agrees_with_the_training_pass(shape):
+    model, table = random_network(shape), WordTable()
+    words = ["cat", "w2000", "</s>", "w5000", "dog", "w7"]
+    ids = torch.tensor([END, *(model.vocabulary.ids[word] for word in words)])
+    contexts, _ = model.network(ids[:-1, None], model.network.blank_state(1))
+    chain = Forest(np.arange(len(words)) - 1, np.array(table.add(words)), table)
+    expected = model.network.logp(contexts, ids[1:]).detach().numpy()
+    assert model.score(model.start(), chain).logp[:, 0] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+@pytest.mark.parametrize(("half", "tolerance"), [(False, 0), (True, 0.02)])
+def test_saving_and_loading_keeps_the_scores(shape, half, tolerance, tmp_path):
+    model, forest = random_network(shape), random_forest(2)
+    save_rnn(model, tmp_path / "model", half=half)
+    loaded = load_rnn(tmp_path / "model")
+    assert loaded.score(loaded.start(), forest).logp == pytest.approx(
+        model.score(model.start(), forest).logp, abs=tolerance
+    )
+
+
+def test_the_fast_product_has_torchs_values_and_gradients():
+    torch.manual_seed(0)
+    arguments = [torch.randn(size, requires_grad=True) for size in ((77, 96), (130, 96), (130,))]
+    ours, theirs = (each(*arguments) for each in (linear, torch.nn.functional.linear))
+    gradient = torch.randn_like(ours)
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
+    gradients = (torch.autograd.grad(outputs, arguments, gradient) for outputs in (ours, theirs))
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
+
+
+def test_mixing_by_hand():
+    logp, known = np.log([[0.5, 0.1], [0.2, 0.4]]), np.array([[True, True], [True, False]])
+
+    def mixed(**settings):
+        return np.exp(
+            Mixing((0.25, 0.75), unseen_words=7, **settings).combine(logp, known, (13, 10))
+        )
+
+    assert mixed() == pytest.approx([0.2, 0.25 * 0.2 + 0.75 * 0.4 / 10])
+    assert mixed(raw_unk=True) == pytest.approx([0.2, 0.35])
+    assert mixed(log_linear=True)[0] == pytest.approx(0.5**0.25 * 0.1**0.75)
+
+
+@pytest.mark.parametrize("name", ["lm.bin", "lm.arpa", "lm.rnn"])
+@pytest.mark.parametrize("part", [0, 0.002, 0.02, 0.5, 0.9])
+def test_a_truncated_model_is_one_error(rescore, toy, write, name, part):
+    content = (toy / name).read_bytes()
+    message = rescore.fails(
+        "ppl", toy / "valid.txt", "--lm", write(name, content[: int(part * len(content))])
+    )
+    assert message.startswith(f"Error: {name}:")
+    assert message.count("\n") == 1

@@ -1,0 +1,113 @@
+"""The search against scoring every path on its own."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from rescore.formats.collection import Collection
+from rescore.lattice.lists import Hypothesis, fold
+from rescore.lattice.paths import best_words
+from rescore.lattice.utterance import Utterance
+from rescore.search.run import Run
+from rescore.search.search import Search
+from rescore.search.settings import Settings
+from tests.toys import WORDS, best_by_words, check_invariants, random_lattice, sentence_logp
+
+TOKENS = [*WORDS[:8], "unseen", "[noise]", "Cat,", "on-the"]
+SCORED_AS = {"[noise]": [], "Cat,": ["cat"], "on-the": ["on", "the"]}
+
+
+def scored_words(tokens):
+    return [word for token in tokens for word in SCORED_AS.get(token, [token])]
+
+
+def settings_for(toy, *names, **changes):
+    return Settings(tuple(toy / name for name in names), lm_scale=1.5, word_penalty=0.3, **changes)
+
+
+def rescored(settings, lattices):
+    search = Search(settings.load_mixture(), settings)
+    collection = Collection(Utterance(key, lattice) for key, lattice in lattices.items())
+    return {each.id: each.lattice for each in Run(search).results(collection, lambda whole: whole)}
+
+
+def expected_totals(settings, lattice, before=()):
+    mixture = settings.load_mixture()
+    without_lm = replace(lattice, lm=np.zeros(len(lattice)), weights=settings.weights_for(lattice))
+    return {
+        words: total + settings.lm_scale * sentence_logp(mixture, scored_words(words), before)
+        for words, total in best_by_words(without_lm).items()
+    }
+
+
+def random_list(generator):
+    texts = (generator.choices(TOKENS, k=generator.randrange(5)) for _ in range(6))
+    return fold([Hypothesis(words, -5 * generator.random()) for words in texts])
+
+
+@pytest.mark.parametrize(
+    ("names", "exact"), [(["lm.bin"], False), (["lm.rnn"], True), (["lm.bin", "lm.rnn"], True)]
+)
+def test_unpruned_search_scores_every_path(toy, names, exact):
+    generator = random.Random(0)
+    lattices = {
+        f"u{n}": random_lattice(generator, TOKENS, 6) if n % 3 else random_list(generator)
+        for n in range(15)
+    }
+    settings = settings_for(toy, *names, exact=exact)
+    for key, result in rescored(settings, lattices).items():
+        check_invariants(result)
+        assert best_by_words(result) == pytest.approx(
+            expected_totals(settings, lattices[key]), abs=1e-3
+        )
+
+
+@pytest.mark.parametrize("batch_tokens", [1, 10**5])
+def test_context_is_the_first_pass_in_spoken_order(toy, monkeypatch, batch_tokens):
+    monkeypatch.setattr("rescore.search.search.BATCH_TOKENS", batch_tokens)
+    generator, settings = random.Random(1), settings_for(toy, "lm.bin", "lm.rnn")
+    lists = {key: random_list(generator) for key in ("a-10", "b-1", "a-2", "b-2", "a-9")}
+    results = rescored(settings, lists)
+    assert list(results) == list(lists)
+    for key, earlier in {"a-2": [], "a-10": ["a-2", "a-9"], "b-1": [], "b-2": ["b-1"]}.items():
+        before = [scored_words(best_words(lists[each])) for each in earlier]
+        assert best_by_words(results[key]) == pytest.approx(
+            expected_totals(settings, lists[key], before), abs=1e-3
+        )
+
+
+def test_lattices_hear_the_utterance_before(toy):
+    said, lattice = ["the", "dog", "sat"], random_lattice(random.Random(2), TOKENS)
+    settings = settings_for(toy, "lm.bin", "lm.rnn", exact=True)
+    result = rescored(settings, {"a-2": lattice, "a-1": fold([Hypothesis(said)])})["a-2"]
+    assert best_by_words(result) == pytest.approx(
+        expected_totals(settings, lattice, [said]), abs=1e-3
+    )
+
+
+def test_a_shared_prefix_is_scored_once(toy, monkeypatch):
+    sizes = []
+    settings = settings_for(toy, "lm.bin")
+    mixture = settings.load_mixture()
+    score = mixture.score
+    monkeypatch.setattr(
+        mixture, "score", lambda s, forest, k: sizes.append(len(forest)) or score(s, forest, k)
+    )
+    texts = ("the cat sat", "the cat slept", "the [noise] cat, sat")
+    collection = Collection([Utterance("u", fold([Hypothesis(text.split()) for text in texts]))])
+    list(Search(mixture, settings).score(collection))
+    assert sizes == [len(["the", "cat", "sat", "</s>", "slept", "</s>"])]
+
+
+def test_the_beam_trades_paths_for_time_but_leaves_one(toy):
+    generator = random.Random(3)
+    lattices = {f"u{n}": random_lattice(generator, WORDS, 9) for n in range(20)}
+    narrow, wide, exact = (
+        rescored(settings_for(toy, "lm.bin", "lm.rnn", **changes), lattices)
+        for changes in ({"beam": 0}, {"beam": 40}, {"exact": True})
+    )
+    for key in lattices:
+        assert len(best_by_words(narrow[key])) == 1
+        assert best_words(wide[key]) == best_words(exact[key])

@@ -1,0 +1,96 @@
+"""Small seeded inputs, and slow but obvious ways to get the right answers for them."""
+
+import json
+
+import numpy as np
+
+from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Alignment, Lattice, Weights
+from rescore.lattice.order import put_in_order
+from rescore.lm.interface import Forest
+from rescore.lm.table import END, WordTable
+
+SUBJECTS, VERBS, PLACES = ["cat", "dog", "bird"], ["sat", "slept", "stood"], ["mat", "roof", "wall"]
+WORDS = ["the", "a", "on", *SUBJECTS, *VERBS, *PLACES]
+
+
+def toy_text(random, sentences):
+    """Each document keeps to one subject, so context helps. A few words are seen only once."""
+    lines = []
+    for number in range(sentences):
+        if number % 10 == 0:
+            subject = random.choice(SUBJECTS)
+            lines.append("")
+        place = (
+            f"place{random.randrange(10**6)}" if random.random() < 0.02 else random.choice(PLACES)
+        )
+        tail = f" on {random.choice(['the', 'a'])} {place}" if random.random() < 0.7 else ""
+        lines.append(f"the {subject} {random.choice(VERBS)}{tail}")
+    return "\n".join(lines).lstrip() + "\n"
+
+
+def jsonl(lists):
+    """`lists` maps ids to pairs of a text and a score."""
+    records = (
+        {"id": key, "hypotheses": [{"text": text, "score": score} for text, score in pairs]}
+        for key, pairs in lists.items()
+    )
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def random_lattice(random, words=WORDS, nodes=7):
+    """With epsilons, parallel arcs, several final nodes, dead ends and shuffled node numbers."""
+    arcs = [(node, node + 1) for node in range(nodes - 1)]
+    arcs += [tuple(sorted(random.sample(range(nodes), 2))) for _ in range(nodes + 2)]
+    arcs.append((random.randrange(nodes), nodes))
+    spoken = range(2, len(words) + 2)
+    rows = [(a, b, NO_WORD if random.random() < 0.2 else random.choice(spoken)) for a, b in arcs]
+    rows += [(node, 0, FINAL) for node in {nodes - 1, random.randrange(nodes)}]
+    random.shuffle(rows)
+    number = np.array(random.sample(range(nodes + 1), nodes + 1))
+    source, target, word = np.array(rows).T
+    scores = np.array([[-3 * random.random() for _ in rows] for _ in range(3)])
+    length = np.array([random.randrange(3) for _ in rows])
+    ids = np.array([random.randrange(1, 99) for _ in range(length.sum())], np.int32)
+    graph = Lattice(
+        [*RESERVED_WORDS, *words],
+        number[source],
+        number[target],
+        word,
+        *scores,
+        weights=Weights(2.0, -0.5),
+        alignment=Alignment(ids, np.cumsum(length) - length, length),
+    )
+    return put_in_order(graph, number[0])
+
+
+def every_path(lattice, node=0):
+    if node == lattice.nodes - 1:
+        return [[]]
+    leaving = np.flatnonzero(lattice.source == node)
+    return [[arc, *rest] for arc in leaving for rest in every_path(lattice, lattice.target[arc])]
+
+
+def best_by_words(lattice):
+    """The best total of each word sequence."""
+    best, scores = {}, lattice.scores()
+    for path in every_path(lattice):
+        words = tuple(lattice.spell(path))
+        best[words] = max(best.get(words, -np.inf), scores[path].sum())
+    return best
+
+
+def check_invariants(lattice):
+    source, target = lattice.source, lattice.target
+    assert (source < target).all()
+    assert ((lattice.word == FINAL) == (target == lattice.nodes - 1)).all()
+    assert set(source) == set(range(lattice.nodes - 1))
+    assert set(target) == set(range(1, lattice.nodes))
+    assert all(source[arc] not in target[arc:] for arc in range(len(lattice)))
+
+
+def sentence_logp(mixture, words, before=()):
+    """One sentence as one chain, after the sentences in `before`."""
+    table = WordTable()
+    chain = np.array([n for sentence in (*before, words) for n in (*table.add(sentence), END)])
+    scores = mixture.score(mixture.start(), Forest(np.arange(len(chain)) - 1, chain, table))
+    return mixture.mix(scores.logp, scores.known)[-len(words) - 1 :].sum()
