@@ -22,8 +22,11 @@ def models(toy):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from rescore.cli import main\n"
-"try: main(['run', '--help'])\nfinally: print(*sys.modules)"
+    code = (
+        "import sys; from rescore.cli import main\n"
+        "try: main(['run', '--help'])\n"
+        "finally: print(*sys.modules)"
+    )
     output = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
