@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rescore.lattice.consensus import consensus
-from rescore.lattice.labels import NO_LABEL, label_arcs
+from rescore.lattice.labels import NO_LABEL, hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
 from rescore.lattice.lists import Hypothesis, fold, unfold
 from rescore.lattice.paths import best_paths, best_words
@@ -17,7 +17,13 @@ from rescore.metrics.oracle import oracle_errors
 from rescore.numbering import Numbering
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
-from tests.toys import best_by_words, check_invariants, every_path, random_lattice
+from tests.toys import (
+    best_by_words,
+    check_invariants,
+    every_path,
+    random_lattice,
+    with_words_at_nodes,
+)
 
 
 @pytest.fixture(params=range(25))
@@ -74,6 +80,14 @@ def test_labelling_keeps_paths_and_scores(lattice):
 def edits(reference, hypothesis):
     counted = jiwer.process_words(reference, hypothesis)
     return counted.substitutions + counted.deletions + counted.insertions
+
+
+def test_hoisting_keeps_the_labels_of_each_path(lattice):
+    lattice = with_words_at_nodes(lattice, random.Random(len(lattice)))
+    labels = np.where(lattice.word == 0, NO_LABEL, lattice.word)
+    hoisted = hoist_labels(lattice, labels)
+    for path in every_path(lattice):
+        assert hoisted[path].tolist() == [*labels[path[1:]], NO_LABEL]
 
 
 def test_the_oracle_is_the_closest_path(lattice):

@@ -4,7 +4,15 @@ import random
 from collections import Counter, defaultdict
 
 import kenlm
+import numpy as np
 import pytest
+
+from rescore.lm.interface import Forest
+from rescore.lm.loading import load_model
+from rescore.lm.ngram import NgramModel
+from rescore.lm.ngram_header import read_binary_header
+from rescore.lm.probing import ProbingModel
+from rescore.lm.table import END, WordTable
 
 
 def random_text(seed, sentences=300):
@@ -72,6 +80,28 @@ def test_the_estimate_is_the_textbook_one(rescore, write, order, prune, suffix):
         for end, (log10, _, _) in enumerate(model.full_scores(" ".join(sentence)), 1):
             wanted = expected(line[max(end - order + 1, 0) : end], line[end])
             assert log10 == pytest.approx(math.log10(wanted), abs=2e-5)
+
+
+@pytest.mark.parametrize(("order", "prune"), [(2, "0"), (5, "0"), (6, "0"), (4, "1,1,2")])
+def test_our_reader_of_binaries_agrees_with_kenlm(rescore, write, order, prune):
+    sentences = random_text(order)
+    text = write("text.txt", "\n".join(map(" ".join, sentences)))
+    rescore("train", "ngram", text, "--order", order, "--prune", prune, "-o", "lm.bin")
+    path = text.with_name("lm.bin")
+    ours, theirs = load_model(path), NgramModel(kenlm.Model(str(path)), read_binary_header(path))
+    assert isinstance(ours, ProbingModel)
+
+    table, said = WordTable(), [*sentences[:50], *random_text(99, 50), ["unseen", "w0é"]]
+    word = np.array([n for sentence in said for n in (*table.add(sentence), END)])
+    nodes = np.arange(len(word))
+    ours, theirs = (
+        model.score(model.start(), Forest(nodes - 1, word, table), nodes)
+        for model in (ours, theirs)
+    )
+    assert ours.logp == pytest.approx(theirs.logp, abs=1e-5)
+    assert (ours.known == theirs.known).all()
+    keys = ours.states.keys().tolist(), theirs.states.keys().tolist()
+    assert len(set(keys[0])) == len(set(keys[1])) == len(set(zip(*keys, strict=True)))
 
 
 @pytest.mark.parametrize("text", ["a", "a a a a\na a", "a b\nb a\n\na"])

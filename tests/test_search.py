@@ -13,7 +13,14 @@ from rescore.lattice.utterance import Utterance
 from rescore.search.run import Run
 from rescore.search.search import Search
 from rescore.search.settings import Settings
-from tests.toys import WORDS, best_by_words, check_invariants, random_lattice, sentence_logp
+from tests.toys import (
+    WORDS,
+    best_by_words,
+    check_invariants,
+    random_lattice,
+    sentence_logp,
+    with_words_at_nodes,
+)
 
 TOKENS = [*WORDS[:8], "unseen", "[noise]", "Cat,", "on-the"]
 SCORED_AS = {"[noise]": [], "Cat,": ["cat"], "on-the": ["on", "the"]}
@@ -56,6 +63,8 @@ def test_unpruned_search_scores_every_path(toy, names, exact):
         f"u{n}": random_lattice(generator, TOKENS, 6) if n % 3 else random_list(generator)
         for n in range(15)
     }
+    for n in range(5):
+        lattices[f"v{n}"] = with_words_at_nodes(random_lattice(generator, TOKENS, 6), generator)
     settings = settings_for(toy, *names, exact=exact)
     for key, result in rescored(settings, lattices).items():
         check_invariants(result)

@@ -1,6 +1,7 @@
 """Small seeded inputs, and slow but obvious ways to get the right answers for them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
@@ -61,6 +62,19 @@ def random_lattice(random, words=WORDS, nodes=7):
         alignment=Alignment(ids, np.cumsum(length) - length, length),
     )
     return put_in_order(graph, number[0])
+
+
+def with_words_at_nodes(lattice, random):
+    """As PocketSphinx has them: all the arcs that leave a node carry its word."""
+    word = np.array([random.randrange(len(lattice.words)) for _ in range(lattice.nodes)])
+    word[0] = NO_WORD
+    word[word == FINAL] = NO_WORD
+    arcs = np.append(np.arange(len(lattice)), 0)
+    last = lattice.nodes - 1
+    closed = lattice.select(
+        arcs, np.append(lattice.source, last), np.append(lattice.target, last + 1)
+    )
+    return replace(closed, word=np.append(word[lattice.source], FINAL))
 
 
 def every_path(lattice, node=0):

@@ -10,6 +10,18 @@ from rescore.lattice.lattice import NO_WORD, Lattice
 NO_LABEL = -1
 
 
+def hoist_labels(lattice: Lattice, labels: Ints) -> Ints:
+    """Where words start at nodes, as PocketSphinx's do, their labels move to the arcs before.
+
+    Each path keeps its labels. A model then reads a word before the paths fan out from it, and
+    splits the lattice into far fewer arcs.
+    """
+    leaving = np.full(lattice.nodes, NO_LABEL)
+    leaving[lattice.source] = labels
+    starts_at_nodes = leaving[0] == NO_LABEL and np.array_equal(leaving[lattice.source], labels)
+    return leaving[lattice.target] if starts_at_nodes else labels
+
+
 def label_arcs(lattice: Lattice, pieces: Sequence[Sequence[int]]) -> tuple[Lattice, Ints]:
     """`pieces[w]` are the labels of `lattice.words[w]`. Returns a lattice and its arcs' labels.
 

@@ -1,4 +1,4 @@
-"""Opening ARPA and KenLM files with `kenlm`."""
+"""Opening ARPA and KenLM files."""
 
 import os
 import re
@@ -16,13 +16,16 @@ from rescore.lm.ngram_header import (
     read_arpa_header,
     read_binary_header,
 )
+from rescore.lm.probing import ProbingModel
 from rescore.reading import read_lines
 
 _SECTION = re.compile(r"\\(\d)-grams:")
 
 
-def load_binary(path: Path) -> NgramModel:
+def load_binary(path: Path) -> NgramModel | ProbingModel:
     header = _supported(read_binary_header(path), path)
+    if header.counts:
+        return ProbingModel(path, header)
     try:
         return NgramModel(_open(path), header)
     except (OSError, UnicodeError) as error:

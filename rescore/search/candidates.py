@@ -33,7 +33,7 @@ class Group:
             lattice.graph[arcs],
             lattice.word[arcs] > FINAL,
         )
-        is_scored = scored.labels[arcs] != NO_LABEL  # every path has one such arc: its last
+        is_scored = scored.labels[arcs] != NO_LABEL  # every path has one: its end of sentence
         used, rows = np.unique(arcs[is_scored], return_inverse=True)
         return cls(
             errors=np.array(errors),

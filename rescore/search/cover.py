@@ -41,11 +41,13 @@ class Cover:
             source, target = guided.lattice.source, guided.lattice.target
             _, entry = best_forward(source, target, guided.guide)
             root = previous if has_context else _FRESH
-            parent, word, arc_node = _tree(source, target, guided.labels, entry, root, size)
+            parent, word, arc_node, previous = _tree(
+                source, target, guided.labels, entry, root, size
+            )
             parents.append(parent)
             words.append(word)
             arc_nodes.append(arc_node)
-            size, previous = size + len(word), int(arc_node[entry[-1]])
+            size += len(word)
 
         forest = Forest(np.concatenate(parents), np.concatenate(words), self._table)
         starts = self._model.start().join([self._carried])
@@ -63,8 +65,11 @@ class Cover:
 @compiled
 def _tree(
     source: Ints, target: Ints, labels: Ints, entry: Ints, root: int, first: int
-) -> tuple[Ints, Ints, Ints]:
-    """Forest nodes from `first` on, one for each distinct history and label; and each arc's."""
+) -> tuple[Ints, Ints, Ints, int]:
+    """Forest nodes from `first` on, one for each distinct history and label.
+
+    Returns their parents and words, each arc's node, and the node that ends the best path.
+    """
     history = np.full(len(entry), root)
     parent, word = np.empty(len(source), np.int64), np.empty(len(source), np.int64)
     arc_node = np.full(len(source), -1)
@@ -76,4 +81,4 @@ def _tree(
             parent[after - first], word[after - first] = before, labels[arc]
         if entry[target[arc]] == arc:
             history[target[arc]] = after
-    return parent[: len(nodes) - 1], word[: len(nodes) - 1], arc_node
+    return parent[: len(nodes) - 1], word[: len(nodes) - 1], arc_node, int(history[-1])

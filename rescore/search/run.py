@@ -80,9 +80,11 @@ class Run:
         holds_old_lm = job.utterance.holds_old_lm and not self.search.old_lm
         return replace(job.utterance, lattice=lattice, holds_old_lm=holds_old_lm, is_rescored=True)
 
-    def count(self, original: Utterance, result: Utterance) -> None:
+    def count(self, original: Utterance, result: Utterance, heard: list[str] | None = None) -> None:
+        """`heard` is the recogniser's transcript, for a lattice whose best path is not that."""
         tally, key = self.tally, original.id
-        before, after = best_words(original.lattice), best_words(result.lattice)
+        before = best_words(original.lattice) if heard is None else heard
+        after = best_words(result.lattice)
         tally.changed += before != after
         tally.has_alternatives |= len(original.lattice) >= original.lattice.nodes
         tally.lacks_lm |= original.lattice.lacks_lm and bool(before)

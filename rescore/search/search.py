@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from rescore.formats.collection import Collection
-from rescore.lattice.labels import label_arcs
+from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_path
 from rescore.lattice.prune import WHOLE_HISTORY, prune, unmerge
@@ -115,7 +115,8 @@ class Search:
 
     def _label(self, lattice: Lattice) -> Labelled:
         pieces = [[], [END], *self._speller.spell(lattice.words[FINAL + 1 :])]
-        return Labelled(*label_arcs(lattice, pieces))
+        lattice, labels = label_arcs(lattice, pieces)
+        return Labelled(lattice, hoist_labels(lattice, labels))
 
     def _take_composed(self, job: Job, scored: Scored | None, ngrams: Mixture) -> None:
         if not scored:

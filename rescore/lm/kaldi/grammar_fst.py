@@ -30,6 +30,11 @@ class GrammarFst(SteppingModel):
             raise InputError(
                 f"it has word id {min(strangers)}, so it does not fit {symbols.path}", path
             )
+        # The lattice and the FST may agree on their ids, while another table misspells them all.
+        if fst.backoff_input and not symbols.spellings.get(fst.backoff_input, "#").startswith("#"):
+            raise InputError(
+                f"its id for #0 is {fst.backoff_input}, so it does not fit {symbols.path}", path
+            )
         label = np.where(fst.label == symbols.ids.get("#0"), _EPSILON, fst.label)
         state = np.repeat(np.arange(len(fst.final)), np.diff(fst.first_arc))
         order = np.argsort(state << 32 | label, kind="stable")

@@ -1,33 +1,14 @@
-"""What the two forms share: word ids from a symbol table, and states that are rows of integers."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""What the two forms share: word ids from a symbol table, and a walk level by level."""
 
 import numpy as np
 
-from rescore.arrays import Bools, Floats, Hashes, Ints
+from rescore.arrays import Bools, Floats, Ints
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.lm.interface import NO_NODES, Forest, Scores, combine_keys
+from rescore.lm.interface import NO_NODES, Forest, Scores
+from rescore.lm.row_states import RowStates
 from rescore.lm.table import END, TableView
 
 SENTENCE_END_ID = -2  # NOT_FOUND is -1
-
-
-@dataclass(frozen=True)
-class RowStates:
-    rows: Ints
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, rows: Ints) -> "RowStates":
-        return RowStates(self.rows[rows])
-
-    def join(self, others: Sequence["RowStates"]) -> "RowStates":
-        return RowStates(np.concatenate([part.rows for part in (self, *others)]))
-
-    def keys(self) -> Hashes:
-        return combine_keys(list(self.rows.T))
 
 
 class SteppingModel:
@@ -55,10 +36,7 @@ class SteppingModel:
         words = np.where(
             forest.word == END, SENTENCE_END_ID, self._view.ids(forest.table)[forest.word]
         )
-        # With the start states reversed at the end, a parent of ~k reaches start state k.
-        states = np.concatenate(
-            [np.empty((len(forest), len(self._start)), np.int64), starts.rows[::-1]]
-        )
+        states = starts.after_room_for(len(forest))
         logp, known = np.empty(len(forest)), np.empty(len(forest), bool)
         depth = forest.depths()
         for nodes in np.split(np.argsort(depth, kind="stable"), np.cumsum(np.bincount(depth))[:-1]):

@@ -8,12 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescore.arrays import Bytes, Floats, Hashes
-from rescore.lm.ngram_header import binary_header, binary_stamp, table_slots
+from rescore.lm.ngram_header import (
+    KEY_FACTOR,
+    WORD_FACTOR,
+    binary_header,
+    binary_stamp,
+    table_slots,
+)
 from rescore.train.ngram.kneser_ney import BackoffModel
 from rescore.writing import write_bytes
 
-_KEY_FACTOR = np.uint64(8978948897894561157)
-_WORD_FACTOR = np.uint64(17894857484156487943)
 _MURMUR_FACTOR = 0xC6A4A7935BD1E995
 _64_BITS = (1 << 64) - 1
 
@@ -32,8 +36,8 @@ def write_probing(model: BackoffModel, path: Path) -> None:
         file.write(binary_stamp(model.rules_version))
         keys = np.arange(len(spellings), dtype=np.uint64)
         for n, order in enumerate(model.orders[1:], 1):
-            keys = keys[order.suffix] * _KEY_FACTOR
-            keys ^= (order.first + 1).astype(np.uint64) * _WORD_FACTOR
+            keys = keys[order.suffix] * KEY_FACTOR
+            keys ^= (order.first + 1).astype(np.uint64) * WORD_FACTOR
             file.write(_hash_table(keys, _weights(model, n), table_slots(len(keys))).data)
         file.write(b"\0".join(spellings) + b"\0")
 
@@ -54,7 +58,9 @@ def _hash_table(keys: Hashes, columns: list[NDArray[Any]], slots: int) -> Bytes:
     """Linear probing without a loop: in order of home slot, each key takes the first free one."""
     rank = np.arange(len(keys))
     # Sorting home and rank packed in one integer is several times as fast as an argsort.
-    packed: Hashes = (keys % np.uint64(slots)) << np.uint64(32) | rank.view(np.uint64)
+    packed = keys % np.uint64(slots)
+    packed <<= np.uint64(32)
+    packed |= rank.view(np.uint64)
     packed.sort()
     order = packed.astype(np.uint32)
     packed >>= np.uint64(32)
