@@ -66,11 +66,11 @@ def best_paths(lattices):
     return kaldi_tools.best_paths(lattices, Path())
 
 
-def assert_same(ours, theirs):
+def assert_same(ours, theirs, tolerance=0.01):
     """Equal costs make any other transcript a tie, and ties are few."""
     assert list(ours) == list(theirs)
     assert [path.cost for path in ours.values()] == pytest.approx(
-        [path.cost for path in theirs.values()], abs=0.01
+        [path.cost for path in theirs.values()], abs=tolerance
     )
     assert sum(ours[key][:2] != theirs[key][:2] for key in ours) <= len(ours) // 10
 
@@ -130,7 +130,7 @@ def test_the_kaldi_command_stands_in_for_lmrescore(rescore, decoded, toy):
     script.parent.mkdir(exist_ok=True)
     script.write_text('#!/bin/sh\necho "$@" > "$5/scored"\n')
     script.chmod(0o755)
-    models = "--lm", "new.bin", "--lm", toy / "lm.rnn", "--weights", "9,1"
+    models = "--lm", "new.bin", "--lm", toy / "lm.rnn", "--weights", "9,1", "--beam", 20
     rescore(
         "kaldi",
         "lang",
@@ -178,6 +178,13 @@ def test_scoring_needs_its_script_unless_skipped(rescore, decoded_set, write):
     assert rescore.json(*command, "--skip-scoring")["utterances"] == 40
 
 
+def timed_words(ctm):
+    words = defaultdict(list)
+    for key, _, start, duration, word, confidence in map(str.split, ctm.splitlines()):
+        words[key, word].append(np.array([start, duration, confidence], float))
+    return words
+
+
 @pytest.mark.parametrize("mbr", [False, True])
 def test_ctm_is_kaldis(rescore, decoded, mbr):
     kaldi(f"lattice-align-words-lexicon lang/align_lexicon.int final.mdl {LATTICES} ark:aligned")
@@ -195,13 +202,14 @@ def test_ctm_is_kaldis(rescore, decoded, mbr):
         0.03,
         *["--mbr"] * mbr,
     ).stdout
-    ours, theirs = (
-        np.array(sorted(map(str.split, text.splitlines()), key=lambda row: row[0]))
-        for text in (ours, theirs)
+    ours, theirs = timed_words(ours), timed_words(theirs)
+    # Kaldi prints two decimals. Rounding breaks ties between alignments, so a few words differ.
+    agreeing = sum(
+        any(np.abs(values - other).max() < 0.011 for other in theirs[key])
+        for key, occurrences in ours.items()
+        for values in occurrences
     )
-    assert ours[:, [0, 4]].tolist() == theirs[:, [0, 4]].tolist()
-    differences = np.abs(ours[:, [2, 3, 5]].astype(float) - theirs[:, [2, 3, 5]].astype(float))
-    assert (differences.max(0) < [0.031, 0.031, 0.011]).all()
+    assert agreeing > 0.95 * max(sum(map(len, each.values())) for each in (ours, theirs))
     assert "not word-aligned" in rescore.fails(
         "convert", "decode", "--to", "ctm", "--word-aligned", "--frame-shift", 0.01
     )
@@ -241,9 +249,10 @@ def test_kaldi_reads_our_nbest_folder(rescore, decoded, tmp_path):
     rescore("convert", "decode", *WORDS, "--to", "kaldi-nbest", "--nbest", 3, "-o", tmp_path)
     tables = " ".join(f"ark:{tmp_path / name}" for name in ("ali", "words", "lmwt.withlm", "acwt"))
     kaldi(f"linear-to-nbest {tables} ark:- | nbest-to-lattice ark:- ark:ours")
-    assert_same(best_paths("ark:ours"), best_paths(LATTICES))
+    # A path's whole cost is one weight here, of which Kaldi prints few digits.
+    assert_same(best_paths("ark:ours"), best_paths(LATTICES), 0.1)
     rescore("convert", tmp_path, "--to", "kaldi", *WORDS, "-o", "ours")
-    assert_same(best_paths("ark:ours"), best_paths(LATTICES))
+    assert_same(best_paths("ark:ours"), best_paths(LATTICES), 0.1)
 
 
 @pytest.mark.parametrize("old_lm", ["lang/G.fst", "old.carpa", "old.arpa"])

@@ -57,12 +57,8 @@ def _likely_part(lattice: Lattice, slots: int) -> Lattice:
 def _as_path(lattice: Lattice, words: Ints, sums: Floats) -> Lattice:
     times = None
     if lattice.times is not None:
-        edges = np.append(sums[:, 1:] / np.maximum(sums[:, :1], 1e-300), [0.0, 0.0])
-        ends, next_starts = edges[1:-3:2], edges[2:-2:2]
-        overlap = np.maximum(ends - next_starts, 0) / 2  # averaged times may overlap
-        ends -= overlap
-        next_starts += overlap
-        times = np.maximum.accumulate(edges).reshape(-1, 2)
+        spans = _without_overlaps(sums[:, 1:] / np.maximum(sums[:, :1], 1e-300))
+        times = np.maximum.accumulate(np.append(spans, [0.0, 0.0])).reshape(-1, 2)
     source, zeros = np.arange(len(words) + 1), np.zeros(len(words) + 1)
     return Lattice(
         lattice.words,
@@ -75,6 +71,18 @@ def _as_path(lattice: Lattice, words: Ints, sums: Floats) -> Lattice:
         times=times,
         confidence=np.append(sums[:, 0], 1.0).clip(0, 1),
     )
+
+
+def _without_overlaps(spans: Floats) -> Floats:
+    """Averaged times may overlap. As in Kaldi, two such words share their time by duration."""
+    for place in range(1, len(spans)):
+        pair = spans[place - 1 : place + 1]
+        if pair[0, 1] > pair[1, 0]:
+            start = max(pair[:, 0].min(), spans[place - 2, 1] if place > 1 else 0.0)
+            end, (first, second) = pair[:, 1].max(), pair[:, 1] - pair[:, 0]
+            middle = start + (end - start) * first / max(first + second, 1e-9)
+            pair[:] = (start, middle), (middle, end)
+    return spans
 
 
 @compiled

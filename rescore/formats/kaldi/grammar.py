@@ -28,6 +28,7 @@ class Acceptor:
     label: Ints
     cost: Floats
     target: Ints
+    backoff_input: int  # what the back-off arcs read, which is #0's id; or 0
 
 
 def read_acceptor(path: Path) -> Acceptor:
@@ -61,9 +62,9 @@ def read_acceptor(path: Path) -> Acceptor:
     ):
         raise InputError("the FST is empty or damaged", path)
     first_arc = np.concatenate([[0], np.cumsum(counts)])
-    return Acceptor(
-        header.start, final.astype(np.float64), first_arc, label, cost.astype(np.float64), target
-    )
+    final, cost = final.astype(np.float64), cost.astype(np.float64)
+    backoff_input = int(arcs[label == 0, 0].max(initial=0))
+    return Acceptor(header.start, final, first_arc, label, cost, target, backoff_input)
 
 
 def _vector(buffer: Buffer, header: FstHeader) -> tuple[Floats, Ints, Ints]:
