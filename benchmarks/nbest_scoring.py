@@ -5,12 +5,11 @@ softmax. It gets the same LSTM, projection, vocabulary and threads. Its weights 
 does not change its speed. Reading the lists and loading the model are outside both timings.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from benchmarks.measure import EXISTING, print_header, print_row, timed
 from rescore.cli.process import reuse_freed_memory
@@ -19,7 +18,6 @@ from rescore.formats.inputs import read_inputs
 from rescore.formats.options import ReadOptions
 from rescore.lattice.lists import unfold
 from rescore.lm.mixture import Mixture
-from rescore.lm.neural.linear import linear
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.storage import load_rnn
 from rescore.lm.table import END, UNKNOWN
@@ -30,9 +28,9 @@ _PADDING = -100
 
 
 class UsualWay(nn.Module):
-    def __init__(self, model: RnnModel, product: Callable[..., Tensor]) -> None:
+    def __init__(self, model: RnnModel) -> None:
         super().__init__()
-        shape, self.vocabulary, self.product = model.network.shape, model.vocabulary, product
+        shape, self.vocabulary = model.network.shape, model.vocabulary
         self.embedding = nn.Embedding(self.vocabulary.outputs, shape.embedding)
         self.lstm = nn.LSTM(shape.embedding, shape.hidden, shape.layers)
         self.projection = nn.Linear(shape.hidden, shape.embedding, bias=False)
@@ -47,9 +45,7 @@ class UsualWay(nn.Module):
         ]
         batch = nn.utils.rnn.pad_sequence(rows, padding_value=_PADDING)
         hidden, _ = self.lstm(self.embedding(batch[:-1].clamp(min=0)))
-        logits = self.product(
-            self.projection(hidden).flatten(0, 1), self.output.weight, self.output.bias
-        )
+        logits = self.output(self.projection(hidden).flatten(0, 1))
         losses = nn.functional.cross_entropy(
             logits, batch[1:].flatten(), ignore_index=_PADDING, reduction="none"
         )
@@ -64,18 +60,13 @@ def main(lists: Path, network: Path) -> None:
     model, collection = load_rnn(network), Collection(read_inputs([str(lists)], ReadOptions()))
     texts = [[list(each.words) for each in unfold(utterance.lattice)] for utterance in collection]
     search = Search(Mixture([model]), Settings((network,)))
+    list(search.score(Collection([collection[0]])))  # loads the compiled loops
     ours, _ = timed(lambda: sum(1 for _ in search.score(collection)))
 
-    print_header(["Scoring", "Seconds", "Times as long"])
-    print_row("rescore", ours, 1.0)
-    products = {
-        "the usual way": nn.functional.linear,
-        "the usual way, with our matrix product": linear,
-    }
-    for name, product in products.items():
-        usual = UsualWay(model, product).eval()
-        seconds, _ = timed(lambda usual=usual: [usual(hypotheses) for hypotheses in texts])
-        print_row(name, seconds, seconds / ours)
+    usual = UsualWay(model).eval()
+    theirs, _ = timed(lambda: [usual(hypotheses) for hypotheses in texts])
+    print_header(["rescore, s", "The usual way, s", "Times as fast"])
+    print_row(ours, theirs, theirs / ours)
 
 
 if __name__ == "__main__":

@@ -40,12 +40,16 @@ def test_each_cell_learns_and_reports_progress(rescore, toy, write, cell):
     assert network["perplexity_without_oov"] < 1.05 * trigram["perplexity_without_oov"]
 
 
-def test_context_lowers_perplexity(rescore, toy):
-    command = "ppl", toy / "valid.txt", "--lm", toy / "lm.rnn"
-    assert (
-        rescore.json(*command)["perplexity"]
-        < 0.95 * rescore.json(*command, "--no-context")["perplexity"]
+def test_context_lowers_perplexity(rescore, write):
+    """Each document repeats one word, which only the sentence before can give away."""
+    words = random.Random(0).choices(WORDS, k=400)
+    text = write("text.txt", "\n".join(f"{word}\n" * 10 for word in words))
+    rescore("train", "rnn", text, "--valid", text, "-o", "lm.rnn", *SMALL, "--epochs", 5)
+    alone, in_context = (
+        rescore.json("ppl", text, "--lm", "lm.rnn", flag)["perplexity"]
+        for flag in ("--no-context", "--context")
     )
+    assert in_context < len(WORDS) ** 0.3 < len(WORDS) ** 0.49 < alone
 
 
 def test_perplexity_does_not_depend_on_the_batch(rescore, toy, monkeypatch):

@@ -1,5 +1,9 @@
 """`rescore demo`."""
 
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
 import click
 
 from rescore import bundled
@@ -8,7 +12,14 @@ from rescore.cli.input_flags import InputFlags
 from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import json_option, show, threads_option
 
+if TYPE_CHECKING:
+    from rescore.lattice.utterance import Utterance
+    from rescore.metrics.evaluation import Evaluation
+    from rescore.report.summary import Summary
+    from rescore.search.search import Search
+
 _EXAMPLES = 3
+_REFERENCES = bundled.SAMPLES / "ref.txt"
 
 
 @click.command()
@@ -16,35 +27,69 @@ _EXAMPLES = 3
 @json_option
 def demo(as_json: bool) -> None:
     """Rescore the bundled samples with the bundled model."""
-    from rescore.formats.output import Output
-    from rescore.lattice.paths import best_words
-    from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines
+
+    click.echo(
+        "Rescoring PocketSphinx's output on recorded and synthetic speech, with the bundled\n"
+        "n-gram and LSTM. The first run after installing also compiles the search.\n",
+        err=True,
+    )
+    search = ModelFlags().search(InputFlags())
+    lists, changes = _rescore_lists(search)
+    lattices = _rescore_lattices(search)
+    lines = [
+        "The first changes:",
+        *changes,
+        "20-best lists:",
+        *run_lines(lists),
+        "",
+        "Whole lattices, for some of the same utterances:",
+        *run_lines(lattices),
+    ]
+    show(lists | {"lattices": lattices}, lines, as_json)
+
+
+def _rescore_lists(search: "Search") -> tuple["Summary", list[str]]:
+    from rescore.formats.output import Output
+    from rescore.report.summary import run_summary
     from rescore.search.run import Run
 
-    source = InputFlags()
-    names = ("recorded.jsonl", "synthetic.jsonl", "synthetic-lattices")
-    collection = source.collect(source.read([str(bundled.SAMPLES / name) for name in names]))
-    evaluation = ErrorFlags().evaluation(
-        bundled.SAMPLES / "ref.txt", {"the samples": collection.ids}
-    )
-    rescoring = Run(ModelFlags().search(source), evaluation)
+    source, files = InputFlags(), sorted(bundled.SAMPLES.glob("*.jsonl"))
+    collection = source.collect(source.read(list(map(str, files))))
+    evaluation = ErrorFlags().evaluation(_REFERENCES, {"the lists": collection.ids})
+    rescoring = Run(search, evaluation)
     results = rescoring.results(collection, Output("-").reduce)
+    changes = itertools.islice(_changes(collection, results, evaluation), _EXAMPLES)
+    return run_summary(rescoring, collection), list(changes)
 
-    changes = []
-    for original, result in zip(collection, results, strict=True):
+
+def _rescore_lattices(search: "Search") -> "Summary":
+    """These lattices have no LM scores, so the first pass is the recogniser's own transcripts."""
+    from rescore.formats.references import read_references
+    from rescore.formats.transcripts import read_transcripts
+    from rescore.metrics.evaluation import Evaluation
+    from rescore.report.summary import run_summary
+    from rescore.search.run import Run
+    from rescore.text.comparison import Comparison
+
+    source = InputFlags()
+    collection = source.collect(source.read([str(bundled.SAMPLES / "slf")]))
+    said, heard = read_references(_REFERENCES), read_transcripts(bundled.SAMPLES / "first-pass.txt")
+    references = {key: said[key] for key in collection.ids}
+    evaluation = Evaluation(references, _REFERENCES, Comparison(), {"the lattices": collection.ids})
+    rescoring = Run(search, evaluation)
+    for job in search.score(collection):
+        rescoring.count(job.utterance, rescoring.finish(job), heard[job.utterance.id].tokens())
+    return run_summary(rescoring, collection)
+
+
+def _changes(
+    originals: Iterable["Utterance"], results: Iterable["Utterance"], evaluation: "Evaluation"
+) -> Iterator[str]:
+    from rescore.lattice.paths import best_words
+
+    for original, result in zip(originals, results, strict=True):
         if (before := best_words(original.lattice)) != (after := best_words(result.lattice)):
-            rows = {
-                "first pass": before,
-                "rescored": after,
-                "reference": evaluation.references[result.id].tokens(),
-            }
-            changes.append(
-                "".join(f"  {name:<10}  {' '.join(words)}\n" for name, words in rows.items())
-            )
-    summary = run_summary(rescoring, collection)
-    introduction = (
-        "PocketSphinx's n-best lists and lattices of recorded and synthetic speech,\n"
-        "rescored with the bundled n-gram and LSTM. The first changes:\n"
-    )
-    show(summary, [introduction, *changes[:_EXAMPLES], *run_lines(summary)], as_json)
+            said = evaluation.references[result.id].tokens()
+            rows = {"first pass": before, "rescored": after, "reference": said}
+            yield "".join(f"  {name:<10}  {' '.join(words)}\n" for name, words in rows.items())

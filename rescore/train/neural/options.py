@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-# What the default network reads in about half an hour on two cores.
-_TOKEN_BUDGET = 27_000_000
+# The default network reads this in about half an hour on two recent cores.
+_TOKEN_BUDGET = 20_000_000
 _MOST_EPOCHS = 15
 _FEWEST_TOKENS_PER_STREAM = 6400
 

@@ -1,0 +1,58 @@
+"""What users stored with a release opens whole in every later one.
+
+Each file in `stored/` is as the first release with its format version wrote it. They are never
+made again: a new version adds files beside them.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from rescore.search.config import read_config
+from rescore.search.settings import Settings
+
+STORED = Path(__file__).resolve().parent / "stored"
+TEXT = STORED / "text.txt"
+CHECKPOINT_FLAGS = (
+    "--cell lstm --layers 1 --hidden 6 --embedding 4 --tied --softmax adaptive --min-count 2 "
+    "--epochs 4 --batch-size 4 --dropout 0 --bptt 32 --learning-rate 0.02 --weight-decay 0.15 "
+    "--clip 1 --patience 3 --seed 1"
+)
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "perplexity", "normalization"),
+    [
+        ("--lm", "ngram-1.bin", 2.124697, "prose"),
+        ("--lm", "ngram-1.arpa", 2.124697, "prose"),
+        ("--lm", "network-1.rnn", 7.273837, "verbatim"),
+        ("--config", "config-1.toml", 2.675539, "prose"),
+    ],
+)
+def test_models_score_as_they_did(rescore, flag, name, perplexity, normalization):
+    result = rescore.json("ppl", TEXT, flag, STORED / name)
+    assert result["perplexity"] == pytest.approx(perplexity, rel=1e-5)
+    assert result["normalization"].startswith(normalization)
+
+
+def test_a_config_keeps_every_setting():
+    assert read_config(STORED / "config-1.toml") == Settings(
+        models=(STORED / "ngram-1.bin", STORED / "network-1.rnn"),
+        weights=(0.7, 0.3),
+        lm_scale=1.5,
+        word_penalty=-0.25,
+        old_lm_weight=0.125,
+        unseen_words=500,
+        beam=7.0,
+    )
+
+
+def test_a_checkpoint_resumes(rescore, write):
+    shutil.copy(STORED / "checkpoint-1", "lm.rnn.checkpoint")
+    result = rescore(
+        "train", "rnn", TEXT, "--valid", TEXT, "-o", "lm.rnn", *CHECKPOINT_FLAGS.split()
+    )
+    assert "resuming from lm.rnn.checkpoint, at epoch 1.00" in result.stderr
+    resumed = rescore.json("ppl", TEXT, "--lm", "lm.rnn")["perplexity"]
+    assert resumed == pytest.approx(7.273837, rel=1e-3)
