@@ -18,6 +18,7 @@ FAULTS = [
     (GOOD + '{"id": "b", "hypotheses": [', "in:2: invalid JSON"),
     (GOOD + GOOD.replace("-1", "NaN"), "in:2: hypotheses[0].score must be a finite number"),
     (GOOD.replace("-1", '"-1"'), "in:1: hypotheses[0].score must be a number"),
+    (GOOD.replace('"x"', "null"), "in:1: hypotheses[0].text must be a string, not null"),
     (GOOD.replace("score", "Score"), "in:1: hypotheses[0] has no 'score'"),
     (GOOD + "\n" + GOOD, "in:3: duplicate id 'a', first in in:1"),
     (GOOD.replace('"a"', '"a b"'), "in:1: the id 'a b' must be one word"),
@@ -58,6 +59,11 @@ def test_faults_are_named(rescore, write, content, message):
 
 def test_a_missing_file(rescore, write):
     assert "absent.jsonl: No such file" in rescore.fails("run", "absent.jsonl")
+
+
+def test_beams_with_bad_scores_are_not_taken_for_another_format(rescore, write):
+    beams = write("beams.tsv", "good day\t-5,5\nwood day\t-6,5\n")
+    assert "beams.tsv:1: expected a number" in rescore.fails("convert", beams, "--list-size", 2)
 
 
 def test_standard_input_is_named_as_such(rescore):

@@ -244,6 +244,10 @@ def test_a_list_keeps_the_best_hypotheses(write, utterances, form):
         )
 
 
+def test_slf_with_carriage_returns_alone(rescore, write):
+    assert rescore("convert", write("a.slf", SLF.replace("\n", "\r"))).stdout == "u1 hi\n"
+
+
 def test_many_lattices_in_one_slf_stream(rescore, write):
     stream = rescore(
         "convert", write("a.slf", SLF), write("b.slf", SLF.replace("u1", "u2")), "--to", "slf"

@@ -1,7 +1,6 @@
 """`rescore demo`."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import click
@@ -13,12 +12,12 @@ from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import json_option, show, threads_option
 
 if TYPE_CHECKING:
+    from rescore.formats.collection import Collection
     from rescore.lattice.utterance import Utterance
-    from rescore.metrics.evaluation import Evaluation
     from rescore.report.summary import Summary
+    from rescore.search.run import Run
     from rescore.search.search import Search
 
-_EXAMPLES = 3
 _REFERENCES = bundled.SAMPLES / "ref.txt"
 
 
@@ -35,11 +34,10 @@ def demo(as_json: bool) -> None:
         err=True,
     )
     search = ModelFlags().search(InputFlags())
-    lists, changes = _rescore_lists(search)
+    lists, examples = _rescore_lists(search)
     lattices = _rescore_lattices(search)
     lines = [
-        "The first changes:",
-        *changes,
+        *examples,
         "20-best lists:",
         *run_lines(lists),
         "",
@@ -59,8 +57,7 @@ def _rescore_lists(search: "Search") -> tuple["Summary", list[str]]:
     evaluation = ErrorFlags().evaluation(_REFERENCES, {"the lists": collection.ids})
     rescoring = Run(search, evaluation)
     results = rescoring.results(collection, Output("-").reduce)
-    changes = itertools.islice(_changes(collection, results, evaluation), _EXAMPLES)
-    return run_summary(rescoring, collection), list(changes)
+    return run_summary(rescoring, collection), _examples(rescoring, collection, results)
 
 
 def _rescore_lattices(search: "Search") -> "Summary":
@@ -83,13 +80,17 @@ def _rescore_lattices(search: "Search") -> "Summary":
     return run_summary(rescoring, collection)
 
 
-def _changes(
-    originals: Iterable["Utterance"], results: Iterable["Utterance"], evaluation: "Evaluation"
-) -> Iterator[str]:
+def _examples(rescoring: "Run", before: "Collection", after: Iterable["Utterance"]) -> list[str]:
+    """The first changes of each kind, about in proportion to how often it happens."""
     from rescore.lattice.paths import best_words
 
-    for original, result in zip(originals, results, strict=True):
-        if (before := best_words(original.lattice)) != (after := best_words(result.lattice)):
-            said = evaluation.references[result.id].tokens()
-            rows = {"first pass": before, "rescored": after, "reference": said}
-            yield "".join(f"  {name:<10}  {' '.join(words)}\n" for name, words in rows.items())
+    assert rescoring.evaluation
+    tally, better, worse = rescoring.tally, list[str](), list[str]()
+    for original, result in zip(before, after, strict=True):
+        if gain := tally.first_pass[result.id].errors - tally.rescored[result.id].errors:
+            (better if gain > 0 else worse).append(
+                f"  first pass  {' '.join(best_words(original.lattice))}\n"
+                f"  rescored    {' '.join(best_words(result.lattice))}\n"
+                f"  reference   {' '.join(rescoring.evaluation.references[result.id].tokens())}\n"
+            )
+    return ["The first changes for the better:", *better[:3], "And for the worse:", *worse[:1]]

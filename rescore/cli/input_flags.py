@@ -69,7 +69,7 @@ class InputFlags(Flags):
         if self.word_aligned != bool(self.frame_shift):
             raise click.UsageError("Word times need both --word-aligned and --frame-shift.")
         options = ReadOptions(
-            self.source_format,
+            self.source_format or ("nemo" if self.manifest or self.list_size else None),
             self.symbols,
             self.frame_shift,
             self.manifest,

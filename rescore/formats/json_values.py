@@ -30,8 +30,8 @@ class Json:
         return self._expect(dict, "an object").get(key) is not None
 
     def __getitem__(self, key: str) -> "Json":
-        if key not in self:
-            raise self.error(f"has no {quote(key)}; its keys are {quote(list(self.value))}")
+        if key not in self._expect(dict, "an object"):
+            raise self.error(f"has no {quote(key)}; its keys are {quote(self.names())}")
         return Json(self.value[key], self.path, self.line, f"{self.name}.{key}".lstrip("."))
 
     def names(self) -> list[str]:
@@ -61,7 +61,8 @@ class Json:
 
     def _expect(self, kind: type, description: str) -> Any:
         if not isinstance(self.value, kind):
-            raise self.error(f"must be {description}, not {quote(self.value)}")
+            found = "null" if self.value is None else quote(self.value)
+            raise self.error(f"must be {description}, not {found}")
         return self.value
 
 

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 def _lattice_texts(path: Path) -> Iterator[bytes]:
     """A file may hold many lattices, each from its VERSION line on."""
     with open_bytes(path) as file:
-        pending = bytearray(file.read(_BLOCK).removeprefix(codecs.BOM_UTF8))
+        pending = bytearray(_read_block(file).removeprefix(codecs.BOM_UTF8))
         searched = 0
         while True:
             while (cut := pending.find(_NEXT_LATTICE, searched)) >= 0:
@@ -57,10 +58,15 @@ def _lattice_texts(path: Path) -> Iterator[bytes]:
             searched = max(len(pending) - len(_NEXT_LATTICE) + 1, searched)
             if len(pending) > MAX_DOCUMENT_LENGTH:
                 raise InputError(f"a lattice has over {MAX_DOCUMENT_LENGTH:,} bytes", path)
-            if not (block := file.read(_BLOCK)):
+            if not (block := _read_block(file)):
                 break
             pending += block
     yield bytes(pending)
+
+
+def _read_block(file: BinaryIO) -> bytes:
+    block = file.read(_BLOCK) + file.readline(_BLOCK)
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
 def _utterance(text: bytes, path: Path, line: int, is_pocketsphinx: bool) -> Utterance:
