@@ -106,7 +106,7 @@ def main(lattices: str, references: Path, models: ModelFlags, source: InputFlags
     }
     runs = {name: timed(method) for name, method in methods.items()}
     best = {key: max(results[key][1] for _, results in runs.values()) for key in collection.ids}
-    unit = search.settings.weights_for(collection[0].lattice).unit
+    unit = search.settings.unit_for(collection[0].lattice)
     print_header(["Search", "Errors", "Search loss", "Seconds", "Time against 100-best"])
     for name, (seconds, results) in runs.items():
         errors = total(

@@ -38,6 +38,7 @@ def pass_tokens(
     """The words and the total of each lattice's best token."""
     lattices, mixture = [each.lattice for each in batch], search.mixture
     weights = search.settings.weights_for(lattices[0])
+    width = beam * search.settings.unit_for(lattices[0]) + 1e-6
     first_node = np.cumsum([0, *(each.nodes for each in lattices)])
     shift = np.repeat(first_node[:-1], [len(each) for each in lattices])
     source, target = (
@@ -52,7 +53,7 @@ def pass_tokens(
         [
             each.first_pass
             + weights.lm_scale * each.graph
-            + search.settings.old_lm_weight * each.lm
+            + search.settings.old_lm_weight * (each.lm + each.graph)
             + weights.word_penalty * (each.word > FINAL)
             for each in lattices
         ]
@@ -72,7 +73,7 @@ def pass_tokens(
     steps: list[tuple[int, int]] = []  # the step before, and the arc
     for current in range(level.max()):
         floor = np.full(len(batch), -np.inf)
-        np.maximum.at(floor, owner[node], score + backward[node] - beam * weights.unit - 1e-6)
+        np.maximum.at(floor, owner[node], score + backward[node] - width)
         is_due = (level[node] == current) & (first_out[node + 1] > first_out[node])
         due = np.flatnonzero(is_due)
         counts = np.diff(first_out)[node[due]]

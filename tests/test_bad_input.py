@@ -27,7 +27,7 @@ FAULTS = [
     (GOOD.encode() + b'{"id": "caf\xe9"}', "in:2: this is not UTF-8"),
     (GOOD.encode("utf-16"), "in:1: this is not UTF-8"),
     (gzip.compress(GOOD.encode() * 50)[:-12], "in: the compressed file is truncated"),
-    ("", "in: the file has no utterances"),
+    ("", "in: there are no utterances"),
     ('{"u": {"hyp_1": {}}, "u": {}}', "duplicate key 'u'"),
     (SLF.replace("a=-300", "a=nan"), "in:10: utterance u1: a value on this line is not a number"),
     (
@@ -64,6 +64,30 @@ def test_a_missing_file(rescore, write):
 def test_beams_with_bad_scores_are_not_taken_for_another_format(rescore, write):
     beams = write("beams.tsv", "good day\t-5,5\nwood day\t-6,5\n")
     assert "beams.tsv:1: expected a number" in rescore.fails("convert", beams, "--list-size", 2)
+
+
+def test_a_lost_or_stale_job_is_refused(rescore, write):
+    for name in ("1best_recog/text", "1best_recog/score"):
+        write(f"espnet/logdir/output.1/{name}", "u -1.0\n")
+    write("espnet/logdir/keys.2.scp", "v v.wav\n")
+    assert "output.2 is missing" in rescore.fails("convert", "espnet")
+    for job in (1, 2):
+        write(f"decode/lat.{job}.gz", gzip.compress(KALDI.replace("u1", f"u{job}").encode()))
+    write("decode/num_jobs", "1\n")
+    assert "num_jobs says 1, but there are 2" in rescore.fails("convert", "decode")
+
+
+def test_an_empty_file_among_others(rescore, write):
+    result = rescore("convert", write("job1", GOOD), write("job2", ""), write("b.nbest", ""))
+    assert result.stdout == "a x\nb\n"
+    assert "Warning: job2: there are no utterances" in result.stderr
+
+
+def test_keep_going_passes_a_malformed_text_entry(rescore, write):
+    bad = KALDI.replace("u1", "bad").replace("2,21", "nan,21")
+    result = rescore("convert", write("in", bad + KALDI), "--keep-going", "--to", "kaldi-text")
+    assert result.stdout.startswith(f"{bad}u1 ")
+    assert "unchanged in kaldi output, and is empty in any other" in result.stderr
 
 
 def test_standard_input_is_named_as_such(rescore):

@@ -248,6 +248,39 @@ def test_slf_with_carriage_returns_alone(rescore, write):
     assert rescore("convert", write("a.slf", SLF.replace("\n", "\r"))).stdout == "u1 hi\n"
 
 
+@pytest.mark.parametrize("text", ["u1 1 2 3 4\nu2 7 7 0 1\n", "1 2 3 4\n2 7 0 1\n"])
+def test_spoken_digits_are_not_scores_or_times(rescore, write, text):
+    assert rescore("convert", write("pins", text)).stdout == text
+
+
+def test_ctm_keeps_its_channels_and_confidences_at_any_length(rescore, write):
+    ctm = "".join(f"call {side} {n}.000 0.500 hi 0.400\n" for side in "AB" for n in range(7000))
+    assert rescore("convert", write("in", ctm), "--to", "ctm").stdout == ctm
+
+
+def test_a_format_without_weights_says_which_to_read_it_with(rescore, write):
+    written = rescore("convert", write("a.slf", SLF), "--to", "srilm", "-o", "lists")
+    assert "--lm-scale 12 --word-penalty -2" in written.stderr
+    assert rescore("convert", "lists", "--lm-scale", 12).stdout == "u1 hi\n"
+
+
+def test_jsonl_from_kaldi_still_holds_the_old_lm(rescore, write):
+    rescore("convert", write("lat", KALDI), "--to", "jsonl", "-o", "out.jsonl")
+    assert [each.holds_old_lm for each in read(Path("out.jsonl"))] == [True]
+
+
+def test_nemo_tells_files_of_one_name_apart(rescore, write):
+    manifest = "".join(json.dumps({"audio_filepath": f"/d/{f}/01.wav"}) + "\n" for f in "ab")
+    flags = "--manifest", write("manifest.json", manifest)
+    assert rescore("convert", write("b", "x\t-1\ny\t-1\n"), *flags).stdout == "a-01 x\nb-01 y\n"
+
+
+def test_slf_ids_and_short_version_lines(rescore, write):
+    names = "spk/01", "/data/02.mfc"
+    stream = "".join(SLF.replace("VERSION", "V").replace("u1", name) for name in names)
+    assert rescore("convert", write("all.slf", stream)).stdout == "spk/01 hi\n02 hi\n"
+
+
 def test_many_lattices_in_one_slf_stream(rescore, write):
     stream = rescore(
         "convert", write("a.slf", SLF), write("b.slf", SLF.replace("u1", "u2")), "--to", "slf"

@@ -88,6 +88,9 @@ def transcripts(text):
 @pytest.mark.parametrize("scale", [7, 15])
 def test_the_first_pass_is_kaldis(rescore, either_set, scale):
     ours = transcripts(rescore("convert", "decode", *WORDS, "--lm-scale", scale).stdout)
+    assert ours == transcripts(
+        rescore("convert", "decode", *WORDS, "--first-pass-scale", scale).stdout
+    )
     assert ours == spelled(
         kaldi(f"lattice-best-path --acoustic-scale={1 / scale} {LATTICES} ark,t:-")
     )
@@ -163,6 +166,15 @@ def test_the_kaldi_command_stands_in_for_lmrescore(rescore, decoded, toy):
     assert direct == spelled(
         kaldi("lattice-best-path --lm-scale=14 'ark:gunzip -c rescored/lat.*.gz|' ark,t:-")
     )
+
+
+def test_keeping_part_of_the_old_lm_bakes_in_no_scale(rescore, decoded, tmp_path):
+    """Interpolating an LM with itself must give the lattices back."""
+    models = "--lm", "old.arpa", "--old-lm", "old.arpa", "--raw-unk"
+    command = "kaldi", "lang", "data", "decode", tmp_path, *models, "--skip-scoring"
+    result = rescore(*command, "--lm-scale", 2, "--old-lm-weight", 3)
+    assert_same(best_paths(f"'ark:gunzip -c {tmp_path}/lat.*.gz|'"), best_paths(LATTICES))
+    assert "LMWT 5.0" in result.stderr
 
 
 def test_scoring_needs_its_script_unless_skipped(rescore, decoded_set, write):

@@ -184,6 +184,32 @@ def test_bad_configs(rescore, write, config, message):
     )
 
 
+def test_models_keep_their_weights_in_any_order(rescore, write, toy):
+    tables = (
+        f"[[models]]\npath = '{toy / n}'\nweight = {w}\n" for n, w in (("lm.bin", 9), ("lm.rnn", 1))
+    )
+    command = "ppl", toy / "valid.txt", "--config", write("c.toml", "".join(tables))
+    swapped = rescore.json(*command, "--lm", toy / "lm.rnn", "--lm", toy / "lm.bin")
+    assert swapped["perplexity"] == pytest.approx(rescore.json(*command)["perplexity"])
+
+
+def test_a_config_for_the_bundled_model_moves_alone(rescore, write, tmp_path):
+    lists, reference = (
+        write("in.jsonl", jsonl(LISTS)),
+        write("ref", "a-1 the cat sat on the mat\nb-1"),
+    )
+    rescore("tune", lists, "--ref", reference, "-o", "c.toml")
+    moved = write("far/away/c.toml", (tmp_path / "c.toml").read_text())
+    assert rescore.json("run", lists, "--ref", reference, "--config", moved)["errors"] == 0
+
+
+def test_the_summary_stays_out_of_a_pipe(rescore, write, models):
+    flags = "--write-words", "words.txt", "-o", "ark,t:|cat > lat.txt"
+    result = rescore("run", write("in.jsonl", jsonl(LISTS)), *models, *flags)
+    assert result.stdout == ""
+    assert "utterances: 2" in result.stderr
+
+
 def test_a_failed_run_leaves_the_old_output(rescore, write, models, tmp_path):
     output = write("out.txt", "precious")
     rescore.fails("run", write("in.jsonl", jsonl(LISTS) + "{"), *models, "-o", output)

@@ -73,6 +73,17 @@ def test_unpruned_search_scores_every_path(toy, names, exact):
         )
 
 
+@pytest.mark.parametrize("old_weight", [0.5, -0.5, -2.0])
+def test_what_stays_of_the_old_lm(toy, old_weight):
+    lattice = random_lattice(random.Random(3))
+    settings = settings_for(toy, "lm.bin", old_lm_weight=old_weight)
+    added = replace(
+        lattice, first_pass=lattice.first_pass + old_weight * (lattice.lm + lattice.graph)
+    )
+    result = rescored(settings, {"u": lattice})["u"]
+    assert best_by_words(result) == pytest.approx(expected_totals(settings, added), abs=1e-3)
+
+
 @pytest.mark.parametrize("batch_tokens", [1, 10**5])
 def test_context_is_the_first_pass_in_spoken_order(toy, monkeypatch, batch_tokens):
     monkeypatch.setattr("rescore.search.search.BATCH_TOKENS", batch_tokens)

@@ -22,6 +22,10 @@ from rescore.text.prose import prose_sentences
             "ONE LINE\nANOTHER LINE\n\nNEW DOCUMENT",
             ["one line", "another line", "", "new document", ""],
         ),
+        ("Say <UNK> <unk> now.", ["say <unk> <unk> now"]),
+        ("ask mr. smith\nor me", ["ask mr smith", "or me", ""]),
+        ("a\nb\nstop. Go\nc\nd\ne", ["a", "b", "stop", "go", "c", "d", "e", ""]),
+        ("One\nlong\nthought\nthat\nwraps\noften.", ["one long thought that wraps often"]),
         ("A paragraph.\n\nAnother.\n\n\nA document.", ["a paragraph", "another", "", "a document"]),
     ],
 )

@@ -44,6 +44,16 @@ def test_each_kind_of_error(rescore, write):
         ("a [noise] b", "a noise b <sil>", [], 2),
         ("a [noise] b", "[LAUGHTER] a b <sil> !SIL", ["--ignore-non-speech"], 0),
         ("a b", "a <unk> b", ["--ignore-non-speech"], 1),
+        (
+            "He said, 'Good morning, it's me' and left.",
+            "he said good morning it's me and left",
+            [],
+            0,
+        ),
+        ("GIVE 'EM THE BOYS' HATS", "give em the boys hats", [], 2),
+        ("$5 50% -3 C++", "€5 50 3 C#", [], 4),
+        ("($5), 50%. C++?", "$5 50% c++", [], 0),
+        ("a [background noise], b", "a b", ["--ignore-non-speech"], 0),
         ("<s> a b </s>", "a b", [], 0),
     ],
 )

@@ -44,7 +44,7 @@ def convert(
     def reweighted() -> Iterator["Utterance"]:
         for utterance in collection:
             if utterance.damage:
-                logger.warning("%s; passing it through", utterance.error(utterance.damage.reason))
+                logger.warning("%s; %s", utterance.error(utterance.damage.reason), utterance.fate)
                 damaged.append(utterance.id)
             lattice = utterance.lattice
             lattice = replace(lattice, weights=replace(lattice.weights, **given(**weights)))

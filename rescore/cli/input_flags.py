@@ -1,7 +1,7 @@
 """The flags that describe the input."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rescore.cli.flags import Flags, flag
-from rescore.cli.options import COUNT, FORMAT, PATH, Number
+from rescore.cli.options import COUNT, FORMAT, PATH, SCALE, Number
 
 if TYPE_CHECKING:
     from rescore.formats.collection import Collection
@@ -33,6 +33,11 @@ class InputFlags(Flags):
         metavar="FILE|PATTERN|none",
         help="Which utterances share a recording: utt2spk, segments, or a regular expression on "
         "the id with one group.  [default: the id without its last - or _ field]",
+    )
+    first_pass_scale: float | None = flag(
+        "--first-pass-scale",
+        type=SCALE,
+        help="The LM scale that ranks the first pass.  [default: the input's own; 10 for Kaldi]",
     )
     word_aligned: bool = flag(
         "--word-aligned",
@@ -79,6 +84,9 @@ class InputFlags(Flags):
         for utterance in read_inputs(inputs, options):
             if utterance.damage and not self.keep_going:
                 raise utterance.error(utterance.damage.reason)
+            if self.first_pass_scale is not None:
+                weights = replace(utterance.lattice.weights, lm_scale=self.first_pass_scale)
+                utterance = replace(utterance, lattice=replace(utterance.lattice, weights=weights))
             yield utterance
 
     def collect(self, utterances: Iterator["Utterance"]) -> "Collection":

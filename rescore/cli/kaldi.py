@@ -1,8 +1,10 @@
 """`rescore kaldi`."""
 
+import logging
 import os
 import subprocess
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +12,11 @@ from rescore.cli.input_flags import InputFlags
 from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import json_option, show, threads_option
 from rescore.errors import InputError
+
+if TYPE_CHECKING:
+    from rescore.search.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _SCORING_SCRIPT = Path("local/score.sh")
@@ -70,6 +77,7 @@ def kaldi(
     source.source_format = "kaldi"
     collection = source.collect(source.read([str(in_decode)]))
     rescoring = Run(models.search(source), keep_going=source.keep_going)
+    _warn_if_off_the_grid(rescoring.search.settings)
     write_jobs(
         rescoring.results(collection, lambda whole: whole), archives, out_decode, source.symbols
     )
@@ -78,6 +86,18 @@ def kaldi(
     if not skip_scoring:
         options = [*(["--cmd", cmd] if cmd else []), *scoring_opts.split()]
         _score([*options, str(data), str(old_lang), str(out_decode)], out_decode)
+
+
+def _warn_if_off_the_grid(settings: "Settings") -> None:
+    if settings.lm_scale is not None and (scale := settings.lm_scale + settings.old_lm_weight) > 0:
+        penalty = 0.0 - (settings.word_penalty or 0.0) / scale
+        if not (7 <= round(scale) <= 17 and -0.25 <= penalty <= 1.25):
+            logger.warning(
+                "these weights are LMWT %.1f with a word insertion penalty of %.1f, but Kaldi's "
+                "scoring usually tries only 7 to 17 and 0 to 1; widen that with --scoring-opts",
+                scale,
+                penalty,
+            )
 
 
 def _first_file(folder: Path, *names: str) -> Path | None:

@@ -94,10 +94,7 @@ class ModelFlags(Flags):
         else:
             settings = read_config(self.config or bundled.CONFIG)
         if self.lm:
-            keeps_weights = len(self.lm) == len(settings.models)
-            settings = replace(
-                settings, models=self.lm, weights=settings.weights if keeps_weights else None
-            )
+            settings = settings.with_models(self.lm)
         if self.weights and len(self.weights) != len(settings.models):
             raise click.UsageError(
                 f"There are {len(settings.models)} models and {len(self.weights)} weights."

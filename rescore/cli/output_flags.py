@@ -44,4 +44,9 @@ class OutputFlags(Flags):
         from rescore.formats.output import Output
 
         options = WriteOptions(source.symbols, self.write_words)
-        return Output(self.output, self.target_format, options, self.nbest, self.mbr)
+        output = Output(self.output, self.target_format, options, self.nbest, self.mbr)
+        if self.write_words and not (output.format or "").startswith("kaldi"):
+            raise click.UsageError(
+                "--write-words needs one of Kaldi's formats, such as --to kaldi."
+            )
+        return output

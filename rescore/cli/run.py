@@ -47,5 +47,5 @@ def run(
     if not (as_json and output.is_standard):
         output.write(results)
     summary = run_summary(rescoring, collection)
-    show(summary, run_lines(summary), as_json, err=output.is_standard and not as_json)
+    show(summary, run_lines(summary), as_json, err=output.may_reach_standard and not as_json)
     warn_if_worse(summary, "find weights that suit this recogniser with `rescore tune`")

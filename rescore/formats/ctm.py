@@ -10,7 +10,7 @@ from rescore.errors import InputError
 from rescore.formats.fields import parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import FINAL
-from rescore.lattice.lists import Hypothesis, Span, fold
+from rescore.lattice.lists import Hypothesis, Span, fold, with_confidence
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import write_text
@@ -18,7 +18,9 @@ from rescore.writing import write_text
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     """Each channel of each file is one utterance."""
-    files: dict[str, dict[str, list[tuple[Span, str]]]] = defaultdict(lambda: defaultdict(list))
+    files: dict[str, dict[str, list[tuple[Span, str, float]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for number, line in read_lines(path):
         if not line or line.startswith(";;"):
             continue
@@ -26,13 +28,18 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             raise InputError(
                 "expected `file channel start duration word [confidence]`", path, number
             )
-        start, duration = (parse_score(field, path, number) for field in fields[2:4])
-        files[fields[0]][fields[1]].append(((start, start + duration), fields[4]))
+        name, channel, *numbers = fields
+        word = numbers.pop(2)
+        start, duration, confidence = [*(parse_score(n, path, number) for n in numbers), 1.0][:3]
+        files[name][channel].append(((start, start + duration), word, confidence))
     for name, channels in files.items():
         for channel, timed in channels.items():
-            spans, words = zip(*sorted(timed, key=lambda each: each[0][0]), strict=True)
+            spans, words, confidences = zip(
+                *sorted(timed, key=lambda each: each[0][0]), strict=True
+            )
             key = name if len(channels) == 1 else f"{name}-{channel}"
-            yield Utterance(key, fold([Hypothesis(words, times=spans)]), path)
+            lattice = with_confidence(fold([Hypothesis(words, times=spans)]), confidences)
+            yield Utterance(key, lattice, path, recording=name, start=0.0, channel=channel)
 
 
 def check_times(utterance: Utterance) -> None:
@@ -52,13 +59,14 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
     for utterance in utterances:
         lattice = utterance.lattice
         name = utterance.id if utterance.start is None else utterance.recording
+        source = f"{name} {utterance.channel}"
         if lattice.times is None:
             continue  # it has no words
         confidence = np.ones(len(lattice)) if lattice.confidence is None else lattice.confidence
         for arc in np.flatnonzero(lattice.word > FINAL):
             start, end = lattice.times[arc] + (utterance.start or 0.0)
             word = lattice.words[lattice.word[arc]]
-            line = f"{name} 1 {start:.3f} {end - start:.3f} {word} {confidence[arc]:.3f}\n"
-            rows.append((name, start, line))
+            line = f"{source} {start:.3f} {end - start:.3f} {word} {confidence[arc]:.3f}\n"
+            rows.append((source, start, line))
     with write_text(path) as file:
         file.writelines(line for _, _, line in sorted(rows, key=lambda row: row[:2]))

@@ -4,12 +4,12 @@ import itertools
 import re
 from pathlib import Path
 
-from rescore.errors import InputError
 from rescore.formats.kaldi.openfst import MAGIC
 from rescore.formats.transcripts import looks_like_trn
 from rescore.reading import content_suffix, open_bytes
 
 SCRIPT = "scp"  # a list of Kaldi lattices, which is no format of its own
+SRILM_SUFFIXES = (".nbest", ".score")
 _HEAD = 1 << 16
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+|inf|nan)(?:e[-+]?\d+)?"
 _JSON_KEYS = {
@@ -19,11 +19,12 @@ _JSON_KEYS = {
     "hyporadise": "input1?",
     "vosk": "alternatives|partial|result",
 }
-# A format is recognised when most lines fit, so that a bad line is reported as one.
+# A format is recognised when most lines fit, so that a bad line is reported as one. Scores and
+# times must show a sign or a point, because spoken digits are numbers too.
 _LINES = {
     SCRIPT: r"\S+\s+(?:\S*[./]\S*:\d+|.*\|)",
-    "srilm": rf"{_NUMBER}\s+{_NUMBER}\s+\d+(?:\s.*)?",
-    "ctm": rf"\S+\s+\S+\s+{_NUMBER}\s+{_NUMBER}\s+\S+(?:\s+{_NUMBER})?",
+    "srilm": rf"(?=(?:\S+\s+)?\S*[-.]){_NUMBER}\s+{_NUMBER}\s+\d+(?:\s.*)?",
+    "ctm": rf"\S+\s+\S+\s+(?=(?:\S+\s+)?\S*\.){_NUMBER}\s+{_NUMBER}\s+\S+(?:\s+{_NUMBER})?",
     "nemo": rf"(?:[^\t]*\t)?(?=[^\t]*[-.]){_NUMBER}",
 }
 _KALDI_ROW = re.compile(r"\d+(?:\s+\d+){2,3}|\d+(?:\s+\d+){0,3}\s+\S+,\S+")
@@ -46,8 +47,8 @@ def detect_format(path: Path) -> str:
     if is_json(head) or content_suffix(path) in (".json", ".jsonl") or re.search(r'(?m)^\{"', text):
         found = (name for name, key in _JSON_KEYS.items() if re.search(rf'"(?:{key})"\s*:', text))
         return next(found, "vosk" if re.match(r'\s*\{\s*"text"\s*:', text) else "jsonl")
-    if content_suffix(path) == ".scp":
-        return SCRIPT
+    if content_suffix(path) in (".scp", ".ctm"):
+        return content_suffix(path).lstrip(".")
 
     stripped = (
         line.strip().lower() for line in text.splitlines()[: -1 if len(head) == _HEAD else None]
@@ -57,8 +58,9 @@ def detect_format(path: Path) -> str:
         for line in stripped
         if line and not line.startswith(("#", ";;"))
     ]
+    is_srilm_file = content_suffix(path) in SRILM_SUFFIXES
     if not lines:
-        raise InputError("the file has no utterances", path)
+        return "srilm" if is_srilm_file else "text"
     if re.match(r"[a-z_]+=", lines[0]):
         return "slf"
     if lines[0].startswith("nbestlist"):
@@ -70,6 +72,8 @@ def detect_format(path: Path) -> str:
             return name
     if content_suffix(path) == ".trn" or looks_like_trn(lines):
         return "trn"
+    if is_srilm_file and re.match(rf"{_NUMBER}\s+{_NUMBER}\s+\d", lines[0]):
+        return "srilm"
     keys = [line.split()[0] for line in lines]
     return "mikolov" if any(one == other for one, other in itertools.pairwise(keys)) else "text"
 

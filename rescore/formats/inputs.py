@@ -1,13 +1,13 @@
 """From the names on a command line to utterances."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from rescore.errors import InputError, name_some
-from rescore.formats.detect import SCRIPT, detect_format
+from rescore.formats.detect import SCRIPT, SRILM_SUFFIXES, detect_format
 from rescore.formats.fields import natural_order
 from rescore.formats.kaldi import archive
 from rescore.formats.kaldi import nbest as kaldi_nbest
@@ -24,10 +24,11 @@ logger = logging.getLogger(__name__)
 
 _KALDI = ("kaldi", "kaldi-text")
 _FOLDER_FORMATS = {"espnet": espnet.job_folders, "kaldi-nbest": kaldi_nbest.job_folders}
-_UTTERANCE_FILES = (*SUFFIXES, ".nbest", ".score")
+_UTTERANCE_FILES = (*SUFFIXES, *SRILM_SUFFIXES)
 
 
-def read_inputs(names: Iterable[str], options: ReadOptions) -> Iterator[Utterance]:
+def read_inputs(names: Sequence[str], options: ReadOptions) -> Iterator[Utterance]:
+    empty = []
     for name in names:
         specifier, form = Specifier.parse(name), options.format
         if specifier:
@@ -43,7 +44,11 @@ def read_inputs(names: Iterable[str], options: ReadOptions) -> Iterator[Utteranc
                     replace(utterance, path=shown) if utterance.path == path != shown else utterance
                 )
             if is_empty:
-                raise InputError("there are no utterances in here", path)
+                empty.append(shown)
+    if empty and len(empty) == len(names):
+        raise InputError("there are no utterances in here", empty[0])
+    for shown in empty:
+        logger.warning("%s: there are no utterances in here", shown)
 
 
 def _read(path: Path, form: str | None, options: ReadOptions) -> Iterator[Utterance]:

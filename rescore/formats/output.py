@@ -1,6 +1,7 @@
 """Where results go, and how much of each lattice the format there can hold."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +14,10 @@ from rescore.formats.table import FORMATS, Holds
 from rescore.lattice.consensus import TooLongError, consensus
 from rescore.lattice.paths import best_path, best_paths
 from rescore.lattice.utterance import Utterance
-from rescore.reading import STANDARD_STREAM
+from rescore.reading import STANDARD_STREAM, content_suffix
 from rescore.writing import check_new_folder, check_writable
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -42,6 +45,11 @@ class Output:
             )
         for path in filter(None, (self.options.script, self.options.write_words)):
             check_writable(path)
+        named = content_suffix(self.path).lstrip(".") if self.path else ""
+        if not self.format and named in FORMATS and named != "text":
+            logger.warning(
+                "writing `id words` lines to %s; did you mean --to %s?", self.path, named
+            )
         is_one_path = self._format.holds in (Holds.PATH, Holds.TIMED_PATH)
         if self.mbr and not is_one_path:
             raise InputError("--mbr gives one transcript, so it needs --to text, trn or ctm")
@@ -50,7 +58,12 @@ class Output:
 
     @property
     def is_standard(self) -> bool:
-        return self.path == STANDARD_STREAM
+        return self.path in (STANDARD_STREAM, Path("/dev/stdout"))
+
+    @property
+    def may_reach_standard(self) -> bool:
+        """A command that the output is piped to shares our standard output."""
+        return self.is_standard or not self.path
 
     def check(self, utterances: Iterable[Utterance]) -> None:
         if self._format.holds is Holds.TIMED_PATH:
@@ -77,4 +90,18 @@ class Output:
             if self._specifier
             else nullcontext(Path(self.name)) as path
         ):
-            self._format.write(reduced, path, self.options)
+            self._format.write(self._minding_weights(reduced), path, self.options)
+
+    def _minding_weights(self, utterances: Iterable[Utterance]) -> Iterator[Utterance]:
+        assumed = self._format.assumed_weights
+        for utterance in utterances:
+            lattice = utterance.lattice
+            if assumed and lattice.weights != assumed and (lattice.lm + lattice.graph).any():
+                logger.warning(
+                    "%s holds no weights; its best paths are at --lm-scale %g --word-penalty %g",
+                    self.format,
+                    lattice.weights.lm_scale,
+                    lattice.weights.word_penalty,
+                )
+                assumed = None
+            yield utterance

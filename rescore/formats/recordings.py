@@ -20,13 +20,13 @@ class RecordingTable:
     """Kaldi's `utt2spk` or `segments`."""
 
     path: Path
-    places: dict[str, tuple[str, float | None]]
+    places: dict[str, tuple[str, float | None, str]]
 
     def place(self, utterance: Utterance) -> Utterance:
         if utterance.id not in self.places:
             raise utterance.error(f"it is not in {self.path}")
-        recording, start = self.places[utterance.id]
-        return replace(utterance, recording=recording, start=start)
+        recording, start, channel = self.places[utterance.id]
+        return replace(utterance, recording=recording, start=start, channel=channel)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class RecordingPattern:
     def place(self, utterance: Utterance) -> Utterance:
         if not (match := self.pattern.search(utterance.id)) or not match[1]:
             raise utterance.error(f"its id does not match {quote(self.pattern.pattern)}")
-        return replace(utterance, recording=match[1])
+        start = utterance.start if match[1] == utterance.recording else None
+        return replace(utterance, recording=match[1], start=start)
 
 
 Recordings = RecordingTable | RecordingPattern
@@ -58,14 +59,14 @@ def parse_recordings(text: str) -> Recordings:
 
 
 def read_recordings(path: Path) -> RecordingTable:
-    places: dict[str, tuple[str, float | None]] = {}
+    places: dict[str, tuple[str, float | None, str]] = {}
     for key, (line, rest) in unique(keyed_lines(path), path).items():
         match rest.split():
             case [recording]:
-                places[key] = recording, None
+                places[key] = recording, None, "1"
             case [recording, start, end, *channel] if len(channel) <= 1:
                 parse_score(end, path, line)
-                places[key] = recording, parse_score(start, path, line)
+                places[key] = recording, parse_score(start, path, line), "".join(channel) or "1"
             case _:
                 raise InputError("expected `id recording` or `id recording start end`", path, line)
     return RecordingTable(path, places)

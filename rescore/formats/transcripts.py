@@ -16,7 +16,9 @@ _CHOICE = re.compile(r"(\{[^{}/]*/[^{}]*\})")
 
 def read_transcripts(path: Path) -> dict[str, Reference]:
     with rereadable(path) as file:
-        lines = (line for _, line in read_lines(file))
+        lines = [line for _, line in read_lines(file)]
+        if lines and lines[0].startswith('{"'):
+            raise InputError("expected text or trn; `rescore convert` makes either from JSON", file)
         rows: Iterable[tuple[int, str, Reference]]
         if content_suffix(path) == ".trn" or looks_like_trn(lines):
             rows = trn_lines(file)

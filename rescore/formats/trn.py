@@ -19,4 +19,6 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     with write_text(path) as file:
         for utterance in utterances:
+            if {"(", ")"} & set(utterance.id):
+                raise utterance.error("trn cannot hold an id with parentheses")
             print(*best_words(utterance.lattice), f"({utterance.id})", file=file)

@@ -26,6 +26,8 @@ class TooLongError(ValueError):
 
 def consensus(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
     """One path with confidences: the one of least risk, or else the best one."""
+    if len(lattice) < lattice.nodes:  # one path, which needs no aligning
+        return lattice
     best = lattice.word[best_path(lattice)]
     lattice = _likely_part(lattice, 2 * int(np.count_nonzero(best > FINAL)) + 1)
     spoken = np.where(lattice.word > FINAL, lattice.word, NO_WORD)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,13 @@ def fold(hypotheses: Sequence[Hypothesis], weights: Weights | None = None) -> La
         weights=weights or Weights(),
         times=np.array([span for _, _, span in children] + ends) if is_timed else None,
     )
+
+
+def with_confidence(path: Lattice, confidence: Sequence[float]) -> Lattice:
+    """A lattice of one hypothesis, with the recogniser's own confidence in each word."""
+    if len(confidence) + 1 != len(path):
+        return path
+    return replace(path, confidence=np.array([*confidence, 1.0]))
 
 
 def by_rank(texts: Sequence[str]) -> Lattice:

@@ -28,6 +28,14 @@ class Utterance:
     holds_old_lm: bool = False  # in its graph scores
     is_rescored: bool = False
     damage: Damage | None = None
+    channel: str = "1"  # of the recording
+
+    @property
+    def fate(self) -> str:
+        """What passing it through comes to."""
+        if self.damage:
+            return f"it stays unchanged in {self.damage.format} output, and is empty in any other"
+        return "passing it through unchanged"
 
     def error(self, message: str) -> InputError:
         return InputError(f"utterance {self.id}: {message}", self.path, self.line)

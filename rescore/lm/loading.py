@@ -11,6 +11,8 @@ from rescore.text.prose import RULES_VERSION
 
 
 def load_model(path: Path) -> LanguageModel[Any]:
+    if path.is_fifo():
+        raise InputError("a model must be a file, not a pipe; it may be compressed ARPA", path)
     try:
         with path.open("rb") as file:
             head = file.read(len(BINARY_MAGIC))

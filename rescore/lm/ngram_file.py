@@ -64,6 +64,8 @@ def _open_tidied(path: Path) -> kenlm.Model:
         try:
             return _open(tidy)
         except (OSError, UnicodeError) as error:
+            if "at least a bigram" in str(error):
+                raise InputError("a model must have an order of 2 to 6, not 1", path) from error
             message = f"the ARPA file is truncated or malformed ({_reason(error)})"
             raise InputError(message, path, _line_of(error, path)) from error
 

@@ -34,7 +34,7 @@ class WordTable:
         """The spellings under which a model may hold `word`, the closest first."""
         if not self.any_case:
             return (word,)
-        return word, lower_case(word), word.upper(), word.capitalize()
+        return word, lower_case(word), word.upper(), word.capitalize(), word.title()
 
 
 class TableView:

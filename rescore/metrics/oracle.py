@@ -1,5 +1,7 @@
 """The errors of the best choice that a lattice allows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rescore.errors import InputError
@@ -19,6 +21,7 @@ def oracle_errors(reference: Reference, lattice: Lattice, comparison: Comparison
         return [[numbers.setdefault(word, len(numbers)) for word in words] for words in spelled]
 
     said = _as_lattice(reference)
+    said = replace(said, words=comparison.in_context(said.words))
     said, said_labels = label_arcs(said, pieces(said))
     if len(said) > MAX_WORDS:
         raise InputError(f"a reference has over {MAX_WORDS:,} words; split it into utterances")

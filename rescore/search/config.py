@@ -3,12 +3,13 @@
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from rescore import bundled
 from rescore.errors import InputError, quote
 from rescore.reading import read_text
 from rescore.search.settings import Settings
@@ -18,6 +19,7 @@ CONFIG_VERSION = 1
 
 _Rule = tuple[Callable[[Any], bool], str]
 _LARGEST = 1e15
+_BUNDLED = "bundled:"  # wherever the package is installed
 
 
 def _number(lowest: float) -> Callable[[Any], bool]:
@@ -67,8 +69,22 @@ def read_config(path: Path) -> Settings:
     weights = tuple(model["weight"] for model in models if "weight" in model)
     if weights and (len(weights) < len(models) or not any(weights)):
         raise InputError("give every model a weight, not all of them 0, or give none", path)
-    folder = path.resolve().parent
-    return Settings(tuple(folder / model["path"] for model in models), weights or None, **table)
+    paths = tuple(_model_path(model["path"], path) for model in models)
+    return Settings(paths, weights or None, **table)
+
+
+def _model_path(name: str, config: Path) -> Path:
+    folder = bundled.CONFIG.parent if name.startswith(_BUNDLED) else config.resolve().parent
+    return folder / name.removeprefix(_BUNDLED)
+
+
+def _model_name(model: Path, config: Path) -> str:
+    if (
+        folder := model.parent.resolve()
+    ) == bundled.CONFIG.parent.resolve() and model.stem == bundled.CONFIG.stem:
+        return _BUNDLED + model.name
+    # The model's own name is not resolved, so a link to it stays a link.
+    return Path(os.path.relpath(folder / model.name, config.resolve().parent)).as_posix()
 
 
 def _check(table: dict[str, Any], rules: dict[str, _Rule], text: str, path: Path) -> None:
@@ -84,18 +100,15 @@ def _check(table: dict[str, Any], rules: dict[str, _Rule], text: str, path: Path
         )
 
 
-def write_config(settings: Settings, path: Path, comments: Iterable[str] = ()) -> None:
+def write_config(settings: Settings, path: Path) -> None:
     values = {name: getattr(settings, name) for name in _SETTINGS}
     table = {"version": CONFIG_VERSION} | {
         name: value for name, value in values.items() if value is not None
     }
     with write_text(path) as file:
-        file.writelines(f"# {comment}\n" for comment in comments)
         file.write(tomli_w.dumps(table))
         for number, model in enumerate(settings.models):
-            # The model's own name is not resolved, so a link to it stays a link.
-            relative = os.path.relpath(model.parent.resolve() / model.name, path.resolve().parent)
             weight = {"weight": settings.weights[number]} if settings.weights else {}
             file.write(
-                f"\n[[models]]\n{tomli_w.dumps({'path': Path(relative).as_posix(), **weight})}"
+                f"\n[[models]]\n{tomli_w.dumps({'path': _model_name(model, path), **weight})}"
             )

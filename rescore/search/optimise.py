@@ -48,10 +48,11 @@ class Point:
 
 def optimise(candidates: Candidates, mixing: Mixing) -> Point:
     new_lm = lru_cache(maxsize=1)(lambda mixing: candidates.lm(mixing) + candidates.graph)
+    old_lm = candidates.old_lm + candidates.graph
 
     def errors(point: Point) -> int:
         totals = candidates.first_pass + point.lm_scale * new_lm(point.mixing)
-        totals += point.old_lm_weight * candidates.old_lm + point.word_penalty * candidates.words
+        totals += point.old_lm_weight * old_lm + point.word_penalty * candidates.words
         return candidates.errors(totals)
 
     def best(grid: Sequence[Sequence[Point]], current: Point) -> Point:
@@ -72,7 +73,7 @@ def optimise(candidates: Candidates, mixing: Mixing) -> Point:
     point = best_scale(Point(mixing), _WIDE_SCALES, _WIDE_BONUSES)
     for _ in range(_ROUNDS):
         point = best_scale(point, point.scale * _NEAR_SCALES, point.bonus + _NEAR_BONUSES)
-        if candidates.old_lm.any():
+        if old_lm.any():
             point = best(
                 [[replace(point, old_share=share) for share in _OLD_SHARES.tolist()]], point
             )

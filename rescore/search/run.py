@@ -36,6 +36,7 @@ class Tally:
     unknown: Counter[str] = field(default_factory=Counter)
     has_alternatives: bool = False
     lacks_lm: bool = False
+    kaldi_scale: float | None = None  # at which the first pass was ranked
     first_pass: dict[str, WordErrors] = field(default_factory=dict)
     rescored: dict[str, WordErrors] = field(default_factory=dict)
     oracle: dict[str, WordErrors] = field(default_factory=dict)
@@ -67,7 +68,7 @@ class Run:
         if job.fault:
             if not self.keep_going:
                 raise job.fault
-            logger.warning("%s; passing it through unchanged", job.fault)
+            logger.warning("%s; %s", job.fault, job.utterance.fate)
             self.tally.passed_through.append(job.utterance.id)
             return job.utterance
         assert isinstance(job.work, Scored)
@@ -88,6 +89,8 @@ class Run:
         tally.changed += before != after
         tally.has_alternatives |= len(original.lattice) >= original.lattice.nodes
         tally.lacks_lm |= original.lattice.lacks_lm and bool(before)
+        if original.holds_old_lm:
+            tally.kaldi_scale = original.lattice.weights.lm_scale
         if (evaluation := self.evaluation) and key in evaluation.references:
             tally.first_pass[key] = evaluation.count(key, before)
             tally.rescored[key] = evaluation.count(key, after)
@@ -108,6 +111,11 @@ class Run:
         if not tally.has_alternatives:
             logger.warning(
                 "no utterance has more than one hypothesis, so there was nothing to choose"
+            )
+        if tally.kaldi_scale is not None and self.evaluation:
+            logger.info(
+                "the first pass is the best path at LMWT %g; --first-pass-scale sets that",
+                tally.kaldi_scale,
             )
         if tally.lacks_lm and self.evaluation:
             logger.warning(

@@ -28,16 +28,12 @@ class Scored(Labelled):
 
     def rescored(self, mixture: Mixture, settings: Settings) -> Lattice:
         lattice, weights = self.lattice, settings.weights_for(self.lattice)
-        first_pass, graph = lattice.first_pass, lattice.graph
-        # What stays of the old LM joins the graph score, so that a lattice can be scaled anew.
-        if settings.old_lm_weight and weights.lm_scale:
-            graph = graph + settings.old_lm_weight / weights.lm_scale * lattice.lm
-        elif settings.old_lm_weight:
-            first_pass = first_pass + settings.old_lm_weight * lattice.lm
-        return replace(
-            lattice,
-            first_pass=first_pass,
-            graph=graph,
-            lm=np.where(self.labels == NO_LABEL, 0.0, mixture.mix(self.logp, self.known)),
-            weights=weights,
-        )
+        first_pass, graph, old_weight = lattice.first_pass, lattice.graph, settings.old_lm_weight
+        lm = np.where(self.labels == NO_LABEL, 0.0, mixture.mix(self.logp, self.known))
+        if old_weight and (scale := weights.lm_scale + old_weight) > 0:
+            # `lm + graph` then interpolates the two LMs, and so has no scale baked in.
+            graph = graph + old_weight / scale * (lattice.lm - lm)
+            weights = replace(weights, lm_scale=scale)
+        elif old_weight:
+            first_pass = first_pass + old_weight * (lattice.lm + graph)
+        return replace(lattice, first_pass=first_pass, graph=graph, lm=lm, weights=weights)

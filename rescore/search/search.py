@@ -143,7 +143,7 @@ class Search:
         if self.settings.exact:
             yield math.inf, WHOLE_HISTORY, _MOST_EXACT_ARCS
             return
-        beam = self.settings.beam * self.settings.weights_for(work.lattice).unit
+        beam = self.settings.beam * self.settings.unit_for(work.lattice)
         words = 5 + len(best_path(work.lattice, work.guide))
         most_arcs = round(_ARCS_PER_WORD_AND_BEAM * (1 + self.settings.beam) * words)
         for _ in range(_NARROWINGS):

@@ -1,7 +1,7 @@
 """Everything that decides the result of a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,14 @@ class Settings:
     beam: float = DEFAULT_BEAM
     exact: bool = False
 
+    def with_models(self, models: tuple[Path, ...]) -> "Settings":
+        """The same files keep their weights in any order; as many others take them by place."""
+        old, new = ([path.resolve() for path in paths] for paths in (self.models, models))
+        weights = self.weights if len(new) == len(old) else None
+        if weights and new != old and sorted(new) == sorted(set(old)):
+            weights = tuple(weights[old.index(path)] for path in new)
+        return replace(self, models=models, weights=weights)
+
     def load_mixture(self) -> Mixture:
         return self.mixture_of([load_model(path) for path in self.models])
 
@@ -38,6 +46,10 @@ class Settings:
         shares = self.weights or default_weights(models)
         weights = tuple(share / sum(shares) for share in shares)
         return Mixture(models, Mixing(weights, self.log_linear, self.unseen_words, self.raw_unk))
+
+    def unit_for(self, lattice: Lattice) -> float:
+        """What one natural log of the LMs is worth in a rescored lattice."""
+        return Weights(self.weights_for(lattice).lm_scale + self.old_lm_weight).unit
 
     def weights_for(self, lattice: Lattice) -> Weights:
         """The first pass's own weights suit the new LM too. An end-to-end recogniser has none."""

@@ -41,10 +41,9 @@ class Tuner:
         self._groups: dict[int, list[Group]] = defaultdict(list)
         self._scored_lists: Spool[Job] = Spool()
         self._own_weights: set[Weights] = set()
-        self._has_lattices = self._has_graph = False
+        self._has_lattices = False
         for lattice in (utterance.lattice for utterance in collection):
             self._has_lattices |= not lattice.is_tree
-            self._has_graph |= bool(lattice.graph.any())
             if lattice.word.max() > FINAL:
                 self._own_weights.add(lattice.weights)
 
@@ -99,8 +98,8 @@ class Tuner:
             self._groups[job.index].append(Group.of(job.work, paths, errors))
 
     def _unchanged(self, settings: Settings) -> Settings | None:
-        """The first pass, as settings. None for Kaldi, whose graph scores go with the new LM."""
-        if self._has_graph or len(self._own_weights) > 1:
+        """The first pass, as settings. None if its utterances differ in their weights."""
+        if len(self._own_weights) > 1:
             return None
         own = next(iter(self._own_weights), Weights())
         return replace(

@@ -5,10 +5,18 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import regex
+
 from rescore.text.words import BOUNDARIES, is_non_speech, is_unknown_token, lower_case, plain_words
 
 _OPENS = re.compile(r"^\W*['‘’]\w")
 _CLOSES = re.compile(r"\w['’]\W*$")
+_PUNCTUATED = re.compile("[,.:;!?]")
+_QUOTATION = re.compile(r"(?<!\w)['‘](\w(?:[^'‘’]|\b['’]\b)*+)['’](?!\w)")
+_LONG_NON_SPEECH = re.compile(r"(?<!\S)\[[^][ ]* [^][]*\][^\w ]*(?!\S)")
+# These are spoken, so a token with one loses only the punctuation around it.
+_SYMBOL = regex.compile(r"[\p{Sc}%+#&@]|^[-−]\d")
+_AROUND = regex.compile(r"^[\p{Ps}\p{Pi}\"]+|(?<![\p{Pe}\p{Pf}\",.:;!?])[\p{Pe}\p{Pf}\",.:;!?]+$")
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,16 @@ class Comparison:
         return f"{spelling}; non-speech tokens {'ignored' if self.ignore_non_speech else 'count'}"
 
     def words(self, tokens: Iterable[str]) -> list[str]:
-        return [word for token in tokens for word in self.words_of(token)]
+        return [word for token in self.in_context(tokens) for word in self.words_of(token)]
+
+    def in_context(self, tokens: Iterable[str]) -> list[str]:
+        """As many tokens, without what shows only across several: quotation, `[loud noise]`."""
+        text = " ".join(tokens := list(tokens))
+        if self.ignore_non_speech:
+            text = _LONG_NON_SPEECH.sub(lambda match: " " * match[0].count(" "), text)
+        if not self.verbatim and _PUNCTUATED.search(text):
+            text = _QUOTATION.sub(r"\1", text)
+        return text.split(" ") if tokens else []
 
     def words_of(self, token: str) -> list[str]:
         if token not in self._words_of:
@@ -36,6 +53,8 @@ class Comparison:
             return [token]
         if is_non_speech(token) or is_unknown_token(token):
             words = [token]
+        elif _SYMBOL.search(token):
+            words = [_AROUND.sub("", token)]
         elif words := plain_words(token):
             # A lone apostrophe at an edge is spelling, as in 'em and boys'. A pair is quotation.
             opens, closes = _OPENS.search(token), _CLOSES.search(token)

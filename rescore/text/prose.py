@@ -5,29 +5,38 @@ from collections.abc import Iterable, Iterator
 
 import regex
 
-from rescore.text.words import is_non_speech, lower_case, plain_words
+from rescore.text.words import (
+    UNKNOWN_WORD,
+    is_non_speech,
+    is_unknown_token,
+    lower_case,
+    plain_words,
+)
 
 # A model records the version of the rules that made its text. Changed rules need a new number.
 RULES_VERSION = 1
 
 _TITLES = "mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|messrs|rev|capt|col|gen|lt|sgt|mme|mlle|e\\.g|i\\.e"
 _CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}]{0,4}"""
+_NOT_AFTER_TITLE = rf"(?<!\b(?:(?i:{_TITLES})|(?!I)\p{{Lu}})\.)"  # or after an initial
 _SENTENCE_BREAK = regex.compile(
     rf"""
     (?<= \p{{Sentence_Terminal}} {_CLOSERS} )
-    (?<! \b (?: (?i:{_TITLES}) | (?!I) \p{{Lu}} ) \. )    # not after a title or an initial
+    {_NOT_AFTER_TITLE}
     (?: \s++ (?! (?<= [^.\s] \s+ | \.\. \s+ ) \p{{Ll}} )  # "Stop!" she said: one sentence
       | (?<= [。\uff01\uff1f] ) )                         # scripts that use no spaces
     """,
     regex.VERBOSE,
 )
-_FINISHED = regex.compile(rf"[\p{{Sentence_Terminal}}:;]{_CLOSERS}(?:\s|$)|[。\uff01\uff1f]")
+_FINISHED = regex.compile(
+    rf"[\p{{Sentence_Terminal}}:;]{_NOT_AFTER_TITLE}{_CLOSERS}(?:\s|$)|[。\uff01\uff1f]"
+)
 
 
 def prose_sentences(lines: Iterable[str]) -> Iterator[list[str]]:
     """Lower-case sentences without punctuation, with an empty list between documents.
 
-    A punctuated paragraph may be wrapped over lines. One with no sentence punctuation is a
+    A punctuated paragraph may be wrapped over lines. One with hardly any punctuation is a
     heading, or text that already has a sentence on each line; a document ends after it.
     """
     for has_text, group in itertools.groupby(lines, key=bool):
@@ -35,15 +44,28 @@ def prose_sentences(lines: Iterable[str]) -> Iterator[list[str]]:
         if not has_text:
             if len(paragraph) > 1:
                 yield []
-        elif any(_FINISHED.search(line) for line in paragraph):
+        elif _is_punctuated(paragraph):
             yield from _normalised(_SENTENCE_BREAK.split(" ".join(paragraph)))
         else:
-            yield from _normalised(paragraph)
+            for line in paragraph:
+                yield from _normalised(_SENTENCE_BREAK.split(line))
             yield []
+
+
+def _is_punctuated(paragraph: list[str]) -> bool:
+    """A stray full stop must not join a transcript's lines, yet one sentence may fill many."""
+    finished = [bool(_FINISHED.search(line)) for line in paragraph]
+    return sum(finished) * (20 if finished[-1] else 5) >= len(paragraph)
 
 
 def _normalised(sentences: list[str]) -> Iterator[list[str]]:
     for sentence in sentences:
-        speech = " ".join(token for token in sentence.split() if not is_non_speech(token))
-        if words := [lower_case(word) for word in plain_words(speech)]:
+        speech = (token for token in sentence.split() if not is_non_speech(token))
+        words = []
+        for is_unknown, tokens in itertools.groupby(speech, is_unknown_token):
+            if is_unknown:
+                words += [UNKNOWN_WORD for _ in tokens]
+            else:
+                words += map(lower_case, plain_words(" ".join(tokens)))
+        if words:
             yield words

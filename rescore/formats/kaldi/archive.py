@@ -80,8 +80,10 @@ def _read_entry(
     try:
         arcs, entry = (binary if is_binary else text).decode(buffer)
     except ArchiveError as error:
-        offset = error.offset if isinstance(error, text.MalformedLineError) else 0
-        raise InputError(f"utterance {key}: {error}", path, line and line + offset) from error
+        raise InputError(f"utterance {key}: {error}", path, line) from error
+    except text.MalformedLineError as error:
+        malformed, line = Damage(str(error), "kaldi", error.entry), line and line + error.offset
+        return Utterance(key, fold([]), path, line, damage=malformed), error.entry.count(b"\n")
     lattice = damage = None
     try:
         lattice = to_lattice(arcs, options.symbols, options.frame_shift)

@@ -33,6 +33,12 @@ def job_archives(folder: Path) -> list[Path]:
     for job in range(1, max(jobs, 1) + 1):
         if job not in archives:
             raise InputError(f"lat.{job}.gz is missing", folder)
+    if len(archives) > jobs:
+        raise InputError(
+            f"num_jobs says {jobs}, but there are {len(archives)} archives; "
+            "correct it, or remove the stale ones",
+            folder,
+        )
     return [archives[job] for job in range(1, jobs + 1)]
 
 

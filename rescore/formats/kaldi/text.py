@@ -25,11 +25,12 @@ _COMMA, _UNDERSCORE = b",_"
 _SOURCE, _TARGET, _LABEL, _IDS_END = range(4)
 
 
-class MalformedLineError(ArchiveError):
+class MalformedLineError(ValueError):
     def __init__(self, text: bytes, offset: int) -> None:
         line = text.split(b"\n", offset + 1)[offset].strip().decode(errors="replace")
         super().__init__(f"{quote(line)} is no arc or final state of a Kaldi lattice")
         self.offset = offset  # lines after the key's
+        self.entry = text
 
 
 def decode(buffer: Buffer) -> tuple[KaldiArcs, bytes]:
@@ -42,6 +43,8 @@ def decode(buffer: Buffer) -> tuple[KaldiArcs, bytes]:
     rows, costs = np.zeros((lines, 4), np.int64), np.zeros((lines, 2))
     ids = np.empty(len(text) // 2, np.int32)
     count, is_whole, is_compact = _scan(np.frombuffer(text, np.uint8), rows, costs, ids)
+    if not is_whole and not is_closed and count + 1 >= lines:
+        raise ArchiveError("the file is truncated, or its last line is malformed")
     if not is_whole:
         raise MalformedLineError(text, count + 1)
     source, target, label, ids_end = rows[:count].T

@@ -20,6 +20,8 @@ def job_folders(folder: Path) -> list[Path]:
     """The jobs come first, because ESPnet merges only their best hypotheses."""
     for parent in (folder / "logdir", folder):
         if jobs := _numbered(parent, _JOB):
+            if (parent / f"keys.{len(jobs) + 1}.scp").exists():
+                raise InputError(f"output.{len(jobs) + 1} is missing", parent)
             return jobs
     return [folder] if _numbered(folder, _RANK) else []
 

@@ -21,7 +21,10 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         )
         recording = record["recording"].label() if "recording" in record else None
         lattice = fold(hypotheses, Weights(scale, penalty))
-        yield Utterance(record["id"].label(), lattice, path, record.line, recording)
+        holds_old_lm = not has_lm and bool(lattice.graph.any())
+        yield Utterance(
+            record["id"].label(), lattice, path, record.line, recording, holds_old_lm=holds_old_lm
+        )
 
 
 def _hypothesis(entry: Json, has_lm: bool) -> Hypothesis:

@@ -1,10 +1,10 @@
 """NeMo's beams: a text, a tab and a score on each line, and as many lines for each utterance."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from rescore.errors import InputError
-from rescore.formats.fields import name_of, parse_score
+from rescore.formats.fields import name_of, parse_score, unique
 from rescore.formats.json_values import json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lists import Hypothesis, fold, totals
@@ -16,7 +16,7 @@ from rescore.writing import write_text
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     count = sum(bool(line) for _, line in read_lines(path))
     if options.manifest:
-        keys = [key for _, key, _ in manifest_entries(options.manifest)]
+        keys = list(unique(manifest_entries(options.manifest), options.manifest))
     elif options.list_size:
         name = name_of(path, ".tsv", ".txt")
         keys = [f"{name}-{number + 1}" for number in range(-(-count // options.list_size))]
@@ -39,9 +39,18 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 
 def manifest_entries(path: Path) -> Iterator[tuple[int, str, str | None]]:
-    """Each line's number, id and reference. The id is the audio file's name, and its offset."""
-    for record in json_lines(path):
-        key = "_".join(Path(record["audio_filepath"].text()).stem.split())
+    """Each line's number, id and reference.
+
+    The id is the audio file's name and its offset, after as many folders as make it unique.
+    """
+    records = list(json_lines(path))
+    files = [PurePath(record["audio_filepath"].text()) for record in records]
+    for depth in range(max([1, *(len(file.parts) for file in files)])):
+        names = ["-".join([*file.parts[-1 - depth : -1], file.stem]) for file in files]
+        if len(set(names)) == len(set(files)):
+            break
+    for record, name in zip(records, names, strict=True):
+        key = "_".join(name.split())
         if "offset" in record and (offset := record["offset"].number()):
             key = f"{key}-{round(offset * 1000)}"
         yield record.line or 0, key, record.optional_text("text")

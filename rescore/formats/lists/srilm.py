@@ -16,7 +16,7 @@ from rescore.writing import atomic_folder, write_text
 
 _BYTELOG = 1024 * math.log(1.0001)
 _LOG10 = math.log(10)
-_DEFAULT_WEIGHTS = Weights(lm_scale=8.0)  # SRILM's own
+SRILM_WEIGHTS = Weights(lm_scale=8.0)
 _PAUSE = "-pau-"
 _TOTAL = re.compile(r"\(\s*([^\s)]+)\s*\)(.*)")
 _TIMED_WORD = re.compile(
@@ -36,9 +36,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         )
     else:
         hypotheses = [_with_scores(line, path, number) for number, line in lines]
-        lattice = fold(
-            hypotheses, _DEFAULT_WEIGHTS if any(each.lm for each in hypotheses) else None
-        )
+        lattice = fold(hypotheses, SRILM_WEIGHTS if any(each.lm for each in hypotheses) else None)
     yield Utterance(name_of(path, ".nbest", ".score", ".txt"), lattice, path)
 
 

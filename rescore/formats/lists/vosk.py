@@ -6,7 +6,7 @@ from pathlib import Path
 from rescore.formats.fields import name_of
 from rescore.formats.json_values import Json, json_documents, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.lists import Hypothesis, fold, totals, with_confidence
 from rescore.lattice.utterance import Utterance
 
 
@@ -24,7 +24,9 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             entries = result["alternatives"].items()
             lattice = fold([_hypothesis(entry, entry["confidence"].number()) for entry in entries])
         else:
-            lattice = fold([_hypothesis(result, 0.0)])
+            timed = result["result"].items() if "result" in result else []
+            confidences = [word["conf"].number() for word in timed if "conf" in word]
+            lattice = with_confidence(fold([_hypothesis(result, 0.0)]), confidences)
         if "id" in result:
             yield Utterance(result["id"].label(), lattice, path, result.line)
         else:

@@ -19,15 +19,16 @@ from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice, Wei
 from rescore.lattice.lists import fold
 from rescore.lattice.order import CycleError, put_in_order
 from rescore.lattice.utterance import Damage, Utterance
-from rescore.reading import MAX_DOCUMENT_LENGTH, open_bytes
+from rescore.reading import MAX_DOCUMENT_LENGTH, content_suffix, open_bytes
 
 SUFFIXES = (".slf", ".lat", ".htk")
 # What PocketSphinx's last pass uses, and leaves out of its lattices.
 POCKETSPHINX_WEIGHTS = Weights(lm_scale=9.5, word_penalty=math.log(0.65) * 9.5 / 6.5)
 
-_NO_WORDS = {"", "!null", "<s>", "</s>", "!enter", "!exit", "!sent_start", "!sent_end"}
+_SPEECH_FILES = (".wav", ".flac", ".mfc", ".mfcc", ".plp", ".fbk", ".rec", *SUFFIXES)
+_NO_WORDS = {"", "!null", "-pau-", "<s>", "</s>", "!enter", "!exit", "!sent_start", "!sent_end"}
 _FIRST_DEFINITION = re.compile(rb"^[ \t]*[IJij]=", re.MULTILINE)
-_NEXT_LATTICE = b"\nVERSION="
+_NEXT_LATTICE = re.compile(rb"\nV(?:ERSION)?=")
 _BLOCK = 1 << 22
 
 
@@ -47,15 +48,15 @@ def _lattice_texts(path: Path) -> Iterator[bytes]:
         pending = bytearray(_read_block(file).removeprefix(codecs.BOM_UTF8))
         searched = 0
         while True:
-            while (cut := pending.find(_NEXT_LATTICE, searched)) >= 0:
-                searched = cut + 1
+            while found := _NEXT_LATTICE.search(pending, searched):
+                cut, searched = found.span()
                 if _FIRST_DEFINITION.search(pending, 0, cut) or re.search(
                     rb"\b(L|LINKS)=0\b", pending[:cut]
                 ):
                     yield bytes(pending[: cut + 1])
                     del pending[: cut + 1]
                     searched = 0
-            searched = max(len(pending) - len(_NEXT_LATTICE) + 1, searched)
+            searched = max(len(pending) - len("VERSION="), searched)
             if len(pending) > MAX_DOCUMENT_LENGTH:
                 raise InputError(f"a lattice has over {MAX_DOCUMENT_LENGTH:,} bytes", path)
             if not (block := _read_block(file)):
@@ -75,9 +76,8 @@ def _utterance(text: bytes, path: Path, line: int, is_pocketsphinx: bool) -> Utt
     try:
         header = Header.parse(text[:body], path, line)
         if named := header.fields.get("utterance", (0, ""))[1]:
-            key = name_of(
-                Path(named), ".wav", ".flac", ".mfc", ".mfcc", ".plp", ".fbk", ".rec", *SUFFIXES
-            )
+            is_file = named.startswith("/") or content_suffix(Path(named)) in _SPEECH_FILES
+            key = name_of(Path(named), *_SPEECH_FILES) if is_file else "_".join(named.split())
         lattice = _lattice(text, body, line + text.count(b"\n", 0, body), header, is_pocketsphinx)
     except InputError as error:
         return Utterance(key, fold([]), path, error.line, damage=Damage(error.message, "slf", text))
