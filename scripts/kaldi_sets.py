@@ -61,7 +61,10 @@ def words_of(books: Sequence[Path]) -> set[str]:
 def make_converted(
     work: Path, lattices: Sequence[Path], references: Path, books: Sequence[Path]
 ) -> None:
-    """PocketSphinx's lattices in Kaldi's format, with the trigram added by lattice-lmrescore."""
+    """PocketSphinx's lattices in Kaldi's format, with the trigram added by lattice-lmrescore.
+
+    They are pruned first, widely, because that program never finishes determinising some of them.
+    """
     (work / "decode").mkdir(parents=True)
     shell(
         f"{RESCORE} convert {quoted(lattices)} --to kaldi -o /dev/null --write-words heard.txt",
@@ -76,6 +79,8 @@ def make_converted(
         files = quoted(lattices[job * size : (job + 1) * size])
         shell(
             f"""{RESCORE} convert {files} --words lang/words.txt --to kaldi |
+            lattice-determinize-pruned --acoustic-scale=0.1 --beam=20 \
+                --max-mem=20000000 ark:- ark:- |
             lattice-lmrescore --lm-scale=1 ark:- {G_FST} ark:- |
             gzip > decode/lat.{job + 1}.gz""",
             work,

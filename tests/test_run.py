@@ -76,6 +76,18 @@ def test_spelling_is_kept_and_noise_bypasses_the_models(rescore, write, models):
     assert "unknown words: 0.00%" in result.stderr
 
 
+def test_a_spelling_that_no_model_knows_loses_to_its_known_twin(rescore, write, models):
+    lists = write("in.jsonl", jsonl({"u": [("the cat' sat", 0), ("the cat sat", 0)]}))
+    assert rescore("run", lists, *models).stdout == "u the cat sat\n"
+
+
+def test_raw_unk_takes_kaldis_words_whole(rescore, write, toy):
+    lattice, words = write("lat", "u\n0 1 1 1,1,\n1\n\n"), write("words", "<eps> 0\nthe-cat 1\n")
+    command = "run", lattice, "--words", words, "--lm", toy / "lm.bin"
+    assert rescore.json(*command)["unknown_word_rate"] == 0
+    assert rescore.json(*command, "--raw-unk")["unknown_word_rate"] == 100
+
+
 def test_many_unknown_words_get_a_warning(rescore, write, models):
     result = rescore("run", write("in.jsonl", jsonl({"u": [("le chat dort on", 0)]})), *models)
     assert "Warning: 75.0% of the words are unknown" in result.stderr

@@ -17,22 +17,27 @@ class Speller:
     def __init__(self, model: LanguageModel[Any]) -> None:
         self.table = WordTable(any_case=True)
         self._model = model
-        self._spelled: dict[str, list[int]] = {}
+        self._spelled: dict[tuple[str, bool], list[int]] = {}
 
-    def spell(self, tokens: Sequence[str]) -> list[list[int]]:
-        """The table entries for each token of one utterance."""
+    def spell(self, tokens: Sequence[str], *, whole: bool = False) -> list[list[int]]:
+        """The table entries for each token of one utterance. With `whole`, none is taken apart."""
         # Text all in capitals has no case to match: a cased model's "THE" is a rare word.
         if all(token == token.upper() or not token[0].isalpha() for token in tokens):
             tokens = [lower_case(token) for token in tokens]
+        present, entries = set(tokens), []
         for token in tokens:
-            if token not in self._spelled:
-                self._spelled[token] = self._spell(token)
-        return [self._spelled[token] for token in tokens]
+            # Beside "series", "series'" is another word of the lexicon, and must not tie with it.
+            bare = token.strip("'")
+            key = token, whole or (bare != token and bare in present)
+            if key not in self._spelled:
+                self._spelled[key] = self._spell(*key)
+            entries.append(self._spelled[key])
+        return entries
 
-    def _spell(self, token: str) -> list[int]:
+    def _spell(self, token: str, whole: bool) -> list[int]:
         if is_unknown_token(token):
             return [UNKNOWN]
         if not token or is_non_speech(token):
             return []
-        is_known = any(map(self._model.knows, self.table.forms(token)))
-        return self.table.add([token] if is_known else plain_words(token))
+        whole = whole or any(map(self._model.knows, self.table.forms(token)))
+        return self.table.add([token] if whole else plain_words(token))

@@ -26,6 +26,10 @@ class Automaton:
         self.logp = GrowingArray(np.float64, columns)
         self.known = GrowingArray(np.bool_, columns)
 
+    @property
+    def states(self) -> int:
+        return sum(map(len, self._batches))
+
     def steps(self, states: Ints, labels: Ints) -> Ints:
         """The row of `next_state`, `logp` and `known` for each pair."""
         steps, new = self._steps.add(states << 32 | labels - NO_LABEL)
@@ -38,9 +42,9 @@ class Automaton:
         logp = np.zeros((len(states), len(self._model.vocabulary_sizes)))
         known = np.ones(logp.shape, bool)
         if len(spoken := np.flatnonzero(labels != NO_LABEL)):
-            starts, start_rows = np.unique(states[spoken], return_inverse=True)
-            forest = Forest(~start_rows, labels[spoken], self._table)
-            scores = self._model.score(self._take(starts), forest, np.arange(len(spoken)))
+            starts, order = self._take(states[spoken])
+            spoken, nodes = spoken[order], np.arange(len(spoken))
+            scores = self._model.score(starts, Forest(~nodes, labels[spoken], self._table), nodes)
             logp[spoken], known[spoken] = scores.logp, scores.known
             next_state[spoken], new = self._keys.add(scores.states.keys().view(np.int64))
             self._store(scores.states.take(new))
@@ -56,14 +60,11 @@ class Automaton:
         if len(states):
             self._batches.append(states)
 
-    def _take(self, sorted_numbers: Ints) -> States:
-        firsts = np.cumsum([0, *map(len, self._batches)])
-        bounds = np.searchsorted(sorted_numbers, firsts).tolist()
-        first, *rest = (
-            batch.take(sorted_numbers[low:high] - first)
-            for batch, first, low, high in zip(
-                self._batches, firsts, bounds, bounds[1:], strict=False
-            )
-            if low < high
-        )
-        return first.join(rest) if rest else first
+    def _take(self, numbers: Ints) -> tuple[States, Ints]:
+        """The states, batch by batch, and the place of each in `numbers`."""
+        parts, places, first = [], [], 0
+        for batch in self._batches:
+            places.append(np.flatnonzero((numbers >= first) & (numbers < first + len(batch))))
+            parts.append(batch.take(numbers[places[-1]] - first))
+            first += len(batch)
+        return parts[0].join(parts[1:]), np.concatenate(places)

@@ -58,27 +58,43 @@ def _pass_tokens(
 ) -> tuple[Ints, Ints] | None:
     """Rows of an arc, its two tokens and its step; and each token's node."""
     level = node_levels(source, target, first_node[-1])[target]
-    by_level = np.argsort(level, kind="stable")
-    first_token, token_count = np.zeros((2, first_node[-1]), np.int64)
+    by_level = np.lexsort((target, level))
+    spans = np.zeros((first_node[-1], 2), np.int64)  # each node's first token, and how many
     starts = first_node[:-1]
-    first_token[starts], token_count[starts] = np.arange(len(starts)), 1
+    spans[starts, 0], spans[starts, 1] = np.arange(len(starts)), 1
     tokens, copies = GrowingArray(np.int64), GrowingArray(np.int32, 4)
     tokens.extend(starts << 32 | START)
+    latest = GrowingArray(np.int64)  # the last token made with each state
 
     for low, high in itertools.pairwise(np.cumsum(np.bincount(level)).tolist()):
         arcs = by_level[low:high]
-        counts = token_count[source[arcs]]
+        firsts, counts = spans[source[arcs]].T
         if len(copies) + counts.sum() > MAX_COMPOSED_ARCS:
             return None
-        before, arcs = ranges(first_token[source[arcs]], counts), np.repeat(arcs, counts)
+        before, arcs = ranges(firsts, counts), np.repeat(arcs, counts)
         steps = automaton.steps(tokens.rows[before] & 0xFFFFFFFF, labels[arcs])
-        arrivals = target[arcs] << 32 | automaton.next_state.rows[steps]
-        new_tokens, after = np.unique(arrivals, return_inverse=True)
-        nodes, firsts, counts = np.unique(new_tokens >> 32, return_index=True, return_counts=True)
-        first_token[nodes], token_count[nodes] = len(tokens) + firsts, counts
-        copies.extend(np.stack([arcs, before, len(tokens) + after, steps], 1))
+        latest.extend(np.full(automaton.states - len(latest), -1))
+        states = automaton.next_state.rows[steps]
+        new_tokens, after = _arrive(target[arcs], states, len(tokens), spans, latest.rows)
+        copies.extend(np.stack([arcs, before, after, steps], 1, dtype=np.int32))
         tokens.extend(new_tokens)
     return copies.rows, tokens.rows >> 32
+
+
+@compiled
+def _arrive(nodes: Ints, states: Ints, first: int, spans: Ints, latest: Ints) -> tuple[Ints, Ints]:
+    """The distinct tokens, numbered from `first`, and each arrival's. `nodes` is sorted."""
+    tokens, numbers, count = np.empty_like(nodes), np.empty_like(nodes), 0
+    for place in range(len(nodes)):
+        node, state = nodes[place], states[place]
+        if spans[node, 1] == 0:
+            spans[node, 0] = first + count
+        if latest[state] < spans[node, 0]:
+            latest[state], tokens[count] = first + count, node << 32 | state
+            spans[node, 1] += 1
+            count += 1
+        numbers[place] = latest[state]
+    return tokens[:count], numbers
 
 
 def _grouped(values: Ints, firsts: Ints) -> tuple[Ints, Ints]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 
 from rescore.formats.collection import Collection
 from rescore.lattice.labels import hoist_labels, label_arcs
-from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import best_path
 from rescore.lattice.prune import WHOLE_HISTORY, prune, unmerge
 from rescore.lm.interface import BATCH_TOKENS, MERGE_WORDS
@@ -68,7 +68,7 @@ class Search:
                 self.old_lm.take_out([job for job in batch if not job.fault])
             graphs = {}
             for job in (job for job in batch if not job.fault):
-                labelled = self._label(job.lattice)
+                labelled = self._label(job)
                 if ngrams and not job.lattice.is_tree:
                     graphs[job.index] = labelled
                 else:
@@ -113,8 +113,9 @@ class Search:
             self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")
         return job
 
-    def _label(self, lattice: Lattice) -> Labelled:
-        pieces = [[], [END], *self._speller.spell(lattice.words[FINAL + 1 :])]
+    def _label(self, job: Job) -> Labelled:
+        lattice, as_kaldi = job.lattice, self.settings.raw_unk and job.utterance.holds_old_lm
+        pieces = [[], [END], *self._speller.spell(lattice.words[FINAL + 1 :], whole=as_kaldi)]
         lattice, labels = label_arcs(lattice, pieces)
         return Labelled(lattice, hoist_labels(lattice, labels))
 
