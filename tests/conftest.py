@@ -9,6 +9,9 @@ from click.testing import CliRunner
 from rescore.cli import main
 from tests.toys import toy_text
 
+# Two test processes share the cores, and torch's threads would only wait for one another.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 class Rescore:
     """The command, run in this process."""
