@@ -27,6 +27,7 @@ from rescore.search.jobs import Job, spoken_order
 from rescore.search.scored import Scored
 from rescore.search.search import Search
 
+_LIST_BEAM = 14  # holds the 1,000 best paths of all but the shortest utterances
 Results = dict[str, tuple[list[str], float]]
 
 
@@ -63,7 +64,7 @@ def by_lists(search: Search, collection: Collection, size: int) -> Results:
             yield job
 
     def guided_lists() -> Iterator[Job]:
-        for job in search.guide(spoken_order(collection, context=True)):
+        for job in with_beam(search, _LIST_BEAM).guide(spoken_order(collection, context=True)):
             assert isinstance(job.work, Guided)
             zeros = np.zeros(len(job.work.guide))
             ranked = replace(

@@ -49,15 +49,7 @@ def pass_tokens(
         np.concatenate([getattr(each, name) for each in batch]) for name in ("labels", "guide")
     )
     spelled = [each.words[word] if word > FINAL else "" for each in lattices for word in each.word]
-    fixed = np.concatenate(
-        [
-            each.first_pass
-            + weights.lm_scale * each.graph
-            + search.settings.old_lm_weight * (each.lm + each.graph)
-            + weights.word_penalty * (each.word > FINAL)
-            for each in lattices
-        ]
-    )
+    fixed = np.concatenate([search.settings.scores_without_lm(each) for each in lattices])
     backward = np.concatenate(
         [best_backward(each.lattice.source, each.lattice.target, each.guide) for each in batch]
     )

@@ -28,7 +28,7 @@ from tests.toys import (
 
 @pytest.fixture(params=range(25))
 def lattice(request):
-    lattice = random_lattice(random.Random(request.param), ["a", "b", "c", "a-b"])
+    lattice = random_lattice(random.Random(request.param), ["a", "b", "c", "a/b"])
     check_invariants(lattice)
     return lattice
 
@@ -92,7 +92,7 @@ def test_hoisting_keeps_the_labels_of_each_path(lattice):
 
 def test_the_oracle_is_the_closest_path(lattice):
     reference = Reference(("b", (("a", "c"), ("b",), ()), "c", "a"))
-    texts = [" ".join(words).replace("-", " ") for words in best_by_words(lattice)]
+    texts = [" ".join(words).replace("/", " ") for words in best_by_words(lattice)]
     fewest = min(edits(said, text) for said in ("b a c c a", "b b c a", "b c a") for text in texts)
     assert oracle_errors(reference, lattice, Comparison()).errors == fewest
 

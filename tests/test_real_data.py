@@ -43,6 +43,13 @@ def test_kn5_tuned_on_dev_clean_mends_test_clean(rescore, data, kn5, write):
     assert result["wer"] < 6.12
 
 
+@pytest.mark.parametrize(("split", "errors", "words"), [("dev", 582, 1929), ("test", 455, 1577)])
+def test_the_errors_of_pocketsphinx(rescore, data, split, errors, words):
+    files = (data / f"pocketsphinx/{split}.{name}.txt" for name in ("ref", "first-pass"))
+    result = rescore.json("wer", *files)
+    assert (result["errors"], result["words"]) == (errors, words)
+
+
 def test_tuned_lattices_beat_pocketsphinx(rescore, data, kn5, write):
     lattices = sorted(data.glob("pocketsphinx/dev/*"), key=lambda path: path.stat().st_size)[:40]
     references, counting = data / "pocketsphinx/dev.ref.txt", "--only-present"

@@ -7,10 +7,16 @@ import numpy as np
 import pytest
 
 from rescore.formats.collection import Collection
+from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lists import Hypothesis, fold
 from rescore.lattice.paths import best_words
+from rescore.lattice.prune import prune
 from rescore.lattice.utterance import Utterance
+from rescore.lm.table import END, WordTable
+from rescore.search.compose import compose
+from rescore.search.near_best import NearBest
 from rescore.search.run import Run
+from rescore.search.scored import Labelled
 from rescore.search.search import Search
 from rescore.search.settings import Settings
 from tests.toys import (
@@ -71,6 +77,23 @@ def test_unpruned_search_scores_every_path(toy, names, exact):
         assert best_by_words(result) == pytest.approx(
             expected_totals(settings, lattices[key]), abs=1e-3
         )
+
+
+@pytest.mark.parametrize("beam", [0, 2, 5])
+def test_pruning_while_composing_equals_pruning_after(toy, beam):
+    generator = random.Random(beam)
+    settings = settings_for(toy, "lm.bin", old_lm_weight=0.5)
+    mixture, table = settings.load_mixture(), WordTable()
+    labels = np.array([NO_LABEL, END, *table.add(WORDS)])
+    batch = [
+        Labelled(each, labels[each.word]) for each in (random_lattice(generator) for _ in range(20))
+    ]
+    early = compose(mixture, table, batch, NearBest(mixture, settings, beam))
+    for near, whole in zip(early, compose(mixture, table, batch), strict=True):
+        near, whole = near.rescored(mixture, settings), whole.rescored(mixture, settings)
+        check_invariants(near)
+        late, _ = prune(whole, whole.scores(), beam * whole.weights.unit)
+        assert best_by_words(near) == pytest.approx(best_by_words(late))
 
 
 @pytest.mark.parametrize("old_weight", [0.5, -0.5, -2.0])

@@ -36,7 +36,8 @@ def test_each_kind_of_error(rescore, write):
 @pytest.mark.parametrize(
     ("said", "heard", "flags", "errors"),
     [
-        ("HELLO WELL KNOWN WORLD", "Hello, “well-known” world!", [], 0),
+        ("HELLO WELL-KNOWN WORLD", "Hello, “well-known”--world!", [], 0),
+        ("WELL KNOWN", "well-known", [], 2),
         ("HELLO WORLD", "Hello, WORLD", ["--verbatim"], 1),
         ("DON'T STRASSE CAFÉ", "don’t Straße cafe\u0301", [], 0),
         ("WE'LL THE BOYS' 'EM", "well the boys em", [], 3),

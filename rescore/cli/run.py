@@ -42,6 +42,7 @@ def run(
     output.check(collection)
     evaluation = counting.evaluation(ref, {"the input": collection.ids}) if ref else None
     search = models.search(source)
+    search.wants_all_paths = not output.is_one_path
     rescoring = Run(search, evaluation, keep_going=source.keep_going)
     results = rescoring.results(collection, output.reduce)
     if not (as_json and output.is_standard):

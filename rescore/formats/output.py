@@ -50,10 +50,10 @@ class Output:
             logger.warning(
                 "writing `id words` lines to %s; did you mean --to %s?", self.path, named
             )
-        is_one_path = self._format.holds in (Holds.PATH, Holds.TIMED_PATH)
-        if self.mbr and not is_one_path:
+        self.is_one_path = self._format.holds in (Holds.PATH, Holds.TIMED_PATH)
+        if self.mbr and not self.is_one_path:
             raise InputError("--mbr gives one transcript, so it needs --to text, trn or ctm")
-        if is_one_path and (self.nbest or 1) > 1:
+        if self.is_one_path and (self.nbest or 1) > 1:
             raise InputError("--nbest needs a format that holds alternatives, such as --to jsonl")
 
     @property

@@ -42,13 +42,13 @@ def put_in_order(graph: Lattice, start: int) -> Lattice | None:
 def connected(
     lattice: Lattice, arcs: Ints, source: Ints, target: Ints, start: int, final: int
 ) -> tuple[Lattice, Ints]:
-    """Like `Lattice.select`, but only the arcs on complete paths are taken, and returned."""
+    """Like `Lattice.select`, but of the arcs on complete paths. Returns their places in `arcs`."""
     useful = _on_complete_paths(source, target, start, final)
     arcs, source, target = arcs[useful], source[useful], target[useful]
     is_entered = np.zeros(final + 1, bool)
     is_entered[target] = True
     number = np.cumsum(is_entered)
-    return lattice.select(arcs, number[source], number[target]), arcs
+    return lattice.select(arcs, number[source], number[target]), useful
 
 
 @compiled

@@ -19,8 +19,11 @@ def prune(lattice: Lattice, scores: Floats, beam: float) -> tuple[Lattice, Ints]
     source, target = lattice.source, lattice.target
     forward, _ = best_forward(source, target, scores)
     backward = best_backward(source, target, scores)
-    arcs = np.flatnonzero(forward[source] + scores + backward[target] >= _floor(backward[0], beam))
-    return connected(lattice, arcs, source[arcs], target[arcs], 0, lattice.nodes - 1)
+    arcs = np.flatnonzero(
+        forward[source] + scores + backward[target] >= lowest_within(backward[0], beam)
+    )
+    pruned, useful = connected(lattice, arcs, source[arcs], target[arcs], 0, lattice.nodes - 1)
+    return pruned, arcs[useful]
 
 
 def unmerge(
@@ -31,19 +34,20 @@ def unmerge(
     Returns the lattice and the origin of each arc, or None if there would be over `most_arcs`.
     """
     backward = best_backward(lattice.source, lattice.target, scores)
-    floor = _floor(backward[0], beam)
+    floor = lowest_within(backward[0], beam)
     copies, nodes = _split(
         lattice.source, lattice.target, labels, scores, backward, floor, history, most_arcs
     )
     if len(copies) > most_arcs:
         return None
     number = np.argsort(np.argsort(nodes, kind="stable"))
-    return connected(
+    split, useful = connected(
         lattice, copies[:, 0], number[copies[:, 1]], number[copies[:, 2]], 0, len(nodes) - 1
     )
+    return split, copies[useful, 0]
 
 
-def _floor(best: float, beam: float) -> float:
+def lowest_within(best: float, beam: float) -> float:
     # The margin keeps the best path itself, whatever the rounding of its sums.
     return best - beam - 1e-9 * (1 + abs(best))
 

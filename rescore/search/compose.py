@@ -12,9 +12,11 @@ import numpy as np
 
 from rescore.arrays import GrowingArray, Ints, ranges
 from rescore.compiled import compiled
+from rescore.lattice.order import connected
 from rescore.lm.interface import LanguageModel
 from rescore.lm.table import WordTable
 from rescore.search.automaton import START, Automaton
+from rescore.search.near_best import NearBest
 from rescore.search.scored import Labelled, Scored
 
 MAX_COMPOSED_ARCS = 100_000_000
@@ -22,7 +24,10 @@ TOO_LARGE = f"scoring it takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first"
 
 
 def compose(
-    model: LanguageModel[Any], table: WordTable, batch: Sequence[Labelled]
+    model: LanguageModel[Any],
+    table: WordTable,
+    batch: Sequence[Labelled],
+    near_best: NearBest | None = None,
 ) -> Iterator[Scored | None]:
     """Each lattice, split until a node has one state; None if that takes too many arcs."""
     if not batch:
@@ -36,18 +41,25 @@ def compose(
     automaton = Automaton(model, table)
     if not (passed := _pass_tokens(automaton, source, target, labels, first_node)):
         for each in batch:
-            yield from compose(model, table, [each]) if len(batch) > 1 else [None]
+            yield from compose(model, table, [each], near_best) if len(batch) > 1 else [None]
         return
 
     copies, token_nodes = passed
+    if near_best:
+        lattices = [each.lattice for each in batch]
+        copies = copies[near_best.rows(lattices, copies, len(token_nodes), automaton)]
     token_order, first_token = _grouped(token_nodes, first_node)
     number = np.empty_like(token_order)
     number[token_order] = np.arange(len(number)) - np.repeat(first_token[:-1], np.diff(first_token))
     copy_order, first_copy = _grouped(copies[:, 0], first_arc)
     for place, each in enumerate(batch):
         arcs, before, after, steps = copies[copy_order[first_copy[place] : first_copy[place + 1]]].T
-        arcs = arcs - first_arc[place]
-        lattice = each.lattice.select(arcs, number[before], number[after])
+        arcs, source, target = arcs - first_arc[place], number[before], number[after]
+        if near_best:
+            lattice, useful = connected(each.lattice, arcs, source, target, 0, int(target[-1]))
+            arcs, steps = arcs[useful], steps[useful]
+        else:
+            lattice = each.lattice.select(arcs, source, target)
         yield Scored(
             lattice, each.labels[arcs], automaton.logp.rows[steps], automaton.known.rows[steps]
         )

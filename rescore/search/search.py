@@ -11,6 +11,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from rescore.formats.collection import Collection
+from rescore.lattice.consensus import CONSENSUS_BEAM
 from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import best_path
@@ -22,6 +23,7 @@ from rescore.lm.table import END
 from rescore.search.compose import MAX_COMPOSED_ARCS, TOO_LARGE, compose
 from rescore.search.cover import Cover, Guided
 from rescore.search.jobs import Job, in_batches, spoken_order
+from rescore.search.near_best import NearBest
 from rescore.search.old_lm import OldLm
 from rescore.search.scored import Labelled, Scored
 from rescore.search.settings import Settings
@@ -40,6 +42,8 @@ _NARROWINGS = 8
 class Search:
     def __init__(self, mixture: Mixture, settings: Settings, old_lm: OldLm | None = None) -> None:
         self.mixture, self.settings, self.old_lm = mixture, settings, old_lm
+        # Whether the result is a lattice or a list. A transcript needs only the likely paths.
+        self.wants_all_paths = True
         self._speller = Speller(mixture)
         self.table = self._speller.table
         self._warnings: set[str] = set()
@@ -73,7 +77,7 @@ class Search:
                     graphs[job.index] = labelled
                 else:
                     job.work = Guided(labelled.lattice, labelled.labels, labelled.lattice.scores())
-            composed = compose(ngrams, self.table, list(graphs.values())) if ngrams else iter(())
+            composed = self._compose(ngrams, list(graphs.values())) if ngrams else iter(())
             # A finished job may hold a large lattice, so the batch lets go of it.
             batch.reverse()
             while batch:
@@ -118,6 +122,13 @@ class Search:
         pieces = [[], [END], *self._speller.spell(lattice.words[FINAL + 1 :], whole=as_kaldi)]
         lattice, labels = label_arcs(lattice, pieces)
         return Labelled(lattice, hoist_labels(lattice, labels))
+
+    def _compose(self, ngrams: Mixture, batch: list[Labelled]) -> Iterator[Scored | None]:
+        settings, has_network = self.settings, self.mixture.spans_sentences
+        if settings.exact or (self.wants_all_paths and not has_network):
+            return compose(ngrams, self.table, batch)
+        beam = settings.beam if has_network else CONSENSUS_BEAM
+        return compose(ngrams, self.table, batch, NearBest(ngrams, settings, beam))
 
     def _take_composed(self, job: Job, scored: Scored | None, ngrams: Mixture) -> None:
         if not scored:

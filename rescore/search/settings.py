@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rescore.lattice.lattice import Lattice, Weights
+from rescore.arrays import Floats
+from rescore.lattice.lattice import FINAL, Lattice, Weights
 from rescore.lm.interface import LanguageModel
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import UNSEEN_WORDS, Mixing, Mixture, default_weights
@@ -46,6 +47,13 @@ class Settings:
         shares = self.weights or default_weights(models)
         weights = tuple(share / sum(shares) for share in shares)
         return Mixture(models, Mixing(weights, self.log_linear, self.unseen_words, self.raw_unk))
+
+    def scores_without_lm(self, lattice: Lattice) -> Floats:
+        """Each arc's score, but for the new LM's term."""
+        weights = self.weights_for(lattice)
+        old = self.old_lm_weight * (lattice.lm + lattice.graph) + weights.lm_scale * lattice.graph
+        scores: Floats = lattice.first_pass + old + weights.word_penalty * (lattice.word > FINAL)
+        return scores
 
     def unit_for(self, lattice: Lattice) -> float:
         """What one natural log of the LMs is worth in a rescored lattice."""

@@ -71,6 +71,7 @@ class Tuner:
         run = Run(
             self._search.with_settings(settings), self._evaluation, keep_going=self._keep_going
         )
+        run.search.wants_all_paths = False
         for job in self._jobs(run.search):
             result = run.finish(job)
             run.count(job.utterance, result)

@@ -55,7 +55,7 @@ class Comparison:
             words = [token]
         elif _SYMBOL.search(token):
             words = [_AROUND.sub("", token)]
-        elif words := plain_words(token):
+        elif words := plain_words(token, compounds=True):
             # A lone apostrophe at an edge is spelling, as in 'em and boys'. A pair is quotation.
             opens, closes = _OPENS.search(token), _CLOSES.search(token)
             if opens and not closes:

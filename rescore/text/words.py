@@ -19,6 +19,7 @@ _INVISIBLE = regex.compile("[\u00ad\u200e\u200f\u2060\ufeff]")
 _WORD = regex.compile(
     r"[\p{L}\p{M}\p{N}]+(?:(?:['\u200c\u200d]|(?<=\d)[.,](?=\d))[\p{L}\p{M}\p{N}]+)*"
 )
+_COMPOUND = regex.compile(f"{_WORD.pattern}(?:-{_WORD.pattern})*")
 
 
 def is_unknown_token(token: str) -> bool:
@@ -29,13 +30,14 @@ def is_non_speech(token: str) -> bool:
     return bool(_NON_SPEECH.fullmatch(token)) and not is_unknown_token(token)
 
 
-def plain_words(text: str) -> list[str]:
+def plain_words(text: str, *, compounds: bool = False) -> list[str]:
     """The words of `text` in any script, without punctuation. Letter case is kept.
 
-    Hyphens separate words. An apostrophe inside a word stays, as does the point of `3.5`.
+    Hyphens separate words, unless `compounds` keeps them. An apostrophe inside a word stays, as
+    does the point of `3.5`.
     """
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text.translate(_APOSTROPHES)))
-    return _WORD.findall(text)
+    return (_COMPOUND if compounds else _WORD).findall(text)
 
 
 def lower_case(text: str) -> str:
