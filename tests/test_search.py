@@ -88,12 +88,28 @@ def test_pruning_while_composing_equals_pruning_after(toy, beam):
     batch = [
         Labelled(each, labels[each.word]) for each in (random_lattice(generator) for _ in range(20))
     ]
-    early = compose(mixture, table, batch, NearBest(mixture, settings, beam))
+    early = compose(mixture, table, batch, NearBest(mixture, settings, beam, width=100))
     for near, whole in zip(early, compose(mixture, table, batch), strict=True):
         near, whole = near.rescored(mixture, settings), whole.rescored(mixture, settings)
         check_invariants(near)
         late, _ = prune(whole, whole.scores(), beam * whole.weights.unit)
         assert best_by_words(near) == pytest.approx(best_by_words(late))
+
+
+def test_few_tokens_at_a_node_leave_whole_paths_with_their_scores(toy):
+    generator, settings = random.Random(0), settings_for(toy, "lm.bin")
+    mixture, table = settings.load_mixture(), WordTable()
+    labels = np.array([NO_LABEL, END, *table.add(WORDS)])
+    lattices = [random_lattice(generator) for _ in range(20)]
+    batch = [Labelled(each, labels[each.word]) for each in lattices]
+    narrow = compose(mixture, table, batch, NearBest(mixture, settings, 100, width=1))
+    for scored, lattice in zip(narrow, lattices, strict=True):
+        result, expected = scored.rescored(mixture, settings), expected_totals(settings, lattice)
+        check_invariants(result)
+        assert result.nodes <= lattice.nodes
+        assert all(
+            total <= expected[words] + 1e-4 for words, total in best_by_words(result).items()
+        )
 
 
 @pytest.mark.parametrize("old_weight", [0.5, -0.5, -2.0])

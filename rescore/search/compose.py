@@ -1,4 +1,4 @@
-"""Exact composition of lattices with a model that has finitely many states, such as an n-gram.
+"""Composition of lattices with a model that has finitely many states, such as an n-gram.
 
 A token is a node and a model state. All the lattices of a batch pass their tokens along together,
 one level at a time, so the work is done on large arrays.
@@ -16,11 +16,11 @@ from rescore.lattice.order import connected
 from rescore.lm.interface import LanguageModel
 from rescore.lm.table import WordTable
 from rescore.search.automaton import START, Automaton
-from rescore.search.near_best import NearBest
+from rescore.search.near_best import NearBest, Pruner
 from rescore.search.scored import Labelled, Scored
 
 MAX_COMPOSED_ARCS = 100_000_000
-TOO_LARGE = f"scoring it takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first"
+TOO_LARGE = f"scoring it takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first, or ask only for its transcript"
 
 
 def compose(
@@ -39,15 +39,16 @@ def compose(
     target = np.concatenate([each.lattice.target for each in batch]) + shift
     labels = np.concatenate([each.labels for each in batch])
     automaton = Automaton(model, table)
-    if not (passed := _pass_tokens(automaton, source, target, labels, first_node)):
+    lattices = [each.lattice for each in batch]
+    pruner = Pruner(near_best, lattices, automaton, MAX_COMPOSED_ARCS) if near_best else None
+    if not (passed := _pass_tokens(automaton, source, target, labels, first_node, pruner)):
         for each in batch:
             yield from compose(model, table, [each], near_best) if len(batch) > 1 else [None]
         return
 
     copies, token_nodes = passed
-    if near_best:
-        lattices = [each.lattice for each in batch]
-        copies = copies[near_best.rows(lattices, copies, len(token_nodes), automaton)]
+    if pruner:
+        copies = pruner.within_beam(copies, np.isin(token_nodes, first_node - 1))
     token_order, first_token = _grouped(token_nodes, first_node)
     number = np.empty_like(token_order)
     number[token_order] = np.arange(len(number)) - np.repeat(first_token[:-1], np.diff(first_token))
@@ -55,7 +56,7 @@ def compose(
     for place, each in enumerate(batch):
         arcs, before, after, steps = copies[copy_order[first_copy[place] : first_copy[place + 1]]].T
         arcs, source, target = arcs - first_arc[place], number[before], number[after]
-        if near_best:
+        if pruner:
             lattice, useful = connected(each.lattice, arcs, source, target, 0, int(target[-1]))
             arcs, steps = arcs[useful], steps[useful]
         else:
@@ -66,7 +67,12 @@ def compose(
 
 
 def _pass_tokens(
-    automaton: Automaton, source: Ints, target: Ints, labels: Ints, first_node: Ints
+    automaton: Automaton,
+    source: Ints,
+    target: Ints,
+    labels: Ints,
+    first_node: Ints,
+    pruner: Pruner | None,
 ) -> tuple[Ints, Ints] | None:
     """Rows of an arc, its two tokens and its step; and each token's node."""
     level = node_levels(source, target, first_node[-1])[target]
@@ -76,7 +82,7 @@ def _pass_tokens(
     spans[starts, 0], spans[starts, 1] = np.arange(len(starts)), 1
     tokens, copies = GrowingArray(np.int64), GrowingArray(np.int32, 4)
     tokens.extend(starts << 32 | START)
-    latest = GrowingArray(np.int64)  # the last token made with each state
+    latest = GrowingArray(np.int64, 2)  # for each state, the node and number of its last token
 
     for low, high in itertools.pairwise(np.cumsum(np.bincount(level)).tolist()):
         arcs = by_level[low:high]
@@ -85,28 +91,35 @@ def _pass_tokens(
             return None
         before, arcs = ranges(firsts, counts), np.repeat(arcs, counts)
         steps = automaton.steps(tokens.rows[before] & 0xFFFFFFFF, labels[arcs])
-        latest.extend(np.full(automaton.states - len(latest), -1))
-        states = automaton.next_state.rows[steps]
-        new_tokens, after = _arrive(target[arcs], states, len(tokens), spans, latest.rows)
-        copies.extend(np.stack([arcs, before, after, steps], 1, dtype=np.int32))
+        latest.extend(np.full((automaton.states - len(latest), 2), -1))
+        new_tokens, after = _arrive(target[arcs], automaton.next_state.rows[steps], latest.rows)
+        rows: Ints = np.stack([arcs, before, len(tokens) + after, steps], 1, dtype=np.int32)
+        if pruner:
+            rows, new_tokens = pruner.likeliest(rows, new_tokens)
+        _note_spans(new_tokens >> 32, len(tokens), spans)
+        copies.extend(rows)
         tokens.extend(new_tokens)
     return copies.rows, tokens.rows >> 32
 
 
 @compiled
-def _arrive(nodes: Ints, states: Ints, first: int, spans: Ints, latest: Ints) -> tuple[Ints, Ints]:
-    """The distinct tokens, numbered from `first`, and each arrival's. `nodes` is sorted."""
+def _arrive(nodes: Ints, states: Ints, latest: Ints) -> tuple[Ints, Ints]:
+    """The distinct tokens, and the number of each arrival's. `nodes` is sorted."""
     tokens, numbers, count = np.empty_like(nodes), np.empty_like(nodes), 0
     for place in range(len(nodes)):
         node, state = nodes[place], states[place]
-        if spans[node, 1] == 0:
-            spans[node, 0] = first + count
-        if latest[state] < spans[node, 0]:
-            latest[state], tokens[count] = first + count, node << 32 | state
-            spans[node, 1] += 1
+        if latest[state, 0] != node:
+            latest[state, 0], latest[state, 1], tokens[count] = node, count, node << 32 | state
             count += 1
-        numbers[place] = latest[state]
+        numbers[place] = latest[state, 1]
     return tokens[:count], numbers
+
+
+@compiled
+def _note_spans(nodes: Ints, first: int, spans: Ints) -> None:
+    for place in range(len(nodes) - 1, -1, -1):
+        spans[nodes[place], 0] = first + place
+        spans[nodes[place], 1] += 1
 
 
 def _grouped(values: Ints, firsts: Ints) -> tuple[Ints, Ints]:

@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 _COMPOSED_TOGETHER = 100_000  # arcs, before they are split
 # The first pass is a poorer guide than the n-gram pass, so it prunes with a wider beam.
 _FIRST_PASS_BEAMS = 1.5
+_TOKENS_PER_NODE_AND_BEAM = 1.5
+_NGRAM_TOKENS_PER_NODE = 64  # five times what real lattices need for their exact best paths
 _MOST_EXACT_ARCS = 2_000_000
 # Where a lattice is so flat that the beam lets in more than this, the beam is narrowed.
 _ARCS_PER_WORD_AND_BEAM = 100
@@ -127,8 +129,10 @@ class Search:
         settings, has_network = self.settings, self.mixture.spans_sentences
         if settings.exact or (self.wants_all_paths and not has_network):
             return compose(ngrams, self.table, batch)
-        beam = settings.beam if has_network else CONSENSUS_BEAM
-        return compose(ngrams, self.table, batch, NearBest(ngrams, settings, beam))
+        beam, width = settings.beam, 4 + round(_TOKENS_PER_NODE_AND_BEAM * settings.beam)
+        if not has_network:
+            beam, width = max(beam, CONSENSUS_BEAM), max(width, _NGRAM_TOKENS_PER_NODE)
+        return compose(ngrams, self.table, batch, NearBest(ngrams, settings, beam, width))
 
     def _take_composed(self, job: Job, scored: Scored | None, ngrams: Mixture) -> None:
         if not scored:
