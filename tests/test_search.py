@@ -8,6 +8,7 @@ import pytest
 
 from rescore.formats.collection import Collection
 from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
 from rescore.lattice.lists import Hypothesis, fold
 from rescore.lattice.paths import best_words
 from rescore.lattice.prune import prune
@@ -110,6 +111,17 @@ def test_few_tokens_at_a_node_leave_whole_paths_with_their_scores(toy):
         assert all(
             total <= expected[words] + 1e-4 for words, total in best_by_words(result).items()
         )
+
+
+def test_a_long_flat_lattice_grows_only_with_its_size(toy):
+    slots, generator = 2000, np.random.default_rng(0)
+    source = np.append(np.arange(slots).repeat(10), slots)
+    word = np.append(np.tile(np.arange(2, 12), slots), FINAL)
+    scores = -generator.random((3, len(word)))
+    lattice = Lattice([*RESERVED_WORDS, *WORDS], source, source + 1, word, *scores)
+    result = rescored(replace(settings_for(toy, "lm.rnn"), lm_scale=0.1), {"u": lattice})["u"]
+    assert len(best_words(result)) == slots
+    assert len(result) < 4 * len(lattice)
 
 
 @pytest.mark.parametrize("old_weight", [0.5, -0.5, -2.0])

@@ -20,7 +20,7 @@ from rescore.search.near_best import NearBest, Pruner
 from rescore.search.scored import Labelled, Scored
 
 MAX_COMPOSED_ARCS = 100_000_000
-TOO_LARGE = f"scoring it takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first, or ask only for its transcript"
+TOO_LARGE = f"scoring it exactly takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first"
 
 
 def compose(

@@ -36,8 +36,9 @@ _FIRST_PASS_BEAMS = 1.5
 _TOKENS_PER_NODE_AND_BEAM = 1.5
 _NGRAM_TOKENS_PER_NODE = 64  # five times what real lattices need for their exact best paths
 _MOST_EXACT_ARCS = 2_000_000
-# Where a lattice is so flat that the beam lets in more than this, the beam is narrowed.
+# Where a lattice is so flat that the beam lets in more than either allows, the beam is narrowed.
 _ARCS_PER_WORD_AND_BEAM = 100
+_ARCS_PER_BEAM, _ARCS_PER_INPUT_ARC_AND_BEAM = 4000, 0.2
 _NARROWINGS = 8
 
 
@@ -146,7 +147,7 @@ class Search:
     def _unmerge(self, job: Job) -> Job:
         if not isinstance(work := job.work, Guided) or work.lattice.is_tree:
             return job
-        for beam, history, most_arcs in self._attempts(work):
+        for beam, history, most_arcs in self._attempts(work, len(job.utterance.lattice)):
             if result := unmerge(work.lattice, work.labels, work.guide, beam, history, most_arcs):
                 lattice, arcs = result
                 job.work = Guided(lattice, work.labels[arcs], work.guide[arcs])
@@ -154,14 +155,15 @@ class Search:
         job.fault = job.utterance.error("it has too many paths for --exact with a network")
         return job
 
-    def _attempts(self, work: Guided) -> Iterator[tuple[float, int, int]]:
+    def _attempts(self, work: Guided, input_arcs: int) -> Iterator[tuple[float, int, int]]:
         """A beam, a history and a size. The last attempt splits no node, so it cannot fail."""
         if self.settings.exact:
             yield math.inf, WHOLE_HISTORY, _MOST_EXACT_ARCS
             return
         beam = self.settings.beam * self.settings.unit_for(work.lattice)
         words = 5 + len(best_path(work.lattice, work.guide))
-        most_arcs = round(_ARCS_PER_WORD_AND_BEAM * (1 + self.settings.beam) * words)
+        by_size = _ARCS_PER_BEAM + _ARCS_PER_INPUT_ARC_AND_BEAM * input_arcs
+        most_arcs = round(min(_ARCS_PER_WORD_AND_BEAM * words, by_size) * (1 + self.settings.beam))
         for _ in range(_NARROWINGS):
             yield beam, MERGE_WORDS, min(most_arcs, MAX_COMPOSED_ARCS)
             beam *= 0.8
