@@ -11,8 +11,8 @@ from rescore.lm.interface import LanguageModel
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import UNSEEN_WORDS, Mixing, Mixture, default_weights
 
-# For an end-to-end recogniser's scores. The bundled model's best on LibriSpeech dev-clean.
-END_TO_END_WEIGHTS = Weights(lm_scale=0.4, word_penalty=0.0)
+# For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
+END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
 DEFAULT_BEAM = 8.0
 
 
