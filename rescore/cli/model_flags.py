@@ -79,7 +79,7 @@ class ModelFlags(Flags):
         "--beam",
         type=Number(0, 1000),
         help="How far behind the best path the networks look in a lattice; "
-        "more is slower and better.  [default: 8]",
+        "more is slower and better.  [default: 6]",
     )
     exact: bool | None = flag(
         "--exact/--pruned", help="Score every path in full; for small lattices.  [default: pruned]"

@@ -13,7 +13,7 @@ from rescore.lm.mixture import UNSEEN_WORDS, Mixing, Mixture, default_weights
 
 # For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
-DEFAULT_BEAM = 8.0
+DEFAULT_BEAM = 6.0
 
 
 @dataclass(frozen=True)
