@@ -46,8 +46,7 @@ def convert(
             if utterance.damage:
                 logger.warning("%s; %s", utterance.error(utterance.damage.reason), utterance.fate)
                 damaged.append(utterance.id)
-            lattice = utterance.lattice
-            lattice = replace(lattice, weights=replace(lattice.weights, **given(**weights)))
+            lattice = utterance.lattice.reweighted(**given(**weights))
             yield output.reduce(replace(utterance, lattice=lattice))
 
     output.write(reweighted())

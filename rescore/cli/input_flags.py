@@ -85,8 +85,8 @@ class InputFlags(Flags):
             if utterance.damage and not self.keep_going:
                 raise utterance.error(utterance.damage.reason)
             if self.first_pass_scale is not None:
-                weights = replace(utterance.lattice.weights, lm_scale=self.first_pass_scale)
-                utterance = replace(utterance, lattice=replace(utterance.lattice, weights=weights))
+                lattice = utterance.lattice.reweighted(lm_scale=self.first_pass_scale)
+                utterance = replace(utterance, lattice=lattice)
             yield utterance
 
     def collect(self, utterances: Iterator["Utterance"]) -> "Collection":

@@ -28,10 +28,9 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             raise InputError(
                 "expected `file channel start duration word [confidence]`", path, number
             )
-        name, channel, *numbers = fields
-        word = numbers.pop(2)
-        start, duration, confidence = [*(parse_score(n, path, number) for n in numbers), 1.0][:3]
-        files[name][channel].append(((start, start + duration), word, confidence))
+        start, duration = (parse_score(field, path, number) for field in fields[2:4])
+        confidence = parse_score(fields[5], path, number) if len(fields) == 6 else 1.0
+        files[fields[0]][fields[1]].append(((start, start + duration), fields[4], confidence))
     for name, channels in files.items():
         for channel, timed in channels.items():
             spans, words, confidences = zip(

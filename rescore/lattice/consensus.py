@@ -26,7 +26,7 @@ class TooLongError(ValueError):
 
 def consensus(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
     """One path with confidences: the one of least risk, or else the best one."""
-    if len(lattice) < lattice.nodes:  # one path, which needs no aligning
+    if lattice.is_one_path:  # there is nothing to align
         return lattice
     best = lattice.word[best_path(lattice)]
     lattice = _likely_part(lattice, 2 * int(np.count_nonzero(best > FINAL)) + 1)

@@ -16,9 +16,11 @@ def hoist_labels(lattice: Lattice, labels: Ints) -> Ints:
     Each path keeps its labels. A model then reads a word before the paths fan out from it, and
     splits the lattice into far fewer arcs.
     """
+    if labels[0] != NO_LABEL:  # it leaves the start, which has no arc before
+        return labels
     leaving = np.full(lattice.nodes, NO_LABEL)
     leaving[lattice.source] = labels
-    starts_at_nodes = leaving[0] == NO_LABEL and np.array_equal(leaving[lattice.source], labels)
+    starts_at_nodes = np.array_equal(leaving[lattice.source], labels)
     return leaving[lattice.target] if starts_at_nodes else labels
 
 

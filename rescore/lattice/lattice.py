@@ -68,6 +68,10 @@ class Lattice:
         return int(np.count_nonzero(self.word != FINAL)) == self.nodes - 2
 
     @property
+    def is_one_path(self) -> bool:
+        return len(self) < self.nodes
+
+    @property
     def lacks_lm(self) -> bool:
         """Whether the first pass used an LM and left its scores out, as PocketSphinx does."""
         return self.weights.lm_scale > 0 and not self.lm.any() and not self.graph.any()
@@ -76,6 +80,9 @@ class Lattice:
         scores: Floats = self.first_pass + self.weights.lm_scale * (self.lm + self.graph)
         scores += self.weights.word_penalty * (self.word > FINAL)
         return scores
+
+    def reweighted(self, **weights: float) -> "Lattice":
+        return replace(self, weights=replace(self.weights, **weights))
 
     def spell(self, path: Ints) -> list[str]:
         return [self.words[word] for word in self.word[path].tolist() if word > FINAL]

@@ -32,14 +32,14 @@ def compose(
     """Each lattice, split until a node has one state; None if that takes too many arcs."""
     if not batch:
         return
-    first_node = np.cumsum([0, *(each.lattice.nodes for each in batch)])
-    first_arc = np.cumsum([0, *(len(each.lattice) for each in batch)])
+    lattices = [each.lattice for each in batch]
+    first_node = np.cumsum([0, *(each.nodes for each in lattices)])
+    first_arc = np.cumsum([0, *map(len, lattices)])
     shift = np.repeat(first_node[:-1], np.diff(first_arc))
-    source = np.concatenate([each.lattice.source for each in batch]) + shift
-    target = np.concatenate([each.lattice.target for each in batch]) + shift
+    source = np.concatenate([each.source for each in lattices]) + shift
+    target = np.concatenate([each.target for each in lattices]) + shift
     labels = np.concatenate([each.labels for each in batch])
     automaton = Automaton(model, table)
-    lattices = [each.lattice for each in batch]
     pruner = Pruner(near_best, lattices, automaton, MAX_COMPOSED_ARCS) if near_best else None
     if not (passed := _pass_tokens(automaton, source, target, labels, first_node, pruner)):
         for each in batch:
@@ -79,7 +79,7 @@ def _pass_tokens(
     by_level = np.lexsort((target, level))
     spans = np.zeros((first_node[-1], 2), np.int64)  # each node's first token, and how many
     starts = first_node[:-1]
-    spans[starts, 0], spans[starts, 1] = np.arange(len(starts)), 1
+    _note_spans(starts, 0, spans)
     tokens, copies = GrowingArray(np.int64), GrowingArray(np.int32, 4)
     tokens.extend(starts << 32 | START)
     latest = GrowingArray(np.int64, 2)  # for each state, the node and number of its last token

@@ -79,9 +79,8 @@ def _model_path(name: str, config: Path) -> Path:
 
 
 def _model_name(model: Path, config: Path) -> str:
-    if (
-        folder := model.parent.resolve()
-    ) == bundled.CONFIG.parent.resolve() and model.stem == bundled.CONFIG.stem:
+    folder = model.parent.resolve()
+    if folder == bundled.CONFIG.parent.resolve() and model.stem == bundled.CONFIG.stem:
         return _BUNDLED + model.name
     # The model's own name is not resolved, so a link to it stays a link.
     return Path(os.path.relpath(folder / model.name, config.resolve().parent)).as_posix()

@@ -87,7 +87,7 @@ class Run:
         before = best_words(original.lattice) if heard is None else heard
         after = best_words(result.lattice)
         tally.changed += before != after
-        tally.has_alternatives |= len(original.lattice) >= original.lattice.nodes
+        tally.has_alternatives |= not original.lattice.is_one_path
         tally.lacks_lm |= original.lattice.lacks_lm and bool(before)
         if original.holds_old_lm:
             tally.kaldi_scale = original.lattice.weights.lm_scale

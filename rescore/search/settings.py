@@ -51,8 +51,8 @@ class Settings:
     def scores_without_lm(self, lattice: Lattice) -> Floats:
         """Each arc's score, but for the new LM's term."""
         weights = self.weights_for(lattice)
-        old = self.old_lm_weight * (lattice.lm + lattice.graph) + weights.lm_scale * lattice.graph
-        scores: Floats = lattice.first_pass + old + weights.word_penalty * (lattice.word > FINAL)
+        kept = self.old_lm_weight * (lattice.lm + lattice.graph) + weights.lm_scale * lattice.graph
+        scores: Floats = lattice.first_pass + kept + weights.word_penalty * (lattice.word > FINAL)
         return scores
 
     def unit_for(self, lattice: Lattice) -> float:

@@ -24,8 +24,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             entries = result["alternatives"].items()
             lattice = fold([_hypothesis(entry, entry["confidence"].number()) for entry in entries])
         else:
-            timed = result["result"].items() if "result" in result else []
-            confidences = [word["conf"].number() for word in timed if "conf" in word]
+            confidences = [word["conf"].number() for word in _timed(result) if "conf" in word]
             lattice = with_confidence(fold([_hypothesis(result, 0.0)]), confidences)
         if "id" in result:
             yield Utterance(result["id"].label(), lattice, path, result.line)
@@ -35,10 +34,13 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             yield Utterance(key, lattice, path, result.line, recording=name, start=0.0)
 
 
+def _timed(entry: Json) -> list[Json]:
+    return entry["result"].items() if "result" in entry else []
+
+
 def _hypothesis(entry: Json, score: float) -> Hypothesis:
     words = entry["text"].text().split()
-    timed = entry["result"].items() if "result" in entry else []
-    times = [(word["start"].number(), word["end"].number()) for word in timed]
+    times = [(word["start"].number(), word["end"].number()) for word in _timed(entry)]
     return Hypothesis(words, score, times=times if len(times) == len(words) else None)
 
 
