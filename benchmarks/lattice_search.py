@@ -27,7 +27,7 @@ from rescore.search.jobs import Job, spoken_order
 from rescore.search.scored import Scored
 from rescore.search.search import Search
 
-_LIST_BEAM = 14  # holds the 1,000 best paths of all but the shortest utterances
+_LIST_BEAM = 14  # of the n-gram pass that lists are drawn from; a list ends where it does
 Results = dict[str, tuple[list[str], float]]
 
 
