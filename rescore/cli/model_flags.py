@@ -1,6 +1,7 @@
 """The flags that choose the models and override a config."""
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,36 +10,51 @@ import click
 from rescore import bundled
 from rescore.cli.flags import Flags, flag
 from rescore.cli.input_flags import InputFlags
-from rescore.cli.options import PATH, SCALE, SIGNED, Number, given
+from rescore.cli.options import DEVICE, PATH, SCALE, SIGNED, Number, given
 from rescore.cli.process import reuse_freed_memory
+from rescore.lm.adaptive.rule import (
+    DEFAULT_BOOST_WEIGHT,
+    DEFAULT_CACHE_WEIGHT,
+    DEFAULT_DECAY,
+    DEFAULT_RATES,
+)
+from rescore.lm.names import ModelName, model_name
 
 if TYPE_CHECKING:
     from rescore.search.search import Search
     from rescore.search.settings import Settings
 
+_RATES = ("dynamic_rule", "dynamic_rate", "dynamic_decay", "cache_weight")
+LEARNING_FLAGS = ("dynamic", *_RATES, "adapt_text")
+
+
+def _numbers(
+    kind: Number, context: click.Context, parameter: click.Parameter, text: str | None
+) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    return tuple(kind.convert(each, parameter, context) for each in text.replace(",", " ").split())
+
 
 def _weights(
     context: click.Context, parameter: click.Parameter, text: str | None
 ) -> tuple[float, ...] | None:
-    if text is None:
-        return None
-    weights = tuple(
-        SCALE.convert(field, parameter, context) for field in text.replace(",", " ").split()
-    )
-    if not any(weights):
+    weights = _numbers(SCALE, context, parameter, text)
+    if weights is not None and not any(weights):
         raise click.BadParameter("some weight must be above 0.")
     return weights
 
 
 @dataclass
 class ModelFlags(Flags):
-    lm: tuple[Path, ...] = flag(
+    lm: tuple[ModelName, ...] = flag(
         "--lm",
         default=(),
-        type=PATH,
+        type=model_name,
         multiple=True,
         metavar="MODEL",
-        help="ARPA, KenLM or a network. Repeat it to mix.  [default: the bundled English pair]",
+        help="ARPA, KenLM, a network, or hf:NAME_OR_FOLDER. Repeat it to mix.  "
+        "[default: the bundled English pair]",
     )
     config: Path | None = flag(
         "--config", type=PATH, help="Models and settings, as `tune` writes them."
@@ -51,6 +67,13 @@ class ModelFlags(Flags):
         metavar="W1,W2,...",
         callback=_weights,
         help="One for each model.  [default: n-grams share 0.25, networks 0.75]",
+    )
+    exponents: tuple[float, ...] | None = flag(
+        "--exponents",
+        metavar="E1,E2,...",
+        callback=partial(_numbers, Number(-10, 10)),
+        help="Each model's log-linear weight, beside the interpolation. "
+        "Below 0 it subtracts the model.  [default: 0]",
     )
     lm_scale: float | None = flag(
         "--lm-scale", type=SCALE, help="The weight of the new LM.  [default: suited to the input]"
@@ -84,6 +107,47 @@ class ModelFlags(Flags):
     exact: bool | None = flag(
         "--exact/--pruned", help="Score every path in full; for small lattices.  [default: pruned]"
     )
+    dynamic: bool | None = flag(
+        "--dynamic/--static", help="Learn from each recording as it is scored.  [default: static]"
+    )
+    dynamic_rule: str | None = flag(
+        "--dynamic-rule",
+        type=click.Choice(tuple(DEFAULT_RATES), case_sensitive=False),
+        help="RMS-scaled steps that decay, or plain gradient descent.  [default: rms]",
+    )
+    dynamic_rate: float | None = flag(
+        "--dynamic-rate", type=Number(0, 10), help="The step's size.  [default: suited to the rule]"
+    )
+    dynamic_decay: float | None = flag(
+        "--dynamic-decay",
+        type=Number(0, 1),
+        help=f"How much of what rms learned each word undoes.  [default: {DEFAULT_DECAY}]",
+    )
+    cache_weight: float | None = flag(
+        "--cache-weight",
+        type=Number(0, 0.9),
+        help=f"The most that goes to words heard before.  [default: {DEFAULT_CACHE_WEIGHT}]",
+    )
+    posteriors: bool | None = flag(
+        "--posteriors/--no-posteriors",
+        help="Learn less from doubtful words.  [default: posteriors]",
+    )
+    second_sweep: bool | None = flag(
+        "--second-sweep/--one-sweep",
+        help="With --dynamic, learn from the later utterances too.  [default: one sweep]",
+    )
+    adapt_text: Path | None = flag(
+        "--adapt-text", type=PATH, help="Notes or slides to learn from before the speech."
+    )
+    boost: Path | None = flag(
+        "--boost", type=PATH, help="Names and phrases to favour, one on each line."
+    )
+    boost_weight: float | None = flag(
+        "--boost-weight",
+        type=SCALE,
+        help=f"For each listed word, in natural logs of the LM.  [default: {DEFAULT_BOOST_WEIGHT}]",
+    )
+    device: str = flag("--device", type=DEVICE, default="cpu", help="cpu, cuda or cuda:N.")
 
     def settings(self) -> "Settings":
         from rescore.search.config import read_config
@@ -95,14 +159,29 @@ class ModelFlags(Flags):
             settings = read_config(self.config or bundled.CONFIG)
         if self.lm:
             settings = settings.with_models(self.lm)
-        if self.weights and len(self.weights) != len(settings.models):
-            raise click.UsageError(
-                f"There are {len(settings.models)} models and {len(self.weights)} weights."
-            )
-        return replace(
+        for name, values in (("weights", self.weights), ("exponents", self.exponents)):
+            if values is not None and len(values) != len(settings.models):
+                raise click.UsageError(
+                    f"There are {len(settings.models)} models and {len(values)} {name}."
+                )
+        if self.dynamic_rule not in (None, settings.dynamic_rule):
+            settings = replace(settings, dynamic_rate=None)  # it was the other rule's
+        settings = replace(
             settings,
             **given(**{each.name: getattr(self, each.name, None) for each in fields(Settings)}),
         )
+        self._refuse_idle_flags(settings)
+        return settings
+
+    def _refuse_idle_flags(self, settings: "Settings") -> None:
+        for names, is_active, needed in (
+            (_RATES, settings.adapts, "--dynamic or --adapt-text"),
+            (("posteriors", "second_sweep"), settings.dynamic, "--dynamic"),
+            (("boost_weight",), settings.boost, "--boost"),
+        ):
+            for name in names:
+                if getattr(self, name) and not is_active:
+                    raise click.UsageError(f"--{name.replace('_', '-')} needs {needed}.")
 
     def search(self, source: InputFlags) -> "Search":
         from rescore.search.old_lm import OldLm
@@ -111,7 +190,7 @@ class ModelFlags(Flags):
         reuse_freed_memory()
         settings = self.settings()
         return Search(
-            settings.load_mixture(),
+            settings.load_mixture(self.device),
             settings,
             OldLm(self.old_lm, source.symbols) if self.old_lm else None,
         )

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +31,16 @@ class Number(click.FloatRange):
         return number
 
 
+class _Device(click.ParamType):
+    name = "device"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not re.fullmatch("cpu|cuda(:(0|[1-9][0-9]?))?", value.lower()):
+            self.fail(f"{value} is not cpu, cuda or cuda:N.", param, ctx)
+        return value.lower()
+
+
+DEVICE = _Device()
 POSITIVE = Number(min=0, min_open=True)
 SCALE = Number(0, 1000)
 SIGNED = Number(-10_000, 10_000)
@@ -59,19 +70,6 @@ threads_option = click.option(
     help="Threads for the networks.  [default: one for each core]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
-training_text_options = together(
-    click.argument("texts", metavar="TEXT...", nargs=-1, required=True, type=PATH),
-    click.option("-o", "--output", required=True, type=PATH, help="The model to write."),
-    click.option(
-        "--normalize",
-        is_flag=True,
-        help="The text is raw prose: split it into sentences, lower its case and drop its "
-        "punctuation. The model keeps these rules.",
-    ),
-    click.option(
-        "--vocab", type=PATH, help="A fixed vocabulary, a word on each line. Other words are <unk>."
-    ),
-)
 
 
 def show(summary: dict[str, Any], lines: list[str], as_json: bool, *, err: bool = False) -> None:

@@ -7,6 +7,7 @@ import os
 import platform
 import signal
 import sys
+import warnings
 
 import click
 
@@ -25,6 +26,7 @@ def prepare_process() -> None:
     logger.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     # Leaving through an exception removes temporary files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
@@ -41,3 +43,13 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def prepare_training() -> None:
+    import torch
+
+    reuse_freed_memory()
+    torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow the arithmetic
+    torch.backends.cuda.matmul.allow_tf32 = True
+    # cuDNN copies the weights for each window, which weight dropout makes necessary anyway.
+    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from rescore.cli.options import training_text_options
+from rescore.cli.text_flags import TextFlags, model_option, texts_argument
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,9 @@ def _thresholds(_context: click.Context, _parameter: click.Parameter, text: str)
 
 
 @click.command()
-@training_text_options
+@texts_argument
+@model_option
+@TextFlags.passed_as("text")
 @click.option("--order", type=click.IntRange(2, 6), default=5, help="The longest n-gram.")
 @click.option(
     "--prune",
@@ -30,8 +32,7 @@ def _thresholds(_context: click.Context, _parameter: click.Parameter, text: str)
 def ngram(
     texts: tuple[Path, ...],
     output: Path,
-    normalize: bool,
-    vocab: Path | None,
+    text: TextFlags,
     order: int,
     prune: list[int],
 ) -> None:
@@ -41,7 +42,6 @@ def ngram(
     binary, which opens at once.
     """
     from rescore.reading import content_suffix
-    from rescore.train.corpus import read_corpus
     from rescore.train.ngram.arpa import write_arpa
     from rescore.train.ngram.kneser_ney import estimate
     from rescore.train.ngram.probing import write_probing
@@ -51,7 +51,7 @@ def ngram(
     if not is_binary and content_suffix(output) != ".arpa":
         raise click.UsageError("The model's name must end in .bin, .arpa or .arpa.gz.")
     check_writable(output)
-    model = estimate(read_corpus(texts, prose=normalize, vocabulary=vocab), order, prune)
+    model = estimate(text.in_units(text.words(texts)), order, prune)
     (write_probing if is_binary else write_arpa)(model, output)
     sizes = ", ".join(f"{len(ngrams.first):,}" for ngrams in model.orders)
     logger.info("wrote %s, with %s n-grams of orders 1 to %d", output, sizes, order)

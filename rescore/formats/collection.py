@@ -29,9 +29,10 @@ class Collection:
             recording = utterance.recording or guess_recording(utterance.id)
             members[recording].append((utterance.start or 0.0, index))
         self.ids = list(origins)
+        self.recording_names = sorted(members)
         self.recordings = [
             [index for _, index in sorted(members[name], key=self._spoken_order)]
-            for name in sorted(members)
+            for name in self.recording_names
         ]
 
     def __len__(self) -> int:

@@ -1,13 +1,14 @@
 """What every language model offers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Hashes, Ints
 from rescore.lm.table import WordTable
+from rescore.lm.trace import Trace
 
 NO_NODES: Ints = np.empty(0, np.int64)
 # Context runs over this many sentences at most, so that one long recording still batches well.
@@ -71,6 +72,7 @@ class Scores(Generic[StatesT]):
     logp: Floats
     known: Bools
     states: StatesT
+    traces: Mapping[int, Trace] = field(default_factory=dict)  # by column, for those that can adapt
 
 
 class LanguageModel(Protocol[StatesT]):

@@ -1,16 +1,39 @@
-"""Opening any model file, by its content."""
+"""Opening any model: a file by its content, and a pretrained one by its name."""
 
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rescore.errors import InputError
+from rescore.lm.deferred import Reversed
 from rescore.lm.interface import LanguageModel
+from rescore.lm.names import ModelName, Pretrained
+from rescore.lm.ngram import NgramModel
 from rescore.lm.ngram_file import load_arpa, load_binary
 from rescore.lm.ngram_header import BINARY_MAGIC
+from rescore.lm.pieces import PieceModel
+from rescore.lm.probing import ProbingModel
 from rescore.text.prose import RULES_VERSION
 
+if TYPE_CHECKING:
+    from rescore.lm.neural.model import RnnModel
 
-def load_model(path: Path) -> LanguageModel[Any]:
+
+def load_model(name: ModelName, device: str = "cpu") -> LanguageModel[Any]:
+    if isinstance(name, Pretrained):
+        if not find_spec("transformers"):
+            raise InputError(f"{name} needs `transformers`; install rescore with its [hf] extra")
+        from rescore.lm.pretrained.loading import load_pretrained
+
+        return load_pretrained(name, device)
+    stored = _load_file(name, device)
+    if stored.form.rules_version > RULES_VERSION:
+        raise InputError("this model's normalisation needs a newer release of rescore", name)
+    model: LanguageModel[Any] = PieceModel(stored) if stored.form.in_pieces else stored
+    return Reversed(model) if stored.form.is_reversed else model
+
+
+def _load_file(path: Path, device: str) -> "NgramModel | ProbingModel | RnnModel":
     if path.is_fifo():
         raise InputError("a model must be a file, not a pipe; it may be compressed ARPA", path)
     try:
@@ -19,15 +42,13 @@ def load_model(path: Path) -> LanguageModel[Any]:
     except OSError as error:
         raise InputError(error.strerror or str(error), path) from error
 
-    model: LanguageModel[Any]
     if head == BINARY_MAGIC:
-        model = load_binary(path)
-    elif head[4:9] == b"\0\0\0\0{":  # safetensors: the header's length, then its JSON
-        from rescore.lm.neural.storage import load_rnn
+        return load_binary(path)
+    if head[4:9] != b"\0\0\0\0{":  # safetensors: the header's length, then its JSON
+        return load_arpa(path)
+    from rescore.lm.neural.hardware import find_device
+    from rescore.lm.neural.storage import load_rnn
 
-        model = load_rnn(path)
-    else:
-        model = load_arpa(path)
-    if model.rules_version > RULES_VERSION:
-        raise InputError("this model's normalisation needs a newer release of rescore", path)
+    model = load_rnn(path)
+    model.network.to(find_device(device))
     return model

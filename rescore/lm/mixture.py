@@ -1,46 +1,19 @@
 """Several models as one, interpolated word by word."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Hashes, Ints
+from rescore.lm.deferred import Deferred
 from rescore.lm.interface import NO_NODES, Forest, LanguageModel, Scores, States, combine_keys
+from rescore.lm.mixing import Mixing
+from rescore.lm.pieces import PieceModel
+from rescore.lm.trace import Head
 
-UNSEEN_WORDS = 100_000
 _NGRAM_SHARE = 0.25
-
-
-@dataclass(frozen=True)
-class Mixing:
-    """How the columns of `Scores` become one probability. The weights sum to one.
-
-    To compare models, each is spread over the same number of words: the largest vocabulary, plus
-    `unseen_words`. A model's `<unk>` is shared equally by those of them that it does not know.
-    """
-
-    weights: tuple[float, ...]
-    log_linear: bool = False
-    unseen_words: int = UNSEEN_WORDS
-    raw_unk: bool = False
-
-    def combine(self, logp: Floats, known: Bools, vocabulary_sizes: Sequence[int]) -> Floats:
-        universe = max(vocabulary_sizes) + self.unseen_words
-        columns, weights = [], []
-        for model, (weight, size) in enumerate(zip(self.weights, vocabulary_sizes, strict=True)):
-            if weight > 0:
-                share = 0.0 if self.raw_unk else np.log(universe - size)
-                columns.append(logp[:, model] - share * ~known[:, model])
-                weights.append(weight)
-        table = np.stack(columns)
-        if self.log_linear or len(weights) == 1:
-            mixed: Floats = np.einsum("m,mn->n", weights, table)
-        else:
-            top: Floats = table.max(0)
-            mixed = top + np.log(np.einsum("m,mn->n", weights, np.exp(table - top)))
-        return mixed
 
 
 @dataclass(frozen=True)
@@ -86,20 +59,47 @@ class Mixture:
             np.hstack([member.logp for member in scores]),
             np.hstack([member.known for member in scores]),
             MixtureStates(tuple(member.states for member in scores)),
+            {at: member.traces[0] for at, member in enumerate(scores) if member.traces},
         )
+
+    def mix(self, logp: Floats, known: Bools, recalled: Floats | None = None) -> Floats:
+        return self.mixing.combine(logp, known, self.vocabulary_sizes, recalled)
+
+    def heads(self) -> dict[int, Head]:
+        """The part of each left-to-right network that can adapt, by its column."""
+        inner = (each.inner if isinstance(each, PieceModel) else each for each in self.models)
+        return {at: model.head() for at, model in enumerate(inner) if hasattr(model, "head")}
+
+    def part(self, columns: Sequence[int]) -> "Mixture":
+        """Those models, interpolated in the proportions that they have here."""
+        weights = np.array(self.mixing.weights)[list(columns)]
+        weights = weights / weights.sum() if weights.any() else weights + 1 / len(columns)
+        mixing = replace(
+            self.mixing, weights=tuple(weights.tolist()), exponents=(), reversed_columns=()
+        )
+        return Mixture([self.models[column] for column in columns], mixing)
 
     def ngram_part(self) -> "Mixture | None":
         """The mixture without its networks, to guide a search."""
-        pairs = zip(self.models, self.mixing.weights, strict=True)
-        kept = [(model, weight) for model, weight in pairs if not model.spans_sentences]
-        if len(kept) in (0, len(self.models)):
-            return self if kept else None
-        total = sum(weight for _, weight in kept)
-        weights = tuple(weight / total if total else 1 / len(kept) for _, weight in kept)
-        return Mixture([model for model, _ in kept], replace(self.mixing, weights=weights))
+        columns = [at for at, model in enumerate(self.models) if not model.spans_sentences]
+        if len(columns) in (0, len(self.models)):
+            return self if columns else None
+        exponents = self.mixing.exponents
+        return self.part([at for at in columns if not exponents or exponents[at] >= 0] or columns)
 
-    def mix(self, logp: Floats, known: Bools) -> Floats:
-        return self.mixing.combine(logp, known, self.vocabulary_sizes)
+    def deferring(self, columns: Collection[int]) -> "Mixture":
+        """The mixture as it is until those models, and any right-to-left ones, have scored."""
+        models = [Deferred(x) if at in columns else x for at, x in enumerate(self.models)]
+        is_early = np.array([not isinstance(model, Deferred) for model in models])
+        if is_early.all():
+            return self
+        weights = is_early * np.array(self.mixing.weights)
+        mixing = replace(
+            self.mixing,
+            weights=tuple((weights if weights.any() else 1.0 * is_early).tolist()),
+            exponents=tuple((is_early * np.array(self.mixing.exponents or 0.0)).tolist()),
+        )
+        return Mixture(models, mixing)
 
 
 def default_weights(models: Sequence[LanguageModel[Any]]) -> tuple[float, ...]:

@@ -41,7 +41,7 @@ class NgramModel:
 
     def __init__(self, model: kenlm.Model, header: NgramHeader) -> None:
         self.vocabulary_sizes = (header.unigrams - 2,)  # <s> and <unk> are not words
-        self.rules_version = header.rules_version
+        self.form, self.rules_version = header.form, header.rules_version
         self._model = model
         self._sentence_start = kenlm.State()
         model.BeginSentenceWrite(self._sentence_start)

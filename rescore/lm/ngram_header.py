@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from rescore.errors import InputError
+from rescore.lm.text_form import TextForm
 from rescore.reading import read_lines
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 2 is version 1 with pieces for words
 BINARY_MAGIC = b"mmap lm http://kheafield.com/code"
 
 # An n-gram's key starts as its last word's id, and takes in each word before with these.
@@ -42,6 +43,10 @@ class NgramHeader:
     rules_version: int = 0
     counts: tuple[int, ...] = ()  # for each order, in a binary that `train ngram` wrote
 
+    @property
+    def form(self) -> TextForm:
+        return TextForm(self.rules_version, in_pieces=self.format_version == 2)
+
 
 def table_slots(entries: int) -> int:
     return max(entries + 1, int(np.float32(_SLOTS_PER_ENTRY) * np.float32(entries)))
@@ -61,14 +66,15 @@ def table_offsets(counts: Sequence[int]) -> list[int]:
     return list(itertools.accumulate(sizes))
 
 
-def binary_stamp(rules_version: int) -> bytes:
+def binary_stamp(form: TextForm) -> bytes:
     """It fills the spare unigram that KenLM keeps for a missing <unk>. Our models have one."""
-    return _STAMP.pack(_STAMP_MAGIC, FORMAT_VERSION, rules_version)
+    return _STAMP.pack(_STAMP_MAGIC, form.format_version, form.rules_version)
 
 
-def arpa_comment(rules_version: int) -> str:
+def arpa_comment(form: TextForm) -> str:
     """Verbatim models are plain ARPA: the standard is their format, and every tool reads it."""
-    return f"# rescore format={FORMAT_VERSION} normalize={rules_version}\n" if rules_version else ""
+    stamp = f"# rescore format={form.format_version} normalize={form.rules_version}\n"
+    return "" if form == TextForm() else stamp
 
 
 def read_binary_header(path: Path) -> NgramHeader:

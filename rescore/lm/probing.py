@@ -36,7 +36,7 @@ class ProbingModel:
 
     def __init__(self, path: Path, header: NgramHeader) -> None:
         self.vocabulary_sizes = (header.unigrams - 2,)  # <s> and <unk> are not words
-        self.rules_version = header.rules_version
+        self.form, self.rules_version = header.form, header.rules_version
         *tables, end = table_offsets(header.counts)
         data = np.asarray(np.memmap(path, np.uint8, "r"))
         words = data[end:].tobytes().decode(errors="replace").split("\0")[:-1]

@@ -1,14 +1,21 @@
-"""Perplexity of running text, in which context carries from sentence to sentence."""
+"""Perplexity of running text."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from rescore.lm.interface import BATCH_TOKENS, CONTEXT_BLOCK, Forest
+from rescore.arrays import Bools, Floats, Ints
+from rescore.lm.adaptive.listener import Heard, Listener
+from rescore.lm.chains import score_text
+from rescore.lm.em import fit_weights
+from rescore.lm.interface import CONTEXT_BLOCK
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import END, UNKNOWN, WordTable
+
+_MOST_WORDS_BETWEEN_STEPS = 64
 
 
 @dataclass(frozen=True)
@@ -37,47 +44,67 @@ class Perplexity:
         )
 
 
+class Reader:
+    """Adapts to each document apart. A sentence is scored before it is learned from."""
+
+    def __init__(self, prepared: Listener, *, keeps_learning: bool) -> None:
+        self._prepared = self._listener = prepared
+        self._keeps_learning = keeps_learning
+
+    def score(self, heard: Heard, static: Floats, openings: list[int]) -> tuple[Floats, Floats]:
+        parts, opens = [], set(openings)
+        for first, last in _steps(heard):
+            if first in opens:
+                self._listener = self._prepared.fresh()
+            step = heard.take(np.arange(first, last))
+            parts.append(self._listener.score(step, static[first:last]))
+            if self._keeps_learning:
+                self._listener.observe(step, np.ones(last - first))
+        logp, recalled = zip(*parts, strict=True)
+        return np.concatenate(logp), np.concatenate(recalled)
+
+
 def perplexity(
     mixture: Mixture,
     sentences: Iterable[list[int]],
     table: WordTable,
     context_block: int = CONTEXT_BLOCK,
+    reader: Reader | None = None,
 ) -> Perplexity:
     """`sentences` are entries of `table`. An empty one ends a document."""
-    total, state = Perplexity(), mixture.start()
-    for forest in _chains(sentences, table, context_block):
-        scores = mixture.score(mixture.start().join([state]), forest, np.array([len(forest) - 1]))
-        state = scores.states
-        # A literal <unk>, as in the Penn Treebank, is the whole class and not one of its words.
-        logp = mixture.mix(scores.logp, scores.known | (forest.word == UNKNOWN)[:, None])
+    total = Perplexity()
+    for forest, scores, openings in score_text(mixture, sentences, table, context_block):
+        columns, recalled = scores.logp, None
+        if reader:
+            columns, recalled = reader.score(Heard(forest.word, scores.traces), columns, openings)
+        logp = mixture.mix(columns, _pays_no_share(scores.known, forest.word), recalled)
         oov = ~scores.known.any(1)
         total += Perplexity(len(forest), int(oov.sum()), float(logp.sum()), float(logp[oov].sum()))
     return total
 
 
-def _chains(sentences: Iterable[list[int]], table: WordTable, block: int) -> Iterator[Forest]:
-    """Start state 0 is a fresh one, and start state 1 follows the forest before."""
-    words: list[int] = []
-    fresh: list[int] = []
+def likeliest_weights(
+    mixture: Mixture,
+    sentences: Iterable[list[int]],
+    table: WordTable,
+    context_block: int = CONTEXT_BLOCK,
+) -> tuple[float, ...]:
+    """The weights that give the text its lowest perplexity. The text must have a word."""
+    models, sizes = range(len(mixture.models)), mixture.vocabulary_sizes
+    parts = [
+        mixture.mixing.shared(scores.logp, _pays_no_share(scores.known, forest.word), sizes, models)
+        for forest, scores, _ in score_text(mixture, sentences, table, context_block)
+    ]
+    return tuple(fit_weights(np.hstack(parts)).round(4).tolist())
 
-    def take_forest() -> Forest:
-        size = min(len(words), BATCH_TOKENS)
-        parent = np.arange(size) - 1
-        parent[0] = ~1
-        parent[[place for place in fresh if place < size]] = ~0
-        forest = Forest(parent, np.array(words[:size]), table)
-        fresh[:] = [place - size for place in fresh if place >= size]
-        del words[:size]
-        return forest
 
-    heard = 0
-    for sentence in sentences:
-        if sentence:
-            if heard % block == 0:
-                fresh.append(len(words))
-            words += [*sentence, END]
-        heard = heard + 1 if sentence else 0
-        while len(words) >= BATCH_TOKENS:
-            yield take_forest()
-    if words:
-        yield take_forest()
+def _pays_no_share(known: Bools, words: Ints) -> Bools:
+    """A literal <unk>, as in the Penn Treebank, is the whole class and not one of its words."""
+    whole: Bools = known | (words == UNKNOWN)[:, None]
+    return whole
+
+
+def _steps(heard: Heard) -> Iterator[tuple[int, int]]:
+    bounds = np.union1d(np.flatnonzero(heard.words == END) + 1, [0, len(heard.words)])
+    for start, end in itertools.pairwise(bounds.tolist()):
+        yield from itertools.pairwise([*range(start, end, _MOST_WORDS_BETWEEN_STEPS), end])

@@ -58,4 +58,26 @@ def run_summary(run: "Run", collection: "Collection") -> Summary:
         "paired": paired_summary(rescored, first_pass),
         **summary,
         **evaluation_summary(evaluation),
+        **({"adaptation": _adaptation_summary(run, collection)} if tally.static else {}),
+    }
+
+
+def _adaptation_summary(run: "Run", collection: "Collection") -> Summary:
+    assert run.evaluation
+    adapted, static = run.tally.rescored, run.tally.rescored | run.tally.static
+    by_recording = {}
+    for name, members in zip(collection.recording_names, collection.recordings, strict=True):
+        if keys := [key for index in members if (key := collection.ids[index]) in adapted]:
+            by_recording[name] = {
+                "static": sum(static[key].errors for key in keys),
+                "adapted": sum(adapted[key].errors for key in keys),
+            }
+    changes = [errors["adapted"] - errors["static"] for errors in by_recording.values()]
+    before, after = map(run.evaluation.complete, (static, adapted))
+    return {
+        "static": error_summary(before),
+        "paired": paired_summary(after, before),
+        "helped": sum(change < 0 for change in changes),
+        "hurt": sum(change > 0 for change in changes),
+        "by_recording": by_recording,
     }

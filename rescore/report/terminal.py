@@ -1,6 +1,7 @@
 """Summaries as plain text."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping
 
 from rescore.report.summary import Summary
@@ -8,6 +9,7 @@ from rescore.report.summary import Summary
 logger = logging.getLogger(__name__)
 
 _COUNTS = ("errors", "substitutions", "deletions", "insertions", "words")
+_WORST_SHOWN = 3
 
 
 def error_table(rows: Mapping[str, Summary]) -> list[str]:
@@ -47,13 +49,28 @@ def run_lines(summary: Summary) -> list[str]:
         counts["passed through"] = f"{len(summary['passed_through']):,}"
     lines = [", ".join(f"{name}: {count}" for name, count in counts.items())]
     if "wer" in summary:
+        adaptation = summary.get("adaptation")
         rows = {
             "first pass": summary["first_pass"],
+            **({"not adapted": adaptation["static"]} if adaptation else {}),
             "rescored": summary,
             "oracle": summary["oracle"],
         }
-        lines += [*error_table(rows), paired_line(summary["paired"]), normalization_line(summary)]
+        lines += [*error_table(rows), paired_line(summary["paired"])]
+        lines += _adaptation_lines(adaptation) if adaptation else []
+        lines.append(normalization_line(summary))
     return lines
+
+
+def _adaptation_lines(adaptation: Summary) -> list[str]:
+    recordings = adaptation["by_recording"]
+    losses = Counter({name: x["adapted"] - x["static"] for name, x in recordings.items()})
+    worst = ", ".join(f"{name} +{loss}" for name, loss in (+losses).most_common(_WORST_SHOWN))
+    return [
+        f"adaptation's {paired_line(adaptation['paired'])}",
+        f"adaptation helped {adaptation['helped']:,} of {len(recordings):,} recordings and hurt "
+        f"{adaptation['hurt']:,}" + (f"; most errors added: {worst}" if worst else ""),
+    ]
 
 
 def warn_if_worse(summary: Summary, advice: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import FINAL
-from rescore.lm.mixture import Mixing
+from rescore.lm.mixing import Mixing
 from rescore.search.scored import Scored
 
 

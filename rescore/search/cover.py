@@ -29,8 +29,10 @@ class Guided(Labelled):
 class Cover:
     """Keeps the state after each batch's last best path, for the next batch to go on from."""
 
-    def __init__(self, model: LanguageModel[Any], table: WordTable) -> None:
-        self._model, self._table = model, table
+    def __init__(
+        self, model: LanguageModel[Any], table: WordTable, *, traced: bool = False
+    ) -> None:
+        self._model, self._table, self._is_traced = model, table, traced
         self._carried = model.start()
 
     def score(self, batch: Sequence[Guided], follows: Sequence[bool]) -> list[Scored]:
@@ -56,8 +58,15 @@ class Cover:
         # Arcs without a label have node -1, which reaches this last row.
         logp = np.pad(scores.logp, ((0, 1), (0, 0)))
         known = np.pad(scores.known, ((0, 1), (0, 0)), constant_values=True)
+        traces = scores.traces if self._is_traced else {}
         return [
-            Scored(guided.lattice, guided.labels, logp[nodes], known[nodes])
+            Scored(
+                guided.lattice,
+                guided.labels,
+                logp[nodes],
+                known[nodes],
+                {column: trace.take(nodes) for column, trace in traces.items()},
+            )
             for guided, nodes in zip(batch, arc_nodes, strict=True)
         ]
 

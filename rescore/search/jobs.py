@@ -8,16 +8,23 @@ from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.utterance import Utterance
 from rescore.lm.interface import CONTEXT_BLOCK
-from rescore.search.scored import Labelled
+from rescore.search.scored import Labelled, Scored
 
 
 @dataclass
 class Job:
     index: int  # in the input
     utterance: Utterance  # as it was read
+    recording: int
     follows: bool  # whether the job before is its context
     work: Lattice | Labelled | None = None  # what the steps so far have made of it
     fault: InputError | None = None
+    static: Scored | None = None  # `work`, as it was before the models adapted
+
+    @property
+    def scored(self) -> Scored:
+        assert isinstance(self.work, Scored)
+        return self.work
 
     @property
     def lattice(self) -> Lattice:
@@ -27,19 +34,31 @@ class Job:
 
 
 def spoken_order(collection: Collection, *, context: bool) -> Iterator[Job]:
-    for recording in collection.recordings:
-        for place, index in enumerate(recording):
-            job = Job(index, collection[index], follows=context and place % CONTEXT_BLOCK > 0)
+    for recording, members in enumerate(collection.recordings):
+        for place, index in enumerate(members):
+            job = Job(index, collection[index], recording, context and place % CONTEXT_BLOCK > 0)
             if job.utterance.damage:
                 job.fault = job.utterance.error(job.utterance.damage.reason)
             yield job
 
 
-def in_batches(jobs: Iterable[Job], most_arcs: int) -> Iterator[list[Job]]:
+def with_context(jobs: Iterable[Job]) -> Iterator[tuple[Job, bool]]:
+    """Whether each job has a context: a job before it, in its block, that has no fault."""
+    has_context = False
+    for job in jobs:
+        has_context &= job.follows
+        yield job, has_context
+        has_context |= not job.fault
+
+
+def in_batches(
+    jobs: Iterable[Job], most_arcs: int, *, whole_contexts: bool = False
+) -> Iterator[list[Job]]:
     batch: list[Job] = []
     arcs = 0
     for job in jobs:
-        if batch and arcs + len(job.lattice) > most_arcs:
+        may_cut = batch and not (whole_contexts and job.follows)
+        if may_cut and arcs + len(job.lattice) > most_arcs:
             yield batch
             batch, arcs = [], 0
         batch.append(job)

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from rescore.arrays import Floats
-from rescore.lm.mixture import Mixing
+from rescore.lm.mixing import Mixing
 from rescore.search.candidates import Candidates
 
 _ROUNDS = 2

@@ -17,7 +17,6 @@ from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.oracle import oracle_errors
 from rescore.metrics.wer import WordErrors
 from rescore.search.jobs import Job
-from rescore.search.scored import Scored
 from rescore.search.search import Search
 from rescore.spool import Spool
 
@@ -40,6 +39,7 @@ class Tally:
     first_pass: dict[str, WordErrors] = field(default_factory=dict)
     rescored: dict[str, WordErrors] = field(default_factory=dict)
     oracle: dict[str, WordErrors] = field(default_factory=dict)
+    static: dict[str, WordErrors] = field(default_factory=dict)  # had the models not adapted
 
     @property
     def unknown_rate(self) -> float:
@@ -61,6 +61,7 @@ class Run:
         for job in self.search.score(collection):
             results[job.index] = result = reduce(self.finish(job))
             self.count(job.utterance, result)
+            self.count_static(job, reduce)
         self.warn()
         return map(results.__getitem__, range(len(results)))
 
@@ -71,12 +72,11 @@ class Run:
             logger.warning("%s; %s", job.fault, job.utterance.fate)
             self.tally.passed_through.append(job.utterance.id)
             return job.utterance
-        assert isinstance(job.work, Scored)
-        lattice = job.work.rescored(self.search.mixture, self.search.settings)
+        lattice = job.scored.rescored(self.search.mixture, self.search.settings)
         path = best_path(lattice)
-        labels = job.work.labels[path]
+        labels = job.scored.labels[path]
         self.tally.words += int(np.count_nonzero((labels != NO_LABEL) & (labels != END)))
-        unknown = labels[~job.work.known[path].any(1)].tolist()
+        unknown = labels[~job.scored.known[path].any(1)].tolist()
         self.tally.unknown.update(self.search.table.spellings[label] for label in unknown)
         holds_old_lm = job.utterance.holds_old_lm and not self.search.old_lm
         return replace(job.utterance, lattice=lattice, holds_old_lm=holds_old_lm, is_rescored=True)
@@ -97,6 +97,13 @@ class Run:
             tally.oracle[key] = oracle_errors(
                 evaluation.references[key], original.lattice, evaluation.comparison
             )
+
+    def count_static(self, job: Job, reduce: Callable[[Utterance], Utterance]) -> None:
+        key = job.utterance.id
+        if job.static and self.evaluation and key in self.evaluation.references:
+            lattice = job.static.rescored(self.search.mixture, self.search.settings)
+            result = reduce(replace(job.utterance, lattice=lattice))
+            self.tally.static[key] = self.evaluation.count(key, best_words(result.lattice))
 
     def warn(self) -> None:
         tally = self.tally

@@ -1,6 +1,7 @@
 """A lattice with each model's score on each arc, to which any weights can then be applied."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import Lattice
 from rescore.lm.mixture import Mixture
+from rescore.lm.trace import Trace
 from rescore.search.settings import Settings
 
 
@@ -25,11 +27,21 @@ class Scored(Labelled):
 
     logp: Floats
     known: Bools
+    traces: Mapping[int, Trace] = field(default_factory=dict)  # kept where networks will adapt
+    recalled: Floats | None = None  # by the cache, once they have
+
+    def along(self, paths: Sequence[Ints]) -> "Scored":
+        """These paths alone, before any adaptation."""
+        arcs = np.concatenate(paths)
+        traces = {column: trace.take(arcs) for column, trace in self.traces.items()}
+        lattice = self.lattice.along(paths)
+        return Scored(lattice, self.labels[arcs], self.logp[arcs], self.known[arcs], traces)
 
     def rescored(self, mixture: Mixture, settings: Settings) -> Lattice:
         lattice, weights = self.lattice, settings.weights_for(self.lattice)
         first_pass, graph, old_weight = lattice.first_pass, lattice.graph, settings.old_lm_weight
-        lm = np.where(self.labels == NO_LABEL, 0.0, mixture.mix(self.logp, self.known))
+        mixed = mixture.mix(self.logp, self.known, self.recalled)
+        lm = np.where(self.labels == NO_LABEL, 0.0, mixed)
         if old_weight and (scale := weights.lm_scale + old_weight) > 0:
             # `lm + graph` then interpolates the two LMs, and so has no scale baked in.
             graph = graph + old_weight / scale * (lattice.lm - lm)

@@ -1,8 +1,9 @@
 """The search: from the lattices that were read to lattices that every model has scored.
 
     take out the old LM -> compose with the n-gram models -> prune and unmerge -> cover
+    -> late models -> adapt
 
-An n-best list needs only the last step, and n-gram models alone need only the first two.
+An n-best list starts at the cover, and n-gram models alone need only the first two steps.
 """
 
 import copy
@@ -16,14 +17,20 @@ from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import best_path
 from rescore.lattice.prune import WHOLE_HISTORY, prune, unmerge
+from rescore.lm.adaptive.listener import Listener
 from rescore.lm.interface import BATCH_TOKENS, MERGE_WORDS
 from rescore.lm.mixture import Mixture
+from rescore.lm.names import Pretrained
 from rescore.lm.speller import Speller
 from rescore.lm.table import END
+from rescore.search.adapting import Adapter
+from rescore.search.boosting import Booster
 from rescore.search.compose import MAX_COMPOSED_ARCS, TOO_LARGE, compose
 from rescore.search.cover import Cover, Guided
 from rescore.search.jobs import Job, in_batches, spoken_order
+from rescore.search.late import LateModels
 from rescore.search.near_best import NearBest
+from rescore.search.notes import read_notes
 from rescore.search.old_lm import OldLm
 from rescore.search.scored import Labelled, Scored
 from rescore.search.settings import Settings
@@ -40,6 +47,7 @@ _MOST_EXACT_ARCS = 2_000_000
 _ARCS_PER_WORD_AND_BEAM = 100
 _ARCS_PER_BEAM, _ARCS_PER_INPUT_ARC_AND_BEAM = 4000, 0.2
 _NARROWINGS = 8
+_BEAMS_AFTER_A_NETWORK = 0.5  # for the shortlist; a network is a better guide than an n-gram
 
 
 class Search:
@@ -50,6 +58,23 @@ class Search:
         self._speller = Speller(mixture)
         self.table = self._speller.table
         self._warnings: set[str] = set()
+        self._booster = settings.boost and Booster(
+            settings.boost, settings.boost_weight, self._speller, mixture
+        )
+        self._notes = settings.adapt_text and read_notes(
+            settings.adapt_text, self.early_mixture, self.table
+        )
+
+    @property
+    def costly_columns(self) -> list[int]:
+        """Pretrained models see only a shortlist, if there are other models to draw one up."""
+        names, backward = self.settings.models, self.mixture.mixing.reversed_columns
+        costly = [column for column, name in enumerate(names) if isinstance(name, Pretrained)]
+        return costly if len(costly) + len(backward) < len(names) else []
+
+    @property
+    def early_mixture(self) -> Mixture:
+        return self.mixture.deferring(self.costly_columns)
 
     def with_settings(self, settings: Settings) -> "Search":
         """The same models and word table, weighted anew."""
@@ -59,13 +84,32 @@ class Search:
 
     def score(self, collection: Collection) -> Iterator[Job]:
         """Jobs in spoken order. Each has a `fault`, or else its `work` is `Scored`."""
-        if self.settings.context and collection.is_one_guessed_recording:
+        return self.adapt(self.score_late(self.score_early(collection)))
+
+    def score_early(self, collection: Collection) -> Iterator[Job]:
+        if (self.settings.context or self.settings.dynamic) and collection.is_one_guessed_recording:
             self._warn(
                 f"the ids suggest that all {len(collection)} utterances are one recording; "
                 "if they are not, give --recordings"
             )
         jobs = self.guide(spoken_order(collection, context=self.settings.context))
         return self.cover(map(self._unmerge, jobs))
+
+    def score_late(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        early, beam = self.early_mixture, math.inf
+        if early is self.mixture:
+            return iter(jobs)
+        if self.costly_columns and not (self.wants_all_paths or self.settings.exact):
+            beam = self.settings.beam * (_BEAMS_AFTER_A_NETWORK if early.heads() else 1)
+        return LateModels(early, self.settings, self.table, beam).score(jobs)
+
+    def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        if not self.settings.adapts:
+            return iter(jobs)
+        listener = Listener(self.mixture.heads(), self.settings.rule, self.table)
+        if self._notes:
+            listener.study(self._notes)
+        return Adapter(listener, self.mixture, self.settings).adapt(jobs)
 
     def guide(self, jobs: Iterable[Job]) -> Iterator[Job]:
         """Leaves each job `Scored` if n-gram models can finish it, and otherwise `Guided`."""
@@ -74,9 +118,10 @@ class Search:
             if self.old_lm:
                 self.old_lm.take_out([job for job in batch if not job.fault])
             graphs = {}
-            for job in (job for job in batch if not job.fault):
-                labelled = self._label(job)
-                if ngrams and not job.lattice.is_tree:
+            for job, labelled in self._labelled([job for job in batch if not job.fault]):
+                if not labelled:
+                    job.fault = job.utterance.error(TOO_LARGE)
+                elif ngrams and not job.lattice.is_tree:
                     graphs[job.index] = labelled
                 else:
                     job.work = Guided(labelled.lattice, labelled.labels, labelled.lattice.scores())
@@ -91,7 +136,8 @@ class Search:
 
     def cover(self, jobs: Iterable[Job]) -> Iterator[Job]:
         """Scores the jobs that are `Guided`."""
-        cover, has_context = Cover(self.mixture, self.table), False
+        cover = Cover(self.early_mixture, self.table, traced=self.settings.adapts)
+        has_context = False
         for batch in in_batches(jobs, BATCH_TOKENS):
             waiting, lattices, follows = [], [], []
             for job in batch:
@@ -119,6 +165,10 @@ class Search:
         elif not self.mixture.ngram_part():
             self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")
         return job
+
+    def _labelled(self, jobs: list[Job]) -> Iterator[tuple[Job, Labelled | None]]:
+        labelled = [self._label(job) for job in jobs]
+        return zip(jobs, self._booster.boost(labelled) if self._booster else labelled, strict=True)
 
     def _label(self, job: Job) -> Labelled:
         lattice, as_kaldi = job.lattice, self.settings.raw_unk and job.utterance.holds_old_lm

@@ -7,9 +7,19 @@ from typing import Any
 
 from rescore.arrays import Floats
 from rescore.lattice.lattice import FINAL, Lattice, Weights
+from rescore.lm.adaptive.rule import (
+    DEFAULT_BOOST_WEIGHT,
+    DEFAULT_CACHE_WEIGHT,
+    DEFAULT_DECAY,
+    DEFAULT_RATES,
+    Rule,
+)
+from rescore.lm.deferred import Reversed
 from rescore.lm.interface import LanguageModel
 from rescore.lm.loading import load_model
-from rescore.lm.mixture import UNSEEN_WORDS, Mixing, Mixture, default_weights
+from rescore.lm.mixing import UNSEEN_WORDS, Mixing
+from rescore.lm.mixture import Mixture, default_weights
+from rescore.lm.names import ModelName
 
 # For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
@@ -20,7 +30,7 @@ DEFAULT_BEAM = 6.0
 class Settings:
     """A setting that is None is chosen to suit the models or the input."""
 
-    models: tuple[Path, ...]
+    models: tuple[ModelName, ...]
     weights: tuple[float, ...] | None = None
     lm_scale: float | None = None
     word_penalty: float | None = None
@@ -31,22 +41,55 @@ class Settings:
     context: bool = True
     beam: float = DEFAULT_BEAM
     exact: bool = False
+    exponents: tuple[float, ...] | None = None
+    dynamic: bool = False
+    dynamic_rule: str = "rms"
+    dynamic_rate: float | None = None
+    dynamic_decay: float = DEFAULT_DECAY
+    cache_weight: float = DEFAULT_CACHE_WEIGHT
+    posteriors: bool = True
+    second_sweep: bool = False
+    adapt_text: Path | None = None
+    boost: Path | None = None
+    boost_weight: float = DEFAULT_BOOST_WEIGHT
 
-    def with_models(self, models: tuple[Path, ...]) -> "Settings":
+    @property
+    def adapts(self) -> bool:
+        return self.dynamic or self.adapt_text is not None
+
+    @property
+    def rule(self) -> Rule:
+        rate = DEFAULT_RATES[self.dynamic_rule] if self.dynamic_rate is None else self.dynamic_rate
+        return Rule(self.dynamic_rule, rate, self.dynamic_decay)
+
+    def with_models(self, models: tuple[ModelName, ...]) -> "Settings":
         """The same files keep their weights in any order; as many others take them by place."""
-        old, new = ([path.resolve() for path in paths] for paths in (self.models, models))
-        weights = self.weights if len(new) == len(old) else None
-        if weights and new != old and sorted(new) == sorted(set(old)):
-            weights = tuple(weights[old.index(path)] for path in new)
-        return replace(self, models=models, weights=weights)
+        old, new = ([name.resolve() for name in names] for names in (self.models, models))
+        if len(new) != len(old):
+            return replace(self, models=models, weights=None, exponents=None)
+        is_shuffled = set(new) == set(old) and len(set(old)) == len(old)
+        places = [old.index(name) for name in new] if is_shuffled else range(len(old))
+        weights, exponents = (
+            values and tuple(values[place] for place in places)
+            for values in (self.weights, self.exponents)
+        )
+        return replace(self, models=models, weights=weights, exponents=exponents)
 
-    def load_mixture(self) -> Mixture:
-        return self.mixture_of([load_model(path) for path in self.models])
+    def load_mixture(self, device: str = "cpu") -> Mixture:
+        return self.mixture_of([load_model(name, device) for name in self.models])
 
     def mixture_of(self, models: Sequence[LanguageModel[Any]]) -> Mixture:
         shares = self.weights or default_weights(models)
-        weights = tuple(share / sum(shares) for share in shares)
-        return Mixture(models, Mixing(weights, self.log_linear, self.unseen_words, self.raw_unk))
+        mixing = Mixing(
+            tuple(share / sum(shares) for share in shares),
+            self.log_linear,
+            self.unseen_words,
+            self.raw_unk,
+            self.exponents or (),
+            tuple(column for column, model in enumerate(models) if isinstance(model, Reversed)),
+            self.cache_weight if self.adapts else 0.0,
+        )
+        return Mixture(models, mixing)
 
     def scores_without_lm(self, lattice: Lattice) -> Floats:
         """Each arc's score, but for the new LM's term."""

@@ -4,15 +4,16 @@ import itertools
 import logging
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from rescore.arrays import Ints
 from rescore.errors import InputError
-from rescore.lm.table import END, UNKNOWN
+from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.lm.text_form import TextForm
 from rescore.reading import read_lines
 from rescore.text.prose import RULES_VERSION
 from rescore.text.sentences import read_sentences
@@ -29,7 +30,7 @@ class Corpus:
 
     words: list[str]
     tokens: Ints
-    rules_version: int = 0
+    form: TextForm = field(default_factory=TextForm)
 
     def counts(self) -> Ints:
         return np.bincount(self.tokens, minlength=len(self.words))
@@ -40,7 +41,17 @@ class Corpus:
         seen = [word for word in self.words if word in allowed]
         numbers = {word: number for number, word in enumerate(dict.fromkeys([*seen, *vocabulary]))}
         renumbered = np.array([numbers.get(word, UNKNOWN) for word in self.words], np.int32)
-        return Corpus(list(numbers), renumbered[self.tokens], self.rules_version)
+        return Corpus(list(numbers), renumbered[self.tokens], self.form)
+
+    def respelled(self, spell: Callable[[str], str]) -> "Corpus":
+        table = WordTable()
+        numbers = np.array([END, UNKNOWN, *table.add(map(spell, self.words[2:]))], np.int32)
+        return Corpus(table.spellings, numbers[self.tokens], self.form)
+
+    def reversed(self) -> "Corpus":
+        """The last word first. Each sentence still has its END after it."""
+        tokens = np.roll(self.tokens[::-1], -1)
+        return Corpus(self.words, tokens, replace(self.form, is_reversed=True))
 
 
 def read_corpus(
@@ -58,7 +69,8 @@ def read_corpus(
         if len(tokens) == before:
             raise InputError("the file has no words", path)
     del numbers[UNKNOWN_WORD.upper()]
-    corpus = Corpus(list(numbers), np.frombuffer(tokens, np.int32), RULES_VERSION if prose else 0)
+    form = TextForm(RULES_VERSION if prose else 0)
+    corpus = Corpus(list(numbers), np.frombuffer(tokens, np.int32), form)
     if allowed:
         corpus = corpus.restricted_to(allowed)
         unknown = np.count_nonzero(corpus.tokens == UNKNOWN) / np.count_nonzero(

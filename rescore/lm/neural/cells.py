@@ -1,5 +1,6 @@
 """Recurrent layers. A layer's state is one matrix, whose first `hidden` columns are its output."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -57,7 +58,8 @@ class Gru(Cell):
         gates_drive, candidate_drive = drive.split(sizes, 1)
         gates_echo, candidate_echo = linear(state, self.recurrent_weight).split(sizes, 1)
         reset, update = torch.sigmoid(gates_drive + gates_echo).chunk(2, 1)
-        return torch.lerp(torch.tanh(candidate_drive + reset * candidate_echo), state, update)
+        candidate = torch.tanh(candidate_drive + reset * candidate_echo)
+        return torch.lerp(candidate, state.to(candidate.dtype), update)
 
 
 class Lstm(Cell):
@@ -79,17 +81,19 @@ class Lstm(Cell):
         fused: Any = torch.lstm
         weights = [self.input_weight, self.recurrent_weight, self.bias, torch.zeros_like(self.bias)]
         start = [part.contiguous() for part in state[None].chunk(2, 2)]
-        outputs, output, memory = fused(
-            inputs,
-            start,
-            weights,
-            has_biases=True,
-            num_layers=1,
-            dropout=0.0,
-            train=self.training,
-            bidirectional=False,
-            batch_first=False,
-        )
+        # Under autocast cuDNN would take fp16, in which small gradients vanish.
+        with torch.autocast("cuda", enabled=False) if inputs.is_cuda else nullcontext():
+            outputs, output, memory = fused(
+                inputs,
+                start,
+                weights,
+                has_biases=True,
+                num_layers=1,
+                dropout=0.0,
+                train=self.training,
+                bidirectional=False,
+                batch_first=False,
+            )
         return outputs, torch.cat([output[0], memory[0]], 1)
 
 

@@ -56,5 +56,5 @@ class Embedding(nn.Module):
     def forward(self, words: Tensor) -> Tensor:
         vectors = self.bands[0].vectors.new_empty(len(words), self.width)
         for number, places, members in self.by_band(words):
-            vectors.index_copy_(0, places, self.bands[number](members))
+            vectors.index_copy_(0, places, self.bands[number](members).to(vectors.dtype))
         return vectors

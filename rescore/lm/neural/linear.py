@@ -24,7 +24,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if (
         not _HAS_ONEDNN
         or not inputs.is_cpu
-        or inputs.dtype != torch.float32
+        or torch.is_autocast_enabled("cpu")
         or len(inputs) * weight.numel() < _SMALL_PRODUCT
     ):
         return functional.linear(inputs, weight, bias)

@@ -13,6 +13,8 @@ from rescore.lm.interface import MERGE_WORDS, NO_NODES, Forest, Scores, combine_
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.vocabulary import Vocabulary
 from rescore.lm.table import END, NOT_FOUND, UNKNOWN, TableView
+from rescore.lm.text_form import TextForm
+from rescore.lm.trace import Head, Trace
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ class RnnStates:
         return len(self.recent)
 
     def take(self, rows: Ints) -> "RnnStates":
-        return RnnStates(self.layers.index_select(0, torch.from_numpy(rows)), self.recent[rows])
+        chosen = torch.as_tensor(rows, device=self.layers.device)
+        return RnnStates(self.layers.index_select(0, chosen), self.recent[rows])
 
     def join(self, others: Sequence["RnnStates"]) -> "RnnStates":
         parts = [self, *others]
@@ -40,12 +43,18 @@ class RnnStates:
 class RnnModel:
     spans_sentences = True
 
-    def __init__(self, network: Network, vocabulary: Vocabulary, rules_version: int = 0) -> None:
+    def __init__(
+        self, network: Network, vocabulary: Vocabulary, form: TextForm | None = None
+    ) -> None:
         self.network = network
         self.vocabulary = vocabulary
-        self.rules_version = rules_version
+        self.form = form or TextForm()
+        self.rules_version = self.form.rules_version
         self.vocabulary_sizes = (len(vocabulary.ids),)
         self._view = TableView(vocabulary.ids.get)
+        frequent, *others = network.embedding.sizes
+        of_bands = np.repeat(frequent + np.arange(len(others)), others)
+        self._choices = np.append(np.arange(frequent), of_bands)[vocabulary.output]
 
     def knows(self, word: str) -> bool:
         return word in self.vocabulary.ids
@@ -62,12 +71,25 @@ class RnnModel:
 
         contexts, rows, kept = self._advance(starts, forest, outputs, keep)
         order = np.argsort(rows, kind="stable")
-        words, sorted_rows = torch.from_numpy(outputs[order]), torch.from_numpy(rows[order])
-        logp = self.vocabulary.log_share[ids]
+        words, sorted_rows = self._tensor(outputs[order]), self._tensor(rows[order])
+        of_head, rest = np.zeros(len(forest)), self.vocabulary.log_share[ids]
         if len(forest):
-            logp[order] += self.network.logp(contexts, words, sorted_rows).numpy()
+            network = self.network
+            parts = network.softmax.forward(network.output_embedding, contexts, words, sorted_rows)
+            of_head[order] = parts[0].cpu().numpy()
+            rest[order] += parts[1].cpu().numpy()
         states = RnnStates(kept, _recent_words(starts, forest, outputs, keep))
-        return Scores(logp[:, None], known[:, None], states)
+        trace = Trace(contexts.cpu().numpy(), rows, self._choices[ids], rest, np.ones_like(ids))
+        return Scores((of_head + rest)[:, None], known[:, None], states, {0: trace})
+
+    def head(self) -> Head:
+        parts = self.network.softmax.head(self.network.output_embedding)
+        vectors, bias = (part.detach().cpu().numpy() for part in parts)
+        counts = np.bincount(self._choices, self.vocabulary.counts, len(bias))
+        return Head(vectors, bias, counts / max(counts.sum(), 1))
+
+    def _tensor(self, array: Ints) -> Tensor:
+        return torch.as_tensor(array, device=self.network.device)
 
     def _advance(
         self, starts: RnnStates, forest: Forest, outputs: Ints, keep: Ints
@@ -89,13 +111,13 @@ class RnnModel:
         words, word_rows = np.unique(
             np.append(starts.recent[:, 0], outputs[inner]), return_inverse=True
         )
-        drives, drive_rows = network.drive(torch.from_numpy(words)), torch.from_numpy(word_rows)
-        source_rows = torch.from_numpy(np.append(np.arange(len(starts)), rows[inner]))
+        drives, drive_rows = network.drive(self._tensor(words)), self._tensor(word_rows)
+        source_rows = self._tensor(np.append(np.arange(len(starts)), rows[inner]))
         keep_order = np.argsort(rows[keep], kind="stable")
         keep_rows = rows[keep][keep_order]
         keep_bounds = itertools.pairwise(np.searchsorted(keep_rows, bounds).tolist())
 
-        contexts = torch.empty(bounds[-1], network.shape.embedding)
+        contexts = drives.new_empty(bounds[-1], network.shape.embedding)
         kept = network.blank_state(len(keep))
         layers, previous_first = starts.layers, 0
         for (first, last), (low, high) in zip(

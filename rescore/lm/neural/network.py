@@ -31,6 +31,14 @@ class Network(nn.Module):
         self.projection = nn.Parameter(torch.empty(shape.embedding, shape.hidden))
         self.softmax = FactoredSoftmax(sum(self.embedding.sizes), len(bands), shape.embedding)
 
+    @property
+    def device(self) -> torch.device:
+        return self.projection.device
+
+    @property
+    def output_embedding(self) -> Embedding:
+        return self.untied_embedding or self.embedding
+
     def initialise(self, counts: Tensor) -> None:
         for part in (self.embedding, self.untied_embedding, *self.cells):
             if part is not None:
@@ -62,19 +70,23 @@ class Network(nn.Module):
         top = state.chunk(len(self.cells), 1)[-1]
         return linear(top[:, : self.shape.hidden], self.projection)
 
-    def logp(self, contexts: Tensor, words: Tensor, rows: Tensor | None = None) -> Tensor:
-        logp: Tensor = self.softmax(self.untied_embedding or self.embedding, contexts, words, rows)
-        return logp
+    def logp(self, contexts: Tensor, words: Tensor) -> Tensor:
+        of_head, in_band = self.softmax.forward(self.output_embedding, contexts, words)
+        return of_head + in_band
 
-    def forward(self, words: Tensor, state: Tensor, dropout: float = 0.0) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, words: Tensor, state: Tensor, dropout: float = 0.0, word_dropout: float = 0.0
+    ) -> tuple[Tensor, Tensor]:
         """The context after each of `[time, batch]` words, flattened, and the last state."""
         signal = self.embed(words.flatten()).unflatten(0, words.shape)
+        if word_dropout:
+            signal = signal * nn.functional.dropout(torch.ones_like(signal[..., :1]), word_dropout)
         after = []
         for cell, layer_state in zip(self.cells, state.chunk(len(self.cells), 1), strict=True):
             signal, last = cell(_drop_units(signal, dropout), layer_state)
             after.append(last)
         contexts = linear(_drop_units(signal, dropout).flatten(0, 1), self.projection)
-        return contexts, torch.cat(after, 1)
+        return contexts, torch.cat(after, 1).to(state.dtype)
 
 
 def _drop_units(signal: Tensor, rate: float) -> Tensor:

@@ -36,26 +36,34 @@ class FactoredSoftmax(nn.Module):
 
     def forward(
         self, embedding: Embedding, contexts: Tensor, words: Tensor, rows: Tensor | None = None
-    ) -> Tensor:
-        """ln P(`words[i]` | `contexts[rows[i]]`). `rows` is sorted, and is 0, 1, ... if None."""
+    ) -> tuple[Tensor, Tensor]:
+        """ln P(`words[i]` | `contexts[rows[i]]`), as the head's part and the band's.
+
+        `rows` is sorted, and is 0, 1, ... if None.
+        """
         biases = self.bias.split(embedding.sizes)
-        head_words = words.clone()
-        logp = contexts.new_zeros(len(words))
+        choices = words.clone()
+        in_band = self.bias.new_zeros(len(words))
         for number, places, members in embedding.by_band(words):
             if number > 0:
-                head_words[places] = embedding.sizes[0] + number - 1
+                choices[places] = embedding.sizes[0] + number - 1
                 logits = partial(embedding.bands[number].logits, bias=biases[number])
                 if rows is None:
                     within = _pick_each(logits, contexts.index_select(0, places), members)
                 else:
                     within = _pick(logits, embedding.sizes[number], contexts, members, rows[places])
-                logp.index_copy_(0, places, within)
+                in_band.index_copy_(0, places, within)
 
-        weight = torch.cat([embedding.bands[0].vectors, self.band_vectors])
-        head = partial(linear, weight=weight, bias=torch.cat([biases[0], self.band_bias]))
+        weight, bias = self.head(embedding)
+        head = partial(linear, weight=weight, bias=bias)
         if rows is None:
-            return logp + _pick_each(head, contexts, head_words)
-        return logp + _pick(head, len(weight), contexts, head_words, rows)
+            return _pick_each(head, contexts, choices), in_band
+        return _pick(head, len(weight), contexts, choices, rows), in_band
+
+    def head(self, embedding: Embedding) -> tuple[Tensor, Tensor]:
+        """The vectors and biases of the first band's words, and then of the other bands."""
+        vectors = torch.cat([embedding.bands[0].vectors, self.band_vectors])
+        return vectors, torch.cat([self.bias[: embedding.sizes[0]], self.band_bias])
 
 
 def _pick_each(logits: Callable[[Tensor], Tensor], contexts: Tensor, choices: Tensor) -> Tensor:
@@ -68,7 +76,7 @@ def _pick(
     """Normalises each distinct context once, a block at a time."""
     needed, local_rows = torch.unique_consecutive(rows, return_inverse=True)
     block = 1 << max((_BLOCK_LOGITS // size).bit_length() - 1, 6)
-    firsts = torch.arange(0, len(needed) + block, block)
+    firsts = torch.arange(0, len(needed) + block, block, device=rows.device)
     bounds = torch.searchsorted(local_rows, firsts).tolist()
     logp = contexts.new_empty(len(rows))
     for number, block_rows in enumerate(needed.split(block)):

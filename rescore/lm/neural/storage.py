@@ -11,8 +11,9 @@ from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Band, Shape
 from rescore.lm.neural.tensor_file import TensorFile
 from rescore.lm.neural.vocabulary import Vocabulary
+from rescore.lm.text_form import TextForm
 
-_FILE = TensorFile("network", version=1)
+_FILE = TensorFile("network", version=2)
 
 
 def save_rnn(model: RnnModel, path: Path, *, half: bool = False) -> None:
@@ -20,7 +21,8 @@ def save_rnn(model: RnnModel, path: Path, *, half: bool = False) -> None:
     header = {
         "shape": asdict(model.network.shape),
         "bands": [asdict(band) for band in model.network.bands],
-        "rules_version": model.rules_version,
+        "version": model.form.format_version,
+        **asdict(model.form),
     }
     weights = model.network.state_dict()
     tensors = {name: weight.half() if half else weight for name, weight in weights.items()}
@@ -46,4 +48,9 @@ def load_rnn(path: Path) -> RnnModel:
         weights = {name: each.to(torch.float32, copy=True) for name, each in tensors.items()}
         network.load_state_dict(weights, assign=True)
         vocabulary = Vocabulary(words, counts, outputs)
-        return RnnModel(network.eval(), vocabulary, int(header["rules_version"]))
+        form = TextForm(
+            int(header["rules_version"]),
+            bool(header.get("in_pieces")),
+            bool(header.get("is_reversed")),
+        )
+        return RnnModel(network.eval(), vocabulary, form)

@@ -18,11 +18,11 @@ from rescore.writing import write_bytes
 @dataclass(frozen=True)
 class TensorFile:
     kind: str
-    version: int
+    version: int  # the newest; a header may name an older one that is enough for it
 
     def write(self, path: Path, header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         metadata = {"rescore": json.dumps({"kind": self.kind, "version": self.version, **header})}
-        packed = {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
+        packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         with write_bytes(path, compress=False) as file:
             file.write(safetensors.torch.save(packed, metadata))
 

@@ -31,13 +31,13 @@ class Passages:
         self.tokens_per_round = batch * self._length
         self._epoch, self._starts = 0, self._passage_starts(0)
 
-    def windows(self, round_number: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def windows(self, round_number: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
         """The `[time, batch]` inputs and targets of each step of a round."""
         epoch, place = divmod(round_number, self.rounds_per_epoch)
         if epoch != self._epoch:
             self._epoch, self._starts = epoch, self._passage_starts(epoch)
         positions = self._starts[place] + np.arange(self._length + 1)[:, None]
-        text = torch.from_numpy(self._tokens[positions % len(self._tokens)]).long()
+        text = torch.from_numpy(self._tokens[positions % len(self._tokens)]).to(device, torch.long)
         return zip(text[:-1].split(self._window), text[1:].split(self._window), strict=True)
 
     def _passage_starts(self, epoch: int) -> Ints:

@@ -1,6 +1,6 @@
 """All that a killed run needs to go on as if nothing had happened."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +10,46 @@ from torch import Tensor
 from rescore.errors import InputError
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.tensor_file import TensorFile
+from rescore.train.neural.optimizer import Optimizer
 from rescore.train.neural.schedule import Schedule
 
-_FILE = TensorFile("checkpoint", version=1)
+_FILE = TensorFile("checkpoint", version=2)
+_SETTINGS_OF_VERSION_1 = {
+    "weight_dropout": 0.0,
+    "word_dropout": 0.0,
+    "average": 0.0,
+    "optimizer": "adamw",
+    "precision": "fp32",
+}
 
 
 @dataclass
 class TrainingState:
     network: Network
-    optimizer: torch.optim.Optimizer
+    average: Network  # of the weights so far; `network` itself in a run without averaging
+    optimizer: Optimizer
     schedule: Schedule
-    best_weights: dict[str, Tensor]
     settings: dict[str, Any]  # a checkpoint continues only the run that these describe
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    @torch.no_grad()
+    def update_average(self, share: float) -> None:
+        for mean, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
+            mean.lerp_(weight, share)
 
     def save(self, path: Path) -> None:
         tensors = {f"best/{name}": weight for name, weight in self.best_weights.items()}
+        if self.average is not self.network:
+            tensors |= {f"average/{name}": mean for name, mean in self.average.named_parameters()}
         for name, weight in self.network.named_parameters():
             tensors[f"now/{name}"] = weight
-            for moment, value in self.optimizer.state[weight].items():
+            for moment, value in self.optimizer.moments(weight).items():
                 tensors[f"optimizer/{name}/{moment}"] = value
         _FILE.write(path, {"settings": self.settings, "schedule": asdict(self.schedule)}, tensors)
 
     def restore(self, path: Path) -> None:
         with _FILE.read(path) as (header, tensors):
-            stored = header["settings"]
+            stored = _SETTINGS_OF_VERSION_1 | header["settings"]
             if changed := [name for name in stored if stored[name] != self.settings.get(name)]:
                 raise InputError(
                     f"this checkpoint is from a run with another {', '.join(changed)}; "
@@ -41,15 +57,16 @@ class TrainingState:
                     path,
                 )
             self.schedule = Schedule(**header["schedule"])
-            self.network.load_state_dict(_under("now/", tensors))
-            self.best_weights = _under("best/", tensors)
+            self.network.load_state_dict(self._under("now/", tensors))
+            if self.average is not self.network:
+                self.average.load_state_dict(self._under("average/", tensors))
+            self.best_weights = self._under("best/", tensors)
             for name, weight in self.network.named_parameters():
-                self.optimizer.state[weight] = _under(f"optimizer/{name}/", tensors)
+                self.optimizer.moments(weight).update(self._under(f"optimizer/{name}/", tensors))
 
-
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name.removeprefix(prefix): tensor.clone()
-        for name, tensor in tensors.items()
-        if name.startswith(prefix)
-    }
+    def _under(self, prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            name.removeprefix(prefix): tensor.to(self.network.device, copy=True)
+            for name, tensor in tensors.items()
+            if name.startswith(prefix)
+        }

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import copy
 import hashlib
 import logging
 import math
@@ -7,29 +8,33 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rescore.errors import InputError
-from rescore.lm.mixture import Mixing, Mixture
+from rescore.lm.interface import LanguageModel
+from rescore.lm.mixing import Mixing
+from rescore.lm.mixture import Mixture
+from rescore.lm.neural.hardware import has_fast_bf16
 from rescore.lm.neural.model import RnnModel
-from rescore.lm.neural.network import Network
-from rescore.lm.neural.shape import Shape
-from rescore.lm.neural.vocabulary import RARE, Vocabulary
+from rescore.lm.neural.vocabulary import RARE
+from rescore.lm.pieces import PieceModel
 from rescore.lm.table import WordTable
 from rescore.metrics.perplexity import perplexity
 from rescore.train.corpus import Corpus
 from rescore.train.neural.batches import Passages
 from rescore.train.neural.checkpoint import TrainingState
+from rescore.train.neural.optimizer import Optimizer
 from rescore.train.neural.options import Options
 from rescore.train.neural.schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
-# Most word vectors are seen seldom, so they take longer steps than the layers.
-_WORD_VECTOR_RATE = 4.0
-_MOST_TOKENS_BETWEEN_VALIDATIONS = 8_000_000
+_MOST_STEPS_BETWEEN_VALIDATIONS = 3900
+_MOST_VALIDATED_EPOCHS = 15
 
 
 @dataclass(frozen=True)
@@ -44,40 +49,49 @@ class Progress:
 
 
 class Trainer:
+    """It changes `model`'s weights, on the device that holds them."""
+
     def __init__(
-        self, corpus: Corpus, valid: list[list[str]], shape: Shape, options: Options
+        self, model: RnnModel, corpus: Corpus, valid: list[list[str]], options: Options
     ) -> None:
-        self.options = options
-        vocabulary = Vocabulary.from_counts(corpus.words, corpus.counts(), options.min_count)
+        self.model, self.options = model, options
+        vocabulary, network = model.vocabulary, model.network
         outputs = vocabulary.output[[vocabulary.ids.get(word, RARE) for word in corpus.words]]
         tokens = outputs.astype(np.int32)[corpus.tokens]
         self._passages = Passages(tokens, options.batch_size, options.bptt, options.seed)
         self._valid_table = WordTable(any_case=True)
         self._valid = [self._valid_table.add(sentence) for sentence in valid]
-
-        network = Network(shape, shape.bands(vocabulary.outputs))
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(options.seed)
-            network.initialise(torch.from_numpy(np.bincount(tokens, minlength=vocabulary.outputs)))
-        self.model = RnnModel(network, vocabulary, corpus.rules_version)
+        if model.form.is_reversed:
+            self._valid = [sentence[::-1] for sentence in reversed(self._valid)]
+        self._in_bf16 = options.precision == "bf16" or (
+            options.precision == "auto" and has_fast_bf16(network.device)
+        )
         self._rounds = options.epochs * self._passages.rounds_per_epoch
         settings = {
             "training text": _digest(corpus.tokens.tobytes(), "\n".join(corpus.words).encode()),
             "validation text": _digest("\n".join(map(" ".join, valid)).encode()),
-            **asdict(shape),
+            "vocabulary": _digest("\n".join(vocabulary.words).encode()),
+            **asdict(network.shape),
             **asdict(options),
         }
-        schedule = Schedule(self._rounds * self._passages.steps_per_round)
-        self._state = TrainingState(network, _optimizer(network, options), schedule, {}, settings)
+        self._state = TrainingState(
+            network,
+            copy.deepcopy(network) if options.average else network,
+            Optimizer(network, options),
+            Schedule(self._rounds * self._passages.steps_per_round),
+            settings,
+        )
         logger.info(
-            "%s tokens; %s words, %s of them in the rare class; %s weights; "
-            "batch size %d, dropout %g",
+            "%s tokens; %s %s, %s of them in the rare class; %s weights; "
+            "batch size %d, dropout %g, %s",
             f"{len(tokens):,}",
             f"{len(vocabulary.ids):,}",
+            "pieces" if model.form.in_pieces else "words",
             f"{len(vocabulary.words) - vocabulary.outputs:,}",
             f"{sum(weight.numel() for weight in network.parameters()):,}",
             options.batch_size,
             options.dropout,
+            "bf16" if self._in_bf16 else "fp32",
         )
 
     @property
@@ -103,6 +117,10 @@ class Trainer:
                 logger.info("stopping early: validation perplexity no longer falls")
                 break
             loss = self._train_round(done - 1)
+            if self.options.average:
+                state.update_average(
+                    max(1 / done, min(1 / (self.options.average * self._rounds), 1))
+                )
             if validates := self._validates_after(done):
                 latest = self._validate()
             if validates or time.monotonic() - saved >= checkpoint_seconds:
@@ -118,71 +136,58 @@ class Trainer:
                 validation_perplexity=latest,
                 has_validated=validates,
             )
-        state.network.load_state_dict(state.best_weights)
+        state.network.eval().load_state_dict(state.best_weights)
 
     def _train_round(self, number: int) -> float:
         """Truncated back-propagation through time. Returns the mean loss."""
-        network, optimizer = self._state.network.train(), self._state.optimizer
-        layers, losses = network.blank_state(self._passages.batch), []
-        with torch.random.fork_rng(devices=[]):
+        state, device = self._state, self._state.network.device
+        layers, losses = state.network.train().blank_state(self._passages.batch), []
+        with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
             # Seeding each round makes a resumed run equal to one that was never stopped.
             torch.manual_seed(self.options.seed * self._rounds + number)
-            for words, targets in self._passages.windows(number):
-                factor = self._state.schedule.next_factor()
-                for group in optimizer.param_groups:
-                    group["lr"] = group["peak_lr"] * factor
-                contexts, layers = network(words, layers.detach(), self.options.dropout)
-                loss = -network.logp(contexts, targets.flatten()).mean()
-                optimizer.zero_grad()
-                torch.autograd.backward(loss)
-                torch.nn.utils.clip_grad_norm_(
-                    network.parameters(), self.options.clip, foreach=True
-                )
-                optimizer.step()
-                losses.append(loss.item())
-        mean = sum(losses) / len(losses)
+            for words, targets in self._passages.windows(number, device):
+                with torch.autocast(device.type, torch.bfloat16, enabled=self._in_bf16):
+                    contexts, layers = self._read(words, layers.detach())
+                    loss = -state.network.logp(contexts, targets.flatten()).mean()
+                state.optimizer.step(loss, state.schedule.next_factor())
+                losses.append(loss.detach())
+        mean = torch.stack(losses).mean().item()
         if not mean < 100:  # NaN fails this too
             raise InputError(
                 "training diverged; run again with --restart and a lower --learning-rate"
             )
         return mean
 
+    def _read(self, words: Tensor, layers: Tensor) -> tuple[Tensor, Tensor]:
+        """Weight dropout (Merity et al. 2018) thins the recurrent matrices for a whole window."""
+        network, options = self._state.network, self.options
+        thinned = {
+            name: torch.nn.functional.dropout(weight, options.weight_dropout)
+            for name, weight in network.named_parameters()
+            if options.weight_dropout and name.endswith("recurrent_weight")
+        }
+        arguments = words, layers, options.dropout, options.word_dropout
+        read: tuple[Tensor, Tensor] = torch.func.functional_call(network, thinned, arguments)
+        return read
+
     def _validates_after(self, rounds_done: int) -> bool:
-        per_epoch = self._passages.rounds_per_epoch
-        checks = math.ceil(
-            per_epoch * self._passages.tokens_per_round / _MOST_TOKENS_BETWEEN_VALIDATIONS
-        )
-        return rounds_done * checks // per_epoch > (rounds_done - 1) * checks // per_epoch
+        epochs, per_epoch = self.options.epochs, self._passages.rounds_per_epoch
+        steps = per_epoch * self._passages.steps_per_round
+        checks = min(epochs, _MOST_VALIDATED_EPOCHS)
+        if steps > _MOST_STEPS_BETWEEN_VALIDATIONS:
+            checks = epochs * math.ceil(steps / _MOST_STEPS_BETWEEN_VALIDATIONS)
+        return rounds_done * checks // self._rounds > (rounds_done - 1) * checks // self._rounds
 
     def _validate(self) -> float:
-        network = self._state.network.eval()
-        alone = Mixture([self.model], Mixing((1.0,), raw_unk=True))
+        network, form = self._state.average.eval(), self.model.form
+        model: LanguageModel[Any] = RnnModel(network, self.model.vocabulary)
+        alone = Mixture(
+            [PieceModel(model) if form.in_pieces else model], Mixing((1.0,), raw_unk=True)
+        )
         result = perplexity(alone, self._valid, self._valid_table).with_oov
         if self._state.schedule.record(result):
             self._state.best_weights = {name: w.clone() for name, w in network.state_dict().items()}
         return result
-
-
-def _optimizer(network: Network, options: Options) -> torch.optim.Optimizer:
-    vectors, matrices, biases = [], [], []
-    for name, weight in network.named_parameters():
-        if name.endswith("vectors"):
-            vectors.append(weight)
-        elif weight.dim() > 1:
-            matrices.append(weight)
-        else:
-            biases.append(weight)
-    rate, decay = options.learning_rate, options.weight_decay
-    groups = [
-        {
-            "params": vectors,
-            "peak_lr": rate * _WORD_VECTOR_RATE,
-            "weight_decay": decay / _WORD_VECTOR_RATE,
-        },
-        {"params": matrices, "peak_lr": rate, "weight_decay": decay},
-        {"params": biases, "peak_lr": rate, "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-9, fused=True)
 
 
 def _digest(*parts: bytes) -> str:

@@ -17,7 +17,7 @@ _DECIMALS = 7
 def write_arpa(model: BackoffModel, path: Path) -> None:
     with write_bytes(path) as file:
         sizes = (f"ngram {n}={len(order.first)}\n" for n, order in enumerate(model.orders, 1))
-        file.write(f"{arpa_comment(model.rules_version)}\\data\\\n{''.join(sizes)}".encode())
+        file.write(f"{arpa_comment(model.form)}\\data\\\n{''.join(sizes)}".encode())
         spellings = _Spellings(model.words)
         for n in range(len(model.orders)):
             file.write(f"\n\\{n + 1}-grams:\n".encode())

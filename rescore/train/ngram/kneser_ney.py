@@ -9,6 +9,7 @@ import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
 from rescore.errors import InputError
+from rescore.lm.text_form import TextForm
 from rescore.train.corpus import Corpus
 from rescore.train.ngram.counts import (
     END_ID,
@@ -39,7 +40,7 @@ class Ngrams:
 class BackoffModel:
     words: list[str]
     orders: list[Ngrams]
-    rules_version: int
+    form: TextForm
 
 
 def estimate(corpus: Corpus, order: int, prune: Sequence[int] = (0,)) -> BackoffModel:
@@ -76,7 +77,7 @@ def estimate(corpus: Corpus, order: int, prune: Sequence[int] = (0,)) -> Backoff
     vocabulary = ngram_vocabulary(corpus)
     words = [vocabulary[number] for number in np.flatnonzero(kept[0])]
     orders = _without_pruned(tables, kept, probabilities[1:], backoffs[1:])
-    return BackoffModel(words, orders, corpus.rules_version)
+    return BackoffModel(words, orders, corpus.form)
 
 
 def _adjusted_counts(tables: list[Counts], n: int) -> Ints:

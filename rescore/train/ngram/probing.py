@@ -33,7 +33,7 @@ def write_probing(model: BackoffModel, path: Path) -> None:
         file.write(_hash_table(hashes, [ids], table_slots(len(spellings))).data)
 
         file.write(np.stack(_weights(model, 0), 1).astype("<f4").data)
-        file.write(binary_stamp(model.rules_version))
+        file.write(binary_stamp(model.form))
         keys = np.arange(len(spellings), dtype=np.uint64)
         for n, order in enumerate(model.orders[1:], 1):
             keys = keys[order.suffix] * KEY_FACTOR

@@ -1,0 +1,104 @@
+"""The flags that describe a network and its training. Each overrides the preset."""
+
+import logging
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from rescore.cli.flags import Flags, flag
+from rescore.cli.options import COUNT, DEVICE, POSITIVE, Number, given
+from rescore.cli.process import prepare_training
+from rescore.lm.neural.shape import CELLS, OUTPUT_LAYERS, Shape
+from rescore.train.neural.options import OPTIMIZERS, PRECISIONS, PRESETS, Options
+
+if TYPE_CHECKING:
+    from rescore.lm.neural.model import RnnModel
+    from rescore.train.corpus import Corpus
+
+logger = logging.getLogger(__name__)
+
+Values = TypeVar("Values", Shape, Options)
+
+_WIDTH = click.IntRange(1, 16384)
+_RATE = Number(0, 1, max_open=True)
+
+
+def _choice(name: str, choices: tuple[str, ...], **attributes: Any) -> Any:
+    return flag(name, type=click.Choice(choices, case_sensitive=False), **attributes)
+
+
+@dataclass
+class NetworkFlags(Flags):
+    preset: str = _choice(
+        "--preset",
+        PRESETS,
+        default="standard",
+        help="Sets the flags below to suit the text's size. `best` wants a GPU.",
+    )
+    cell: str | None = _choice("--cell", CELLS)
+    layers: int | None = flag("--layers", type=click.IntRange(1, 16))
+    hidden: int | None = flag("--hidden", type=_WIDTH, help="Units in each layer.")
+    embedding: int | None = flag("--embedding", type=_WIDTH, help="Width of a word vector.")
+    tied: bool | None = flag("--tied/--untied", help="Share input and output word vectors.")
+    softmax: str | None = _choice("--softmax", OUTPUT_LAYERS, help="The output layer's factoring.")
+    min_count: int | None = flag(
+        "--min-count", type=COUNT, help="Words seen less often form the rare class."
+    )
+    epochs: int | None = flag("--epochs", type=COUNT, help="Passes over the text, at most.")
+    batch_size: int | None = flag("--batch-size", type=COUNT, help="Passages read side by side.")
+    dropout: float | None = flag("--dropout", type=_RATE, help="Of the units between layers.")
+    weight_dropout: float | None = flag(
+        "--weight-dropout", type=_RATE, help="Of the recurrent weights."
+    )
+    word_dropout: float | None = flag("--word-dropout", type=_RATE, help="Of whole input words.")
+    average: float | None = flag(
+        "--average", type=Number(0, 1), help="Average the weights over about this part of the run."
+    )
+    bptt: int | None = flag("--bptt", type=COUNT, help="Steps that a gradient flows back.")
+    optimizer: str | None = _choice("--optimizer", OPTIMIZERS)
+    learning_rate: float | None = flag("--learning-rate", type=POSITIVE, help="Its peak.")
+    weight_decay: float | None = flag("--weight-decay", type=Number(min=0))
+    clip: float | None = flag("--clip", type=POSITIVE, help="The largest gradient norm.")
+    patience: int | None = flag(
+        "--patience", type=COUNT, help="Stop after this many validations in a row find no gain."
+    )
+    precision: str | None = _choice(
+        "--precision", PRECISIONS, help="`auto` is bf16 where the hardware has it."
+    )
+    seed: int = flag("--seed", type=click.IntRange(0, 2**31), default=Options.seed)
+    device: str = flag("--device", type=DEVICE, default="cpu", help="cpu, cuda or cuda:N.")
+    half: bool = flag(
+        "--half", default=False, is_flag=True, help="Store the weights in 16 bits, to save room."
+    )
+    restart: bool = flag(
+        "--restart", default=False, is_flag=True, help="Discard an unfinished run's checkpoint."
+    )
+
+    def over(self, values: Values) -> Values:
+        return replace(values, **given(**{x.name: getattr(self, x.name) for x in fields(values)}))
+
+    def train(
+        self,
+        model: "RnnModel",
+        corpus: "Corpus",
+        valid: list[list[str]],
+        options: Options,
+        output: Path,
+    ) -> None:
+        from rescore.lm.neural.hardware import find_device
+        from rescore.lm.neural.storage import save_rnn
+        from rescore.report.training import follow_training
+        from rescore.train.neural.trainer import Trainer
+
+        prepare_training()
+        model.network.to(find_device(self.device))
+        trainer = Trainer(model, corpus, valid, options)
+        checkpoint = output.with_name(f"{output.name}.checkpoint")
+        if self.restart:
+            checkpoint.unlink(missing_ok=True)
+        follow_training(trainer.train(checkpoint))
+        save_rnn(model, output, half=self.half)
+        checkpoint.unlink()
+        logger.info("wrote %s, with validation perplexity %.1f", output, trainer.best_perplexity)

@@ -1,0 +1,21 @@
+"""How far and how fast a network learns."""
+
+from dataclasses import dataclass
+
+DEFAULT_RATES = {"rms": 0.015, "sgd": 0.005}
+DEFAULT_DECAY = 0.001
+DEFAULT_CACHE_WEIGHT = 0.17
+DEFAULT_BOOST_WEIGHT = 4.0
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`sgd` is plain gradient descent (Mikolov et al. 2010).
+
+    `rms` divides each step by the gradient's usual size, and decays toward the stored weights
+    (Krause et al. 2018).
+    """
+
+    name: str
+    rate: float
+    decay: float  # for each token

@@ -1,0 +1,48 @@
+"""Listed names and phrases, as a model whose score is a bonus."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rescore.arrays import Ints
+from rescore.lm.interface import NO_NODES, Forest, Scores
+from rescore.lm.row_states import RowStates
+from rescore.lm.table import WordTable
+from rescore.text.words import lower_case
+
+Phrase = tuple[str, ...]
+
+
+class Boost:
+    """A phrase earns its bonus at its last word, in any letter case.
+
+    A state is the longest run of last words that begins some phrase.
+    """
+
+    vocabulary_sizes = (0,)
+    rules_version = 0
+    spans_sentences = False
+
+    def __init__(self, bonuses: Mapping[Phrase, float]) -> None:
+        self._bonuses = {tuple(map(lower_case, words)): bonus for words, bonus in bonuses.items()}
+        beginnings = (phrase[:end] for phrase in self._bonuses for end in range(len(phrase)))
+        self._runs = list(dict.fromkeys([(), *beginnings]))
+        self._states = {run: state for state, run in enumerate(self._runs)}
+
+    def knows(self, word: str) -> bool:
+        return False
+
+    def start(self) -> RowStates:
+        return RowStates(np.zeros((1, 1), np.int64))
+
+    def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
+        states, bonus = starts.after_room_for(len(forest)), np.zeros((len(forest), 1))
+        for node, (parent, word) in enumerate(zip(forest.parent, forest.word, strict=True)):
+            states[node], bonus[node] = self._step(states[parent, 0], word, forest.table)
+        return Scores(bonus, np.ones(bonus.shape, bool), RowStates(states[keep]))
+
+    def _step(self, state: int, word: int, table: WordTable) -> tuple[int, float]:
+        run = (*self._runs[state], lower_case(table.spellings[word]))
+        endings = [run[start:] for start in range(len(run) + 1)]
+        after = next(self._states[ending] for ending in endings if ending in self._states)
+        return after, max(self._bonuses.get(ending, 0.0) for ending in endings)

@@ -1,0 +1,79 @@
+"""How the models' columns of scores become one score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rescore.arrays import Bools, Floats
+
+UNSEEN_WORDS = 100_000
+_HALF_FULL = 0.2  # the affinity at which the cache takes half of its weight
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """The weights sum to one. With `I` for the interpolation, `P = I^(1 - sum e) * prod P_j^e_j`.
+
+    A right-to-left model cannot be interpolated word by word, so its weight is an exponent.
+
+    To compare models, each is spread over the same number of words: the largest vocabulary, plus
+    `unseen_words`. A model's `<unk>` is shared equally by those of them that it does not know.
+    """
+
+    weights: tuple[float, ...]
+    log_linear: bool = False
+    unseen_words: int = UNSEEN_WORDS
+    raw_unk: bool = False
+    exponents: tuple[float, ...] = ()  # none, or one for each model
+    reversed_columns: tuple[int, ...] = ()
+    cache_weight: float = 0.0
+
+    def combine(
+        self,
+        logp: Floats,
+        known: Bools,
+        vocabulary_sizes: Sequence[int],
+        recalled: Floats | None = None,
+    ) -> Floats:
+        weights = np.array(self.weights, float)
+        exponents = np.array(self.exponents or 0 * weights, float)
+        for column in self.reversed_columns:
+            exponents[column], weights[column] = exponents[column] + weights[column], 0.0
+
+        def columns(used: Bools) -> Floats:
+            return self.shared(logp, known, vocabulary_sizes, np.flatnonzero(used).tolist())
+
+        mixed: Floats = np.zeros(len(logp))
+        if weights.any():
+            mixed = self._interpolate(weights[weights > 0] / weights.sum(), columns(weights > 0))
+            if recalled is not None and self.cache_weight:
+                mixed = self._with_cache(mixed, *recalled.T)
+        if exponents.any():
+            apart = np.einsum("m,mn->n", exponents[exponents != 0], columns(exponents != 0))
+            mixed = (1 - exponents.sum()) * mixed + apart
+        return mixed
+
+    def shared(
+        self, logp: Floats, known: Bools, vocabulary_sizes: Sequence[int], models: Sequence[int]
+    ) -> Floats:
+        """`[models, nodes]`, in which an unknown word has only its share of `<unk>`."""
+        strangers = max(vocabulary_sizes) + self.unseen_words - np.array(vocabulary_sizes)
+        shares = np.log(strangers) * (not self.raw_unk)
+        return np.stack([logp[:, model] - shares[model] * ~known[:, model] for model in models])
+
+    def _interpolate(self, weights: Floats, table: Floats) -> Floats:
+        if self.log_linear or len(weights) == 1:
+            mixed: Floats = np.einsum("m,mn->n", weights, table)
+            return mixed
+        top: Floats = table.max(0)
+        mixed = top + np.log(np.einsum("m,mn->n", weights, np.exp(table - top)))
+        return mixed
+
+    def _with_cache(self, logp: Floats, to_all: Floats, to_word: Floats) -> Floats:
+        """The cache takes more of its weight the more it has that fits the context."""
+        share = self.cache_weight / (to_all + _HALF_FULL)
+        mixed: Floats = logp + np.log1p(-share * to_all)
+        held = np.flatnonzero(to_word)
+        mixed[held] = np.logaddexp(mixed[held], np.log(share[held] * to_word[held]))
+        return mixed

@@ -1,0 +1,99 @@
+"""A model of subwords or characters, as a model of words."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rescore.arrays import GrowingArray, Ints, ranges
+from rescore.lm.interface import NO_NODES, Forest, LanguageModel, Scores
+from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD, plain_words
+
+# It ends each word's last piece. No word is then a prefix of another, so they sum to one at most.
+WORD_END = "\u2581"
+LONGEST_PIECE = 16
+RESERVED = frozenset({SENTENCE_START, SENTENCE_END, UNKNOWN_WORD})
+
+Splitter = Callable[[tuple[str, ...]], list[str]]  # from the forms of one word, to its pieces
+
+
+def fewest_pieces(word: str, is_piece: Callable[[str], bool]) -> list[str]:
+    """Among equals, the longer pieces come first. An unknown character is `<unk>`.
+
+    Stored models rely on this rule: with it, a model's vocabulary is all its tokeniser.
+    """
+    letters = [*word[:-1], word[-1] + WORD_END]
+    counts, choices = [0] * (len(letters) + 1), [(UNKNOWN_WORD, 0)] * len(letters)
+    for start in reversed(range(len(letters))):
+        counts[start], choices[start] = counts[start + 1] + 1, (UNKNOWN_WORD, start + 1)
+        for end in range(start + 1, min(start + LONGEST_PIECE, len(letters)) + 1):
+            piece = "".join(letters[start:end])
+            if counts[end] < counts[start] and piece not in RESERVED and is_piece(piece):
+                counts[start], choices[start] = counts[end] + 1, (piece, end)
+    pieces, place = [], 0
+    while place < len(letters):
+        piece, place = choices[place]
+        pieces.append(piece)
+    return pieces
+
+
+class PieceModel:
+    """Each word gets the product of its pieces' probabilities."""
+
+    vocabulary_sizes = (0,)  # it lists no words
+
+    def __init__(self, inner: LanguageModel[Any], split: Splitter | None = None) -> None:
+        self.inner = inner
+        self.rules_version, self.spans_sentences = inner.rules_version, inner.spans_sentences
+        self._split = split or self._split_closest
+        self._pieces = WordTable()
+        self._spellings: WeakKeyDictionary[WordTable, _Spellings] = WeakKeyDictionary()
+
+    def knows(self, word: str) -> bool:
+        """It could spell punctuation too, but the models beside it would then lose the word."""
+        return plain_words(word) == [word] and UNKNOWN_WORD not in self._split((word,))
+
+    def start(self) -> Any:
+        return self.inner.start()
+
+    def score(self, starts: Any, forest: Forest, keep: Ints = NO_NODES) -> Scores[Any]:
+        spellings = self._spell(forest.table)
+        firsts, lengths = spellings.spans.rows[forest.word].T
+        pieces = spellings.pieces.rows[ranges(firsts, lengths)]
+        last = np.cumsum(lengths) - 1
+        first = last - lengths + 1
+        parent = np.arange(len(pieces)) - 1
+        parent[first] = np.where(forest.parent < 0, forest.parent, last[forest.parent.clip(0)])
+        scores = self.inner.score(starts, Forest(parent, pieces, self._pieces), last[keep])
+        return Scores(
+            np.add.reduceat(scores.logp, first),
+            np.logical_and.reduceat(scores.known, first),
+            scores.states,
+            {column: replace(trace, lengths=lengths) for column, trace in scores.traces.items()},
+        )
+
+    def _split_closest(self, forms: tuple[str, ...]) -> list[str]:
+        splits = [fewest_pieces(form, self.inner.knows) for form in dict.fromkeys(forms)]
+        return min(splits, key=lambda pieces: (pieces.count(UNKNOWN_WORD), len(pieces)))
+
+    def _spell(self, table: WordTable) -> "_Spellings":
+        spellings = self._spellings.setdefault(table, _Spellings())
+        for word in table.spellings[len(spellings.spans) :]:
+            spellings.add(self._pieces.add(self._split(table.forms(word))))
+        return spellings
+
+
+class _Spellings:
+    """For each entry of a word table, where its pieces begin and how many there are."""
+
+    def __init__(self) -> None:
+        self.pieces, self.spans = GrowingArray(np.int64), GrowingArray(np.int64, 2)
+        self.add([END])
+        self.add([UNKNOWN])
+
+    def add(self, pieces: list[int]) -> None:
+        self.spans.extend(np.array([[len(self.pieces), len(pieces)]]))
+        self.pieces.extend(np.array(pieces))

@@ -1,0 +1,1 @@
+"""Pretrained causal models, through `transformers`."""

@@ -1,0 +1,54 @@
+"""Opening a pretrained model, and spelling a recogniser's words as its training text did."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from rescore.errors import InputError
+from rescore.lm.names import Pretrained
+from rescore.lm.neural.hardware import find_device
+from rescore.lm.pieces import PieceModel
+from rescore.lm.pretrained.model import TokenModel
+from rescore.lm.pretrained.tree_attention import TreeAttention
+from rescore.text.words import UNKNOWN_WORD, lower_case
+
+
+def load_pretrained(name: Pretrained, device: str) -> PieceModel:
+    if isinstance(name.source, Path) and not (name.source / "config.json").is_file():
+        raise InputError("expected a folder with a config.json, from transformers", name.source)
+    try:
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
+            name.source, trust_remote_code=False
+        )
+        network: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            name.source, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+        )
+    except Exception as error:  # the hub, each architecture and each file format raise their own
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"cannot load {name}: {reason}") from error
+
+    attention = TreeAttention(network.to(find_device(device)).eval())
+    if not attention.is_obeyed():
+        raise InputError(f"{name} does not score left to right under an attention mask")
+    begin = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+    if begin is None or not tokenizer.tokenize("a."):
+        raise InputError(f"{name} has no tokeniser, or none with a token that can begin a text")
+    full_stop = tokenizer.convert_tokens_to_ids(tokenizer.tokenize("a.")[-1])
+    tokens = TokenModel(attention, tokenizer.get_vocab(), begin, full_stop)
+    return PieceModel(tokens, partial(_split, tokenizer))
+
+
+def _split(tokenizer: Any, forms: tuple[str, ...]) -> list[str]:
+    """A word without case takes the case that needs fewer tokens, which restores most names'."""
+    word = forms[0]
+    if word in (lower_case(word), word.upper()):
+        word = lower_case(word)
+        is_pronoun = word.partition("'")[0] == "i"
+        forms = (word.capitalize(),) if is_pronoun else (word, word.capitalize())
+    else:
+        forms = (word,)
+    splits = (tokenizer.tokenize(f" {form}", split_special_tokens=True) for form in forms)
+    return min(splits, key=len) or [UNKNOWN_WORD]

@@ -1,0 +1,53 @@
+"""Favouring the user's names and phrases."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+from rescore.errors import InputError
+from rescore.lm.boost import Boost, Phrase
+from rescore.lm.mixture import Mixture
+from rescore.lm.speller import Speller
+from rescore.lm.table import END, UNKNOWN
+from rescore.reading import read_lines
+from rescore.search.compose import compose
+from rescore.search.scored import Labelled
+from rescore.text.words import plain_words
+
+_LONGEST_PHRASE = 32
+# A word that a model lacks also has its small share of <unk> to make up for.
+_UNKNOWN_WORD_BOOSTS = 2.0
+
+
+class Booster:
+    def __init__(self, path: Path, weight: float, speller: Speller, mixture: Mixture) -> None:
+        self._table = speller.table
+        bonuses: dict[Phrase, float] = {}
+        for number, line in read_lines(path):
+            # Speech may have a listed "Jean-Luc" as one token or as two.
+            for tokens in (line.split(), plain_words(line)):
+                labels = list(itertools.chain.from_iterable(speller.spell(tokens)))
+                if len(labels) > _LONGEST_PHRASE:
+                    message = f"a phrase has at most {_LONGEST_PHRASE} words; give one on each line"
+                    raise InputError(message, path, number)
+                if labels and END not in labels and UNKNOWN not in labels:
+                    phrase = tuple(self._table.spellings[label] for label in labels)
+                    bonuses[phrase] = weight * sum(self._boosts(word, mixture) for word in phrase)
+        if not bonuses:
+            raise InputError("the file has no words", path)
+        self._boost = Boost(bonuses)
+
+    def boost(self, batch: list[Labelled]) -> list[Labelled | None]:
+        """The bonuses join `graph`, so they are in natural logs of the LM. None: too large."""
+        return [
+            scored
+            and Labelled(
+                replace(scored.lattice, graph=scored.lattice.graph + scored.logp[:, 0]),
+                scored.labels,
+            )
+            for scored in compose(self._boost, self._table, batch)
+        ]
+
+    def _boosts(self, word: str, mixture: Mixture) -> float:
+        is_known = any(map(mixture.knows, self._table.forms(word)))
+        return 1.0 if is_known else _UNKNOWN_WORD_BOOSTS

@@ -1,0 +1,66 @@
+"""Choosing the subwords or characters of a text, and spelling the text in them."""
+
+import io
+import math
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import sentencepiece
+
+from rescore.arrays import ranges
+from rescore.lm.pieces import LONGEST_PIECE, RESERVED, WORD_END, fewest_pieces
+from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.train.corpus import Corpus
+
+_PIECES_PER_ROOT_OF_TOKENS = 2
+_LONGEST_WORD = 1000  # among those that SentencePiece learns from
+
+
+def choose_pieces(corpus: Corpus, unit: str, subwords: int | None = None) -> list[str]:
+    """Each character, both within a word and ending one; then any subwords."""
+    alphabet = sorted(set("".join(corpus.words[2:])))
+    pieces = [*alphabet, *(letter + WORD_END for letter in alphabet)]
+    if unit == "subword" and alphabet:
+        subwords = subwords or round(_PIECES_PER_ROOT_OF_TOKENS * math.sqrt(len(corpus.tokens)))
+        pieces += _byte_pairs(corpus, subwords + len(alphabet) + 2)
+    return [piece for piece in dict.fromkeys(pieces) if piece not in RESERVED]
+
+
+def in_pieces(corpus: Corpus, pieces: list[str]) -> Corpus:
+    table, is_piece = WordTable(), set(pieces).__contains__
+    table.add(pieces)
+    spelled = [[END], [UNKNOWN]]
+    spelled += (table.add(fewest_pieces(word, is_piece)) for word in corpus.words[2:])
+    lengths = np.array([len(each) for each in spelled])
+    places = ranges((np.cumsum(lengths) - lengths)[corpus.tokens], lengths[corpus.tokens])
+    tokens = np.concatenate(spelled, dtype=np.int32)[places]
+    return Corpus(table.spellings, tokens, replace(corpus.form, in_pieces=True))
+
+
+def _byte_pairs(corpus: Corpus, size: int) -> list[str]:
+    counts = zip(corpus.words[2:], corpus.counts()[2:].tolist(), strict=True)
+    model = io.BytesIO()
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, "counts.tsv")
+        lines = (f"{word[:_LONGEST_WORD]}\t{max(count, 1)}\n" for word, count in counts)
+        table.write_text("".join(lines), encoding="utf-8")
+        sentencepiece.SentencePieceTrainer.train(
+            input=[table],
+            input_format="tsv",
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=size,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            max_sentencepiece_length=LONGEST_PIECE,
+            normalization_rule_name="identity",
+            split_by_unicode_script=False,
+            treat_whitespace_as_suffix=True,
+            bos_id=-1,
+            eos_id=-1,
+            minloglevel=2,
+        )
+    chosen = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    return [piece for piece in map(chosen.id_to_piece, range(len(chosen))) if piece != WORD_END]
