@@ -9,6 +9,7 @@ from rescore import __version__
 from rescore.cli.convert import convert
 from rescore.cli.demo import demo
 from rescore.cli.kaldi import kaldi
+from rescore.cli.mix import mix
 from rescore.cli.ppl import ppl
 from rescore.cli.process import prepare_process
 from rescore.cli.run import run
@@ -34,7 +35,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, run, tune, wer, ppl, train, convert, kaldi],
+    commands=[demo, run, tune, wer, ppl, train, mix, convert, kaldi],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="rescore")

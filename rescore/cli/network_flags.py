@@ -10,6 +10,7 @@ import click
 from rescore.cli.flags import Flags, flag
 from rescore.cli.options import COUNT, DEVICE, POSITIVE, Number, given
 from rescore.cli.process import prepare_training
+from rescore.errors import InputError
 from rescore.lm.neural.shape import CELLS, OUTPUT_LAYERS, Shape
 from rescore.train.neural.options import OPTIMIZERS, PRECISIONS, PRESETS, Options
 
@@ -86,19 +87,29 @@ class NetworkFlags(Flags):
         valid: list[list[str]],
         options: Options,
         output: Path,
+        *,
+        reuse: bool = False,
     ) -> None:
+        """With `reuse`, an `output` that this very run has already finished is kept."""
         from rescore.lm.neural.hardware import find_device
-        from rescore.lm.neural.storage import save_rnn
+        from rescore.lm.neural.storage import run_that_made, save_rnn
         from rescore.report.training import follow_training
         from rescore.train.neural.trainer import Trainer
 
         prepare_training()
         model.network.to(find_device(self.device))
         trainer = Trainer(model, corpus, valid, options)
+        if reuse and not self.restart and output.exists():
+            if run_that_made(output) != trainer.run:
+                raise InputError(
+                    "another run made this network; add --restart to replace it", output
+                )
+            logger.info("%s is already trained", output)
+            return
         checkpoint = output.with_name(f"{output.name}.checkpoint")
         if self.restart:
             checkpoint.unlink(missing_ok=True)
         follow_training(trainer.train(checkpoint))
-        save_rnn(model, output, half=self.half)
+        save_rnn(model, output, half=self.half, run=trainer.run)
         checkpoint.unlink()
         logger.info("wrote %s, with validation perplexity %.1f", output, trainer.best_perplexity)

@@ -69,6 +69,11 @@ threads_option = click.option(
     callback=lambda _context, _parameter, threads: limit_threads(threads),
     help="Threads for the networks.  [default: one for each core]",
 )
+verbatim_option = click.option(
+    "--normalize/--verbatim",
+    default=None,
+    help="Read the text as raw prose, or score it just as it is.  [default: as suits the models]",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 
 

@@ -2,11 +2,12 @@
 
 import click
 
+from rescore.cli.train_ensemble import ensemble
 from rescore.cli.train_ngram import ngram
 from rescore.cli.train_rnn import rnn
 
 
-@click.group(commands=[ngram, rnn])
+@click.group(commands=[ngram, rnn, ensemble])
 def train() -> None:
     """Train a language model on text.
 

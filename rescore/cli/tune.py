@@ -7,12 +7,13 @@ import click
 
 from rescore.cli.error_flags import ErrorFlags
 from rescore.cli.input_flags import InputFlags, inputs_argument
-from rescore.cli.model_flags import ModelFlags
+from rescore.cli.model_flags import LEARNING_FLAGS, ModelFlags
 from rescore.cli.options import FORMATS_EPILOG, PATH, json_option, show, threads_option
 
 logger = logging.getLogger(__name__)
 
 _TUNED = ("weights", "lm_scale", "word_penalty", "old_lm_weight", "unseen_words")
+_TUNED_TO_ADAPT = ("dynamic_rate", "dynamic_decay", "cache_weight")
 
 
 @click.command(epilog=FORMATS_EPILOG)
@@ -20,7 +21,9 @@ _TUNED = ("weights", "lm_scale", "word_penalty", "old_lm_weight", "unseen_words"
 @click.option("--ref", required=True, type=PATH, help="The references of the input.")
 @click.option("-o", "--output", required=True, type=PATH, help="The config to write, in TOML.")
 @ModelFlags.passed_as(
-    "models", "lm", "config", "old_lm", "log_linear", "raw_unk", "context", "beam", "exact"
+    "models",
+    *("lm", "config", "old_lm", "log_linear", "raw_unk", "context", "beam", "exact", "device"),
+    *(*LEARNING_FLAGS, "posteriors", "second_sweep", "boost", "boost_weight"),
 )
 @InputFlags.passed_as("source")
 @ErrorFlags.passed_as("counting")
@@ -52,6 +55,8 @@ def tune(
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")
     write_config(settings, output)
     tuned = {name: getattr(settings, name) for name in _TUNED}
+    tuned["exponents"] = settings.exponents or (0.0,) * len(settings.models)
+    tuned |= {name: getattr(settings, name) for name in _TUNED_TO_ADAPT if settings.adapts}
     summary = run_summary(best, collection) | tuned
     described = ", ".join(
         f"{name} = {list(value) if isinstance(value, tuple) else value}"

@@ -67,8 +67,8 @@ class Mixing:
             mixed: Floats = np.einsum("m,mn->n", weights, table)
             return mixed
         top: Floats = table.max(0)
-        mixed = top + np.log(np.einsum("m,mn->n", weights, np.exp(table - top)))
-        return mixed
+        above_top: Floats = np.log(np.einsum("m,mn->n", weights, np.exp(table - top)))
+        return top + above_top
 
     def _with_cache(self, logp: Floats, to_all: Floats, to_word: Floats) -> Floats:
         """The cache takes more of its weight the more it has that fits the context."""

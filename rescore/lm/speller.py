@@ -14,8 +14,8 @@ class Speller:
     Any other loses its punctuation, which may leave no word or several. Non-speech is no word.
     """
 
-    def __init__(self, model: LanguageModel[Any], table: WordTable | None = None) -> None:
-        self.table = table or WordTable(any_case=True)
+    def __init__(self, model: LanguageModel[Any]) -> None:
+        self.table = WordTable(any_case=True)
         self._model = model
         self._spelled: dict[tuple[str, bool], list[int]] = {}
 

@@ -76,7 +76,9 @@ def perplexity(
     for forest, scores, openings in score_text(mixture, sentences, table, context_block):
         columns, recalled = scores.logp, None
         if reader:
-            columns, recalled = reader.score(Heard(forest.word, scores.traces), columns, openings)
+            columns, recalled = reader.score(
+                Heard(table, forest.word, scores.traces), columns, openings
+            )
         logp = mixture.mix(columns, _pays_no_share(scores.known, forest.word), recalled)
         oov = ~scores.known.any(1)
         total += Perplexity(len(forest), int(oov.sum()), float(logp.sum()), float(logp[oov].sum()))

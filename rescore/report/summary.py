@@ -10,6 +10,7 @@ from rescore.metrics.wer import WordErrors, total
 
 if TYPE_CHECKING:  # `wer` starts faster without them
     from rescore.formats.collection import Collection
+    from rescore.metrics.perplexity import Perplexity
     from rescore.search.run import Run
 
 Summary = dict[str, Any]
@@ -34,6 +35,16 @@ def evaluation_summary(evaluation: Evaluation) -> Summary:
         "normalization": str(evaluation.comparison),
         "missing_hypotheses": evaluation.missing_hypotheses,
         "missing_references": evaluation.missing_references,
+    }
+
+
+def perplexity_summary(result: "Perplexity", normalization: str) -> Summary:
+    return {
+        "perplexity": result.with_oov,
+        "perplexity_without_oov": result.without_oov,
+        "tokens": result.tokens,
+        "oov": result.oov,
+        "normalization": normalization,
     }
 
 

@@ -38,6 +38,16 @@ def normalization_line(summary: Summary) -> str:
     return f"normalisation: {summary['normalization']}"
 
 
+def perplexity_lines(summary: Summary) -> list[str]:
+    tokens, unknown = summary["tokens"], summary["oov"]
+    return [
+        f"perplexity: {summary['perplexity']:.2f}, "
+        f"without unknown words: {summary['perplexity_without_oov']:.2f}",
+        f"tokens: {tokens:,}, unknown: {unknown:,} ({100 * unknown / tokens:.2f}%)",
+        normalization_line(summary),
+    ]
+
+
 def run_lines(summary: Summary) -> list[str]:
     counts = {
         "utterances": f"{summary['utterances']:,}",

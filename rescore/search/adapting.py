@@ -13,7 +13,7 @@ from rescore.lattice.lattice import FINAL, NO_WORD, Lattice, Weights
 from rescore.lattice.paths import best_path
 from rescore.lm.adaptive.listener import Heard, Listener
 from rescore.lm.mixture import Mixture
-from rescore.lm.table import END
+from rescore.lm.table import END, WordTable
 from rescore.search.jobs import Job
 from rescore.search.scored import Scored
 from rescore.search.settings import Settings
@@ -23,7 +23,10 @@ from rescore.spool import Spool
 class Adapter:
     """`prepared` knows the user's notes, if any. Each recording starts from it."""
 
-    def __init__(self, prepared: Listener, mixture: Mixture, settings: Settings) -> None:
+    def __init__(
+        self, prepared: Listener, mixture: Mixture, settings: Settings, table: WordTable
+    ) -> None:
+        self._table = table
         self._prepared, self._mixture, self._settings = prepared, mixture, settings
 
     def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
@@ -39,7 +42,7 @@ class Adapter:
         for job in jobs:
             if not job.fault:
                 static = job.static or job.scored
-                adapted = _adapted(static, listener)
+                adapted = _adapted(static, self._table, listener)
                 if job.static:
                     adapted = _from_both_sides(job.scored, adapted)
                 job = replace(job, work=adapted, static=static)
@@ -54,12 +57,12 @@ class Adapter:
         weights = np.ones(len(arcs))
         if self._settings.posteriors:
             weights[:-1] = _posteriors(lattice, scored.labels)  # the last is the end of sentence
-        listener.observe(Heard(scored.labels, scored.traces).take(arcs), weights)
+        listener.observe(Heard(self._table, scored.labels, scored.traces).take(arcs), weights)
 
 
-def _adapted(static: Scored, listener: Listener) -> Scored:
+def _adapted(static: Scored, table: WordTable, listener: Listener) -> Scored:
     arcs = np.flatnonzero(static.labels != NO_LABEL)
-    heard = Heard(static.labels, static.traces)
+    heard = Heard(table, static.labels, static.traces)
     logp, recalled = static.logp.copy(), np.zeros((len(static.labels), 2))
     logp[arcs], recalled[arcs] = listener.score(
         heard if len(arcs) == len(logp) else heard.take(arcs), logp[arcs]

@@ -22,6 +22,7 @@ class Group:
     arcs: Ints
     logp: Floats
     known: Bools
+    recalled: Floats | None
 
     @classmethod
     def of(cls, scored: Scored, paths: Sequence[Ints], errors: Sequence[int]) -> "Group":
@@ -42,6 +43,7 @@ class Group:
             arcs=rows,
             logp=scored.logp[used],
             known=scored.known[used],
+            recalled=None if scored.recalled is None else scored.recalled[used],
         )
 
 
@@ -57,6 +59,8 @@ class Candidates:
         ).T.copy()
         self._logp = np.asfortranarray(np.concatenate([group.logp for group in groups]))
         self._known = np.asfortranarray(np.concatenate([group.known for group in groups]))
+        recalled = [group.recalled for group in groups if group.recalled is not None]
+        self.recalled = np.asfortranarray(np.concatenate(recalled)) if recalled else None
         offsets = _firsts([len(group.logp) for group in groups])
         self._arcs = np.concatenate(
             [group.arcs + offset for group, offset in zip(groups, offsets, strict=True)]
@@ -69,7 +73,7 @@ class Candidates:
 
     def lm(self, mixing: Mixing) -> Floats:
         """Each path's log-probability under the new models."""
-        mixed = mixing.combine(self._logp, self._known, self.vocabulary_sizes)
+        mixed = mixing.combine(self._logp, self._known, self.vocabulary_sizes, self.recalled)
         return np.add.reduceat(mixed[self._arcs], self._first_arc)
 
     def errors(self, totals: Floats) -> int:

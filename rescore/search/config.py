@@ -11,25 +11,28 @@ import tomli_w
 
 from rescore import bundled
 from rescore.errors import InputError, quote
+from rescore.lm.adaptive.rule import DEFAULT_RATES
+from rescore.lm.names import PRETRAINED, ModelName, Pretrained, model_name
 from rescore.reading import read_text
 from rescore.search.settings import Settings
 from rescore.writing import write_text
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
 
 _Rule = tuple[Callable[[Any], bool], str]
 _LARGEST = 1e15
 _BUNDLED = "bundled:"  # wherever the package is installed
 
 
-def _number(lowest: float) -> Callable[[Any], bool]:
-    return lambda value: type(value) in (int, float) and lowest <= value <= _LARGEST
+def _number(lowest: float, highest: float = _LARGEST) -> Callable[[Any], bool]:
+    return lambda value: type(value) in (int, float) and lowest <= value <= highest
 
 
 _SWITCH: _Rule = (lambda value: isinstance(value, bool), "true or false")
 _ANY_NUMBER: _Rule = (_number(-_LARGEST), "a number")
 _NOT_NEGATIVE: _Rule = (_number(0), "a number, 0 or more")
-_SETTINGS: dict[str, _Rule] = {
+_PATH: _Rule = (lambda value: isinstance(value, str) and "\0" not in value, "a string")
+_SETTINGS_OF_VERSION_1: dict[str, _Rule] = {
     "lm_scale": _NOT_NEGATIVE,
     "word_penalty": _ANY_NUMBER,
     "old_lm_weight": _ANY_NUMBER,
@@ -40,9 +43,22 @@ _SETTINGS: dict[str, _Rule] = {
     "beam": _NOT_NEGATIVE,
     "exact": _SWITCH,
 }
+_LEARNING: dict[str, _Rule] = {
+    "dynamic": _SWITCH,
+    "dynamic_rule": (lambda value: value in list(DEFAULT_RATES), '"rms" or "sgd"'),
+    "dynamic_rate": (_number(0, 100), "a number from 0 to 100"),
+    "dynamic_decay": (_number(0, 1), "a number from 0 to 1"),
+    "cache_weight": (_number(0, 0.9), "a number from 0 to 0.9"),
+    "posteriors": _SWITCH,
+    "second_sweep": _SWITCH,
+    "adapt_text": _PATH,
+}
+_BOOSTING: dict[str, _Rule] = {"boost": _PATH, "boost_weight": _NOT_NEGATIVE}
+_SETTINGS = _SETTINGS_OF_VERSION_1 | _LEARNING | _BOOSTING
 _MODEL: dict[str, _Rule] = {
-    "path": (lambda value: isinstance(value, str) and "\0" not in value, "a string"),
+    "path": _PATH,
     "weight": _NOT_NEGATIVE,
+    "exponent": (_number(-10, 10), "a number from -10 to 10"),
 }
 
 
@@ -55,7 +71,7 @@ def read_config(path: Path) -> Settings:
         raise InputError(f"invalid TOML: {error}", path, int(line[1]) if line else None) from error
 
     version, models = table.pop("version", 1), table.pop("models", None)
-    if version != CONFIG_VERSION:
+    if version not in range(1, CONFIG_VERSION + 1):
         raise InputError(f"version {quote(version)} needs a newer release of rescore", path)
     if (
         not models
@@ -69,21 +85,34 @@ def read_config(path: Path) -> Settings:
     weights = tuple(model["weight"] for model in models if "weight" in model)
     if weights and (len(weights) < len(models) or not any(weights)):
         raise InputError("give every model a weight, not all of them 0, or give none", path)
-    paths = tuple(_model_path(model["path"], path) for model in models)
-    return Settings(paths, weights or None, **table)
+    exponents = tuple(model.get("exponent", 0.0) for model in models)
+    folder = path.resolve().parent
+    table |= {name: folder / value for name, value in table.items() if _SETTINGS[name] is _PATH}
+    return Settings(
+        tuple(_read_name(model["path"], folder) for model in models),
+        weights or None,
+        exponents=exponents if any(exponents) else None,
+        **table,
+    )
 
 
-def _model_path(name: str, config: Path) -> Path:
-    folder = bundled.CONFIG.parent if name.startswith(_BUNDLED) else config.resolve().parent
-    return folder / name.removeprefix(_BUNDLED)
+def _read_name(name: str, folder: Path) -> ModelName:
+    if name.startswith(_BUNDLED):
+        return bundled.CONFIG.parent / name.removeprefix(_BUNDLED)
+    return model_name(name, folder)
 
 
-def _model_name(model: Path, config: Path) -> str:
-    folder = model.parent.resolve()
-    if folder == bundled.CONFIG.parent.resolve() and model.stem == bundled.CONFIG.stem:
-        return _BUNDLED + model.name
-    # The model's own name is not resolved, so a link to it stays a link.
-    return Path(os.path.relpath(folder / model.name, config.resolve().parent)).as_posix()
+def _written_name(name: ModelName, config: Path) -> str:
+    if isinstance(name, Pretrained):
+        is_local = isinstance(name.source, Path)
+        return (
+            f"{PRETRAINED}./{_written_name(Path(name.source), config)}" if is_local else str(name)
+        )
+    folder = name.parent.resolve()
+    if folder == bundled.CONFIG.parent.resolve() and name.stem == bundled.CONFIG.stem:
+        return _BUNDLED + name.name
+    # The file's own name is not resolved, so a link to it stays a link.
+    return Path(os.path.relpath(folder / name.name, config.resolve().parent)).as_posix()
 
 
 def _check(table: dict[str, Any], rules: dict[str, _Rule], text: str, path: Path) -> None:
@@ -100,14 +129,25 @@ def _check(table: dict[str, Any], rules: dict[str, _Rule], text: str, path: Path
 
 
 def write_config(settings: Settings, path: Path) -> None:
-    values = {name: getattr(settings, name) for name in _SETTINGS}
-    table = {"version": CONFIG_VERSION} | {
-        name: value for name, value in values.items() if value is not None
-    }
+    """In the oldest version that can hold the settings."""
+    names = [*_SETTINGS_OF_VERSION_1]
+    names += _LEARNING if settings.adapts else ()
+    names += _BOOSTING if settings.boost else ()
+    is_version_1 = (
+        len(names) == len(_SETTINGS_OF_VERSION_1)
+        and not settings.exponents
+        and not any(isinstance(model, Pretrained) for model in settings.models)
+    )
+    table: dict[str, Any] = {"version": 1 if is_version_1 else CONFIG_VERSION}
+    for name in names:
+        if (value := getattr(settings, name)) is not None:
+            table[name] = _written_name(value, path) if isinstance(value, Path) else value
     with write_text(path) as file:
         file.write(tomli_w.dumps(table))
         for number, model in enumerate(settings.models):
-            weight = {"weight": settings.weights[number]} if settings.weights else {}
-            file.write(
-                f"\n[[models]]\n{tomli_w.dumps({'path': _model_name(model, path), **weight})}"
-            )
+            entry: dict[str, Any] = {"path": _written_name(model, path)}
+            if settings.weights:
+                entry["weight"] = settings.weights[number]
+            if settings.exponents and settings.exponents[number]:
+                entry["exponent"] = settings.exponents[number]
+            file.write(f"\n[[models]]\n{tomli_w.dumps(entry)}")

@@ -8,15 +8,14 @@ from rescore.lm.adaptive.listener import Heard
 from rescore.lm.chains import score_text
 from rescore.lm.mixture import Mixture
 from rescore.lm.speller import Speller
-from rescore.lm.table import WordTable
 from rescore.text.sentences import read_sentences
 
 MOST_NOTES = 30_000  # tokens; the cache compares each context with them all
 
 
-def read_notes(path: Path, mixture: Mixture, table: WordTable) -> Heard:
+def read_notes(path: Path, mixture: Mixture) -> Heard:
     """The notes may be prose, or have a sentence on each line."""
-    speller, sentences, tokens = Speller(mixture, table), [], 0
+    speller, sentences, tokens = Speller(mixture), [], 0
     for words in filter(None, read_sentences(path, prose=True)):
         sentences.append(list(itertools.chain.from_iterable(speller.spell(words))))
         if (tokens := tokens + len(sentences[-1]) + 1) > MOST_NOTES:
@@ -24,5 +23,5 @@ def read_notes(path: Path, mixture: Mixture, table: WordTable) -> Heard:
             raise InputError(message, path)
     if not any(sentences):
         raise InputError("the file has no words", path)
-    [(forest, scores, _)] = score_text(mixture, sentences, table)
-    return Heard(forest.word, scores.traces)
+    [(forest, scores, _)] = score_text(mixture, sentences, speller.table)
+    return Heard(forest.table, forest.word, scores.traces)

@@ -4,15 +4,19 @@ An error count is a noisy function of the weights, and its lowest point is partl
 is therefore smoothed before its minimum is taken, which lands in the middle of a good region.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from rescore.arrays import Floats
 from rescore.lm.mixing import Mixing
 from rescore.search.candidates import Candidates
+
+Change = Callable[[Mixing, Any], Mixing]
 
 _ROUNDS = 2
 _SMOOTHING = 1.5  # in grid steps
@@ -21,6 +25,10 @@ _WIDE_SCALES, _WIDE_BONUSES = np.geomspace(0.002, 200, 34), np.linspace(-8, 8, 9
 _NEAR_SCALES, _NEAR_BONUSES = np.geomspace(1 / 2, 2, 19), np.linspace(-4, 4, 21)
 _SHARES = np.linspace(0, 1, 21)
 _OLD_SHARES = np.linspace(-1.5, 0.95, 50)
+_CACHE_WEIGHTS = np.linspace(0, 0.5, 11)
+_EXPONENTS = np.linspace(-1, 1, 21)
+# An exponent must earn its place: each unit costs this many errors, times the root of them all.
+_EXPONENT_COST = 0.25
 _UNSEEN_WORDS = [round(10 ** (power / 2)) for power in range(2, 19)]
 
 
@@ -50,10 +58,11 @@ def optimise(candidates: Candidates, mixing: Mixing) -> Point:
     new_lm = lru_cache(maxsize=1)(lambda mixing: candidates.lm(mixing) + candidates.graph)
     old_lm = candidates.old_lm + candidates.graph
 
-    def errors(point: Point) -> int:
+    def errors(point: Point) -> float:
         totals = candidates.first_pass + point.lm_scale * new_lm(point.mixing)
         totals += point.old_lm_weight * old_lm + point.word_penalty * candidates.words
-        return candidates.errors(totals)
+        count = candidates.errors(totals)
+        return count + _EXPONENT_COST * math.sqrt(count) * sum(map(abs, point.mixing.exponents))
 
     def best(grid: Sequence[Sequence[Point]], current: Point) -> Point:
         surface = _smoothed(np.array([[errors(point) for point in row] for row in grid], float))
@@ -77,18 +86,33 @@ def optimise(candidates: Candidates, mixing: Mixing) -> Point:
             point = best(
                 [[replace(point, old_share=share) for share in _OLD_SHARES.tolist()]], point
             )
-        if not mixing.raw_unk:
-            mixings = [replace(point.mixing, unseen_words=count) for count in _UNSEEN_WORDS]
-            point = best([[replace(point, mixing=each) for each in mixings]], point)
-        for model in range(
-            len(mixing.weights) if len(mixing.weights) > 2 else len(mixing.weights) - 1
-        ):
-            mixings = [_with_share(point.mixing, model, share) for share in _SHARES.tolist()]
-            point = best([[replace(point, mixing=each) for each in mixings]], point)
+        for change, values in _axes(mixing, has_cache=candidates.recalled is not None):
+            line = [replace(point, mixing=change(point.mixing, value)) for value in values]
+            point = best([line], point)
     return best_scale(point, point.scale * _NEAR_SCALES, point.bonus + _NEAR_BONUSES)
 
 
-def _with_share(mixing: Mixing, model: int, share: float) -> Mixing:
+def _axes(mixing: Mixing, *, has_cache: bool) -> Iterator[tuple[Change, Sequence[Any]]]:
+    """Each way to change a mixture, and the values to try."""
+    models = len(mixing.weights)
+    if not mixing.raw_unk:
+        yield lambda each, count: replace(each, unseen_words=count), _UNSEEN_WORDS
+    if has_cache:
+        yield lambda each, weight: replace(each, cache_weight=weight), _CACHE_WEIGHTS.tolist()
+    for model in range(models if models > 2 else models - 1):
+        yield partial(_with_share, model), _SHARES.tolist()
+    forward = [model for model in range(models) if model not in mixing.reversed_columns]
+    for model in forward if len(forward) > 1 else ():
+        yield partial(_with_exponent, model), _EXPONENTS.round(2).tolist()
+
+
+def _with_exponent(model: int, mixing: Mixing, exponent: float) -> Mixing:
+    exponents = list(mixing.exponents or [0.0] * len(mixing.weights))
+    exponents[model] = exponent
+    return replace(mixing, exponents=tuple(exponents))
+
+
+def _with_share(model: int, mixing: Mixing, share: float) -> Mixing:
     """The other models keep their proportions."""
     weights = np.array(mixing.weights) + 1e-9
     weights[model] = 0

@@ -98,7 +98,9 @@ class Run:
                 evaluation.references[key], original.lattice, evaluation.comparison
             )
 
-    def count_static(self, job: Job, reduce: Callable[[Utterance], Utterance]) -> None:
+    def count_static(
+        self, job: Job, reduce: Callable[[Utterance], Utterance] = lambda whole: whole
+    ) -> None:
         key = job.utterance.id
         if job.static and self.evaluation and key in self.evaluation.references:
             lattice = job.static.rescored(self.search.mixture, self.search.settings)

@@ -25,6 +25,9 @@ class RunningText:
         )
         self.table = self._speller.table if self._is_respelled else WordTable()
 
+    def last_first(self) -> list[list[int]]:
+        return [sentence[::-1] for sentence in self][::-1]
+
     def __str__(self) -> str:
         if self._is_prose:
             return "prose split into sentences, without case or punctuation"

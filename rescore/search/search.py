@@ -61,9 +61,7 @@ class Search:
         self._booster = settings.boost and Booster(
             settings.boost, settings.boost_weight, self._speller, mixture
         )
-        self._notes = settings.adapt_text and read_notes(
-            settings.adapt_text, self.early_mixture, self.table
-        )
+        self._notes = settings.adapt_text and read_notes(settings.adapt_text, self.early_mixture)
 
     @property
     def costly_columns(self) -> list[int]:
@@ -106,10 +104,10 @@ class Search:
     def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
         if not self.settings.adapts:
             return iter(jobs)
-        listener = Listener(self.mixture.heads(), self.settings.rule, self.table)
+        listener = Listener(self.mixture.heads(), self.settings.rule)
         if self._notes:
             listener.study(self._notes)
-        return Adapter(listener, self.mixture, self.settings).adapt(jobs)
+        return Adapter(listener, self.mixture, self.settings, self.table).adapt(jobs)
 
     def guide(self, jobs: Iterable[Job]) -> Iterator[Job]:
         """Leaves each job `Scored` if n-gram models can finish it, and otherwise `Guided`."""

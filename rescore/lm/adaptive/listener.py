@@ -19,22 +19,24 @@ from rescore.text.words import lower_case
 class Heard:
     """Entries of a word table, and each network's trace of them, by its column."""
 
+    table: WordTable
     words: Ints
     traces: Mapping[int, Trace]
 
     def take(self, nodes: Ints) -> "Heard":
-        return Heard(self.words[nodes], {at: each.take(nodes) for at, each in self.traces.items()})
+        traces = {column: trace.take(nodes) for column, trace in self.traces.items()}
+        return Heard(self.table, self.words[nodes], traces)
 
 
 class Listener:
     """A learner for each network, and one cache, whose keys are the first network's contexts."""
 
-    def __init__(self, heads: Mapping[int, Head], rule: Rule, table: WordTable) -> None:
-        self._rule, self._table = rule, table
+    def __init__(self, heads: Mapping[int, Head], rule: Rule, *, any_case: bool = True) -> None:
+        self._rule = rule
         self._learners = {column: Learner(head, rule) for column, head in heads.items()}
         self._cache = Cache.empty(heads[min(heads)].vectors.shape[1] if heads else 0)
         numbers: dict[str, int] = {}
-        fold = lower_case if table.any_case else str
+        fold = lower_case if any_case else str
         self._view = TableView(lambda word: numbers.setdefault(fold(word), len(numbers)))
 
     def fresh(self) -> "Listener":
@@ -65,7 +67,7 @@ class Listener:
         return *self._entries(heard), weights * (heard.words != UNKNOWN)
 
     def _entries(self, heard: Heard) -> tuple[Floats, Ints]:
-        words = self._view.ids(self._table)[heard.words]
+        words = self._view.ids(heard.table)[heard.words]
         if not self._learners:
             return np.empty((len(words), 0), np.float32), words
         trace = heard.traces[min(self._learners)]

@@ -16,13 +16,14 @@ from rescore.lm.text_form import TextForm
 _FILE = TensorFile("network", version=2)
 
 
-def save_rnn(model: RnnModel, path: Path, *, half: bool = False) -> None:
+def save_rnn(model: RnnModel, path: Path, *, half: bool = False, run: str = "") -> None:
     """With `half`, weights are stored in 16 bits. They are always used in 32."""
     header = {
         "shape": asdict(model.network.shape),
         "bands": [asdict(band) for band in model.network.bands],
         "version": model.form.format_version,
         **asdict(model.form),
+        "run": run,
     }
     weights = model.network.state_dict()
     tensors = {name: weight.half() if half else weight for name, weight in weights.items()}
@@ -30,6 +31,11 @@ def save_rnn(model: RnnModel, path: Path, *, half: bool = False) -> None:
     tensors["words"] = torch.from_numpy(np.frombuffer(spellings, np.uint8))
     tensors["counts"] = torch.from_numpy(model.vocabulary.counts)
     _FILE.write(path, header, tensors)
+
+
+def run_that_made(path: Path) -> str:
+    with _FILE.read(path) as (header, _):
+        return str(header.get("run", ""))
 
 
 def load_rnn(path: Path) -> RnnModel:

@@ -39,6 +39,8 @@ class TensorFile:
                 names = file.keys()
                 tensors = {name: file.get_tensor(name) for name in names}
             yield header, tensors
+        except OSError as error:
+            raise InputError(error.strerror or str(error), path) from error
         except (
             SafetensorError,
             ValueError,

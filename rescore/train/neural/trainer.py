@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 import logging
 import math
 import time
@@ -74,6 +75,7 @@ class Trainer:
             **asdict(network.shape),
             **asdict(options),
         }
+        self.run = _digest(json.dumps(settings).encode())
         self._state = TrainingState(
             network,
             copy.deepcopy(network) if options.average else network,
