@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from rescore.cli import main
-from tests.toys import toy_text
+from tests.toys import SMALL, toy_text
 
 # Two test processes share the cores, and torch's threads would only wait for one another.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -75,3 +75,44 @@ def toy(tmp_path_factory, rescore):
         *("--dropout", 0, "--learning-rate", 0.02),
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def train_toy(rescore, toy):
+    """Trains another small network on the toy text, once, and returns its path."""
+
+    def train(name, *flags):
+        if not (toy / name).exists():
+            text = toy / "train.txt", "--valid", toy / "valid.txt"
+            rescore("train", "rnn", *text, "-o", toy / name, *SMALL, "--epochs", 3, *flags)
+        return toy / name
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def tiny_transformer(toy):
+    """A folder for `transformers`, with random weights and a window of 48 tokens."""
+    import tokenizers
+    import torch
+    import transformers
+
+    trained = tokenizers.ByteLevelBPETokenizer()
+    trained.train([str(toy / "train.txt")], 290, special_tokens=["<|end|>"], show_progress=False)
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(trained.to_str()), bos_token="<|end|>"
+    )
+    config = transformers.GPT2Config(
+        vocab_size=len(tokenizer),
+        n_positions=48,
+        n_embd=16,
+        n_layer=2,
+        n_head=2,
+        initializer_range=0.3,
+        bos_token_id=0,
+        eos_token_id=0,
+    )
+    torch.manual_seed(0)
+    for part in (tokenizer, transformers.GPT2LMHeadModel(config)):
+        part.save_pretrained(toy / "transformer")
+    return toy / "transformer"

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from rescore.lm.em import fit_weights
 from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model
-from rescore.lm.mixture import Mixing, Mixture
+from rescore.lm.mixing import Mixing
+from rescore.lm.mixture import Mixture
+from rescore.lm.names import Pretrained
 from rescore.lm.neural.linear import linear
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
@@ -37,8 +40,16 @@ def random_network(shape):
     return RnnModel(network.eval(), vocabulary)
 
 
-@pytest.fixture(params=["lm.bin", "lm.arpa", *SHAPES, "lm.bin+lstm+gru"])
+WORD_MODELS = ["lm.bin", "lm.arpa", *SHAPES, "lm.bin+lstm+gru"]
+
+
+@pytest.fixture(params=[*WORD_MODELS, "subword", "char", "pretrained"])
 def mixture(request, toy):
+    if request.param == "pretrained":
+        return Mixture([load_model(Pretrained(request.getfixturevalue("tiny_transformer")))])
+    if request.param in ("subword", "char"):
+        path = request.getfixturevalue("train_toy")(f"{request.param}.rnn", "--unit", request.param)
+        return Mixture([load_model(path)])
     names = request.param.split("+")
     models = [random_network(SHAPES[n]) if n in SHAPES else load_model(toy / n) for n in names]
     weights = (1.0,) if len(models) == 1 else (0.2, 0.5, 0.3)
@@ -52,6 +63,7 @@ def random_forest(seed, size=60):
     return Forest(np.array(parent), np.array(generator.choices(words, k=size)), table)
 
 
+@pytest.mark.parametrize("mixture", WORD_MODELS, indirect=True)
 @pytest.mark.parametrize("history", [[], ["the", "cat"], ["unseen", "w6499", "</s>", "w3000"]])
 def test_probabilities_sum_to_one(mixture, toy, history):
     known = [
@@ -156,3 +168,29 @@ def test_a_truncated_model_is_one_error(rescore, toy, write, name, part):
     )
     assert message.startswith(f"Error: {name}:")
     assert message.count("\n") == 1
+
+
+def test_exponents_and_right_to_left_weights_by_hand():
+    logp, known = np.log([[0.5, 0.1, 0.02]]), np.ones((1, 3), bool)
+    mixing = Mixing((0.6, 0.2, 0.2), exponents=(0, -0.3, 0), reversed_columns=(2,))
+    expected = (0.75 * 0.5 + 0.25 * 0.1) ** 1.1 * 0.1**-0.3 * 0.02**0.2
+    assert np.exp(mixing.combine(logp, known, (9, 9, 9))) == pytest.approx([expected])
+
+
+def test_em_finds_the_weights_that_made_the_text():
+    generator, weights = np.random.default_rng(0), np.array([0.1, 0.3, 0.6])
+    models = generator.dirichlet(np.full(30, 0.3), 3)
+    text = generator.choice(30, 50_000, p=weights @ models)
+    assert fit_weights(np.log(models[:, text])) == pytest.approx(weights, abs=0.02)
+
+
+def test_mix_beats_other_weights_with_any_vocabularies(rescore, toy, train_toy, write):
+    paths = toy / "lm.bin", toy / "lm.rnn", train_toy("char.rnn", "--unit", "char")
+    command = toy / "valid.txt", *(part for path in paths for part in ("--lm", path))
+    fitted = rescore.json("mix", *command, "-o", "mix.toml")
+    stored = rescore.json("ppl", toy / "valid.txt", "--config", "mix.toml")
+    assert stored["perplexity"] == pytest.approx(fitted["perplexity"], rel=1e-4)
+    for weights in ("1,1,1", "1,8,1", "4,4,1", "0,1,0"):
+        assert (
+            fitted["perplexity"] < rescore.json("ppl", *command, "--weights", weights)["perplexity"]
+        )

@@ -82,3 +82,21 @@ def test_the_best_paths_of_htk_lattices(rescore, data):
     assert {key: words for key, *words in map(str.split, lines)} == {
         path.name.split(".")[0]: best_words_by_recursion(path) for path in data.glob("htk-ami/*.gz")
     }
+
+
+def test_tune_subtracts_a_bigram_from_end_to_end_scores(rescore, data, kn5, write):
+    rescore("train", "ngram", *sorted(data.glob("books/part[12]-*")), "--order", 2, "-o", "2.bin")
+    lists = data / "nbest/dev_clean", "--ref", data / "nbest/dev_clean.ref.txt"
+    tuned = rescore.json("tune", *lists, "--lm", kn5, "--lm", "2.bin", "-o", "both.toml")
+    assert tuned["exponents"][1] < -0.1
+    assert tuned["wer"] < 5.76  # KN5 alone has 5.78
+
+
+def test_the_bundled_model_adapts_to_a_book(rescore, data, write):
+    with gzip.open(data / "books/valid.txt.gz", "rt") as file:
+        text = write("text", "".join(file.readlines()[:150]))
+    static, dynamic = (
+        rescore.json("ppl", text, flag)["perplexity_without_oov"]
+        for flag in ("--static", "--dynamic")
+    )
+    assert dynamic < 0.93 * static

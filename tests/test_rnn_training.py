@@ -10,10 +10,9 @@ from rescore.lm.neural.shape import Shape
 from rescore.text.sentences import read_sentences
 from rescore.train.corpus import read_corpus
 from rescore.train.neural.options import Options
+from rescore.train.neural.starting import fresh_model
 from rescore.train.neural.trainer import Trainer
-from tests.toys import WORDS
-
-SMALL = ("--hidden", 24, "--embedding", 16, "--dropout", 0, "--learning-rate", 0.02)
+from tests.toys import SMALL, WORDS
 
 
 def training(toy, *flags):
@@ -55,7 +54,7 @@ def test_context_lowers_perplexity(rescore, write):
 def test_perplexity_does_not_depend_on_the_batch(rescore, toy, monkeypatch):
     command = "ppl", toy / "valid.txt", "--lm", toy / "lm.rnn", "--lm", toy / "lm.bin"
     whole = rescore.json(*command)["perplexity"]
-    monkeypatch.setattr("rescore.metrics.perplexity.BATCH_TOKENS", 17)
+    monkeypatch.setattr("rescore.lm.chains.BATCH_TOKENS", 17)
     assert rescore.json(*command)["perplexity"] == pytest.approx(whole, rel=1e-5)
 
 
@@ -69,13 +68,16 @@ def test_training_stops_early_and_keeps_the_best_weights(rescore, toy, write):
     assert kept == pytest.approx(min(seen), abs=0.06)
 
 
-def test_a_resumed_run_equals_an_unbroken_one(toy, tmp_path):
+@pytest.mark.parametrize(
+    "extras",
+    [{}, {"weight_dropout": 0.3, "word_dropout": 0.1, "average": 0.5, "optimizer": "muon"}],
+)
+def test_a_resumed_run_equals_an_unbroken_one(toy, tmp_path, extras):
     def trainer():
-        options = Options(epochs=2, batch_size=4, dropout=0.2, min_count=2)
-        valid = list(read_sentences(toy / "valid.txt"))
-        return Trainer(
-            read_corpus([toy / "train.txt"]), valid, Shape(hidden=8, embedding=8), options
-        )
+        options = Options(epochs=2, batch_size=4, dropout=0.2, min_count=2, **extras)
+        corpus, valid = read_corpus([toy / "train.txt"]), list(read_sentences(toy / "valid.txt"))
+        model = fresh_model(corpus, Shape(hidden=8, embedding=8), options)
+        return Trainer(model, corpus, valid, options)
 
     unbroken, resumed = trainer(), trainer()
     rounds = len(list(unbroken.train(tmp_path / "unbroken")))
@@ -103,3 +105,69 @@ def test_one_word_is_enough_to_train_on(rescore, write):
     text = write("text.txt", "hello")
     rescore("train", "rnn", text, "--valid", text, "-o", "lm.rnn", *SMALL, "--epochs", 1)
     assert rescore.json("ppl", text, "--lm", "lm.rnn")["oov"] == 0
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--preset", "quick"),
+        ("--preset", "best", "--layers", 1),
+        ("--precision", "bf16"),
+        ("--precision", "bf16", "--cell", "gru"),
+    ],
+)
+def test_presets_and_precisions_learn(rescore, toy, write, flags):
+    rescore(*training(toy, "--epochs", 3, *flags))
+    trigram, network = (
+        rescore.json("ppl", toy / "valid.txt", "--lm", path)["perplexity_without_oov"]
+        for path in (toy / "lm.bin", "lm.rnn")
+    )
+    assert network < 1.1 * trigram
+
+
+def test_an_ensemble_trains_resumes_and_beats_its_members(rescore, toy, write):
+    text = toy / "train.txt", "--valid", toy / "valid.txt"
+    command = "train", "ensemble", *text, "-o", "models", *SMALL, "--epochs", 1
+    rescore(*command, "--networks", 1)
+    assert "network1.rnn is already trained" in rescore(*command, "--networks", 2).stderr
+    assert "another run" in rescore.fails(*command, "--hidden", 8)
+    mixed = rescore.json("ppl", toy / "valid.txt", "--config", "models/ensemble.toml")
+    alone = [
+        rescore.json("ppl", toy / "valid.txt", "--lm", f"models/{name}", "--share-unk")[
+            "perplexity"
+        ]
+        for name in ("kn5.bin", "network1.rnn", "network2.rnn")
+    ]
+    assert len(set(alone)) == 3
+    assert mixed["perplexity"] < min(alone)
+
+
+@pytest.mark.parametrize("flags", [(), ("--unit", "char"), ("--reverse",)], ids=str)
+def test_fine_tuning_learns_new_words_in_any_case(rescore, toy, train_toy, write, flags):
+    base = train_toy(f"base{''.join(flags)}.rnn", *flags)
+    before, notes = base.read_bytes(), write("notes.txt", "THE ZEBRA SAT ON THE MAT\n" * 300)
+    tuning = "--init", base, "--learning-rate", 0.01
+    rescore("train", "rnn", notes, "--valid", notes, *tuning, "-o", "new.rnn")
+    sentence = write("sentence.txt", "the zebra sat on the mat")
+    old, new = (rescore.json("ppl", sentence, "--lm", path) for path in (base, "new.rnn"))
+    assert (old["oov"], new["oov"]) == (1, 0)
+    assert new["perplexity"] < old["perplexity"] / 2
+    assert base.read_bytes() == before
+
+
+def test_fine_tuning_starts_from_the_stored_weights(rescore, toy, write):
+    text = toy / "train.txt", "--valid", toy / "valid.txt", "--init", toy / "lm.rnn"
+    rescore("train", "rnn", *text, "--learning-rate", 1e-9, "--epochs", 1, "-o", "new.rnn")
+    old, new = (
+        rescore.json("ppl", toy / "valid.txt", "--lm", path)["perplexity_without_oov"]
+        for path in (toy / "lm.rnn", "new.rnn")
+    )
+    assert new == pytest.approx(old, rel=1e-4)
+    assert "that model's" in rescore.fails("train", "rnn", *text, "--hidden", 9, "-o", "new.rnn")
+
+
+def test_a_missing_gpu_is_one_error(rescore, toy, write):
+    assert "no device 'cuda:99'" in rescore.fails(*training(toy, "--device", "cuda:99"))
+    command = "ppl", toy / "valid.txt", "--lm", toy / "lm.rnn", "--device"
+    assert "no device" in rescore.fails(*command, "cuda:99")
+    assert "not cpu, cuda" in rescore.fails(*command, "tpu")

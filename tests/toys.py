@@ -12,6 +12,7 @@ from rescore.lm.table import END, WordTable
 
 SUBJECTS, VERBS, PLACES = ["cat", "dog", "bird"], ["sat", "slept", "stood"], ["mat", "roof", "wall"]
 WORDS = ["the", "a", "on", *SUBJECTS, *VERBS, *PLACES]
+SMALL = ("--hidden", 24, "--embedding", 16, "--dropout", 0, "--learning-rate", 0.02)
 
 
 def toy_text(random, sentences):
@@ -36,6 +37,24 @@ def jsonl(lists):
         for key, pairs in lists.items()
     )
     return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def lm_scores(output):
+    """From jsonl output: for each id, each hypothesis's new LM score."""
+    records = map(json.loads, output.splitlines())
+    return {x["id"]: {each["text"]: each["lm_score"] for each in x["hypotheses"]} for x in records}
+
+
+def scores_of(rescore, lists, *flags):
+    return lm_scores(rescore("run", "-", *flags, "--to", "jsonl", stdin=jsonl(lists)).stdout)
+
+
+def slf(*slots):
+    """A lattice that offers each slot's words, as pairs of a word and an acoustic score."""
+    arcs = [(at, word, score) for at, slot in enumerate(slots) for word, score in slot]
+    nodes = "".join(f"I={node}\n" for node in range(len(slots) + 1))
+    links = (f"J={n} S={at} E={at + 1} W={w} a={a} l=-1\n" for n, (at, w, a) in enumerate(arcs))
+    return f"VERSION=1.0\nlmscale=1\nN={len(slots) + 1} L={len(arcs)}\n{nodes}{''.join(links)}"
 
 
 def random_lattice(random, words=WORDS, nodes=7):

@@ -10,7 +10,7 @@ import click
 from rescore import bundled
 from rescore.cli.flags import Flags, flag
 from rescore.cli.input_flags import InputFlags
-from rescore.cli.options import DEVICE, PATH, SCALE, SIGNED, Number, given
+from rescore.cli.options import PATH, SCALE, SIGNED, Number, device_name, given
 from rescore.cli.process import reuse_freed_memory
 from rescore.lm.adaptive.rule import (
     DEFAULT_BOOST_WEIGHT,
@@ -147,7 +147,9 @@ class ModelFlags(Flags):
         type=SCALE,
         help=f"For each listed word, in natural logs of the LM.  [default: {DEFAULT_BOOST_WEIGHT}]",
     )
-    device: str = flag("--device", type=DEVICE, default="cpu", help="cpu, cuda or cuda:N.")
+    device: str = flag(
+        "--device", type=device_name, metavar="DEVICE", default="cpu", help="cpu, cuda or cuda:N."
+    )
 
     def settings(self) -> "Settings":
         from rescore.search.config import read_config

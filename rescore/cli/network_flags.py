@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from rescore.cli.flags import Flags, flag
-from rescore.cli.options import COUNT, DEVICE, POSITIVE, Number, given
+from rescore.cli.options import COUNT, POSITIVE, Number, device_name, given
 from rescore.cli.process import prepare_training
 from rescore.errors import InputError
 from rescore.lm.neural.shape import CELLS, OUTPUT_LAYERS, Shape
@@ -69,7 +69,9 @@ class NetworkFlags(Flags):
         "--precision", PRECISIONS, help="`auto` is bf16 where the hardware has it."
     )
     seed: int = flag("--seed", type=click.IntRange(0, 2**31), default=Options.seed)
-    device: str = flag("--device", type=DEVICE, default="cpu", help="cpu, cuda or cuda:N.")
+    device: str = flag(
+        "--device", type=device_name, metavar="DEVICE", default="cpu", help="cpu, cuda or cuda:N."
+    )
     half: bool = flag(
         "--half", default=False, is_flag=True, help="Store the weights in 16 bits, to save room."
     )

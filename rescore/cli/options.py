@@ -31,16 +31,12 @@ class Number(click.FloatRange):
         return number
 
 
-class _Device(click.ParamType):
-    name = "device"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not re.fullmatch("cpu|cuda(:(0|[1-9][0-9]?))?", value.lower()):
-            self.fail(f"{value} is not cpu, cuda or cuda:N.", param, ctx)
-        return value.lower()
+def device_name(text: str) -> str:
+    if not re.fullmatch("cpu|cuda(:(0|[1-9][0-9]?))?", text.lower()):
+        raise click.BadParameter(f"{text} is not cpu, cuda or cuda:N.")
+    return text.lower()
 
 
-DEVICE = _Device()
 POSITIVE = Number(min=0, min_open=True)
 SCALE = Number(0, 1000)
 SIGNED = Number(-10_000, 10_000)

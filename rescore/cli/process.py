@@ -26,7 +26,8 @@ def prepare_process() -> None:
     logger.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     # Leaving through an exception removes temporary files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 

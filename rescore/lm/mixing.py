@@ -8,7 +8,6 @@ import numpy as np
 from rescore.arrays import Bools, Floats
 
 UNSEEN_WORDS = 100_000
-_HALF_FULL = 0.2  # the affinity at which the cache takes half of its weight
 
 
 @dataclass(frozen=True)
@@ -70,10 +69,10 @@ class Mixing:
         above_top: Floats = np.log(np.einsum("m,mn->n", weights, np.exp(table - top)))
         return top + above_top
 
-    def _with_cache(self, logp: Floats, to_all: Floats, to_word: Floats) -> Floats:
+    def _with_cache(self, logp: Floats, odds: Floats, for_word: Floats) -> Floats:
         """The cache takes more of its weight the more it has that fits the context."""
-        share = self.cache_weight / (to_all + _HALF_FULL)
-        mixed: Floats = logp + np.log1p(-share * to_all)
-        held = np.flatnonzero(to_word)
-        mixed[held] = np.logaddexp(mixed[held], np.log(share[held] * to_word[held]))
+        share = self.cache_weight / (1 + odds)
+        mixed: Floats = logp + np.log1p(-share * odds)
+        held = np.flatnonzero(for_word)
+        mixed[held] = np.logaddexp(mixed[held], np.log(share[held] * for_word[held]))
         return mixed

@@ -41,4 +41,5 @@ class Trace:
 
     def by_node(self, by_token: Floats) -> Floats:
         nodes = len(self.lengths)
-        return np.bincount(np.repeat(np.arange(nodes), self.lengths), by_token, nodes)
+        sums = np.bincount(np.repeat(np.arange(nodes), self.lengths), by_token, nodes)
+        return sums.astype(np.float64, copy=False)

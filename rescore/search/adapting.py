@@ -13,7 +13,7 @@ from rescore.lattice.lattice import FINAL, NO_WORD, Lattice, Weights
 from rescore.lattice.paths import best_path
 from rescore.lm.adaptive.listener import Heard, Listener
 from rescore.lm.mixture import Mixture
-from rescore.lm.table import END, WordTable
+from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.jobs import Job
 from rescore.search.scored import Scored
 from rescore.search.settings import Settings
@@ -54,9 +54,9 @@ class Adapter:
         lattice = scored.rescored(self._mixture, self._settings)
         path = best_path(lattice)
         arcs = path[scored.labels[path] != NO_LABEL]
-        weights = np.ones(len(arcs))
+        weights = 1.0 * (scored.labels[arcs] != UNKNOWN)  # <unk> is no one word to hear again
         if self._settings.posteriors:
-            weights[:-1] = _posteriors(lattice, scored.labels)  # the last is the end of sentence
+            weights[:-1] *= _posteriors(lattice, scored.labels)  # the last is the end of sentence
         listener.observe(Heard(self._table, scored.labels, scored.traces).take(arcs), weights)
 
 

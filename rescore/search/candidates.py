@@ -53,7 +53,7 @@ class Candidates:
     ) -> None:
         groups = [group for utterance in utterances for group in utterance]
         self.vocabulary_sizes = vocabulary_sizes
-        self._errors = np.concatenate([group.errors for group in groups])
+        self.path_errors = np.concatenate([group.errors for group in groups])
         self.first_pass, self.old_lm, self.graph, self.words = np.concatenate(
             [group.features for group in groups]
         ).T.copy()
@@ -76,11 +76,21 @@ class Candidates:
         mixed = mixing.combine(self._logp, self._known, self.vocabulary_sizes, self.recalled)
         return np.add.reduceat(mixed[self._arcs], self._first_arc)
 
+    def summed(self, values: Floats) -> Floats:
+        """For each path, the sum over its utterance's paths."""
+        return np.repeat(np.add.reduceat(values, self._first_path), self._sizes, 0)
+
+    def posteriors(self, totals: Floats) -> Floats:
+        odds = np.exp(totals - self._highest(totals))
+        return odds / self.summed(odds)
+
     def errors(self, totals: Floats) -> int:
         """The errors of each utterance's first path with the highest total, added up."""
-        best = np.repeat(np.maximum.reduceat(totals, self._first_path), self._sizes)
-        winners = np.flatnonzero(totals == best)
-        return int(self._errors[winners[np.searchsorted(winners, self._first_path)]].sum())
+        winners = np.flatnonzero(totals == self._highest(totals))
+        return int(self.path_errors[winners[np.searchsorted(winners, self._first_path)]].sum())
+
+    def _highest(self, totals: Floats) -> Floats:
+        return np.repeat(np.maximum.reduceat(totals, self._first_path), self._sizes)
 
 
 def _firsts(sizes: Sequence[int] | Ints) -> Ints:

@@ -4,7 +4,6 @@ An error count is a noisy function of the weights, and its lowest point is partl
 is therefore smoothed before its minimum is taken, which lands in the middle of a good region.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -15,6 +14,7 @@ import numpy as np
 from rescore.arrays import Floats
 from rescore.lm.mixing import Mixing
 from rescore.search.candidates import Candidates
+from rescore.search.least_risk import least_risk
 
 Change = Callable[[Mixing, Any], Mixing]
 
@@ -26,9 +26,8 @@ _NEAR_SCALES, _NEAR_BONUSES = np.geomspace(1 / 2, 2, 19), np.linspace(-4, 4, 21)
 _SHARES = np.linspace(0, 1, 21)
 _OLD_SHARES = np.linspace(-1.5, 0.95, 50)
 _CACHE_WEIGHTS = np.linspace(0, 0.5, 11)
-_EXPONENTS = np.linspace(-1, 1, 21)
-# An exponent must earn its place: each unit costs this many errors, times the root of them all.
-_EXPONENT_COST = 0.25
+_EXPONENT_PRIOR, _MOST_EXPONENT = 4.0, 2.0
+_SCALE_PRIOR, _BONUS_PRIOR = 4.0, 0.5
 _UNSEEN_WORDS = [round(10 ** (power / 2)) for power in range(2, 19)]
 
 
@@ -58,11 +57,12 @@ def optimise(candidates: Candidates, mixing: Mixing) -> Point:
     new_lm = lru_cache(maxsize=1)(lambda mixing: candidates.lm(mixing) + candidates.graph)
     old_lm = candidates.old_lm + candidates.graph
 
-    def errors(point: Point) -> float:
-        totals = candidates.first_pass + point.lm_scale * new_lm(point.mixing)
-        totals += point.old_lm_weight * old_lm + point.word_penalty * candidates.words
-        count = candidates.errors(totals)
-        return count + _EXPONENT_COST * math.sqrt(count) * sum(map(abs, point.mixing.exponents))
+    def totals(point: Point) -> Floats:
+        language = point.lm_scale * new_lm(point.mixing) + point.old_lm_weight * old_lm
+        return candidates.first_pass + language + point.word_penalty * candidates.words
+
+    def errors(point: Point) -> int:
+        return candidates.errors(totals(point))
 
     def best(grid: Sequence[Sequence[Point]], current: Point) -> Point:
         surface = _smoothed(np.array([[errors(point) for point in row] for row in grid], float))
@@ -89,6 +89,8 @@ def optimise(candidates: Candidates, mixing: Mixing) -> Point:
         for change, values in _axes(mixing, has_cache=candidates.recalled is not None):
             line = [replace(point, mixing=change(point.mixing, value)) for value in values]
             point = best([line], point)
+        if len(mixing.weights) > 1:
+            point = min(point, _with_best_exponents(candidates, point, totals(point)), key=errors)
     return best_scale(point, point.scale * _NEAR_SCALES, point.bonus + _NEAR_BONUSES)
 
 
@@ -101,15 +103,30 @@ def _axes(mixing: Mixing, *, has_cache: bool) -> Iterator[tuple[Change, Sequence
         yield lambda each, weight: replace(each, cache_weight=weight), _CACHE_WEIGHTS.tolist()
     for model in range(models if models > 2 else models - 1):
         yield partial(_with_share, model), _SHARES.tolist()
-    forward = [model for model in range(models) if model not in mixing.reversed_columns]
-    for model in forward if len(forward) > 1 else ():
-        yield partial(_with_exponent, model), _EXPONENTS.round(2).tolist()
 
 
-def _with_exponent(model: int, mixing: Mixing, exponent: float) -> Mixing:
-    exponents = list(mixing.exponents or [0.0] * len(mixing.weights))
-    exponents[model] = exponent
-    return replace(mixing, exponents=tuple(exponents))
+def _with_best_exponents(candidates: Candidates, point: Point, totals: Floats) -> Point:
+    """The scale and the bonus move with them."""
+    models = len(point.mixing.weights)
+    plain = candidates.lm(replace(point.mixing, exponents=()))
+    apart = [
+        (1 - point.old_share)
+        * (candidates.lm(replace(point.mixing, exponents=tuple(unit))) - plain)
+        for unit in np.eye(models).tolist()
+    ]
+    # From exponents of zero, so that the prior pulls them there.
+    before = np.array(point.mixing.exponents or np.zeros(models))
+    start = totals / point.scale - before @ apart
+    language = start - candidates.first_pass / point.scale - point.bonus * candidates.words
+    priors = np.array([_SCALE_PRIOR, _BONUS_PRIOR, *[_EXPONENT_PRIOR] * models])
+    features = np.stack([language, candidates.words, *apart], 1)
+    gain, bonus, *exponents = least_risk(candidates, start, features, priors).tolist()
+    if not max(map(abs, exponents)) < _MOST_EXPONENT * (1 + gain):
+        return point
+    mixing = replace(point.mixing, exponents=tuple(round(x / (1 + gain), 3) for x in exponents))
+    return Point(
+        mixing, point.scale * (1 + gain), (point.bonus + bonus) / (1 + gain), point.old_share
+    )
 
 
 def _with_share(model: int, mixing: Mixing, share: float) -> Mixing:

@@ -104,7 +104,7 @@ class Search:
     def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
         if not self.settings.adapts:
             return iter(jobs)
-        listener = Listener(self.mixture.heads(), self.settings.rule)
+        listener = Listener(self.mixture, self.settings.rule)
         if self._notes:
             listener.study(self._notes)
         return Adapter(listener, self.mixture, self.settings, self.table).adapt(jobs)

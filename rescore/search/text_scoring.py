@@ -52,7 +52,7 @@ class TextScorer:
             yield text
 
     def perplexity(self, text: RunningText) -> Perplexity:
-        reader = self._reader(text) if self._settings.adapts else None
+        reader = self._reader() if self._settings.adapts else None
         return perplexity(self._mixture, self._in_order(text), text.table, self._block, reader)
 
     def fit(self, text: RunningText) -> Settings:
@@ -67,11 +67,9 @@ class TextScorer:
     def _in_order(self, text: RunningText) -> Iterable[list[int]]:
         return text.last_first() if self._is_reversed else text
 
-    def _reader(self, text: RunningText) -> Reader:
+    def _reader(self) -> Reader:
         settings = self._settings
-        # Verbatim, "The" and "the" are two words, and each may have only its own probability.
-        any_case = text.table.any_case
-        listener = Listener(self._mixture.heads(), settings.rule, any_case=any_case)
+        listener = Listener(self._mixture, settings.rule)
         if settings.adapt_text:
             if self._is_reversed:
                 raise InputError("--adapt-text needs a left-to-right model")

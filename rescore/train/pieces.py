@@ -3,6 +3,7 @@
 import io
 import math
 import tempfile
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.train.corpus import Corpus
 
 _PIECES_PER_ROOT_OF_TOKENS = 2
+_FEWEST_USES = 5
 _LONGEST_WORD = 1000  # among those that SentencePiece learns from
 
 
@@ -24,7 +26,8 @@ def choose_pieces(corpus: Corpus, unit: str, subwords: int | None = None) -> lis
     pieces = [*alphabet, *(letter + WORD_END for letter in alphabet)]
     if unit == "subword" and alphabet:
         subwords = subwords or round(_PIECES_PER_ROOT_OF_TOKENS * math.sqrt(len(corpus.tokens)))
-        pieces += _byte_pairs(corpus, subwords + len(alphabet) + 2)
+        candidates = _byte_pairs(corpus, subwords + len(alphabet) + 2)
+        pieces += _in_use(corpus, set(pieces), candidates)
     return [piece for piece in dict.fromkeys(pieces) if piece not in RESERVED]
 
 
@@ -37,6 +40,25 @@ def in_pieces(corpus: Corpus, pieces: list[str]) -> Corpus:
     places = ranges((np.cumsum(lengths) - lengths)[corpus.tokens], lengths[corpus.tokens])
     tokens = np.concatenate(spelled, dtype=np.int32)[places]
     return Corpus(table.spellings, tokens, replace(corpus.form, in_pieces=True))
+
+
+def _in_use(corpus: Corpus, letters: set[str], candidates: list[str]) -> list[str]:
+    """A subword that is seldom used cannot be learned, so it gives way to shorter ones."""
+    allowed, counts = {*letters, *candidates}, corpus.counts().tolist()
+    spelled: dict[int, list[str]] = {}
+    pending = list(range(2, len(corpus.words)))
+    uses: Counter[str] = Counter()
+    while pending:
+        for word in pending:
+            for piece in spelled.get(word, ()):
+                uses[piece] -= counts[word]
+            spelled[word] = fewest_pieces(corpus.words[word], allowed.__contains__)
+            for piece in spelled[word]:
+                uses[piece] += counts[word]
+        rare = {piece for piece in allowed - letters if 0 < uses[piece] < _FEWEST_USES}
+        allowed -= rare
+        pending = [word for word, pieces in spelled.items() if not rare.isdisjoint(pieces)]
+    return [piece for piece in candidates if uses[piece]]
 
 
 def _byte_pairs(corpus: Corpus, size: int) -> list[str]:

@@ -1,6 +1,8 @@
 """All that is learned from one recording."""
 
 import copy
+import itertools
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,8 +12,9 @@ from rescore.arrays import Floats, Ints
 from rescore.lm.adaptive.cache import Cache
 from rescore.lm.adaptive.learner import Learner
 from rescore.lm.adaptive.rule import Rule
-from rescore.lm.table import UNKNOWN, TableView, WordTable
-from rescore.lm.trace import Head, Trace
+from rescore.lm.mixture import Mixture
+from rescore.lm.table import NOT_FOUND, UNKNOWN, TableView, WordTable
+from rescore.lm.trace import Trace
 from rescore.text.words import lower_case
 
 
@@ -31,13 +34,14 @@ class Heard:
 class Listener:
     """A learner for each network, and one cache, whose keys are the first network's contexts."""
 
-    def __init__(self, heads: Mapping[int, Head], rule: Rule, *, any_case: bool = True) -> None:
-        self._rule = rule
+    def __init__(self, mixture: Mixture, rule: Rule) -> None:
+        self._rule, heads = rule, mixture.heads()
         self._learners = {column: Learner(head, rule) for column, head in heads.items()}
         self._cache = Cache.empty(heads[min(heads)].vectors.shape[1] if heads else 0)
-        numbers: dict[str, int] = {}
-        fold = lower_case if any_case else str
-        self._view = TableView(lambda word: numbers.setdefault(fold(word), len(numbers)))
+        # The cache tells letter cases apart only where the models do.
+        numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+        self._known = TableView(lambda word: numbers[word] if mixture.knows(word) else None)
+        self._unknown = TableView(lambda word: numbers[lower_case(word)])
 
     def fresh(self) -> "Listener":
         """A listener for a new recording. What this one has learned is its stored state."""
@@ -58,16 +62,19 @@ class Listener:
 
     def study(self, notes: Heard) -> None:
         """Before anything is heard. The notes stay in the cache for good."""
-        self._cache = Cache.holding(*self._learn(notes, np.ones(len(notes.words))))
+        entries = self._learn(notes, 1.0 * (notes.words != UNKNOWN))
+        self._cache = Cache(*entries, pinned=len(notes.words))
 
     def _learn(self, heard: Heard, weights: Floats) -> tuple[Floats, Ints, Floats]:
         for column, learner in self._learners.items():
             learner.observe(heard.traces[column], weights)
-        # <unk> is no one word, so it is not heard again.
-        return *self._entries(heard), weights * (heard.words != UNKNOWN)
+        return *self._entries(heard), weights
 
     def _entries(self, heard: Heard) -> tuple[Floats, Ints]:
-        words = self._view.ids(heard.table)[heard.words]
+        known, unknown = (
+            view.ids(heard.table)[heard.words] for view in (self._known, self._unknown)
+        )
+        words = np.where(known == NOT_FOUND, unknown, known)
         if not self._learners:
             return np.empty((len(words), 0), np.float32), words
         trace = heard.traces[min(self._learners)]

@@ -16,5 +16,5 @@ def find_device(name: str) -> torch.device:
 def has_fast_bf16(device: torch.device) -> bool:
     """Other processors would emulate it, more slowly than they run fp32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

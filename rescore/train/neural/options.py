@@ -42,7 +42,32 @@ def preset(name: str, tokens: int) -> tuple[Shape, Options]:
         dropout=round(min(max(0.15 + 0.3 * math.log10(6.7e6 / tokens), 0.0), 0.5), 2),
         min_count=3 if tokens > 2e6 else 2,
     )
+    if name == "quick":
+        epochs, dropout = math.ceil(standard.epochs / 2), round(standard.dropout / 2, 2)
+        quick = replace(standard, epochs=epochs, dropout=dropout, learning_rate=0.005)
+        return Shape(hidden=256, embedding=128), replace(quick, precision="auto")
+    if name == "best":
+        return _best(tokens, standard)
     return Shape(), standard
+
+
+def _best(tokens: int, standard: Options) -> tuple[Shape, Options]:
+    """Two wide layers, read for longer, and regularised as in Merity et al. (2018)."""
+    is_large = tokens > 4e6
+    shape = Shape(layers=2, hidden=1024 if is_large else 700, embedding=512 if is_large else 400)
+    dropout = max(standard.dropout, 0.1)
+    return shape, replace(
+        standard,
+        epochs=min(max(round(10 * _TOKEN_BUDGET / tokens), 2), 2 * _MOST_EPOCHS),
+        bptt=64,
+        dropout=dropout,
+        weight_dropout=dropout,
+        word_dropout=round(dropout / 4, 2),
+        weight_decay=0.3 if tokens < 2e7 else standard.weight_decay,
+        learning_rate=0.002,
+        average=0.05,
+        precision="auto",
+    )
 
 
 def fine_tuning(name: str, tokens: int) -> Options:
