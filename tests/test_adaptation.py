@@ -73,7 +73,7 @@ def test_adapted_probabilities_sum_to_one(toy, rule, has_network):
     mixture = Mixture([model], Mixing((1.0,), unseen_words=50, cache_weight=0.4))
     listener, forest = Listener(mixture, Rule(rule, 0.1, 0.001)), random_forest(0)
     lesson = Heard(forest.table, forest.word, mixture.score(mixture.start(), forest).traces)
-    listener.study(lesson)
+    listener.study(lesson, np.zeros(len(forest)))
     listener.observe(lesson, np.ones(len(forest)))
 
     spellings = {*NETWORK_WORDS, *(toy / "train.txt").read_text().split()} - {"<unk>"}
@@ -243,7 +243,7 @@ def test_a_boost_favours_whole_phrases(rescore, write, models):
         ("--boost", "cat\n" + "cat " * 33, "file:2: a phrase has at most 32 words"),
         ("--boost", b"caf\xe9", "file:1: this is not UTF-8"),
         ("--adapt-text", "...", "file: the file has no words"),
-        ("--adapt-text", "cat\n" * 20_000, "train rnn --init"),
+        ("--adapt-text", "cat\n" * 50_001, "train rnn --init"),
     ],
     ids=range(5),
 )

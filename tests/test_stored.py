@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rescore.lm.names import Pretrained
 from rescore.search.config import read_config
 from rescore.search.settings import Settings
 
@@ -56,3 +57,21 @@ def test_a_checkpoint_resumes(rescore, write):
     assert "resuming from lm.rnn.checkpoint, at epoch 1.00" in result.stderr
     resumed = rescore.json("ppl", TEXT, "--lm", "lm.rnn")["perplexity"]
     assert resumed == pytest.approx(7.273837, rel=1e-3)
+
+
+def test_a_config_of_version_2_keeps_every_setting():
+    assert read_config(STORED / "config-2.toml") == Settings(
+        models=(STORED / "ngram-2.bin", STORED / "network-2.rnn", Pretrained("owner/name")),
+        weights=(0.5, 0.25, 0.25),
+        exponents=(-0.125, 0.0, 0.5),
+        dynamic=True,
+        dynamic_rule="sgd",
+        dynamic_rate=0.25,
+        dynamic_decay=0.5,
+        cache_weight=0.125,
+        posteriors=False,
+        second_sweep=True,
+        adapt_text=STORED / "text.txt",
+        boost=STORED / "text.txt",
+        boost_weight=3.0,
+    )

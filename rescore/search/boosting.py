@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rescore.errors import InputError
 from rescore.lm.boost import Boost, Phrase
-from rescore.lm.mixture import Mixture
 from rescore.lm.speller import Speller
 from rescore.lm.table import END, UNKNOWN
 from rescore.reading import read_lines
@@ -15,12 +14,10 @@ from rescore.search.scored import Labelled
 from rescore.text.words import plain_words
 
 _LONGEST_PHRASE = 32
-# A word that a model lacks also has its small share of <unk> to make up for.
-_UNKNOWN_WORD_BOOSTS = 2.0
 
 
 class Booster:
-    def __init__(self, path: Path, weight: float, speller: Speller, mixture: Mixture) -> None:
+    def __init__(self, path: Path, weight: float, speller: Speller) -> None:
         self._table = speller.table
         bonuses: dict[Phrase, float] = {}
         for number, line in read_lines(path):
@@ -32,7 +29,7 @@ class Booster:
                     raise InputError(message, path, number)
                 if labels and END not in labels and UNKNOWN not in labels:
                     phrase = tuple(self._table.spellings[label] for label in labels)
-                    bonuses[phrase] = weight * sum(self._boosts(word, mixture) for word in phrase)
+                    bonuses[phrase] = weight * len(phrase)
         if not bonuses:
             raise InputError("the file has no words", path)
         self._boost = Boost(bonuses)
@@ -47,7 +44,3 @@ class Booster:
             )
             for scored in compose(self._boost, self._table, batch)
         ]
-
-    def _boosts(self, word: str, mixture: Mixture) -> float:
-        is_known = any(map(mixture.knows, self._table.forms(word)))
-        return 1.0 if is_known else _UNKNOWN_WORD_BOOSTS

@@ -3,25 +3,25 @@
 import itertools
 from pathlib import Path
 
+from rescore.arrays import Floats
 from rescore.errors import InputError
 from rescore.lm.adaptive.listener import Heard
 from rescore.lm.chains import score_text
+from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
 from rescore.lm.speller import Speller
 from rescore.text.sentences import read_sentences
 
-MOST_NOTES = 30_000  # tokens; the cache compares each context with them all
 
-
-def read_notes(path: Path, mixture: Mixture) -> Heard:
-    """The notes may be prose, or have a sentence on each line."""
+def read_notes(path: Path, mixture: Mixture) -> tuple[Heard, Floats]:
+    """Prose, or a sentence on each line. With the words come their log-probabilities."""
     speller, sentences, tokens = Speller(mixture), [], 0
     for words in filter(None, read_sentences(path, prose=True)):
         sentences.append(list(itertools.chain.from_iterable(speller.spell(words))))
-        if (tokens := tokens + len(sentences[-1]) + 1) > MOST_NOTES:
-            message = f"it has over {MOST_NOTES:,} words; learn from it with `train rnn --init`"
+        if (tokens := tokens + len(sentences[-1]) + 1) > BATCH_TOKENS:
+            message = f"it has over {BATCH_TOKENS:,} words; learn from it with `train rnn --init`"
             raise InputError(message, path)
     if not any(sentences):
         raise InputError("the file has no words", path)
     [(forest, scores, _)] = score_text(mixture, sentences, speller.table)
-    return Heard(forest.table, forest.word, scores.traces)
+    return Heard(forest.table, forest.word, scores.traces), mixture.mix(scores.logp, scores.known)

@@ -59,7 +59,7 @@ class Search:
         self.table = self._speller.table
         self._warnings: set[str] = set()
         self._booster = settings.boost and Booster(
-            settings.boost, settings.boost_weight, self._speller, mixture
+            settings.boost, settings.boost_weight, self._speller
         )
         self._notes = settings.adapt_text and read_notes(settings.adapt_text, self.early_mixture)
 
@@ -106,7 +106,7 @@ class Search:
             return iter(jobs)
         listener = Listener(self.mixture, self.settings.rule)
         if self._notes:
-            listener.study(self._notes)
+            listener.study(*self._notes)
         return Adapter(listener, self.mixture, self.settings, self.table).adapt(jobs)
 
     def guide(self, jobs: Iterable[Job]) -> Iterator[Job]:

@@ -73,5 +73,5 @@ class TextScorer:
         if settings.adapt_text:
             if self._is_reversed:
                 raise InputError("--adapt-text needs a left-to-right model")
-            listener.study(read_notes(settings.adapt_text, self._mixture))
+            listener.study(*read_notes(settings.adapt_text, self._mixture))
         return Reader(listener, keeps_learning=settings.dynamic)

@@ -17,6 +17,8 @@ from rescore.lm.table import NOT_FOUND, UNKNOWN, TableView, WordTable
 from rescore.lm.trace import Trace
 from rescore.text.words import lower_case
 
+_MOST_PINNED = 2000
+
 
 @dataclass(frozen=True)
 class Heard:
@@ -60,10 +62,12 @@ class Listener:
         """`heard` is in the order spoken."""
         self._cache = self._cache.adding(*self._learn(heard, weights))
 
-    def study(self, notes: Heard) -> None:
-        """Before anything is heard. The notes stay in the cache for good."""
+    def study(self, notes: Heard, logp: Floats) -> None:
+        """Before anything is heard. The notes' least likely words stay in the cache for good."""
         entries = self._learn(notes, 1.0 * (notes.words != UNKNOWN))
-        self._cache = Cache(*entries, pinned=len(notes.words))
+        kept = np.argsort(logp, kind="stable")[:_MOST_PINNED]
+        keys, words, confidence = (each[kept] for each in entries)
+        self._cache = Cache(keys, words, confidence, pinned=len(kept))
 
     def _learn(self, heard: Heard, weights: Floats) -> tuple[Floats, Ints, Floats]:
         for column, learner in self._learners.items():
