@@ -28,6 +28,9 @@ CHECKPOINT_FLAGS = (
         ("--lm", "ngram-1.bin", 2.124697, "prose"),
         ("--lm", "ngram-1.arpa", 2.124697, "prose"),
         ("--lm", "network-1.rnn", 7.273837, "verbatim"),
+        ("--lm", "ngram-2.bin", 3.257767, "verbatim"),
+        ("--lm", "ngram-2.arpa", 3.257767, "verbatim"),
+        ("--lm", "network-2.rnn", 117.5984, "verbatim"),
         ("--config", "config-1.toml", 2.675539, "prose"),
     ],
 )
@@ -49,14 +52,17 @@ def test_a_config_keeps_every_setting():
     )
 
 
-def test_a_checkpoint_resumes(rescore, write):
-    shutil.copy(STORED / "checkpoint-1", "lm.rnn.checkpoint")
-    result = rescore(
-        "train", "rnn", TEXT, "--valid", TEXT, "-o", "lm.rnn", *CHECKPOINT_FLAGS.split()
-    )
+@pytest.mark.parametrize(
+    ("version", "flags", "perplexity"),
+    [(1, "", 7.273837), (2, "--unit char --reverse --average 0.5", 117.5984)],
+)
+def test_a_checkpoint_resumes(rescore, write, version, flags, perplexity):
+    shutil.copy(STORED / f"checkpoint-{version}", "lm.rnn.checkpoint")
+    flags = f"{CHECKPOINT_FLAGS} {flags}".split()
+    result = rescore("train", "rnn", TEXT, "--valid", TEXT, "-o", "lm.rnn", *flags)
     assert "resuming from lm.rnn.checkpoint, at epoch 1.00" in result.stderr
     resumed = rescore.json("ppl", TEXT, "--lm", "lm.rnn")["perplexity"]
-    assert resumed == pytest.approx(7.273837, rel=1e-3)
+    assert resumed == pytest.approx(perplexity, rel=1e-3)
 
 
 def test_a_config_of_version_2_keeps_every_setting():
