@@ -70,7 +70,7 @@ def test_training_stops_early_and_keeps_the_best_weights(rescore, toy, write):
 
 @pytest.mark.parametrize(
     "extras",
-    [{}, {"weight_dropout": 0.3, "word_dropout": 0.1, "average": 0.5, "optimizer": "muon"}],
+    [{}, {"weight_dropout": 0.3, "word_dropout": 0.1, "average": 0.5}],
 )
 def test_a_resumed_run_equals_an_unbroken_one(toy, tmp_path, extras):
     def trainer():

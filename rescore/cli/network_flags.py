@@ -12,7 +12,7 @@ from rescore.cli.options import COUNT, POSITIVE, Number, device_name, given
 from rescore.cli.process import prepare_training
 from rescore.errors import InputError
 from rescore.lm.neural.shape import CELLS, OUTPUT_LAYERS, Shape
-from rescore.train.neural.options import OPTIMIZERS, PRECISIONS, PRESETS, Options
+from rescore.train.neural.options import PRECISIONS, PRESETS, Options
 
 if TYPE_CHECKING:
     from rescore.lm.neural.model import RnnModel
@@ -58,7 +58,6 @@ class NetworkFlags(Flags):
         "--average", type=Number(0, 1), help="Average the weights over about this part of the run."
     )
     bptt: int | None = flag("--bptt", type=COUNT, help="Steps that a gradient flows back.")
-    optimizer: str | None = _choice("--optimizer", OPTIMIZERS)
     learning_rate: float | None = flag("--learning-rate", type=POSITIVE, help="Its peak.")
     weight_decay: float | None = flag("--weight-decay", type=Number(min=0))
     clip: float | None = flag("--clip", type=POSITIVE, help="The largest gradient norm.")

@@ -11,6 +11,8 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from rescore.formats.collection import Collection
 from rescore.lattice.consensus import CONSENSUS_BEAM
 from rescore.lattice.labels import hoist_labels, label_arcs
@@ -98,7 +100,9 @@ class Search:
         if early is self.mixture:
             return iter(jobs)
         if self.costly_columns and not (self.wants_all_paths or self.settings.exact):
-            beam = self.settings.beam * (_BEAMS_AFTER_A_NETWORK if early.heads() else 1)
+            weights = np.array(early.mixing.weights)
+            is_led_by_networks = weights[list(early.heads())].sum() >= weights.sum() / 2
+            beam = self.settings.beam * (_BEAMS_AFTER_A_NETWORK if is_led_by_networks else 1)
         return LateModels(early, self.settings, self.table, beam).score(jobs)
 
     def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:

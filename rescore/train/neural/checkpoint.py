@@ -18,7 +18,6 @@ _SETTINGS_OF_VERSION_1 = {
     "weight_dropout": 0.0,
     "word_dropout": 0.0,
     "average": 0.0,
-    "optimizer": "adamw",
     "precision": "fp32",
 }
 

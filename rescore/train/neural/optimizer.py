@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from rescore.errors import InputError
 from rescore.lm.neural.network import Network
 from rescore.train.neural.options import Options
 
@@ -12,20 +11,16 @@ _WORD_VECTOR_RATE = 4.0
 
 
 class Optimizer:
-    """AdamW. With Muon (Jordan et al. 2024), the layers' matrices take orthogonalised steps."""
-
     def __init__(self, network: Network, options: Options) -> None:
         self._network, self._clip = network, options.clip
-        vectors, layers, matrices, biases = [], [], [], []
+        vectors, matrices, biases = [], [], []
         for name, weight in network.named_parameters():
             if name.endswith("vectors"):
                 vectors.append(weight)
-            elif weight.dim() == 1:
-                biases.append(weight)
-            elif options.optimizer == "muon" and not name.endswith("widening"):
-                layers.append(weight)
-            else:
+            elif weight.dim() > 1:
                 matrices.append(weight)
+            else:
+                biases.append(weight)
         rate, decay = options.learning_rate, options.weight_decay
         groups = [
             {
@@ -36,16 +31,8 @@ class Optimizer:
             {"params": matrices, "lr": rate, "weight_decay": decay},
             {"params": biases, "lr": rate, "weight_decay": 0.0},
         ]
-        self._parts: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-9, fused=True)
-        ]
-        if layers:
-            if not hasattr(torch.optim, "Muon"):
-                raise InputError("Muon needs torch 2.9 or later; add --optimizer adamw")
-            self._parts.append(
-                torch.optim.Muon(layers, rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
-            )
-        self._peaks = [(group, group["lr"]) for part in self._parts for group in part.param_groups]
+        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-9, fused=True)
+        self._peaks = [(group, group["lr"]) for group in self._adam.param_groups]
 
     def step(self, loss: Tensor, factor: float) -> None:
         for group, peak in self._peaks:
@@ -53,14 +40,9 @@ class Optimizer:
         self._network.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), self._clip, foreach=True)
-        for part in self._parts:
-            part.step()
+        self._adam.step()
 
     def moments(self, weight: Tensor) -> dict[str, Tensor]:
         """What is remembered of one weight's gradients. Changing it changes the optimiser."""
-        moments: dict[str, Tensor] = next(
-            part.state[weight]
-            for part in self._parts
-            if any(weight is each for group in part.param_groups for each in group["params"])
-        )
+        moments: dict[str, Tensor] = self._adam.state[weight]
         return moments

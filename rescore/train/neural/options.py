@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from rescore.lm.neural.shape import Shape
 
 PRESETS = ("quick", "standard", "best")
-OPTIMIZERS = ("adamw", "muon")
 PRECISIONS = ("fp32", "bf16", "auto")
 
 # The standard network reads this in about half an hour on two recent cores.
@@ -30,7 +29,6 @@ class Options:
     weight_dropout: float = 0.0
     word_dropout: float = 0.0
     average: float = 0.0  # how far back the weights' running average reaches, as a part of the run
-    optimizer: str = "adamw"
     precision: str = "fp32"
 
 
