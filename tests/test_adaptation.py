@@ -18,7 +18,7 @@ from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import END, WordTable
 from tests.test_models import NETWORK_WORDS, SHAPES, random_forest, random_network
-from tests.toys import WORDS, jsonl, scores_of, slf, toy_text
+from tests.toys import jsonl, scores_of, slf, toy_text
 
 ODD = "a wall stood on a zebra"
 # The second is what a recording about zebras wants, but no stored model has the word.
@@ -183,7 +183,7 @@ def test_tune_stores_all_that_run_needs(rescore, write, models):
     generator, lists, references = random.Random(0), {}, ""
     for number, line in enumerate(filter(None, toy_text(generator, 40).splitlines())):
         key, name = f"r{number // 10}-{number}", f"name{number // 10}"
-        rivals = [f"{line} {word}" for word in (name, "stray", generator.choice(WORDS))]
+        rivals = [f"{line} {word}" for word in (name, f"stray{number}", f"waif{number}")]
         lists[key] = [(text, generator.gauss(text == rivals[0], 1)) for text in rivals]
         references += f"{key} {rivals[0]}\n"
     files = write("in.jsonl", jsonl(lists)), "--ref", write("ref", references)
@@ -255,3 +255,13 @@ def test_bad_notes_and_lists_are_one_error(rescore, write, network, flag, conten
 def test_a_flag_that_would_do_nothing_is_refused(rescore, network):
     message = rescore.fails("run", "-", *network, "--second-sweep", stdin=jsonl({"a": CLOSE_CALL}))
     assert "--second-sweep needs --dynamic" in message
+
+
+def test_a_boost_outlasts_the_pruning_and_tune_can_drop_it(rescore, write, models):
+    slots = [("the", 0)], [("cat", 0), ("dog", -12)], [("sat", 0), ("sat", -1)]
+    boost = "--boost", write("names", "dog"), "--boost-weight", 500
+    command = write("a.slf", slf(*slots)), *models, *boost
+    assert rescore("run", *command).stdout == "a the dog sat\n"
+    references = "--ref", write("ref", "a the cat sat")
+    assert rescore.json("tune", *command, *references, "-o", "best.toml")["errors"] == 0
+    assert rescore("run", "a.slf", "--config", "best.toml").stdout == "a the cat sat\n"

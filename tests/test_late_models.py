@@ -165,3 +165,47 @@ def test_what_is_no_causal_model_is_one_error(rescore, toy, write, tiny_transfor
     config = transformers.BertConfig(vocab_size=300, initializer_range=0.5, **sizes)
     transformers.BertLMHeadModel(config).save_pretrained("folder")
     assert "does not score left to right" in refusal("folder")
+
+
+def test_a_local_window_is_refused(rescore, toy, write, tiny_transformer):
+    shutil.copytree(tiny_transformer, "folder")
+    sizes = {"hidden_size": 8, "num_layers": 1, "num_heads": 1, "attention_types": [[["local"], 1]]}
+    config = transformers.GPTNeoConfig(vocab_size=300, bos_token_id=0, eos_token_id=0, **sizes)
+    transformers.GPTNeoForCausalLM(config).save_pretrained("folder")
+    assert "attention mask" in rescore.fails("ppl", toy / "valid.txt", "--lm", "hf:folder")
+
+
+def test_words_are_matched_in_any_case_beside_a_pretrained_model(
+    rescore, toy, write, tiny_transformer
+):
+    models = "--lm", toy / "lm.bin", "--lm", f"hf:{tiny_transformer}"
+    small, capitals = (
+        rescore.json("ppl", write("text", text), *models)["perplexity"]
+        for text in ("the cat sat", "THE CAT SAT")
+    )
+    assert capitals == pytest.approx(small)
+
+
+def test_tune_can_fall_back_past_a_shortlist(rescore, toy, write, tiny_transformer):
+    lists = write("in", jsonl({"a": [("mat mat on on the", 0), ("the cat sat", -0.001)]}))
+    files = lists, "--ref", write("ref", "a mat mat on on the")
+    models = "--lm", toy / "lm.bin", "--lm", f"hf:{tiny_transformer}", "--beam", 0
+    assert rescore.json("tune", *files, *models, "-o", "best.toml")["errors"] == 0
+
+
+def test_a_reversed_model_alone_sees_the_first_passs_best_paths(rescore, write, backward):
+    said = "the bird stood on the mat"
+    text = slf(*([(word, -1), *((x, 0) for x in ("cat", "roof", "a"))] for word in said.split()))
+    lattice = write("a.slf", text.replace("a=0 l=-1", "a=0 l=-3"))
+    result = rescore("run", lattice, "--lm", backward, "--to", "jsonl")
+    assert said in lm_scores(result.stdout)["a"]
+    assert "keeps 100 paths" in result.stderr
+
+
+def test_new_weights_clear_a_configs_exponents(rescore, toy, write):
+    entries = (
+        f"[[models]]\npath = '{toy / name}'\nexponent = 0.3\n" for name in ("lm.bin", "lm.rnn")
+    )
+    flags = "--config", write("c.toml", "".join(entries)), "--weights", "0,1"
+    expected = scores_of(rescore, LISTS, "--lm", toy / "lm.rnn")["a-2"]
+    assert scores_of(rescore, LISTS, *flags)["a-2"] == pytest.approx(expected, abs=1e-4)

@@ -10,7 +10,7 @@ from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model
 from rescore.lm.pieces import WORD_END, fewest_pieces
 from rescore.lm.table import WordTable
-from tests.toys import jsonl, slf
+from tests.toys import SMALL, jsonl, scores_of, slf
 
 
 def every_split(text, pieces):
@@ -82,3 +82,27 @@ def test_subwords_can_be_learned_from_any_text(rescore, write, text):
 def test_a_word_with_a_strange_letter_is_unknown(rescore, toy, write):
     rescore("train", "ngram", toy / "train.txt", "--unit", "char", "-o", "lm.bin")
     assert rescore.json("ppl", write("text", "the cät sat"), "--lm", "lm.bin")["oov"] == 1
+
+
+def test_stray_small_letters_do_not_become_the_spelling(rescore, toy, write):
+    capitals, lists = (toy / "train.txt").read_text().upper(), {"a": [("THE CAT SAT", 0)]}
+    scores = []
+    for text in (capitals, capitals + "[breath] [click] [noise]\n"):
+        rescore("train", "ngram", write("text", text), "--unit", "char", "-o", "lm.bin")
+        scores.append(scores_of(rescore, lists, "--lm", "lm.bin")["a"]["THE CAT SAT"])
+    assert scores[1] == pytest.approx(scores[0], abs=0.05)
+
+
+def test_a_lone_model_keeps_the_punctuation_that_it_learned(rescore, write):
+    text = write("text", "Yes, the cat sat.\nNo, the dog slept!\n" * 9)
+    rescore("train", "ngram", text, "--unit", "char", "-o", "lm.bin")
+    assert rescore.json("ppl", text, "--lm", "lm.bin")["normalization"] == "verbatim"
+
+
+def test_text_without_spaces_trains_and_scores(rescore, write):
+    generator, letters = random.Random(0), [chr(0x4E00 + n) for n in range(200)]
+    text = write("text", "\n".join("".join(generator.choices(letters, k=400)) for _ in range(4)))
+    flags = "--valid", text, "--unit", "char", "--epochs", 1, *SMALL
+    progress = rescore("train", "rnn", text, *flags, "-o", "lm.rnn").stderr
+    assert float(progress.split()[-1]) < 1.5 * len(letters)
+    assert 1e100 < rescore.json("ppl", text, "--lm", "lm.rnn")["perplexity"] < np.inf

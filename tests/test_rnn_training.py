@@ -145,7 +145,7 @@ def test_an_ensemble_trains_resumes_and_beats_its_members(rescore, toy, write):
 @pytest.mark.parametrize("flags", [(), ("--unit", "char"), ("--reverse",)], ids=str)
 def test_fine_tuning_learns_new_words_in_any_case(rescore, toy, train_toy, write, flags):
     base = train_toy(f"base{''.join(flags)}.rnn", *flags)
-    before, notes = base.read_bytes(), write("notes.txt", "THE ZEBRA SAT ON THE MAT\n" * 300)
+    before, notes = base.read_bytes(), write("notes.txt", "THE ZEBRA SAT ON THE MAT\n" * 100)
     tuning = "--init", base, "--learning-rate", 0.01
     rescore("train", "rnn", notes, "--valid", notes, *tuning, "-o", "new.rnn")
     sentence = write("sentence.txt", "the zebra sat on the mat")
@@ -155,15 +155,17 @@ def test_fine_tuning_learns_new_words_in_any_case(rescore, toy, train_toy, write
     assert base.read_bytes() == before
 
 
-def test_fine_tuning_starts_from_the_stored_weights(rescore, toy, write):
+def test_fine_tuning_that_does_harm_keeps_the_stored_weights(rescore, toy, write):
     text = toy / "train.txt", "--valid", toy / "valid.txt", "--init", toy / "lm.rnn"
-    rescore("train", "rnn", *text, "--learning-rate", 1e-9, "--epochs", 1, "-o", "new.rnn")
+    rescore("train", "rnn", *text, "--learning-rate", 0.5, "--epochs", 1, "-o", "new.rnn")
     old, new = (
         rescore.json("ppl", toy / "valid.txt", "--lm", path)["perplexity_without_oov"]
         for path in (toy / "lm.rnn", "new.rnn")
     )
     assert new == pytest.approx(old, rel=1e-4)
     assert "that model's" in rescore.fails("train", "rnn", *text, "--hidden", 9, "-o", "new.rnn")
+    message = rescore.fails("train", "rnn", *text, "--init", toy / "lm.bin", "-o", "new.rnn")
+    assert "n-gram" in message
 
 
 def test_a_missing_gpu_is_one_error(rescore, toy, write):

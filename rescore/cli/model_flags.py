@@ -13,7 +13,6 @@ from rescore.cli.input_flags import InputFlags
 from rescore.cli.options import PATH, SCALE, SIGNED, Number, device_name, given
 from rescore.cli.process import reuse_freed_memory
 from rescore.lm.adaptive.rule import (
-    DEFAULT_BOOST_WEIGHT,
     DEFAULT_CACHE_WEIGHT,
     DEFAULT_DECAY,
     DEFAULT_RATES,
@@ -145,7 +144,7 @@ class ModelFlags(Flags):
     boost_weight: float | None = flag(
         "--boost-weight",
         type=SCALE,
-        help=f"For each listed word, in natural logs of the LM.  [default: {DEFAULT_BOOST_WEIGHT}]",
+        help="For each listed word, in natural logs of the LM.  [default: 6]",
     )
     device: str = flag(
         "--device", type=device_name, metavar="DEVICE", default="cpu", help="cpu, cuda or cuda:N."
@@ -166,6 +165,8 @@ class ModelFlags(Flags):
                 raise click.UsageError(
                     f"There are {len(settings.models)} models and {len(values)} {name}."
                 )
+        if self.weights:
+            settings = replace(settings, exponents=None)  # they were tuned beside other weights
         if self.dynamic_rule not in (None, settings.dynamic_rule):
             settings = replace(settings, dynamic_rate=None)  # it was the other rule's
         settings = replace(
@@ -182,7 +183,7 @@ class ModelFlags(Flags):
             (("boost_weight",), settings.boost, "--boost"),
         ):
             for name in names:
-                if getattr(self, name) and not is_active:
+                if getattr(self, name) is not None and not is_active:
                     raise click.UsageError(f"--{name.replace('_', '-')} needs {needed}.")
 
     def search(self, source: InputFlags) -> "Search":

@@ -90,6 +90,7 @@ class NetworkFlags(Flags):
         output: Path,
         *,
         reuse: bool = False,
+        is_fine_tuning: bool = False,
     ) -> None:
         """With `reuse`, an `output` that this very run has already finished is kept."""
         from rescore.lm.neural.hardware import find_device
@@ -99,7 +100,7 @@ class NetworkFlags(Flags):
 
         prepare_training()
         model.network.to(find_device(self.device))
-        trainer = Trainer(model, corpus, valid, options)
+        trainer = Trainer(model, corpus, valid, options, is_fine_tuning=is_fine_tuning)
         if reuse and not self.restart and output.exists():
             if run_that_made(output) != trainer.run:
                 raise InputError(

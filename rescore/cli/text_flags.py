@@ -54,8 +54,9 @@ class TextFlags(Flags):
     def in_units(self, corpus: "Corpus") -> "Corpus":
         if self.unit in (None, "word"):
             return corpus
-        from rescore.train.pieces import choose_pieces, in_pieces
+        from rescore.train.pieces import choose_pieces, in_pieces, in_usual_case
 
+        corpus = in_usual_case(corpus)
         return in_pieces(corpus, choose_pieces(corpus, str(self.unit), self.subwords))
 
     def held_out(self, path: Path) -> list[list[str]]:

@@ -51,9 +51,9 @@ def ensemble(
     from rescore.train.ngram.kneser_ney import estimate
     from rescore.train.ngram.probing import write_probing
 
+    output.mkdir(parents=True, exist_ok=True)
     with rereadable(valid) as valid:
         held_out, corpus = text.held_out(valid), text.in_units(text.words(texts))
-        output.mkdir(exist_ok=True)
         shape, options = preset(network.preset, len(corpus.tokens))
         paths = []
         for seed in range(network.seed, network.seed + networks):

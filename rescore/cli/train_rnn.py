@@ -8,6 +8,7 @@ import click
 from rescore.cli.network_flags import NetworkFlags
 from rescore.cli.options import PATH, threads_option
 from rescore.cli.text_flags import TextFlags, model_option, texts_argument, valid_option
+from rescore.errors import InputError
 from rescore.train.neural.options import fine_tuning, preset
 
 if TYPE_CHECKING:
@@ -54,16 +55,21 @@ def rnn(
         shape, options = preset(network.preset, len(corpus.tokens))
         options = network.over(options)
         model = fresh_model(corpus, network.over(shape), options)
-    network.train(model, corpus, held_out, options, output)
+    network.train(model, corpus, held_out, options, output, is_fine_tuning=base is not None)
 
 
 def _base_model(path: Path, text: TextFlags, network: NetworkFlags, reverse: bool) -> "RnnModel":
     """The text is read as that model's was."""
-    from rescore.lm.neural.storage import load_rnn
+    from rescore.lm.loading import load_file
+    from rescore.lm.neural.model import RnnModel
+    from rescore.lm.pieces import WORD_END
 
-    model = load_rnn(path)
+    if not isinstance(model := load_file(path), RnnModel):
+        raise InputError("--init needs a network, and this is an n-gram model", path)
     shape, form = model.network.shape, model.form
-    is_other_unit = text.subwords or (text.unit and (text.unit != "word") != form.in_pieces)
+    has_subwords = any(len(piece.rstrip(WORD_END)) > 1 for piece in model.vocabulary.words[2:])
+    unit = ("subword" if has_subwords else "char") if form.in_pieces else "word"
+    is_other_unit = text.subwords or text.unit not in (None, unit)
     if network.over(shape) != shape or is_other_unit or reverse > form.is_reversed:
         raise click.UsageError("With --init, the sizes, unit and direction are that model's.")
     text.normalize |= bool(form.rules_version)

@@ -26,14 +26,14 @@ def load_model(name: ModelName, device: str = "cpu") -> LanguageModel[Any]:
         from rescore.lm.pretrained.loading import load_pretrained
 
         return load_pretrained(name, device)
-    stored = _load_file(name, device)
+    stored = load_file(name, device)
     if stored.form.rules_version > RULES_VERSION:
         raise InputError("this model's normalisation needs a newer release of rescore", name)
     model: LanguageModel[Any] = PieceModel(stored) if stored.form.in_pieces else stored
     return Reversed(model) if stored.form.is_reversed else model
 
 
-def _load_file(path: Path, device: str) -> "NgramModel | ProbingModel | RnnModel":
+def load_file(path: Path, device: str = "cpu") -> "NgramModel | ProbingModel | RnnModel":
     if path.is_fifo():
         raise InputError("a model must be a file, not a pipe; it may be compressed ARPA", path)
     try:

@@ -41,11 +41,13 @@ class Mixture:
         self.models = models
         self.mixing = mixing or Mixing(default_weights(models))
         self.vocabulary_sizes = tuple(size for model in models for size in model.vocabulary_sizes)
+        self._listing = [model for model in models if any(model.vocabulary_sizes)]
         self.rules_version = max(model.rules_version for model in models)
         self.spans_sentences = any(model.spans_sentences for model in models)
 
     def knows(self, word: str) -> bool:
-        return any(model.knows(word) for model in self.models)
+        """Models that list their words decide, since one that can spell anything loses nothing."""
+        return any(model.knows(word) for model in self._listing or self.models)
 
     def start(self) -> MixtureStates:
         return MixtureStates(tuple(model.start() for model in self.models))

@@ -1,5 +1,6 @@
 """What `--lm` can name."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,6 @@ def model_name(text: str, folder: Path = Path()) -> ModelName:
     if not text.lower().startswith(PRETRAINED):
         return folder / text
     source = text[len(PRETRAINED) :]
-    local = folder / Path(source).expanduser()
+    local = folder / os.path.expanduser(source)  # noqa: PTH111 (Path's raises for a stranger)
     is_local = local.exists() or source.startswith((".", "/", "~"))
     return Pretrained(local if is_local else source)

@@ -10,14 +10,12 @@ import numpy as np
 from rescore.arrays import GrowingArray, Ints, ranges
 from rescore.lm.interface import NO_NODES, Forest, LanguageModel, Scores
 from rescore.lm.table import END, UNKNOWN, WordTable
-from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD, plain_words
+from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 
 # It ends each word's last piece. No word is then a prefix of another, so they sum to one at most.
 WORD_END = "\u2581"
 LONGEST_PIECE = 16
 RESERVED = frozenset({SENTENCE_START, SENTENCE_END, UNKNOWN_WORD})
-
-Splitter = Callable[[tuple[str, ...]], list[str]]  # from the forms of one word, to its pieces
 
 
 def fewest_pieces(word: str, is_piece: Callable[[str], bool]) -> list[str]:
@@ -45,16 +43,14 @@ class PieceModel:
 
     vocabulary_sizes = (0,)  # it lists no words
 
-    def __init__(self, inner: LanguageModel[Any], split: Splitter | None = None) -> None:
+    def __init__(self, inner: LanguageModel[Any]) -> None:
         self.inner = inner
         self.rules_version, self.spans_sentences = inner.rules_version, inner.spans_sentences
-        self._split = split or self._split_closest
         self._pieces = WordTable()
         self._spellings: WeakKeyDictionary[WordTable, _Spellings] = WeakKeyDictionary()
 
     def knows(self, word: str) -> bool:
-        """It could spell punctuation too, but the models beside it would then lose the word."""
-        return plain_words(word) == [word] and UNKNOWN_WORD not in self._split((word,))
+        return bool(word) and UNKNOWN_WORD not in self.split((word,))
 
     def start(self) -> Any:
         return self.inner.start()
@@ -75,14 +71,15 @@ class PieceModel:
             {column: replace(trace, lengths=lengths) for column, trace in scores.traces.items()},
         )
 
-    def _split_closest(self, forms: tuple[str, ...]) -> list[str]:
+    def split(self, forms: tuple[str, ...]) -> list[str]:
+        """The pieces of a word, in whichever of its forms suits the model."""
         splits = [fewest_pieces(form, self.inner.knows) for form in dict.fromkeys(forms)]
         return min(splits, key=lambda pieces: (pieces.count(UNKNOWN_WORD), len(pieces)))
 
     def _spell(self, table: WordTable) -> "_Spellings":
         spellings = self._spellings.setdefault(table, _Spellings())
         for word in table.spellings[len(spellings.spans) :]:
-            spellings.add(self._pieces.add(self._split(table.forms(word))))
+            spellings.add(self._pieces.add(self.split(table.forms(word))))
         return spellings
 
 

@@ -16,6 +16,7 @@ from rescore.lm.mixture import Mixture
 from rescore.lm.table import END, UNKNOWN, WordTable
 
 _MOST_WORDS_BETWEEN_STEPS = 64
+_LARGEST_LOG = 700.0
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,11 @@ class Perplexity:
 
     @property
     def with_oov(self) -> float:
-        return math.exp(-self.logp / self.tokens)
+        return _per_token(self.logp, self.tokens)
 
     @property
     def without_oov(self) -> float:
-        return math.exp(-(self.logp - self.oov_logp) / (self.tokens - self.oov))
+        return _per_token(self.logp - self.oov_logp, self.tokens - self.oov)
 
     def __add__(self, other: "Perplexity") -> "Perplexity":
         return Perplexity(
@@ -42,6 +43,11 @@ class Perplexity:
             self.logp + other.logp,
             self.oov_logp + other.oov_logp,
         )
+
+
+def _per_token(logp: float, tokens: int) -> float:
+    """In a script without spaces, one "word" can be too unlikely for a float."""
+    return math.exp(min(-logp / tokens, _LARGEST_LOG))
 
 
 class Reader:

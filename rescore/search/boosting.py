@@ -32,7 +32,7 @@ class Booster:
                     bonuses[phrase] = weight * len(phrase)
         if not bonuses:
             raise InputError("the file has no words", path)
-        self._boost = Boost(bonuses)
+        self._boost, self.largest_bonus = Boost(bonuses), max(bonuses.values())
 
     def boost(self, batch: list[Labelled]) -> list[Labelled | None]:
         """The bonuses join `graph`, so they are in natural logs of the LM. None: too large."""

@@ -42,13 +42,13 @@ def spoken_order(collection: Collection, *, context: bool) -> Iterator[Job]:
             yield job
 
 
-def with_context(jobs: Iterable[Job]) -> Iterator[tuple[Job, bool]]:
-    """Whether each job has a context: a job before it, in its block, that has no fault."""
+def with_context(jobs: Iterable[Job]) -> Iterator[Job]:
+    """A job follows nothing if all those before it in its block have faults."""
     has_context = False
     for job in jobs:
-        has_context &= job.follows
-        yield job, has_context
-        has_context |= not job.fault
+        job.follows &= has_context
+        has_context = job.follows or not job.fault
+        yield job
 
 
 def in_batches(

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
+from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_paths
 from rescore.lm.deferred import Deferred, Reversed
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import END, WordTable
 from rescore.search.cover import Cover, Guided
-from rescore.search.jobs import Job, in_batches, with_context
+from rescore.search.jobs import Job, in_batches
 from rescore.search.scored import Scored
 from rescore.search.settings import Settings
 
@@ -30,21 +31,21 @@ class LateModels:
     def score(self, jobs: Iterable[Job]) -> Iterator[Job]:
         shortlisted = map(self._shortlist, jobs)
         for batch in in_batches(shortlisted, BATCH_TOKENS, whole_contexts=True):
-            sound = [(job, follows) for job, follows in with_context(batch) if not job.fault]
-            if sound:
-                self._score_batch(*map(list, zip(*sound, strict=True)))
+            if sound := [job for job in batch if not job.fault]:
+                self._score_batch(sound)
             yield from batch
 
     def _shortlist(self, job: Job) -> Job:
         if job.fault or (job.lattice.is_tree and self._beam == np.inf):
             return job
-        lattice = job.scored.rescored(self._early, self._settings)
+        lattice = self._so_far(job)
         paths, scores = best_paths(lattice), lattice.scores()
         floor = scores[paths[0]].sum() - self._beam * lattice.weights.unit
         job.work = job.scored.along([path for path in paths if scores[path].sum() >= floor])
         return job
 
-    def _score_batch(self, jobs: list[Job], follows: list[bool]) -> None:
+    def _score_batch(self, jobs: list[Job]) -> None:
+        follows = [job.follows for job in jobs]
         guided = [Guided(job.lattice, job.scored.labels, self._guide(job)) for job in jobs]
         for column, model in self._models.items():
             cover = Cover(model.inner, self._table)
@@ -59,7 +60,11 @@ class LateModels:
         """Whole lists keep the first pass as context, so their scores suit any weights."""
         if job.utterance.lattice.is_tree and self._beam == np.inf:
             return job.lattice.scores()
-        return job.scored.rescored(self._early, self._settings).scores()
+        return self._so_far(job).scores()
+
+    def _so_far(self, job: Job) -> Lattice:
+        has_early_model = len(self._models) < len(self._early.models)
+        return job.scored.rescored(self._early, self._settings) if has_early_model else job.lattice
 
 
 def _right_to_left(

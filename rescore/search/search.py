@@ -10,6 +10,7 @@ import copy
 import logging
 import math
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from rescore.formats.collection import Collection
 from rescore.lattice.consensus import CONSENSUS_BEAM
 from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL
-from rescore.lattice.paths import best_path
+from rescore.lattice.paths import DEFAULT_PATHS, best_path
 from rescore.lattice.prune import WHOLE_HISTORY, prune, unmerge
 from rescore.lm.adaptive.listener import Listener
 from rescore.lm.interface import BATCH_TOKENS, MERGE_WORDS
@@ -29,7 +30,7 @@ from rescore.search.adapting import Adapter
 from rescore.search.boosting import Booster
 from rescore.search.compose import MAX_COMPOSED_ARCS, TOO_LARGE, compose
 from rescore.search.cover import Cover, Guided
-from rescore.search.jobs import Job, in_batches, spoken_order
+from rescore.search.jobs import Job, in_batches, spoken_order, with_context
 from rescore.search.late import LateModels
 from rescore.search.near_best import NearBest
 from rescore.search.notes import read_notes
@@ -139,17 +140,11 @@ class Search:
     def cover(self, jobs: Iterable[Job]) -> Iterator[Job]:
         """Scores the jobs that are `Guided`."""
         cover = Cover(self.early_mixture, self.table, traced=self.settings.adapts)
-        has_context = False
-        for batch in in_batches(jobs, BATCH_TOKENS):
-            waiting, lattices, follows = [], [], []
-            for job in batch:
-                has_context &= job.follows
-                if isinstance(job.work, Guided) and not job.fault:
-                    waiting.append(job)
-                    lattices.append(job.work)
-                    follows.append(has_context)
-                    has_context = True
+        for batch in in_batches(with_context(jobs), BATCH_TOKENS):
+            waiting = [job for job in batch if isinstance(job.work, Guided) and not job.fault]
             if waiting:
+                lattices = [cast(Guided, job.work) for job in waiting]
+                follows = [job.follows for job in waiting]
                 for job, scored in zip(waiting, cover.score(lattices, follows), strict=True):
                     job.work = scored
             yield from batch
@@ -161,8 +156,13 @@ class Search:
             self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
         if not self.mixture.spans_sentences or self.settings.exact or lattice.is_tree:
             return job
+        if self.wants_all_paths and (self.costly_columns or self.mixture.mixing.reversed_columns):
+            self._warn(
+                f"with a right-to-left or pretrained model, a lattice keeps {DEFAULT_PATHS} paths"
+            )
         if not lattice.lacks_lm:
-            beam = _FIRST_PASS_BEAMS * self.settings.beam * lattice.weights.unit
+            bonus = self._booster.largest_bonus if self._booster else 0.0
+            beam = (_FIRST_PASS_BEAMS * self.settings.beam + bonus) * lattice.weights.unit
             job.work, _ = prune(lattice, lattice.scores(), beam)
         elif not self.mixture.ngram_part():
             self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")

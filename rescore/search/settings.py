@@ -8,7 +8,6 @@ from typing import Any
 from rescore.arrays import Floats
 from rescore.lattice.lattice import FINAL, Lattice, Weights
 from rescore.lm.adaptive.rule import (
-    DEFAULT_BOOST_WEIGHT,
     DEFAULT_CACHE_WEIGHT,
     DEFAULT_DECAY,
     DEFAULT_RATES,
@@ -24,6 +23,7 @@ from rescore.lm.names import ModelName
 # For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
 DEFAULT_BEAM = 6.0
+DEFAULT_BOOST_WEIGHT = 6.0
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class TextScorer:
         self._weights = list(whole.mixing.weights)
         part = whole.part(self._columns)
         models = [model.inner if isinstance(model, Reversed) else model for model in part.models]
-        if as_kenlm and len(models) == 1 and not whole.spans_sentences and not settings.adapts:
+        if as_kenlm and len(models) == 1 and not whole.spans_sentences:
             part.mixing = replace(part.mixing, raw_unk=True)
         self._mixture = Mixture(models, part.mixing)
 

@@ -70,6 +70,9 @@ class Tuner:
             best = self._with_best_rates(best, is_latest=best is runs[-1])
         gain = total(best.tally.first_pass.values()).errors - _errors(best)
         if gain <= 0 and (unchanged := self._unchanged(best.search.settings)):
+            # What was kept may be boosted, or a shortlist without the first pass's choice.
+            self._search = Search(best.search.mixture, unchanged, best.search.old_lm)
+            self._scored = Spool()
             return self._run(unchanged)
         return best
 
@@ -158,7 +161,11 @@ class Tuner:
             return None
         own = next(iter(self._own_weights), Weights())
         return replace(
-            settings, lm_scale=0.0, word_penalty=own.word_penalty, old_lm_weight=own.lm_scale
+            settings,
+            lm_scale=0.0,
+            word_penalty=own.word_penalty,
+            old_lm_weight=own.lm_scale,
+            boost=None,
         )
 
 

@@ -11,13 +11,28 @@ import numpy as np
 import sentencepiece
 
 from rescore.arrays import ranges
+from rescore.errors import InputError
 from rescore.lm.pieces import LONGEST_PIECE, RESERVED, WORD_END, fewest_pieces
 from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.text.words import lower_case
 from rescore.train.corpus import Corpus
 
 _PIECES_PER_ROOT_OF_TOKENS = 2
 _FEWEST_USES = 5
+_STRAY_CAPITALS = 0.005  # English prose has about 0.03
 _LONGEST_WORD = 1000  # among those that SentencePiece learns from
+
+
+def in_usual_case(corpus: Corpus) -> Corpus:
+    """Text with only stray letters of one case loses them, or any word could be spelled in those."""
+    pairs = list(zip(corpus.words[2:], corpus.counts()[2:].tolist(), strict=True))
+    upper, lower = (
+        sum(count * sum(map(is_of_case, word)) for word, count in pairs)
+        for is_of_case in (str.isupper, str.islower)
+    )
+    if upper > lower > 0:
+        return corpus.respelled(str.upper)
+    return corpus.respelled(lower_case) if 0 < upper < _STRAY_CAPITALS * lower else corpus
 
 
 def choose_pieces(corpus: Corpus, unit: str, subwords: int | None = None) -> list[str]:
@@ -26,7 +41,12 @@ def choose_pieces(corpus: Corpus, unit: str, subwords: int | None = None) -> lis
     pieces = [*alphabet, *(letter + WORD_END for letter in alphabet)]
     if unit == "subword" and alphabet:
         subwords = subwords or round(_PIECES_PER_ROOT_OF_TOKENS * math.sqrt(len(corpus.tokens)))
-        candidates = _byte_pairs(corpus, subwords + len(alphabet) + 2)
+        try:
+            candidates = _byte_pairs(corpus, subwords + len(alphabet) + 2)
+        except RuntimeError as error:
+            raise InputError(
+                "no subwords can be learned from this text; try --unit char"
+            ) from error
         pieces += _in_use(corpus, set(pieces), candidates)
     return [piece for piece in dict.fromkeys(pieces) if piece not in RESERVED]
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 DEFAULT_RATES = {"rms": 0.015, "sgd": 0.005}
 DEFAULT_DECAY = 0.001
 DEFAULT_CACHE_WEIGHT = 0.17
-DEFAULT_BOOST_WEIGHT = 6.0
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
-"""Opening a pretrained model, and spelling a recogniser's words as its training text did."""
+"""Opening a pretrained model."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,12 @@ import transformers
 from rescore.errors import InputError
 from rescore.lm.names import Pretrained
 from rescore.lm.neural.hardware import find_device
-from rescore.lm.pieces import PieceModel
 from rescore.lm.pretrained.model import TokenModel
 from rescore.lm.pretrained.tree_attention import TreeAttention
-from rescore.text.words import UNKNOWN_WORD, lower_case
+from rescore.lm.pretrained.words import PretrainedModel
 
 
-def load_pretrained(name: Pretrained, device: str) -> PieceModel:
+def load_pretrained(name: Pretrained, device: str) -> PretrainedModel:
     if isinstance(name.source, Path) and not (name.source / "config.json").is_file():
         raise InputError("expected a folder with a config.json, from transformers", name.source)
     try:
@@ -38,17 +36,4 @@ def load_pretrained(name: Pretrained, device: str) -> PieceModel:
         raise InputError(f"{name} has no tokeniser, or none with a token that can begin a text")
     full_stop = tokenizer.convert_tokens_to_ids(tokenizer.tokenize("a.")[-1])
     tokens = TokenModel(attention, tokenizer.get_vocab(), begin, full_stop)
-    return PieceModel(tokens, partial(_split, tokenizer))
-
-
-def _split(tokenizer: Any, forms: tuple[str, ...]) -> list[str]:
-    """A word without case takes the case that needs fewer tokens, which restores most names'."""
-    word = forms[0]
-    if word in (lower_case(word), word.upper()):
-        word = lower_case(word)
-        is_pronoun = word.partition("'")[0] == "i"
-        forms = (word.capitalize(),) if is_pronoun else (word, word.capitalize())
-    else:
-        forms = (word,)
-    splits = (tokenizer.tokenize(f" {form}", split_special_tokens=True) for form in forms)
-    return min(splits, key=len) or [UNKNOWN_WORD]
+    return PretrainedModel(tokens, tokenizer)

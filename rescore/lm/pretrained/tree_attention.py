@@ -65,6 +65,8 @@ class TreeAttention:
 
     def is_obeyed(self) -> bool:
         """An encoder sees later tokens, and a recurrent or ALiBi model ignores the tree."""
+        if "local" in getattr(self._network.config, "attention_layers", ()):
+            return False  # GPT-Neo's window counts places in the cache, which no short probe shows
         try:
             tree = self.score([5, 6], np.array([~0, 0, 1, ~0, 3]), np.array([7, 8, 9, 10, 11]))
             with torch.inference_mode():

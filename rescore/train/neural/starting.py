@@ -65,4 +65,4 @@ def extended_model(model: RnnModel, corpus: Corpus, min_count: int) -> RnnModel:
             typical = weights[name][-max(last.words // 10, 1) :].mean(0, keepdim=True)
             weights[name] = torch.cat([weights[name], *[typical] * len(added)])
     grown.load_state_dict(weights)
-    return RnnModel(grown, vocabulary, model.form)
+    return RnnModel(grown, vocabulary, corpus.form)

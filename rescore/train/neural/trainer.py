@@ -8,15 +8,14 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rescore.errors import InputError
-from rescore.lm.interface import LanguageModel
 from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
 from rescore.lm.neural.hardware import has_fast_bf16
@@ -25,6 +24,7 @@ from rescore.lm.neural.vocabulary import RARE
 from rescore.lm.pieces import PieceModel
 from rescore.lm.table import WordTable
 from rescore.metrics.perplexity import perplexity
+from rescore.text.words import UNKNOWN_WORD
 from rescore.train.corpus import Corpus
 from rescore.train.neural.batches import Passages
 from rescore.train.neural.checkpoint import TrainingState
@@ -53,7 +53,13 @@ class Trainer:
     """It changes `model`'s weights, on the device that holds them."""
 
     def __init__(
-        self, model: RnnModel, corpus: Corpus, valid: list[list[str]], options: Options
+        self,
+        model: RnnModel,
+        corpus: Corpus,
+        valid: list[list[str]],
+        options: Options,
+        *,
+        is_fine_tuning: bool = False,
     ) -> None:
         self.model, self.options = model, options
         vocabulary, network = model.vocabulary, model.network
@@ -61,9 +67,8 @@ class Trainer:
         tokens = outputs.astype(np.int32)[corpus.tokens]
         self._passages = Passages(tokens, options.batch_size, options.bptt, options.seed)
         self._valid_table = WordTable(any_case=True)
-        self._valid = [self._valid_table.add(sentence) for sentence in valid]
-        if model.form.is_reversed:
-            self._valid = [sentence[::-1] for sentence in reversed(self._valid)]
+        self._valid = [self._valid_table.add(each) for each in _as_read(model, valid)]
+        self._is_fine_tuning = is_fine_tuning
         self._in_bf16 = options.precision == "bf16" or (
             options.precision == "auto" and has_fast_bf16(network.device)
         )
@@ -75,6 +80,9 @@ class Trainer:
             **asdict(network.shape),
             **asdict(options),
         }
+        if is_fine_tuning:
+            weights = (weight.detach().cpu().numpy().tobytes() for weight in network.parameters())
+            settings["starting network"] = _digest(*weights)
         self.run = _digest(json.dumps(settings).encode())
         self._state = TrainingState(
             network,
@@ -105,6 +113,8 @@ class Trainer:
         state, passages = self._state, self._passages
         if checkpoint.exists():
             state.restore(checkpoint)
+        elif self._is_fine_tuning:
+            logger.info("before training, the validation perplexity is %.1f", self._validate())
         first_round = state.schedule.step // passages.steps_per_round
         if first_round:
             logger.info(
@@ -181,15 +191,25 @@ class Trainer:
         return rounds_done * checks // self._rounds > (rounds_done - 1) * checks // self._rounds
 
     def _validate(self) -> float:
-        network, form = self._state.average.eval(), self.model.form
-        model: LanguageModel[Any] = RnnModel(network, self.model.vocabulary)
-        alone = Mixture(
-            [PieceModel(model) if form.in_pieces else model], Mixing((1.0,), raw_unk=True)
-        )
+        network = self._state.average.eval()
+        alone = Mixture([RnnModel(network, self.model.vocabulary)], Mixing((1.0,), raw_unk=True))
         result = perplexity(alone, self._valid, self._valid_table).with_oov
         if self._state.schedule.record(result):
             self._state.best_weights = {name: w.clone() for name, w in network.state_dict().items()}
         return result
+
+
+def _as_read(model: RnnModel, sentences: list[list[str]]) -> list[list[str]]:
+    """In the model's direction and unit."""
+    if model.form.is_reversed:
+        sentences = [words[::-1] for words in reversed(sentences)]
+    if not model.form.in_pieces:
+        return sentences
+    split, forms = cache(PieceModel(model).split), WordTable(any_case=True).forms
+    return [
+        [x for word in words for x in ([word] if word == UNKNOWN_WORD else split(forms(word)))]
+        for words in sentences
+    ]
 
 
 def _digest(*parts: bytes) -> str:
