@@ -36,7 +36,7 @@ class TextFlags(Flags):
     unit: str | None = flag(
         "--unit",
         type=click.Choice(("word", "subword", "char"), case_sensitive=False),
-        help="What the model predicts. Subwords and characters can spell any word.  [default: word]",
+        help="What the model predicts. Pieces of words can spell any word.  [default: word]",
     )
     subwords: int | None = flag(
         "--subwords",

@@ -24,7 +24,7 @@ _LONGEST_WORD = 1000  # among those that SentencePiece learns from
 
 
 def in_usual_case(corpus: Corpus) -> Corpus:
-    """Text with only stray letters of one case loses them, or any word could be spelled in those."""
+    """Stray letters of the other case go, or any word could be spelled in them."""
     pairs = list(zip(corpus.words[2:], corpus.counts()[2:].tolist(), strict=True))
     upper, lower = (
         sum(count * sum(map(is_of_case, word)) for word, count in pairs)
