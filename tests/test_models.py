@@ -177,6 +177,14 @@ def test_exponents_and_right_to_left_weights_by_hand():
     assert np.exp(mixing.combine(logp, known, (9, 9, 9))) == pytest.approx([expected])
 
 
+def test_the_cache_gains_as_much_under_any_exponents():
+    scores = np.log([[0.5, 0.1]]), np.ones((1, 2), bool), (9, 9)
+    for exponents in ((), (0.9, 0.9)):
+        mixing = Mixing((0.5, 0.5), exponents=exponents, cache_weight=0.2)
+        gain = mixing.combine(*scores, np.array([[3.0, 2.0]])) - mixing.combine(*scores)
+        assert np.exp(gain) == pytest.approx([(0.85 * 0.3 + 0.1) / 0.3])
+
+
 def test_em_finds_the_weights_that_made_the_text():
     generator, weights = np.random.default_rng(0), np.array([0.1, 0.3, 0.6])
     models = generator.dirichlet(np.full(30, 0.3), 3)

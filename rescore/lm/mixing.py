@@ -15,6 +15,7 @@ class Mixing:
     """The weights sum to one. With `I` for the interpolation, `P = I^(1 - sum e) * prod P_j^e_j`.
 
     A right-to-left model cannot be interpolated word by word, so its weight is an exponent.
+    A cache multiplies `P` by what it does to `I`, so no exponent can weaken or invert it.
 
     To compare models, each is spread over the same number of words: the largest vocabulary, plus
     `unseen_words`. A model's `<unk>` is shared equally by those of them that it does not know.
@@ -43,14 +44,16 @@ class Mixing:
         def columns(used: Bools) -> Floats:
             return self.shared(logp, known, vocabulary_sizes, np.flatnonzero(used).tolist())
 
-        mixed: Floats = np.zeros(len(logp))
+        interpolated: Floats = np.zeros(len(logp))
         if weights.any():
-            mixed = self._interpolate(weights[weights > 0] / weights.sum(), columns(weights > 0))
-            if recalled is not None and self.cache_weight:
-                mixed = self._with_cache(mixed, *recalled.T)
+            shares = weights[weights > 0] / weights.sum()
+            interpolated = self._interpolate(shares, columns(weights > 0))
+        mixed = interpolated
+        if recalled is not None and self.cache_weight and weights.any():
+            mixed = self._with_cache(interpolated, *recalled.T)
         if exponents.any():
             apart = np.einsum("m,mn->n", exponents[exponents != 0], columns(exponents != 0))
-            mixed = (1 - exponents.sum()) * mixed + apart
+            mixed = mixed + apart - exponents.sum() * interpolated
         return mixed
 
     def shared(
