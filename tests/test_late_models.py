@@ -146,11 +146,25 @@ def test_tune_weighs_late_models_and_names_them(rescore, toy, write, backward, t
     shutil.copytree(tiny_transformer, "folder")
     Path("out").mkdir()
     models = "--lm", toy / "lm.bin", "--lm", backward, "--lm", "hf:folder"
-    tuned = rescore.json("tune", *files, *models, "--exact", "-o", "out/best.toml")
+    tuned = rescore.json("tune", *files, *models, "--beam", 1, "-o", "out/best.toml")
     assert tuned["errors"] < tuned["first_pass"]["errors"] / 2
     config = tomllib.loads(Path("out/best.toml").read_text())
+    assert len(config["shortlist"]["weights"]) == 3
     assert config["models"][2]["path"] == "hf:./../folder"
     assert rescore.json("run", *files, "--config", "out/best.toml")["errors"] == tuned["errors"]
+
+
+def test_a_shortlist_has_weights_of_its_own(rescore, toy, write, tiny_transformer):
+    def config(scale):
+        ranking = "word_penalty = 0\nold_lm_weight = 0\nunseen_words = 9\nweights = [1, 1]"
+        models = (f"[[models]]\npath = '{x}'\n" for x in (toy / "lm.bin", f"hf:{tiny_transformer}"))
+        table = f"[shortlist]\nlm_scale = {scale}\nexponents = [0, 0]\n{ranking}\n"
+        return "--config", write("c.toml", f"beam = 0\n{table}{''.join(models)}")
+
+    command = "run", write("in", jsonl({"a": [("the mat sat", 0), ("the cat sat", -0.1)]}))
+    assert rescore(*command, *config(0)).stdout == "a the mat sat\n"
+    assert rescore(*command, *config(1)).stdout == "a the cat sat\n"
+    assert "c.toml:3: lm_scale must be" in rescore.fails(*command, *config(-1))
 
 
 def test_what_is_no_causal_model_is_one_error(rescore, toy, write, tiny_transformer):

@@ -11,7 +11,7 @@ import pytest
 
 from rescore.lm.names import Pretrained
 from rescore.search.config import read_config
-from rescore.search.settings import Settings
+from rescore.search.settings import Settings, Shortlist
 
 STORED = Path(__file__).resolve().parent / "stored"
 TEXT = STORED / "text.txt"
@@ -80,4 +80,5 @@ def test_a_config_of_version_2_keeps_every_setting():
         adapt_text=STORED / "text.txt",
         boost=STORED / "text.txt",
         boost_weight=3.0,
+        shortlist=Shortlist((0.5, 0.5, 0.0), (0.25, 0.0, 0.0), 0.5, -1.0, 0.125, 500),
     )

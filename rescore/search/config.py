@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from rescore.errors import InputError, quote
 from rescore.lm.adaptive.rule import DEFAULT_RATES
 from rescore.lm.names import PRETRAINED, ModelName, Pretrained, model_name
 from rescore.reading import read_text
-from rescore.search.settings import Settings
+from rescore.search.settings import Settings, Shortlist
 from rescore.writing import write_text
 
 CONFIG_VERSION = 2
@@ -79,6 +80,7 @@ def read_config(path: Path) -> Settings:
         or not all(isinstance(each, dict) for each in models)
     ):
         raise InputError("the config needs a [[models]] table, with a path, for each model", path)
+    shortlist = table.pop("shortlist", None)
     _check(table, _SETTINGS, text, path)
     for model in models:
         _check({"path": None, **model}, _MODEL, text, path)
@@ -92,8 +94,27 @@ def read_config(path: Path) -> Settings:
         tuple(_read_name(model["path"], folder) for model in models),
         weights or None,
         exponents=exponents if any(exponents) else None,
+        shortlist=None
+        if shortlist is None
+        else _read_shortlist(shortlist, len(models), text, path),
         **table,
     )
+
+
+def _read_shortlist(table: Any, models: int, text: str, path: Path) -> Shortlist:
+    def for_each_model(name: str) -> _Rule:
+        is_valid, wanted = _MODEL[name]
+        return (
+            lambda x: isinstance(x, list) and len(x) == models and all(map(is_valid, x)),
+            f"a list with, for each model, {wanted}",
+        )
+
+    known = _SETTINGS | {f"{name}s": for_each_model(name) for name in ("weight", "exponent")}
+    rules = {field.name: known[field.name] for field in fields(Shortlist)}
+    _check(dict.fromkeys(rules) | (table if isinstance(table, dict) else {}), rules, text, path)
+    if not any(table["weights"]):
+        raise InputError("some weight of the [shortlist] must be above 0", path)
+    return Shortlist(**table | {name: tuple(table[name]) for name in ("weights", "exponents")})
 
 
 def _read_name(name: str, folder: Path) -> ModelName:
@@ -142,6 +163,8 @@ def write_config(settings: Settings, path: Path) -> None:
     for name in names:
         if (value := getattr(settings, name)) is not None:
             table[name] = _written_name(value, path) if isinstance(value, Path) else value
+    if settings.shortlist:
+        table["shortlist"] = asdict(settings.shortlist)
     with write_text(path) as file:
         file.write(tomli_w.dumps(table))
         for number, model in enumerate(settings.models):

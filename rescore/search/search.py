@@ -74,8 +74,13 @@ class Search:
         return costly if len(costly) + len(backward) < len(names) else []
 
     @property
+    def has_late_models(self) -> bool:
+        return bool(self.costly_columns or self.mixture.mixing.reversed_columns)
+
+    @property
     def early_mixture(self) -> Mixture:
-        return self.mixture.deferring(self.costly_columns)
+        mixture = self.settings.for_shortlist().mixture_of(self.mixture.models)
+        return mixture.deferring(self.costly_columns)
 
     def with_settings(self, settings: Settings) -> "Search":
         """The same models and word table, weighted anew."""
@@ -98,13 +103,13 @@ class Search:
 
     def score_late(self, jobs: Iterable[Job]) -> Iterator[Job]:
         early, beam = self.early_mixture, math.inf
-        if early is self.mixture:
+        if not self.has_late_models:
             return iter(jobs)
         if self.costly_columns and not (self.wants_all_paths or self.settings.exact):
             weights = np.array(early.mixing.weights)
             is_led_by_networks = weights[list(early.heads())].sum() >= weights.sum() / 2
             beam = self.settings.beam * (_BEAMS_AFTER_A_NETWORK if is_led_by_networks else 1)
-        return LateModels(early, self.settings, self.table, beam).score(jobs)
+        return LateModels(early, self.settings.for_shortlist(), self.table, beam).score(jobs)
 
     def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
         if not self.settings.adapts:
@@ -156,7 +161,7 @@ class Search:
             self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
         if not self.mixture.spans_sentences or self.settings.exact or lattice.is_tree:
             return job
-        if self.wants_all_paths and (self.costly_columns or self.mixture.mixing.reversed_columns):
+        if self.wants_all_paths and self.has_late_models:
             self._warn(
                 f"with a right-to-left or pretrained model, a lattice keeps {DEFAULT_PATHS} paths"
             )

@@ -1,7 +1,7 @@
 """Everything that decides the result of a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,19 @@ from rescore.lm.names import ModelName
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
 DEFAULT_BEAM = 6.0
 DEFAULT_BOOST_WEIGHT = 6.0
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """How the other models rank hypotheses for a costly one. Their weights beside it would not do:
+    it may have taken over from them so far that they are subtracted."""
+
+    weights: tuple[float, ...]
+    exponents: tuple[float, ...]
+    lm_scale: float
+    word_penalty: float
+    old_lm_weight: float
+    unseen_words: int
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,7 @@ class Settings:
     adapt_text: Path | None = None
     boost: Path | None = None
     boost_weight: float = DEFAULT_BOOST_WEIGHT
+    shortlist: Shortlist | None = None
 
     @property
     def adapts(self) -> bool:
@@ -62,18 +76,24 @@ class Settings:
         rate = DEFAULT_RATES[self.dynamic_rule] if self.dynamic_rate is None else self.dynamic_rate
         return Rule(self.dynamic_rule, rate, self.dynamic_decay)
 
+    def for_shortlist(self) -> "Settings":
+        return replace(self, **asdict(self.shortlist)) if self.shortlist else self
+
     def with_models(self, models: tuple[ModelName, ...]) -> "Settings":
         """The same files keep their weights in any order; as many others take them by place."""
         old, new = ([name.resolve() for name in names] for names in (self.models, models))
         if len(new) != len(old):
-            return replace(self, models=models, weights=None, exponents=None)
+            return replace(self, models=models, weights=None, exponents=None, shortlist=None)
         is_shuffled = set(new) == set(old) and len(set(old)) == len(old)
         places = [old.index(name) for name in new] if is_shuffled else range(len(old))
         weights, exponents = (
             values and tuple(values[place] for place in places)
             for values in (self.weights, self.exponents)
         )
-        return replace(self, models=models, weights=weights, exponents=exponents)
+        shortlist = self.shortlist if new == old else None
+        return replace(
+            self, models=models, weights=weights, exponents=exponents, shortlist=shortlist
+        )
 
     def load_mixture(self, device: str = "cpu") -> Mixture:
         return self.mixture_of([load_model(name, device) for name in self.models])

@@ -22,7 +22,7 @@ from rescore.search.jobs import Job
 from rescore.search.optimise import Point, optimise
 from rescore.search.run import Run
 from rescore.search.search import Search
-from rescore.search.settings import Settings
+from rescore.search.settings import Settings, Shortlist
 from rescore.spool import Spool
 
 _ROUNDS_WHEN_SCORES_MOVE = 2
@@ -94,14 +94,15 @@ class Tuner:
         weights, exponents = np.array(search.mixture.mixing.weights), np.zeros(len(models))
         weights[early] = weights[early].sum() * np.array(tuned.mixture.mixing.weights)
         exponents[early] = tuned.settings.exponents or 0.0
-        return replace(
-            tuned.settings,
-            models=settings.models,
-            weights=tuple(weights.tolist()),
-            exponents=tuple(exponents.tolist()),
-            dynamic=settings.dynamic,
-            adapt_text=settings.adapt_text,
+        shortlist = Shortlist(
+            tuple(map(_rounded, weights.tolist())),
+            tuple(exponents.tolist()),
+            tuned.settings.lm_scale,
+            tuned.settings.word_penalty or 0.0,
+            tuned.settings.old_lm_weight,
+            tuned.settings.unseen_words,
         )
+        return replace(settings, shortlist=shortlist).for_shortlist()
 
     def _with_best_rates(self, best: Run, *, is_latest: bool) -> Run:
         def better(best: Run, trials: list[Settings]) -> Run:
@@ -166,6 +167,7 @@ class Tuner:
             word_penalty=own.word_penalty,
             old_lm_weight=own.lm_scale,
             boost=None,
+            shortlist=None,
         )
 
 
