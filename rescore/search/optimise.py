@@ -59,7 +59,8 @@ def optimise(candidates: Candidates, mixing: Mixing) -> Point:
 
     def totals(point: Point) -> Floats:
         language = point.lm_scale * new_lm(point.mixing) + point.old_lm_weight * old_lm
-        return candidates.first_pass + language + point.word_penalty * candidates.words
+        scores: Floats = candidates.first_pass + language + point.word_penalty * candidates.words
+        return scores
 
     def errors(point: Point) -> int:
         return candidates.errors(totals(point))

@@ -64,10 +64,9 @@ class Listener:
 
     def study(self, notes: Heard, logp: Floats) -> None:
         """Before anything is heard. The notes' least likely words stay in the cache for good."""
-        entries = self._learn(notes, 1.0 * (notes.words != UNKNOWN))
+        keys, words, confidence = self._learn(notes, 1.0 * (notes.words != UNKNOWN))
         kept = np.argsort(logp, kind="stable")[:_MOST_PINNED]
-        keys, words, confidence = (each[kept] for each in entries)
-        self._cache = Cache(keys, words, confidence, pinned=len(kept))
+        self._cache = Cache(keys[kept], words[kept], confidence[kept], pinned=len(kept))
 
     def _learn(self, heard: Heard, weights: Floats) -> tuple[Floats, Ints, Floats]:
         for column, learner in self._learners.items():
