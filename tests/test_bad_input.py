@@ -1,5 +1,6 @@
 """Bad input gets one message that says where, and leaves no output."""
 
+import gc
 import gzip
 import random
 import struct
@@ -53,6 +54,8 @@ FAULTS = [
 
 @pytest.mark.parametrize(("content", "message"), FAULTS, ids=[message for _, message in FAULTS])
 def test_faults_are_named(rescore, write, content, message):
+    if "nested" in message:
+        gc.collect()  # or another test's finaliser may run at the recursion limit, and fail there
     assert message in rescore.fails("convert", write("in", content), "-o", "out")
     assert [path.name for path in Path().iterdir()] == ["in"]
 

@@ -79,7 +79,9 @@ class Search:
 
     @property
     def early_mixture(self) -> Mixture:
-        mixture = self.settings.for_shortlist().mixture_of(self.mixture.models)
+        mixture = self.mixture
+        if self.settings.shortlist:
+            mixture = self.settings.for_shortlist().mixture_of(mixture.models)
         return mixture.deferring(self.costly_columns)
 
     def with_settings(self, settings: Settings) -> "Search":
