@@ -22,8 +22,9 @@ from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Weights
 from rescore.lattice.paths import best_path, best_paths
 from rescore.metrics.wer import total
+from rescore.search.blocks import spoken_order
 from rescore.search.cover import Guided
-from rescore.search.jobs import Job, spoken_order
+from rescore.search.jobs import Job
 from rescore.search.scored import Scored
 from rescore.search.search import Search
 
@@ -46,7 +47,7 @@ def finish(search: Search, jobs: Iterator[Job]) -> Results:
 
 
 def by_lattice(search: Search, collection: Collection, beam: float) -> Results:
-    return finish(search, with_beam(search, beam).score(collection))
+    return finish(search, with_beam(search, beam).score(spoken_order(collection, context=True)))
 
 
 def by_tokens(search: Search, collection: Collection, beam: float) -> Results:
@@ -91,7 +92,7 @@ def by_lists(search: Search, collection: Collection, size: int) -> Results:
 @ModelFlags.passed_as("models", "config", "old_lm")
 @InputFlags.passed_as("source", "words")
 def main(lattices: str, references: Path, models: ModelFlags, source: InputFlags) -> None:
-    collection, search = source.collect(source.read([lattices])), models.search(source)
+    collection, search = source.collect(source.read([lattices])), models.plan(source).judge().search
     evaluation = ErrorFlags().evaluation(references, {"the lattices": collection.ids})
     by_lattice(search, Collection([collection[0]]), 1)  # loads the compiled loops
     methods: dict[str, Callable[[], Results]] = {

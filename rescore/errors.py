@@ -1,5 +1,8 @@
 """The one error that users are meant to see."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 _QUOTE_LENGTH = 60
@@ -15,6 +18,21 @@ class InputError(Exception):
     def __str__(self) -> str:
         place = "".join(f"{part}:" for part in (self.path, self.line) if part is not None)
         return f"{place} {self.message}" if place else self.message
+
+
+@contextmanager
+def reporting_write_faults(path: Path, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # the reader has gone, which is no fault
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write: {error.strerror or error}{advice}", path) from error
+
+
+def reporting_scratch_faults() -> AbstractContextManager[None]:
+    advice = "; set TMPDIR to a folder with more room"
+    return reporting_write_faults(Path(tempfile.gettempdir()), advice)
 
 
 def quote(value: object) -> str:

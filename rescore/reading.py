@@ -13,7 +13,7 @@ from typing import BinaryIO, TextIO
 
 from xopen import xopen
 
-from rescore.errors import InputError
+from rescore.errors import InputError, reporting_scratch_faults
 
 STANDARD_STREAM = Path("-")
 MAX_LINE_LENGTH = 1 << 24
@@ -60,6 +60,7 @@ def rereadable(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "stdin")
         with (
+            reporting_scratch_faults(),
             copy.open("wb") as file,
             sys.stdin.buffer if path == STANDARD_STREAM else path.open("rb") as pipe,
         ):

@@ -12,7 +12,7 @@ from typing import BinaryIO, TextIO
 
 from xopen import xopen
 
-from rescore.errors import InputError
+from rescore.errors import InputError, reporting_scratch_faults, reporting_write_faults
 from rescore.reading import STANDARD_STREAM
 
 
@@ -20,7 +20,7 @@ def check_writable(path: Path) -> None:
     """Lets a long job fail before it starts, and not when it has its result."""
     if path.is_dir():
         raise InputError("this is a folder; give the name of a file to write", path)
-    if not _is_stream(path):
+    if not is_stream(path):
         _check_parent(path)
 
 
@@ -39,7 +39,7 @@ def _check_parent(path: Path) -> None:
         raise InputError("there is no permission to write here", path)
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     is_descriptor = path.as_posix().startswith(("/dev/std", "/dev/fd/"))
     return path == STANDARD_STREAM or is_descriptor or (path.exists() and not path.is_file())
 
@@ -48,19 +48,19 @@ def _is_stream(path: Path) -> bool:
 def _replacing(path: Path) -> Iterator[Path]:
     """A temporary name, which becomes `path` if the block ends without an error."""
     target = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
-            yield (temporary := Path(folder, path.name or target.name))
-            temporary.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot write: {error.strerror or error}", path) from error
+    with (
+        reporting_write_faults(path),
+        tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder,
+    ):
+        yield (temporary := Path(folder, path.name or target.name))
+        temporary.replace(target)
 
 
 @contextmanager
 def write_bytes(path: Path, *, compress: bool = True) -> Iterator[BinaryIO]:
     """The file is compressed if its name says so. `-` is standard output."""
     check_writable(path)
-    if not _is_stream(path):
+    if not is_stream(path):
         with (
             _replacing(path) as temporary,
             xopen(temporary, "wb", threads=0) if compress else temporary.open("wb") as file,
@@ -68,15 +68,16 @@ def write_bytes(path: Path, *, compress: bool = True) -> Iterator[BinaryIO]:
             yield file
         return
     # A pipe cannot be replaced, but it can be kept waiting until the output is whole.
-    with tempfile.TemporaryFile() as whole:
+    with reporting_scratch_faults(), tempfile.TemporaryFile() as whole:
         yield whole
         whole.seek(0)
-        if path == STANDARD_STREAM:
-            shutil.copyfileobj(whole, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
-        else:
-            with path.open("ab") as stream:
-                shutil.copyfileobj(whole, stream)
+        with reporting_write_faults(path):
+            if path == STANDARD_STREAM:
+                shutil.copyfileobj(whole, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
+            else:
+                with path.open("ab") as stream:
+                    shutil.copyfileobj(whole, stream)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from rescore.lm.neural.shape import Shape
+from rescore.parallel.team import Layout
 from rescore.text.sentences import read_sentences
 from rescore.train.corpus import read_corpus
 from rescore.train.neural.options import Options
@@ -80,9 +81,9 @@ def test_a_resumed_run_equals_an_unbroken_one(toy, tmp_path, extras):
         return Trainer(model, corpus, valid, options)
 
     unbroken, resumed = trainer(), trainer()
-    rounds = len(list(unbroken.train(tmp_path / "unbroken")))
-    list(itertools.islice(trainer().train(tmp_path / "broken", checkpoint_seconds=0), 3))
-    assert len(list(resumed.train(tmp_path / "broken"))) == rounds - 3
+    rounds = len(list(unbroken.train(tmp_path / "unbroken", Layout())))
+    list(itertools.islice(trainer().train(tmp_path / "broken", Layout(), checkpoint_seconds=0), 3))
+    assert len(list(resumed.train(tmp_path / "broken", Layout()))) == rounds - 3
     for name, weight in unbroken.model.network.state_dict().items():
         assert weight.equal(resumed.model.network.state_dict()[name]), name
 

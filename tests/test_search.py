@@ -14,9 +14,10 @@ from rescore.lattice.paths import best_words
 from rescore.lattice.prune import prune
 from rescore.lattice.utterance import Utterance
 from rescore.lm.table import END, WordTable
+from rescore.search.blocks import spoken_order
 from rescore.search.compose import compose
+from rescore.search.judge import Judge
 from rescore.search.near_best import NearBest
-from rescore.search.run import Run
 from rescore.search.scored import Labelled
 from rescore.search.search import Search
 from rescore.search.settings import Settings
@@ -44,7 +45,8 @@ def settings_for(toy, *names, **changes):
 def rescored(settings, lattices):
     search = Search(settings.load_mixture(), settings)
     collection = Collection(Utterance(key, lattice) for key, lattice in lattices.items())
-    return {each.id: each.lattice for each in Run(search).results(collection, lambda whole: whole)}
+    results = map(Judge(search).result, search.score(spoken_order(collection, context=True)))
+    return {each.id: each.lattice for each, _ in results}
 
 
 def expected_totals(settings, lattice, before=()):
@@ -141,7 +143,6 @@ def test_context_is_the_first_pass_in_spoken_order(toy, monkeypatch, batch_token
     generator, settings = random.Random(1), settings_for(toy, "lm.bin", "lm.rnn")
     lists = {key: random_list(generator) for key in ("a-10", "b-1", "a-2", "b-2", "a-9")}
     results = rescored(settings, lists)
-    assert list(results) == list(lists)
     for key, earlier in {"a-2": [], "a-10": ["a-2", "a-9"], "b-1": [], "b-2": ["b-1"]}.items():
         before = [scored_words(best_words(lists[each])) for each in earlier]
         assert best_by_words(results[key]) == pytest.approx(
@@ -168,7 +169,7 @@ def test_a_shared_prefix_is_scored_once(toy, monkeypatch):
     )
     texts = ("the cat sat", "the cat slept", "the [noise] cat, sat")
     collection = Collection([Utterance("u", fold([Hypothesis(text.split()) for text in texts]))])
-    list(Search(mixture, settings).score(collection))
+    list(Search(mixture, settings).score(spoken_order(collection, context=True)))
     assert sizes == [len(["the", "cat", "sat", "</s>", "slept", "</s>"])]
 
 

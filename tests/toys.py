@@ -39,6 +39,20 @@ def jsonl(lists):
     return "".join(json.dumps(record) + "\n" for record in records)
 
 
+def toy_speech(random, lengths):
+    """Lists for recordings of those lengths, and their references. Some hypotheses are garbled."""
+    lists, references = {}, []
+    for recording, length in enumerate(lengths):
+        for number, said in enumerate(filter(None, toy_text(random, length).splitlines())):
+            key, words = f"r{recording}-{number}", said.split()
+            heard = [said]
+            for place in random.choices(range(len(words)), k=3):
+                heard.append(" ".join([*words[:place], random.choice(WORDS), *words[place + 1 :]]))
+            lists[key] = [(text, round(-random.random(), 3)) for text in dict.fromkeys(heard)]
+            references.append(f"{key} {said}\n")
+    return jsonl(lists), "".join(references)
+
+
 def lm_scores(output):
     """From jsonl output: for each id, each hypothesis's new LM score."""
     records = map(json.loads, output.splitlines())

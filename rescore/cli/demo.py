@@ -12,11 +12,9 @@ from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import json_option, show, threads_option
 
 if TYPE_CHECKING:
-    from rescore.formats.collection import Collection
-    from rescore.lattice.utterance import Utterance
     from rescore.report.summary import Summary
-    from rescore.search.run import Run
     from rescore.search.search import Search
+    from rescore.search.tally import Verdict
 
 _REFERENCES = bundled.SAMPLES / "ref.txt"
 
@@ -33,7 +31,7 @@ def demo(as_json: bool) -> None:
         "n-gram and LSTM. The first run after installing also compiles the search.\n",
         err=True,
     )
-    search = ModelFlags().search(InputFlags())
+    search = ModelFlags().plan(InputFlags()).judge().search
     lists, examples = _rescore_lists(search)
     lattices = _rescore_lattices(search)
     lines = [
@@ -48,16 +46,28 @@ def demo(as_json: bool) -> None:
 
 
 def _rescore_lists(search: "Search") -> tuple["Summary", list[str]]:
-    from rescore.formats.output import Output
+    from rescore.lattice.paths import best_words
     from rescore.report.summary import run_summary
-    from rescore.search.run import Run
+    from rescore.search.blocks import spoken_order
+    from rescore.search.judge import Judge
+    from rescore.search.tally import Tally
 
     source, files = InputFlags(), sorted(bundled.SAMPLES.glob("*.jsonl"))
     collection = source.collect(source.read(list(map(str, files))))
     evaluation = ErrorFlags().evaluation(_REFERENCES, {"the lists": collection.ids})
-    rescoring = Run(search, evaluation)
-    results = rescoring.results(collection, Output("-").reduce)
-    return run_summary(rescoring, collection), _examples(rescoring, collection, results)
+    jobs = search.score(spoken_order(collection, context=True))
+    changes = {}
+    for result, verdict in map(Judge(search, evaluation).result, jobs):
+        changes[verdict.index] = (
+            verdict,
+            (
+                f"  first pass  {' '.join(best_words(collection[verdict.index].lattice))}\n"
+                f"  rescored    {' '.join(best_words(result.lattice))}\n"
+                f"  reference   {' '.join(evaluation.references[verdict.id].tokens())}\n"
+            ),
+        )
+    tally = Tally(verdict for verdict, _ in changes.values())
+    return run_summary(tally, evaluation), _examples(changes[at] for at in sorted(changes))
 
 
 def _rescore_lattices(search: "Search") -> "Summary":
@@ -66,7 +76,9 @@ def _rescore_lattices(search: "Search") -> "Summary":
     from rescore.formats.transcripts import read_transcripts
     from rescore.metrics.evaluation import Evaluation
     from rescore.report.summary import run_summary
-    from rescore.search.run import Run
+    from rescore.search.blocks import spoken_order
+    from rescore.search.judge import Judge
+    from rescore.search.tally import Tally
     from rescore.text.comparison import Comparison
 
     source = InputFlags()
@@ -74,23 +86,15 @@ def _rescore_lattices(search: "Search") -> "Summary":
     said, heard = read_references(_REFERENCES), read_transcripts(bundled.SAMPLES / "first-pass.txt")
     references = {key: said[key] for key in collection.ids}
     evaluation = Evaluation(references, _REFERENCES, Comparison(), {"the lattices": collection.ids})
-    rescoring = Run(search, evaluation)
-    for job in search.score(collection):
-        rescoring.count(job.utterance, rescoring.finish(job), heard[job.utterance.id].tokens())
-    return run_summary(rescoring, collection)
+    judge, jobs = Judge(search, evaluation), search.score(spoken_order(collection, context=True))
+    verdicts = (judge.result(job, heard[job.utterance.id].tokens())[1] for job in jobs)
+    return run_summary(Tally(verdicts), evaluation)
 
 
-def _examples(rescoring: "Run", before: "Collection", after: Iterable["Utterance"]) -> list[str]:
+def _examples(changes: Iterable[tuple["Verdict", str]]) -> list[str]:
     """The first changes of each kind, about in proportion to how often it happens."""
-    from rescore.lattice.paths import best_words
-
-    assert rescoring.evaluation
-    tally, better, worse = rescoring.tally, list[str](), list[str]()
-    for original, result in zip(before, after, strict=True):
-        if gain := tally.first_pass[result.id].errors - tally.rescored[result.id].errors:
-            (better if gain > 0 else worse).append(
-                f"  first pass  {' '.join(best_words(original.lattice))}\n"
-                f"  rescored    {' '.join(best_words(result.lattice))}\n"
-                f"  reference   {' '.join(rescoring.evaluation.references[result.id].tokens())}\n"
-            )
+    better, worse = list[str](), list[str]()
+    for verdict, shown in changes:
+        if gain := verdict.errors["first_pass"].errors - verdict.errors["rescored"].errors:
+            (better if gain > 0 else worse).append(shown)
     return ["The first changes for the better:", *better[:3], "And for the worse:", *worse[:1]]

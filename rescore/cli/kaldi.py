@@ -10,7 +10,8 @@ import click
 
 from rescore.cli.input_flags import InputFlags
 from rescore.cli.model_flags import ModelFlags
-from rescore.cli.options import json_option, show, threads_option
+from rescore.cli.options import json_option, show
+from rescore.cli.parallel_flags import ParallelFlags
 from rescore.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ _SCORING_SCRIPT = Path("local/score.sh")
 @click.option("--skip-scoring", is_flag=True, help="Do not run local/score.sh.")
 @click.option("--cmd", help="Passed to local/score.sh, such as run.pl.")
 @click.option("--scoring-opts", default="", help="More options for local/score.sh.")
-@threads_option
+@ParallelFlags.passed_as("processes", "jobs", "threads")
+@click.option("--resume", is_flag=True, help="Go on from OUT_DECODE.progress, if a run left one.")
 @json_option
 def kaldi(
     old_lang: Path,
@@ -44,6 +46,8 @@ def kaldi(
     skip_scoring: bool,
     cmd: str | None,
     scoring_opts: str,
+    processes: ParallelFlags,
+    resume: bool,
     as_json: bool,
 ) -> None:
     """Stand in for Kaldi's lmrescore scripts.
@@ -54,7 +58,8 @@ def kaldi(
     from rescore.formats.kaldi.folders import job_archives, write_jobs
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines
-    from rescore.search.run import Run
+    from rescore.search.blocks import cut_into_blocks
+    from rescore.search.run import rescoring
 
     if not skip_scoring and not os.access(_SCORING_SCRIPT, os.X_OK):
         raise InputError(
@@ -76,12 +81,14 @@ def kaldi(
     archives = job_archives(in_decode)
     source.source_format = "kaldi"
     collection = source.collect(source.read([str(in_decode)]))
-    rescoring = Run(models.search(source), keep_going=source.keep_going)
-    _warn_if_off_the_grid(rescoring.search.settings)
-    write_jobs(
-        rescoring.results(collection, lambda whole: whole), archives, out_decode, source.symbols
-    )
-    summary = run_summary(rescoring, collection)
+    plan, blocks = models.plan(source), cut_into_blocks(collection)
+    _warn_if_off_the_grid(plan.settings)
+    out_decode.parent.mkdir(parents=True, exist_ok=True)
+    with processes.leading(models.device) as layout:
+        layout = processes.fitted(layout, len(blocks))
+        with rescoring(plan, collection, blocks, layout, out_decode, resume) as results:
+            write_jobs(results, archives, out_decode, source.symbols)
+    summary = run_summary(results.tally, None)
     show(summary, run_lines(summary), as_json)
     if not skip_scoring:
         options = [*(["--cmd", cmd] if cmd else []), *scoring_opts.split()]

@@ -40,15 +40,17 @@ def fit_and_show(
     output: Path,
     as_json: bool,
 ) -> None:
+    from rescore.lm.placement import Placement
+    from rescore.parallel.team import Alone
     from rescore.report.summary import perplexity_summary
     from rescore.report.terminal import perplexity_lines
     from rescore.search.config import write_config
-    from rescore.search.text_scoring import TextScorer
+    from rescore.search.text_scoring import TextScorer, text_perplexity
 
-    scorer = TextScorer(settings, device)
+    scorer = TextScorer(settings, Placement(device))
     with scorer.opening(text, normalize) as sentences:
         settings = scorer.fit(sentences)
-        summary = perplexity_summary(scorer.perplexity(sentences), str(sentences))
+        summary = perplexity_summary(text_perplexity(Alone(scorer), sentences), str(sentences))
     write_config(settings, output)
     summary["weights"] = list(settings.weights or ())
     lines = [*perplexity_lines(summary), f"weights = {summary['weights']}"]

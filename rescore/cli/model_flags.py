@@ -11,16 +11,16 @@ from rescore import bundled
 from rescore.cli.flags import Flags, flag
 from rescore.cli.input_flags import InputFlags
 from rescore.cli.options import PATH, SCALE, SIGNED, Number, device_name, given
-from rescore.cli.process import reuse_freed_memory
 from rescore.lm.adaptive.rule import (
     DEFAULT_CACHE_WEIGHT,
     DEFAULT_DECAY,
     DEFAULT_RATES,
 )
 from rescore.lm.names import ModelName, model_name
+from rescore.lm.placement import SCORING_PRECISIONS, Placement
 
 if TYPE_CHECKING:
-    from rescore.search.search import Search
+    from rescore.search.plan import Plan
     from rescore.search.settings import Settings
 
 _RATES = ("dynamic_rule", "dynamic_rate", "dynamic_decay", "cache_weight")
@@ -100,11 +100,12 @@ class ModelFlags(Flags):
     beam: float | None = flag(
         "--beam",
         type=Number(0, 1000),
-        help="How far behind the best path the networks look in a lattice; "
+        help="How far behind the best path the networks look; "
         "more is slower and better.  [default: 6]",
     )
     exact: bool | None = flag(
-        "--exact/--pruned", help="Score every path in full; for small lattices.  [default: pruned]"
+        "--exact/--pruned",
+        help="Score every path in full; for lists and small lattices.  [default: pruned]",
     )
     dynamic: bool | None = flag(
         "--dynamic/--static", help="Learn from each recording as it is scored.  [default: static]"
@@ -149,6 +150,16 @@ class ModelFlags(Flags):
     device: str = flag(
         "--device", type=device_name, metavar="DEVICE", default="cpu", help="cpu, cuda or cuda:N."
     )
+    precision: str = flag(
+        "--precision",
+        type=click.Choice(SCORING_PRECISIONS, case_sensitive=False),
+        default="fp32",
+        help="Of the recurrent matrices. The others are less exact, and faster on some processors.",
+    )
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.device, self.precision)
 
     def settings(self) -> "Settings":
         from rescore.search.config import read_config
@@ -174,6 +185,8 @@ class ModelFlags(Flags):
             **given(**{each.name: getattr(self, each.name, None) for each in fields(Settings)}),
         )
         self._refuse_idle_flags(settings)
+        if settings.exact and self.precision != "fp32":
+            raise click.UsageError(f"--exact is in fp32, not {self.precision}.")
         return settings
 
     def _refuse_idle_flags(self, settings: "Settings") -> None:
@@ -186,14 +199,7 @@ class ModelFlags(Flags):
                 if getattr(self, name) is not None and not is_active:
                     raise click.UsageError(f"--{name.replace('_', '-')} needs {needed}.")
 
-    def search(self, source: InputFlags) -> "Search":
-        from rescore.search.old_lm import OldLm
-        from rescore.search.search import Search
+    def plan(self, source: InputFlags) -> "Plan":
+        from rescore.search.plan import Plan
 
-        reuse_freed_memory()
-        settings = self.settings()
-        return Search(
-            settings.load_mixture(self.device),
-            settings,
-            OldLm(self.old_lm, source.symbols) if self.old_lm else None,
-        )
+        return Plan(self.settings(), self.placement, self.old_lm, source.symbols, source.keep_going)

@@ -1,6 +1,7 @@
 """The flags that describe a network and its training. Each overrides the preset."""
 
 import logging
+from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,9 +10,9 @@ import click
 
 from rescore.cli.flags import Flags, flag
 from rescore.cli.options import COUNT, POSITIVE, Number, device_name, given
-from rescore.cli.process import prepare_training
 from rescore.errors import InputError
 from rescore.lm.neural.shape import CELLS, OUTPUT_LAYERS, Shape
+from rescore.parallel.team import Layout
 from rescore.train.neural.options import PRECISIONS, PRESETS, Options
 
 if TYPE_CHECKING:
@@ -88,6 +89,7 @@ class NetworkFlags(Flags):
         valid: list[list[str]],
         options: Options,
         output: Path,
+        layout: Layout,
         *,
         reuse: bool = False,
         is_fine_tuning: bool = False,
@@ -98,7 +100,6 @@ class NetworkFlags(Flags):
         from rescore.report.training import follow_training
         from rescore.train.neural.trainer import Trainer
 
-        prepare_training()
         model.network.to(find_device(self.device))
         trainer = Trainer(model, corpus, valid, options, is_fine_tuning=is_fine_tuning)
         if reuse and not self.restart and output.exists():
@@ -111,7 +112,8 @@ class NetworkFlags(Flags):
         checkpoint = output.with_name(f"{output.name}.checkpoint")
         if self.restart:
             checkpoint.unlink(missing_ok=True)
-        follow_training(trainer.train(checkpoint))
+        with closing(trainer.train(checkpoint, layout)) as updates:
+            follow_training(updates)
         save_rnn(model, output, half=self.half, run=trainer.run)
         checkpoint.unlink()
         logger.info("wrote %s, with validation perplexity %.1f", output, trainer.best_perplexity)

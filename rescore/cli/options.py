@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
-from rescore.cli.process import limit_threads
 from rescore.formats.names import FORMAT_NAMES
+from rescore.parallel.threads import limit_threads
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -62,7 +62,7 @@ threads_option = click.option(
     "--threads",
     type=COUNT,
     expose_value=False,
-    callback=lambda _context, _parameter, threads: limit_threads(threads),
+    callback=lambda _context, _parameter, threads: limit_threads(threads) if threads else None,
     help="Threads for the networks.  [default: one for each core]",
 )
 verbatim_option = click.option(

@@ -1,12 +1,14 @@
 """`rescore ppl`."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import click
 
 from rescore.cli.model_flags import LEARNING_FLAGS, ModelFlags
-from rescore.cli.options import PATH, json_option, show, threads_option, verbatim_option
+from rescore.cli.options import PATH, json_option, show, verbatim_option
+from rescore.cli.parallel_flags import ParallelFlags, shard_option
 
 logger = logging.getLogger(__name__)
 
@@ -23,26 +25,39 @@ logger = logging.getLogger(__name__)
     "context",
     "exact",
     "device",
+    "precision",
     *LEARNING_FLAGS,
 )
 @verbatim_option
-@threads_option
+@ParallelFlags.passed_as("processes")
+@shard_option
 @json_option
-def ppl(text: Path, models: ModelFlags, normalize: bool | None, as_json: bool) -> None:
+def ppl(
+    text: Path,
+    models: ModelFlags,
+    normalize: bool | None,
+    processes: ParallelFlags,
+    shard: tuple[int, int],
+    as_json: bool,
+) -> None:
     """Perplexity, with and without unknown words.
 
     TEXT has one sentence on each line, and a blank line between documents.
     """
+    from rescore.parallel.team import open_team
     from rescore.report.summary import perplexity_summary
     from rescore.report.terminal import perplexity_lines
-    from rescore.search.run import HIGH_UNKNOWN_RATE
-    from rescore.search.text_scoring import TextScorer
+    from rescore.search.tally import HIGH_UNKNOWN_RATE
+    from rescore.search.text_scoring import TextScorer, text_perplexity
 
-    scorer = TextScorer(models.settings(), models.device, as_kenlm=models.raw_unk is None)
-    with scorer.opening(text, normalize) as sentences:
-        result = scorer.perplexity(sentences)
+    with processes.leading(models.device) as layout:
+        recipe = partial(
+            TextScorer.recipe, models.settings(), models.placement, models.raw_unk is None
+        )
+        with open_team(layout, recipe) as team, team.state.opening(text, normalize) as sentences:
+            result = text_perplexity(team, sentences, shard)
 
     summary = perplexity_summary(result, str(sentences))
     show(summary, perplexity_lines(summary), as_json)
-    if (rate := 100 * result.oov / result.tokens) > HIGH_UNKNOWN_RATE:
+    if (rate := 100 * result.oov / max(result.tokens, 1)) > HIGH_UNKNOWN_RATE:
         logger.warning("%.1f%% of the tokens are unknown; do the models suit this text?", rate)

@@ -1,5 +1,6 @@
 """`rescore run`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -7,8 +8,9 @@ import click
 from rescore.cli.error_flags import ErrorFlags
 from rescore.cli.input_flags import InputFlags, inputs_argument
 from rescore.cli.model_flags import ModelFlags
-from rescore.cli.options import FORMATS_EPILOG, PATH, json_option, show, threads_option
+from rescore.cli.options import FORMATS_EPILOG, PATH, json_option, show
 from rescore.cli.output_flags import OutputFlags
+from rescore.cli.parallel_flags import ParallelFlags, shard_option
 
 
 @click.command(epilog=FORMATS_EPILOG)
@@ -18,7 +20,9 @@ from rescore.cli.output_flags import OutputFlags
 @InputFlags.passed_as("source")
 @click.option("--ref", type=PATH, help="References, to report WER before and after.")
 @ErrorFlags.passed_as("counting")
-@threads_option
+@ParallelFlags.passed_as("processes")
+@shard_option
+@click.option("--resume", is_flag=True, help="Go on from OUT.progress, if a run left one.")
 @json_option
 def run(
     inputs: tuple[str, ...],
@@ -27,6 +31,9 @@ def run(
     source: InputFlags,
     ref: Path | None,
     counting: ErrorFlags,
+    processes: ParallelFlags,
+    shard: tuple[int, int],
+    resume: bool,
     as_json: bool,
 ) -> None:
     """Rescore n-best lists or lattices.
@@ -35,18 +42,25 @@ def run(
     """
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
-    from rescore.search.run import Run
+    from rescore.search.blocks import cut_into_blocks, part_of
+    from rescore.search.run import rescoring
 
-    output = target.open(source)
-    collection = source.collect(source.read(inputs))
-    output.check(collection)
-    evaluation = counting.evaluation(ref, {"the input": collection.ids}) if ref else None
-    search = models.search(source)
-    search.wants_all_paths = not output.is_one_path
-    rescoring = Run(search, evaluation, keep_going=source.keep_going)
-    results = rescoring.results(collection, output.reduce)
-    if not (as_json and output.is_standard):
-        output.write(results)
-    summary = run_summary(rescoring, collection)
+    with processes.leading(models.device) as layout:
+        output = target.open(source)
+        if resume and not output.stored_at:
+            raise click.UsageError("--resume needs a file or folder as output; name one with -o.")
+        collection = source.collect(source.read(inputs))
+        output.check(collection)
+        blocks, evaluation = part_of(cut_into_blocks(collection), *shard), None
+        if ref:
+            ids = (collection.ids[index] for block in blocks for index in block.members)
+            whole = counting.evaluation(ref, {"the input": collection.ids})
+            evaluation = whole.of_part(ids, takes_missing=shard[0] == 1)
+        plan = replace(models.plan(source), evaluation=evaluation, reduction=output.reduce)
+        layout = processes.fitted(layout, len(blocks))
+        with rescoring(plan, collection, blocks, layout, output.stored_at, resume) as results:
+            if not (as_json and output.is_standard):
+                output.write(results)
+    summary = run_summary(results.tally, evaluation)
     show(summary, run_lines(summary), as_json, err=output.may_reach_standard and not as_json)
     warn_if_worse(summary, "find weights that suit this recogniser with `rescore tune`")

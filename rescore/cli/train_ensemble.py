@@ -8,7 +8,8 @@ import click
 
 from rescore.cli.mix import fit_and_show
 from rescore.cli.network_flags import NetworkFlags
-from rescore.cli.options import json_option, threads_option
+from rescore.cli.options import json_option
+from rescore.cli.parallel_flags import ParallelFlags
 from rescore.cli.text_flags import TextFlags, texts_argument, valid_option
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ _ORDER = 5
 @click.option("--networks", type=click.IntRange(1, 100), default=3, help="Each has the next seed.")
 @TextFlags.passed_as("text")
 @NetworkFlags.passed_as("network")
-@threads_option
+@ParallelFlags.passed_as("processes")
 @json_option
 def ensemble(
     texts: tuple[Path, ...],
@@ -38,6 +39,7 @@ def ensemble(
     networks: int,
     text: TextFlags,
     network: NetworkFlags,
+    processes: ParallelFlags,
     as_json: bool,
 ) -> None:
     """Train a Kneser-Ney 5-gram and several networks, and find their weights.
@@ -51,8 +53,8 @@ def ensemble(
     from rescore.train.ngram.kneser_ney import estimate
     from rescore.train.ngram.probing import write_probing
 
-    output.mkdir(parents=True, exist_ok=True)
-    with rereadable(valid) as valid:
+    with processes.leading(network.device, is_training=True) as layout, rereadable(valid) as valid:
+        output.mkdir(parents=True, exist_ok=True)
         held_out, corpus = text.held_out(valid), text.in_units(text.words(texts))
         shape, options = preset(network.preset, len(corpus.tokens))
         paths = []
@@ -61,7 +63,7 @@ def ensemble(
             logger.info("network %d of %d", len(paths), networks)
             own = replace(network.over(options), seed=seed)
             model = fresh_model(corpus, network.over(shape), own)
-            network.train(model, corpus, held_out, own, paths[-1], reuse=True)
+            network.train(model, corpus, held_out, own, paths[-1], layout, reuse=True)
         write_probing(estimate(corpus, _ORDER), output / "kn5.bin")
         settings = Settings((output / "kn5.bin", *paths))
         fit_and_show(settings, valid, None, network.device, output / "ensemble.toml", as_json)

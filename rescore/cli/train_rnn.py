@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from rescore.cli.network_flags import NetworkFlags
-from rescore.cli.options import PATH, threads_option
+from rescore.cli.options import PATH
+from rescore.cli.parallel_flags import ParallelFlags
 from rescore.cli.text_flags import TextFlags, model_option, texts_argument, valid_option
 from rescore.errors import InputError
 from rescore.train.neural.options import fine_tuning, preset
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--reverse", is_flag=True, help="Read from right to left.")
 @click.option("--init", type=PATH, metavar="MODEL", help="Fine-tune a copy of this network.")
 @NetworkFlags.passed_as("network")
-@threads_option
+@ParallelFlags.passed_as("processes")
 def rnn(
     texts: tuple[Path, ...],
     output: Path,
@@ -32,30 +33,32 @@ def rnn(
     reverse: bool,
     init: Path | None,
     network: NetworkFlags,
+    processes: ParallelFlags,
 ) -> None:
     """Train a recurrent network.
 
     Progress is saved to OUTPUT.checkpoint each minute. If the run is killed, the same command
-    resumes it.
+    resumes it. --jobs trains without locks (Hogwild). Under torchrun, ranks share each batch.
     """
     from rescore.writing import check_writable
 
-    check_writable(output)
-    base = _base_model(init, text, network, reverse) if init else None
-    held_out, corpus = text.held_out(valid), text.words(texts)
+    with processes.leading(network.device, is_training=True) as layout:
+        check_writable(output)
+        base = _base_model(init, text, network, reverse) if init else None
+        held_out, corpus = text.held_out(valid), text.words(texts)
 
-    from rescore.train.neural.starting import extended_model, fresh_model, in_form_of
+        from rescore.train.neural.starting import extended_model, fresh_model, in_form_of
 
-    if base:
-        corpus = in_form_of(base, corpus)
-        options = network.over(fine_tuning(network.preset, len(corpus.tokens)))
-        model = extended_model(base, corpus, options.min_count)
-    else:
-        corpus = text.in_units(corpus.reversed() if reverse else corpus)
-        shape, options = preset(network.preset, len(corpus.tokens))
-        options = network.over(options)
-        model = fresh_model(corpus, network.over(shape), options)
-    network.train(model, corpus, held_out, options, output, is_fine_tuning=base is not None)
+        if base:
+            corpus = in_form_of(base, corpus)
+            options = network.over(fine_tuning(network.preset, len(corpus.tokens)))
+            model = extended_model(base, corpus, options.min_count)
+        else:
+            corpus = text.in_units(corpus.reversed() if reverse else corpus)
+            shape, options = preset(network.preset, len(corpus.tokens))
+            options = network.over(options)
+            model = fresh_model(corpus, network.over(shape), options)
+        network.train(model, corpus, held_out, options, output, layout, is_fine_tuning=bool(base))
 
 
 def _base_model(path: Path, text: TextFlags, network: NetworkFlags, reverse: bool) -> "RnnModel":

@@ -1,6 +1,7 @@
 """`rescore tune`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -8,7 +9,8 @@ import click
 from rescore.cli.error_flags import ErrorFlags
 from rescore.cli.input_flags import InputFlags, inputs_argument
 from rescore.cli.model_flags import LEARNING_FLAGS, ModelFlags
-from rescore.cli.options import FORMATS_EPILOG, PATH, json_option, show, threads_option
+from rescore.cli.options import FORMATS_EPILOG, PATH, json_option, show
+from rescore.cli.parallel_flags import ParallelFlags
 
 logger = logging.getLogger(__name__)
 
@@ -23,11 +25,11 @@ _TUNED_TO_ADAPT = ("dynamic_rate", "dynamic_decay", "cache_weight")
 @ModelFlags.passed_as(
     "models",
     *("lm", "config", "old_lm", "log_linear", "raw_unk", "context", "beam", "exact", "device"),
-    *(*LEARNING_FLAGS, "posteriors", "second_sweep", "boost", "boost_weight"),
+    *(*LEARNING_FLAGS, "posteriors", "second_sweep", "boost", "boost_weight", "precision"),
 )
 @InputFlags.passed_as("source")
 @ErrorFlags.passed_as("counting")
-@threads_option
+@ParallelFlags.passed_as("processes")
 @json_option
 def tune(
     inputs: tuple[str, ...],
@@ -36,28 +38,34 @@ def tune(
     models: ModelFlags,
     source: InputFlags,
     counting: ErrorFlags,
+    processes: ParallelFlags,
     as_json: bool,
 ) -> None:
     """Find the weights with the fewest errors on a development set."""
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
+    from rescore.search.blocks import cut_into_blocks
     from rescore.search.config import write_config
-    from rescore.search.tuning import Tuner
+    from rescore.search.tuning import tune_weights
     from rescore.writing import check_writable
 
-    check_writable(output)
-    collection = source.collect(source.read(inputs))
-    evaluation = counting.evaluation(ref, {"the input": collection.ids})
-    best = Tuner(models.search(source), collection, evaluation, keep_going=source.keep_going).tune()
-    best.warn()
-    settings = best.search.settings
+    with processes.leading(models.device) as layout:
+        check_writable(output)
+        collection = source.collect(source.read(inputs))
+        evaluation = counting.evaluation(ref, {"the input": collection.ids})
+        plan, blocks = (
+            replace(models.plan(source), evaluation=evaluation),
+            cut_into_blocks(collection),
+        )
+        best = tune_weights(plan, collection, blocks, processes.fitted(layout, len(blocks)))
+    settings = best.settings
     if not settings.lm_scale:
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")
     write_config(settings, output)
     tuned = {name: getattr(settings, name) for name in _TUNED}
     tuned["exponents"] = settings.exponents or (0.0,) * len(settings.models)
     tuned |= {name: getattr(settings, name) for name in _TUNED_TO_ADAPT if settings.adapts}
-    summary = run_summary(best, collection) | tuned
+    summary = run_summary(best.tally, evaluation) | tuned
     described = ", ".join(
         f"{name} = {list(value) if isinstance(value, tuple) else value}"
         for name, value in tuned.items()

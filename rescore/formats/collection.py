@@ -1,5 +1,6 @@
 """All the input of one command: checked before any work begins, and kept on disk."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,15 +21,21 @@ class Collection:
         self._spool: Spool[Utterance] = Spool()
         origins: dict[str, tuple[Path | None, int | None]] = {}
         members: dict[str, list[tuple[float, int]]] = defaultdict(list)
-        self._is_guessed = False
+        self._is_guessed, content = False, hashlib.sha256()
+        self.arcs: list[int] = []
+        self.is_list: list[bool] = []
         for index, utterance in enumerate(utterances):
             _check_id(utterance, origins)
             utterance = recordings.place(utterance) if recordings else utterance
             self._spool[index] = utterance
+            self.arcs.append(len(utterance.lattice))
+            self.is_list.append(utterance.lattice.is_tree)
+            for part in _content(utterance):
+                content.update(part)
             self._is_guessed |= utterance.recording is None
             recording = utterance.recording or guess_recording(utterance.id)
             members[recording].append((utterance.start or 0.0, index))
-        self.ids = list(origins)
+        self.ids, self.digest = list(origins), content.hexdigest()
         self.recording_names = sorted(members)
         self.recordings = [
             [index for _, index in sorted(members[name], key=self._spoken_order)]
@@ -41,6 +48,9 @@ class Collection:
     def __getitem__(self, index: int) -> Utterance:
         return self._spool[index]
 
+    def pickled(self, index: int) -> bytes:
+        return self._spool.pickled(index)
+
     def __iter__(self) -> Iterator[Utterance]:
         return map(self.__getitem__, range(len(self)))
 
@@ -50,6 +60,16 @@ class Collection:
 
     def _spoken_order(self, member: tuple[float, int]) -> tuple[float, list[tuple[int, str]]]:
         return member[0], natural_order(self.ids[member[1]])
+
+
+def _content(utterance: Utterance) -> Iterator[bytes]:
+    lattice, weights = utterance.lattice, utterance.lattice.weights
+    names = [utterance.id, f"{weights.lm_scale:g} {weights.word_penalty:g}", *lattice.words]
+    yield "\n".join(names).encode(errors="surrogatepass")
+    for numbers in (lattice.source, lattice.target, lattice.word):
+        yield numbers.astype("<i4").tobytes()
+    for scores in (lattice.first_pass, lattice.lm, lattice.graph, lattice.times):
+        yield b"" if scores is None else scores.astype("<f8").tobytes()
 
 
 def _check_id(utterance: Utterance, origins: dict[str, tuple[Path | None, int | None]]) -> None:

@@ -10,12 +10,11 @@ from rescore.errors import InputError
 from rescore.formats.ctm import check_times
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.options import WriteOptions
+from rescore.formats.reduction import Reduction
 from rescore.formats.table import FORMATS, Holds
-from rescore.lattice.consensus import TooLongError, consensus
-from rescore.lattice.paths import best_path, best_paths
 from rescore.lattice.utterance import Utterance
 from rescore.reading import STANDARD_STREAM, content_suffix
-from rescore.writing import check_new_folder, check_writable
+from rescore.writing import check_new_folder, check_writable, is_stream
 
 logger = logging.getLogger(__name__)
 
@@ -50,10 +49,10 @@ class Output:
             logger.warning(
                 "writing `id words` lines to %s; did you mean --to %s?", self.path, named
             )
-        self.is_one_path = self._format.holds in (Holds.PATH, Holds.TIMED_PATH)
-        if self.mbr and not self.is_one_path:
+        self.reduce = Reduction(self._format.holds, self.nbest, self.mbr)
+        if self.mbr and not self.reduce.is_one_path:
             raise InputError("--mbr gives one transcript, so it needs --to text, trn or ctm")
-        if self.is_one_path and (self.nbest or 1) > 1:
+        if self.reduce.is_one_path and (self.nbest or 1) > 1:
             raise InputError("--nbest needs a format that holds alternatives, such as --to jsonl")
 
     @property
@@ -65,24 +64,15 @@ class Output:
         """A command that the output is piped to shares our standard output."""
         return self.is_standard or not self.path
 
+    @property
+    def stored_at(self) -> Path | None:
+        """The file or folder, unless the output is a stream."""
+        return self.path if self.path and (self.path.is_dir() or not is_stream(self.path)) else None
+
     def check(self, utterances: Iterable[Utterance]) -> None:
         if self._format.holds is Holds.TIMED_PATH:
             for utterance in utterances:
                 check_times(utterance)
-
-    def reduce(self, utterance: Utterance) -> Utterance:
-        """The part that will be written."""
-        lattice, holds = utterance.lattice, self._format.holds
-        if self.mbr or holds is Holds.TIMED_PATH:
-            try:
-                lattice = consensus(lattice, minimise_risk=self.mbr)
-            except TooLongError as error:
-                raise utterance.error(str(error)) from error
-        elif holds is Holds.PATH:
-            lattice = lattice.along([best_path(lattice)])
-        elif holds is Holds.LIST or self.nbest:
-            lattice = lattice.along(best_paths(lattice, self.nbest))
-        return replace(utterance, lattice=lattice)
 
     def write(self, reduced: Iterable[Utterance]) -> None:
         with (

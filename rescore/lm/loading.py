@@ -12,6 +12,7 @@ from rescore.lm.ngram import NgramModel
 from rescore.lm.ngram_file import load_arpa, load_binary
 from rescore.lm.ngram_header import BINARY_MAGIC
 from rescore.lm.pieces import PieceModel
+from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.probing import ProbingModel
 from rescore.text.prose import RULES_VERSION
 
@@ -19,21 +20,21 @@ if TYPE_CHECKING:
     from rescore.lm.neural.model import RnnModel
 
 
-def load_model(name: ModelName, device: str = "cpu") -> LanguageModel[Any]:
+def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[Any]:
     if isinstance(name, Pretrained):
         if not find_spec("transformers"):
             raise InputError(f"{name} needs `transformers`; install rescore with its [hf] extra")
         from rescore.lm.pretrained.loading import load_pretrained
 
-        return load_pretrained(name, device)
-    stored = load_file(name, device)
+        return load_pretrained(name, placement.device)
+    stored = load_file(name, placement)
     if stored.form.rules_version > RULES_VERSION:
         raise InputError("this model's normalisation needs a newer release of rescore", name)
     model: LanguageModel[Any] = PieceModel(stored) if stored.form.in_pieces else stored
     return Reversed(model) if stored.form.is_reversed else model
 
 
-def load_file(path: Path, device: str = "cpu") -> "NgramModel | ProbingModel | RnnModel":
+def load_file(path: Path, placement: Placement = ON_CPU) -> "NgramModel | ProbingModel | RnnModel":
     if path.is_fifo():
         raise InputError("a model must be a file, not a pipe; it may be compressed ARPA", path)
     try:
@@ -49,6 +50,6 @@ def load_file(path: Path, device: str = "cpu") -> "NgramModel | ProbingModel | R
     from rescore.lm.neural.hardware import find_device
     from rescore.lm.neural.storage import load_rnn
 
-    model = load_rnn(path)
-    model.network.to(find_device(device))
+    model = load_rnn(path, placement.shards)
+    model.network.to(find_device(placement.device)).freeze(placement.precision)
     return model

@@ -1,5 +1,6 @@
 """What a network's head was asked, so that it can be asked again once it has learned."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,11 +11,17 @@ from rescore.arrays import Floats, Ints, ranges
 
 @dataclass(frozen=True)
 class Head:
-    """The softmax that chooses a frequent word, or a band of rarer ones."""
+    """The softmax that chooses a frequent word, or a band of rarer ones.
+
+    A rank holds the choices from `first` on, and `join` makes its target logits and its
+    log-normalisers into those of the whole softmax.
+    """
 
     vectors: Floats
     bias: Floats
     frequency: Floats  # of each choice, in the training text
+    first: int = 0
+    join: Callable[[Floats, Floats], tuple[Floats, Floats]] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Transcripts set against references, with an account of the ids that only one side has."""
 
+import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -67,6 +68,15 @@ class Evaluation:
         ]
         if not self.scored:
             raise InputError("no id here is in every one of the systems", path)
+
+    def of_part(self, ids: Iterable[str], *, takes_missing: bool) -> "Evaluation":
+        """One part should take the references without a hypothesis, so that the parts add up."""
+        part, own = copy.copy(self), set(ids)
+        part.missing_hypotheses = self.missing_hypotheses if takes_missing else []
+        part.missing_references = [each for each in self.missing_references if each in own]
+        own.update(part.missing_hypotheses)
+        part.scored = [each for each in self.scored if each in own]
+        return part
 
     def count(self, utterance: str, tokens: Sequence[str]) -> WordErrors:
         return count_errors(self.references[utterance], tokens, self.comparison)

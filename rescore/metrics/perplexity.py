@@ -47,7 +47,7 @@ class Perplexity:
 
 def _per_token(logp: float, tokens: int) -> float:
     """In a script without spaces, one "word" can be too unlikely for a float."""
-    return math.exp(min(-logp / tokens, _LARGEST_LOG))
+    return math.exp(min(-logp / max(tokens, 1), _LARGEST_LOG))
 
 
 class Reader:

@@ -28,13 +28,15 @@ class PairedTest:
 
 def wer_interval(utterances: Sequence[WordErrors]) -> tuple[float, float]:
     """The 95% bootstrap interval (Bisani and Ney 2004)."""
-    return _bootstrap(np.array([(each.errors, each.words) for each in utterances]))
+    return _bootstrap(np.array([(each.errors, each.words) for each in utterances] or [(0, 0)]))
 
 
 def paired_test(system: Sequence[WordErrors], baseline: Sequence[WordErrors]) -> PairedTest:
     """The p-value is two-sided, from swapping the two systems' results at random."""
     pairs = zip(system, baseline, strict=True)
-    counts = np.array([(ours.errors - theirs.errors, ours.words) for ours, theirs in pairs])
+    counts = np.array(
+        [(ours.errors - theirs.errors, ours.words) for ours, theirs in pairs] or [(0, 0)]
+    )
     changes = counts[:, 0]
     sizes, many = np.unique(np.abs(changes), return_counts=True)
     positive = np.random.default_rng(0).binomial(many, 0.5, (_RESAMPLES, len(many)))

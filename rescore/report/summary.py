@@ -9,9 +9,8 @@ from rescore.metrics.significance import paired_test, wer_interval
 from rescore.metrics.wer import WordErrors, total
 
 if TYPE_CHECKING:  # `wer` starts faster without them
-    from rescore.formats.collection import Collection
     from rescore.metrics.perplexity import Perplexity
-    from rescore.search.run import Run
+    from rescore.search.tally import Tally
 
 Summary = dict[str, Any]
 
@@ -48,20 +47,21 @@ def perplexity_summary(result: "Perplexity", normalization: str) -> Summary:
     }
 
 
-def run_summary(run: "Run", collection: "Collection") -> Summary:
-    tally = run.tally
+def run_summary(tally: "Tally", evaluation: Evaluation | None) -> Summary:
+    verdicts = tally.verdicts
     summary: Summary = {
-        "utterances": len(collection),
-        "recordings": len(collection.recordings),
-        "changed": tally.changed,
-        "passed_through": tally.passed_through,
+        "utterances": len(verdicts),
+        "recordings": len({each.recording for each in verdicts}),
+        "changed": sum(each.is_changed for each in verdicts),
+        "passed_through": [each.id for each in verdicts if each.is_passed_through],
         "unknown_word_rate": tally.unknown_rate,
     }
-    if not (evaluation := run.evaluation):
+    if not evaluation:
         return summary
-    rescored, first_pass, oracle = map(
-        evaluation.complete, (tally.rescored, tally.first_pass, tally.oracle)
+    rescored, first_pass, oracle = (
+        evaluation.complete(tally.errors(system)) for system in ("rescored", "first_pass", "oracle")
     )
+    has_adapted = bool(tally.errors("static"))
     return {
         **error_summary(rescored),
         "first_pass": error_summary(first_pass),
@@ -69,22 +69,21 @@ def run_summary(run: "Run", collection: "Collection") -> Summary:
         "paired": paired_summary(rescored, first_pass),
         **summary,
         **evaluation_summary(evaluation),
-        **({"adaptation": _adaptation_summary(run, collection)} if tally.static else {}),
+        **({"adaptation": _adaptation_summary(tally, evaluation)} if has_adapted else {}),
     }
 
 
-def _adaptation_summary(run: "Run", collection: "Collection") -> Summary:
-    assert run.evaluation
-    adapted, static = run.tally.rescored, run.tally.rescored | run.tally.static
-    by_recording = {}
-    for name, members in zip(collection.recording_names, collection.recordings, strict=True):
-        if keys := [key for index in members if (key := collection.ids[index]) in adapted]:
-            by_recording[name] = {
-                "static": sum(static[key].errors for key in keys),
-                "adapted": sum(adapted[key].errors for key in keys),
-            }
+def _adaptation_summary(tally: "Tally", evaluation: Evaluation) -> Summary:
+    adapted = tally.errors("rescored")
+    static = adapted | tally.errors("static")
+    by_recording: dict[str, dict[str, int]] = {}
+    for verdict in sorted(tally.verdicts, key=lambda each: each.recording):
+        if verdict.errors:
+            errors = by_recording.setdefault(verdict.recording, {"static": 0, "adapted": 0})
+            errors["static"] += static[verdict.id].errors
+            errors["adapted"] += adapted[verdict.id].errors
     changes = [errors["adapted"] - errors["static"] for errors in by_recording.values()]
-    before, after = map(run.evaluation.complete, (static, adapted))
+    before, after = map(evaluation.complete, (static, adapted))
     return {
         "static": error_summary(before),
         "paired": paired_summary(after, before),

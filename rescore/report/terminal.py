@@ -43,7 +43,7 @@ def perplexity_lines(summary: Summary) -> list[str]:
     return [
         f"perplexity: {summary['perplexity']:.2f}, "
         f"without unknown words: {summary['perplexity_without_oov']:.2f}",
-        f"tokens: {tokens:,}, unknown: {unknown:,} ({100 * unknown / tokens:.2f}%)",
+        f"tokens: {tokens:,}, unknown: {unknown:,} ({100 * unknown / max(tokens, 1):.2f}%)",
         normalization_line(summary),
     ]
 

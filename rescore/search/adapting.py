@@ -21,7 +21,7 @@ from rescore.spool import Spool
 
 
 class Adapter:
-    """`prepared` knows the user's notes, if any. Each recording starts from it."""
+    """`prepared` knows the user's notes, if any. Each block starts from it."""
 
     def __init__(
         self, prepared: Listener, mixture: Mixture, settings: Settings, table: WordTable
@@ -30,8 +30,8 @@ class Adapter:
         self._prepared, self._mixture, self._settings = prepared, mixture, settings
 
     def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        for _, recording in itertools.groupby(jobs, lambda job: job.recording):
-            adapted = self._sweep(recording)
+        for _, block in itertools.groupby(jobs, lambda job: job.block):
+            adapted = self._sweep(block)
             if self._settings.second_sweep and self._settings.dynamic:
                 backward = self._sweep(_last_first(adapted))
                 adapted = _last_first(backward)

@@ -40,7 +40,7 @@ class Group:
             errors=np.array(errors),
             features=np.add.reduceat(np.stack(columns, 1), firsts),
             lengths=np.add.reduceat(is_scored, firsts, dtype=np.int64),
-            arcs=rows,
+            arcs=rows.astype(np.int32),
             logp=scored.logp[used],
             known=scored.known[used],
             recalled=None if scored.recalled is None else scored.recalled[used],
@@ -61,7 +61,7 @@ class Candidates:
         self._known = np.asfortranarray(np.concatenate([group.known for group in groups]))
         recalled = [group.recalled for group in groups if group.recalled is not None]
         self.recalled = np.asfortranarray(np.concatenate(recalled)) if recalled else None
-        offsets = _firsts([len(group.logp) for group in groups])
+        offsets = _firsts([len(group.logp) for group in groups]).tolist()
         self._arcs = np.concatenate(
             [group.arcs + offset for group, offset in zip(groups, offsets, strict=True)]
         )

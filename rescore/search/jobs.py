@@ -4,10 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rescore.errors import InputError
-from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.utterance import Utterance
-from rescore.lm.interface import CONTEXT_BLOCK
 from rescore.search.scored import Labelled, Scored
 
 
@@ -15,7 +13,8 @@ from rescore.search.scored import Labelled, Scored
 class Job:
     index: int  # in the input
     utterance: Utterance  # as it was read
-    recording: int
+    recording: str
+    block: int  # the index of its first utterance
     follows: bool  # whether the job before is its context
     work: Lattice | Labelled | None = None  # what the steps so far have made of it
     fault: InputError | None = None
@@ -31,15 +30,6 @@ class Job:
         return (
             self.work if isinstance(self.work, Lattice) else (self.work or self.utterance).lattice
         )
-
-
-def spoken_order(collection: Collection, *, context: bool) -> Iterator[Job]:
-    for recording, members in enumerate(collection.recordings):
-        for place, index in enumerate(members):
-            job = Job(index, collection[index], recording, context and place % CONTEXT_BLOCK > 0)
-            if job.utterance.damage:
-                job.fault = job.utterance.error(job.utterance.damage.reason)
-            yield job
 
 
 def with_context(jobs: Iterable[Job]) -> Iterator[Job]:

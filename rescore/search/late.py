@@ -7,6 +7,7 @@ import numpy as np
 from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_paths
+from rescore.lattice.prune import lowest_within
 from rescore.lm.deferred import Deferred, Reversed
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
@@ -40,7 +41,7 @@ class LateModels:
             return job
         lattice = self._so_far(job)
         paths, scores = best_paths(lattice), lattice.scores()
-        floor = scores[paths[0]].sum() - self._beam * lattice.weights.unit
+        floor = lowest_within(scores[paths[0]].sum(), self._beam * lattice.weights.unit)
         job.work = job.scored.along([path for path in paths if scores[path].sum() >= floor])
         return job
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rescore.lm.mixture import Mixture
 from rescore.lm.speller import Speller
-from rescore.lm.table import WordTable
 from rescore.text.sentences import read_sentences
 
 _SAMPLE_LINES = 2000
@@ -20,28 +19,28 @@ class RunningText:
     def __init__(self, path: Path, mixture: Mixture, normalize: bool | None) -> None:
         self._path, self._speller = path, Speller(mixture)
         self._is_prose = bool(mixture.rules_version) if normalize is None else normalize
-        self._is_respelled = self._is_prose or (
+        self.is_respelled = self._is_prose or (
             normalize is None and self._gains_by_respelling(mixture)
         )
-        self.table = self._speller.table if self._is_respelled else WordTable()
 
-    def last_first(self) -> list[list[int]]:
+    def last_first(self) -> list[list[str]]:
         return [sentence[::-1] for sentence in self][::-1]
 
     def __str__(self) -> str:
         if self._is_prose:
             return "prose split into sentences, without case or punctuation"
-        return "case and punctuation matched to the models" if self._is_respelled else "verbatim"
+        return "case and punctuation matched to the models" if self.is_respelled else "verbatim"
 
-    def __iter__(self) -> Iterator[list[int]]:
+    def __iter__(self) -> Iterator[list[str]]:
         for words in read_sentences(self._path, prose=self._is_prose):
-            if not self._is_respelled or not words:
-                yield self.table.add(words)
-            elif labels := self._respell(words):
-                yield labels
+            if not self.is_respelled or not words:
+                yield words
+            elif respelled := self._respell(words):
+                yield respelled
 
-    def _respell(self, words: list[str]) -> list[int]:
-        return list(itertools.chain.from_iterable(self._speller.spell(words)))
+    def _respell(self, words: list[str]) -> list[str]:
+        spellings = self._speller.table.spellings
+        return [spellings[label] for labels in self._speller.spell(words) for label in labels]
 
     def _gains_by_respelling(self, mixture: Mixture) -> bool:
         table, words, mended = self._speller.table, 0, 0

@@ -3,36 +3,36 @@
     take out the old LM -> compose with the n-gram models -> prune and unmerge -> cover
     -> late models -> adapt
 
-An n-best list starts at the cover, and n-gram models alone need only the first two steps.
+An n-best list starts at the cover, after losing the hypotheses that cannot win if only the best is
+wanted. N-gram models alone need only the first two steps.
 """
 
 import copy
 import logging
 import math
 from collections.abc import Iterable, Iterator
+from enum import Enum, auto
 from typing import cast
 
 import numpy as np
 
-from rescore.formats.collection import Collection
-from rescore.lattice.consensus import CONSENSUS_BEAM
 from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL
-from rescore.lattice.paths import DEFAULT_PATHS, best_path
-from rescore.lattice.prune import WHOLE_HISTORY, prune, unmerge
+from rescore.lattice.paths import DEFAULT_PATHS
 from rescore.lm.adaptive.listener import Listener
-from rescore.lm.interface import BATCH_TOKENS, MERGE_WORDS
+from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import Pretrained
 from rescore.lm.speller import Speller
 from rescore.lm.table import END
+from rescore.search import narrowing
 from rescore.search.adapting import Adapter
 from rescore.search.boosting import Booster
-from rescore.search.compose import MAX_COMPOSED_ARCS, TOO_LARGE, compose
+from rescore.search.compose import TOO_LARGE, compose
+from rescore.search.contenders import contenders
 from rescore.search.cover import Cover, Guided
-from rescore.search.jobs import Job, in_batches, spoken_order, with_context
+from rescore.search.jobs import Job, in_batches, with_context
 from rescore.search.late import LateModels
-from rescore.search.near_best import NearBest
 from rescore.search.notes import read_notes
 from rescore.search.old_lm import OldLm
 from rescore.search.scored import Labelled, Scored
@@ -41,23 +41,26 @@ from rescore.search.settings import Settings
 logger = logging.getLogger(__name__)
 
 _COMPOSED_TOGETHER = 100_000  # arcs, before they are split
-# The first pass is a poorer guide than the n-gram pass, so it prunes with a wider beam.
-_FIRST_PASS_BEAMS = 1.5
-_TOKENS_PER_NODE_AND_BEAM = 1.5
-_NGRAM_TOKENS_PER_NODE = 64  # five times what real lattices need for their exact best paths
-_MOST_EXACT_ARCS = 2_000_000
-# Where a lattice is so flat that the beam lets in more than either allows, the beam is narrowed.
-_ARCS_PER_WORD_AND_BEAM = 100
-_ARCS_PER_BEAM, _ARCS_PER_INPUT_ARC_AND_BEAM = 4000, 0.2
-_NARROWINGS = 8
 _BEAMS_AFTER_A_NETWORK = 0.5  # for the shortlist; a network is a better guide than an n-gram
 
 
+class Wanted(Enum):
+    """The less of the result is wanted, the more the search may skip."""
+
+    ALL_PATHS = auto()
+    LIKELY_PATHS = auto()  # as for confidences; a list is still scored whole
+    BEST_PATH = auto()
+
+
 class Search:
-    def __init__(self, mixture: Mixture, settings: Settings, old_lm: OldLm | None = None) -> None:
-        self.mixture, self.settings, self.old_lm = mixture, settings, old_lm
-        # Whether the result is a lattice or a list. A transcript needs only the likely paths.
-        self.wants_all_paths = True
+    def __init__(
+        self,
+        mixture: Mixture,
+        settings: Settings,
+        old_lm: OldLm | None = None,
+        wanted: Wanted = Wanted.ALL_PATHS,
+    ) -> None:
+        self.mixture, self.settings, self.old_lm, self.wanted = mixture, settings, old_lm, wanted
         self._speller = Speller(mixture)
         self.table = self._speller.table
         self._warnings: set[str] = set()
@@ -65,6 +68,11 @@ class Search:
             settings.boost, settings.boost_weight, self._speller
         )
         self._notes = settings.adapt_text and read_notes(settings.adapt_text, self.early_mixture)
+
+    @property
+    def can_shorten_lists(self) -> bool:
+        """Late models draw up a shortlist of their own, and n-gram models alone need none."""
+        return self.mixture.spans_sentences and not (self.settings.exact or self.has_late_models)
 
     @property
     def costly_columns(self) -> list[int]:
@@ -84,30 +92,34 @@ class Search:
             mixture = self.settings.for_shortlist().mixture_of(mixture.models)
         return mixture.deferring(self.costly_columns)
 
-    def with_settings(self, settings: Settings) -> "Search":
+    def with_settings(self, settings: Settings, wanted: Wanted | None = None) -> "Search":
         """The same models and word table, weighted anew."""
         search = copy.copy(self)
         search.settings, search.mixture = settings, settings.mixture_of(self.mixture.models)
+        search.wanted = wanted or self.wanted
         return search
 
-    def score(self, collection: Collection) -> Iterator[Job]:
-        """Jobs in spoken order. Each has a `fault`, or else its `work` is `Scored`."""
-        return self.adapt(self.score_late(self.score_early(collection)))
+    def with_models_of(self, settings: Settings) -> "Search":
+        """A new search, with some of the models that this one has loaded."""
+        loaded = dict(zip(self.settings.models, self.mixture.models, strict=True))
+        mixture = settings.mixture_of([loaded[name] for name in settings.models])
+        return Search(mixture, settings, self.old_lm, self.wanted)
 
-    def score_early(self, collection: Collection) -> Iterator[Job]:
-        if (self.settings.context or self.settings.dynamic) and collection.is_one_guessed_recording:
-            self._warn(
-                f"the ids suggest that all {len(collection)} utterances are one recording; "
-                "if they are not, give --recordings"
-            )
-        jobs = self.guide(spoken_order(collection, context=self.settings.context))
-        return self.cover(map(self._unmerge, jobs))
+    def score(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        """Each job comes out in turn, with a `fault`, or else with `work` that is `Scored`."""
+        return self.adapt(self.score_late(self.score_early(jobs)))
+
+    def score_early(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        jobs = (narrowing.unmerged(job, self.settings) for job in self.guide(jobs))
+        if self._shortens_lists:
+            jobs = contenders(jobs, self.mixture.ngram_part(), self.settings, self.table)
+        return self.cover(jobs)
 
     def score_late(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        early, beam = self.early_mixture, math.inf
         if not self.has_late_models:
             return iter(jobs)
-        if self.costly_columns and not (self.wants_all_paths or self.settings.exact):
+        early, beam = self.early_mixture, math.inf
+        if self.costly_columns and not (self.wanted is Wanted.ALL_PATHS or self.settings.exact):
             weights = np.array(early.mixing.weights)
             is_led_by_networks = weights[list(early.heads())].sum() >= weights.sum() / 2
             beam = self.settings.beam * (_BEAMS_AFTER_A_NETWORK if is_led_by_networks else 1)
@@ -156,6 +168,10 @@ class Search:
                     job.work = scored
             yield from batch
 
+    @property
+    def _shortens_lists(self) -> bool:
+        return self.wanted is Wanted.BEST_PATH and self.can_shorten_lists
+
     def _trim(self, job: Job) -> Job:
         """The networks will see only the best paths, so the steps before can skip the worst."""
         lattice = job.lattice
@@ -163,14 +179,13 @@ class Search:
             self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
         if not self.mixture.spans_sentences or self.settings.exact or lattice.is_tree:
             return job
-        if self.wants_all_paths and self.has_late_models:
+        if self.wanted is Wanted.ALL_PATHS and self.has_late_models:
             self._warn(
                 f"with a right-to-left or pretrained model, a lattice keeps {DEFAULT_PATHS} paths"
             )
         if not lattice.lacks_lm:
             bonus = self._booster.largest_bonus if self._booster else 0.0
-            beam = (_FIRST_PASS_BEAMS * self.settings.beam + bonus) * lattice.weights.unit
-            job.work, _ = prune(lattice, lattice.scores(), beam)
+            job.work = narrowing.by_first_pass(lattice, self.settings, bonus)
         elif not self.mixture.ngram_part():
             self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")
         return job
@@ -187,12 +202,10 @@ class Search:
 
     def _compose(self, ngrams: Mixture, batch: list[Labelled]) -> Iterator[Scored | None]:
         settings, has_network = self.settings, self.mixture.spans_sentences
-        if settings.exact or (self.wants_all_paths and not has_network):
+        if settings.exact or (self.wanted is Wanted.ALL_PATHS and not has_network):
             return compose(ngrams, self.table, batch)
-        beam, width = settings.beam, 4 + round(_TOKENS_PER_NODE_AND_BEAM * settings.beam)
-        if not has_network:
-            beam, width = max(beam, CONSENSUS_BEAM), max(width, _NGRAM_TOKENS_PER_NODE)
-        return compose(ngrams, self.table, batch, NearBest(ngrams, settings, beam, width))
+        near_best = narrowing.while_composing(ngrams, settings, has_network=has_network)
+        return compose(ngrams, self.table, batch, near_best)
 
     def _take_composed(self, job: Job, scored: Scored | None, ngrams: Mixture) -> None:
         if not scored:
@@ -202,31 +215,6 @@ class Search:
             job.work = Guided(scored.lattice, scored.labels, guide)
         else:
             job.work = scored
-
-    def _unmerge(self, job: Job) -> Job:
-        if not isinstance(work := job.work, Guided) or work.lattice.is_tree:
-            return job
-        for beam, history, most_arcs in self._attempts(work, len(job.utterance.lattice)):
-            if result := unmerge(work.lattice, work.labels, work.guide, beam, history, most_arcs):
-                lattice, arcs = result
-                job.work = Guided(lattice, work.labels[arcs], work.guide[arcs])
-                return job
-        job.fault = job.utterance.error("it has too many paths for --exact with a network")
-        return job
-
-    def _attempts(self, work: Guided, input_arcs: int) -> Iterator[tuple[float, int, int]]:
-        """A beam, a history and a size. The last attempt splits no node, so it cannot fail."""
-        if self.settings.exact:
-            yield math.inf, WHOLE_HISTORY, _MOST_EXACT_ARCS
-            return
-        beam = self.settings.beam * self.settings.unit_for(work.lattice)
-        words = 5 + len(best_path(work.lattice, work.guide))
-        by_size = _ARCS_PER_BEAM + _ARCS_PER_INPUT_ARC_AND_BEAM * input_arcs
-        most_arcs = round(min(_ARCS_PER_WORD_AND_BEAM * words, by_size) * (1 + self.settings.beam))
-        for _ in range(_NARROWINGS):
-            yield beam, MERGE_WORDS, min(most_arcs, MAX_COMPOSED_ARCS)
-            beam *= 0.8
-        yield beam, 0, len(work.lattice)
 
     def _warn(self, message: str) -> None:
         if message not in self._warnings:

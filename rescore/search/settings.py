@@ -19,6 +19,7 @@ from rescore.lm.loading import load_model
 from rescore.lm.mixing import UNSEEN_WORDS, Mixing
 from rescore.lm.mixture import Mixture, default_weights
 from rescore.lm.names import ModelName
+from rescore.lm.placement import ON_CPU, Placement
 
 # For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
@@ -95,8 +96,8 @@ class Settings:
             self, models=models, weights=weights, exponents=exponents, shortlist=shortlist
         )
 
-    def load_mixture(self, device: str = "cpu") -> Mixture:
-        return self.mixture_of([load_model(name, device) for name in self.models])
+    def load_mixture(self, placement: Placement = ON_CPU) -> Mixture:
+        return self.mixture_of([load_model(name, placement) for name in self.models])
 
     def mixture_of(self, models: Sequence[LanguageModel[Any]]) -> Mixture:
         shares = self.weights or default_weights(models)

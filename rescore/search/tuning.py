@@ -7,74 +7,85 @@ passes adds its best paths under the latest weights to those already seen.
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from rescore.formats.collection import Collection
-from rescore.lattice.lattice import FINAL, Lattice, Weights
-from rescore.lattice.paths import best_paths
+from rescore.lattice.lattice import FINAL, Weights
 from rescore.lm.deferred import Deferred
-from rescore.metrics.evaluation import Evaluation
-from rescore.metrics.wer import total
+from rescore.parallel.team import Layout, Team, open_team
+from rescore.search.blocks import Block, in_parcels
 from rescore.search.candidates import Candidates, Group
-from rescore.search.jobs import Job
 from rescore.search.optimise import Point, optimise
-from rescore.search.run import Run
-from rescore.search.search import Search
+from rescore.search.plan import Plan
+from rescore.search.run import warn_of_one_recording
+from rescore.search.search import Search, Wanted
 from rescore.search.settings import Settings, Shortlist
-from rescore.spool import Spool
+from rescore.search.tally import Tally
+from rescore.search.trials import Outcome, Trial, Trier
 
 _ROUNDS_WHEN_SCORES_MOVE = 2
-_PATHS_FROM_A_LATTICE = 200
 _SIGNIFICANT_DIGITS = 4
 _RATE_FACTORS, _DECAY_FACTORS = (1 / 3, 3), (1 / 5, 5)
 _LUCK = 0.1  # times the root of the errors: a smaller gain does not change a rate
 
 
+@dataclass(frozen=True)
+class Tried:
+    settings: Settings
+    tally: Tally
+
+    @property
+    def errors(self) -> int:
+        return self.tally.total("rescored")
+
+
+def tune_weights(plan: Plan, collection: Collection, blocks: list[Block], layout: Layout) -> Tried:
+    warn_of_one_recording(collection, plan.settings)
+    with open_team(layout, partial(Trier.recipe, plan)) as team:
+        best = Tuner(team, team.state.search, collection, blocks).tune()
+    best.tally.warn()
+    return best
+
+
 class Tuner:
     def __init__(
-        self,
-        search: Search,
-        collection: Collection,
-        evaluation: Evaluation,
-        *,
-        keep_going: bool = False,
+        self, team: Team[Trier], search: Search, collection: Collection, blocks: list[Block]
     ) -> None:
-        self._search, self._collection, self._evaluation = search, collection, evaluation
-        self._keep_going = keep_going
+        self._team, self._search, self._collection, self._blocks = team, search, collection, blocks
         self._groups: dict[int, list[Group]] = defaultdict(list)
-        self._scored: Spool[Job] = Spool()
-        self._own_weights: set[Weights] = set()
-        self._has_lattices = False
-        for lattice in (utterance.lattice for utterance in collection):
-            self._has_lattices |= not lattice.is_tree
-            if lattice.word.max() > FINAL:
-                self._own_weights.add(lattice.weights)
+        self._kept_for: Settings | None = None  # what the workers' kept scores depend on
+        self._has_lattices = not all(collection.is_list)
+        lattices = (utterance.lattice for utterance in collection)
+        self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
 
-    def tune(self) -> Run:
-        """The run with the fewest errors. If none beats the first pass, one that keeps it."""
-        settings = self._for_shortlists() if self._search.costly_columns else self._search.settings
+    def tune(self) -> Tried:
+        """The settings with the fewest errors. If none beat the first pass, some that keep it."""
+        search = self._search
+        settings = self._for_shortlists() if search.costly_columns else search.settings
         scores_move = self._has_lattices or settings.dynamic
-        runs = [self._run(settings, gather=True)]
+        runs = [self._try(settings, gather=True)]
         for rounds_left in reversed(range(_ROUNDS_WHEN_SCORES_MOVE if scores_move else 1)):
             if self._groups:
-                search = runs[-1].search
-                candidates = Candidates(
-                    list(self._groups.values()), search.mixture.vocabulary_sizes
-                )
-                point = optimise(candidates, search.mixture.mixing)
-                runs.append(self._run(_settings_at(point, search.settings), gather=rounds_left > 0))
-        best = min(runs[1:] or runs, key=_errors)
-        if settings.adapts and best.search.mixture.heads():
-            best = self._with_best_rates(best, is_latest=best is runs[-1])
-        gain = total(best.tally.first_pass.values()).errors - _errors(best)
-        if gain <= 0 and (unchanged := self._unchanged(best.search.settings)):
-            # What was kept may be boosted, or a shortlist without the first pass's choice.
-            self._search = Search(best.search.mixture, unchanged, best.search.old_lm)
-            self._scored = Spool()
-            return self._run(unchanged)
+                runs.append(self._try(self._optimised(runs[-1].settings), gather=rounds_left > 0))
+        best = min(runs[1:] or runs, key=lambda run: run.errors)
+        if settings.adapts and search.mixture.heads():
+            best = self._with_best_rates(best)
+        if search.can_shorten_lists and any(self._collection.is_list):
+            best = self._try(best.settings, Wanted.BEST_PATH)  # as `run` will find it
+        gain = best.tally.total("first_pass") - best.errors
+        if gain <= 0 and (unchanged := self._unchanged(best.settings)):
+            self._kept_for = None  # they may be boosted, or lack the first pass's choice
+            return self._try(unchanged)
         return best
+
+    def _optimised(self, settings: Settings) -> Settings:
+        mixture = settings.mixture_of(self._search.mixture.models)
+        utterances = [self._groups[index] for index in sorted(self._groups)]
+        point = optimise(Candidates(utterances, mixture.vocabulary_sizes), mixture.mixing)
+        return _settings_at(point, settings)
 
     def _for_shortlists(self) -> Settings:
         """The other models choose what a costly one sees, so they are tuned by themselves first."""
@@ -86,75 +97,60 @@ class Tuner:
             dynamic=False,
             adapt_text=None,
         )
-        cheap = Search(alone.mixture_of([models[at] for at in early]), alone, search.old_lm)
-        tuner = Tuner(cheap, self._collection, self._evaluation, keep_going=self._keep_going)
-        tuned = tuner.tune().search
-        if not tuned.settings.lm_scale:
+        cheap = search.with_models_of(alone)
+        tuned = Tuner(self._team, cheap, self._collection, self._blocks).tune().settings
+        if not tuned.lm_scale:
             return settings
         weights, exponents = np.array(search.mixture.mixing.weights), np.zeros(len(models))
-        weights[early] = weights[early].sum() * np.array(tuned.mixture.mixing.weights)
-        exponents[early] = tuned.settings.exponents or 0.0
+        shares = tuned.mixture_of(cheap.mixture.models).mixing.weights
+        weights[early] = weights[early].sum() * np.array(shares)
+        exponents[early] = tuned.exponents or 0.0
         shortlist = Shortlist(
             tuple(map(_rounded, weights.tolist())),
             tuple(exponents.tolist()),
-            tuned.settings.lm_scale,
-            tuned.settings.word_penalty or 0.0,
-            tuned.settings.old_lm_weight,
-            tuned.settings.unseen_words,
+            tuned.lm_scale,
+            tuned.word_penalty or 0.0,
+            tuned.old_lm_weight,
+            tuned.unseen_words,
         )
         return replace(settings, shortlist=shortlist).for_shortlist()
 
-    def _with_best_rates(self, best: Run, *, is_latest: bool) -> Run:
-        def better(best: Run, trials: list[Settings]) -> Run:
-            nonlocal is_latest
-            runs = []
-            for trial in trials:
-                runs.append(self._run(trial, search_again=not is_latest))
-                is_latest = True
-            run = min(runs, key=_errors)
-            return run if _errors(run) < _errors(best) - _LUCK * math.sqrt(_errors(best)) else best
+    def _with_best_rates(self, best: Tried) -> Tried:
+        def better(best: Tried, trials: list[Settings]) -> Tried:
+            run = min(map(self._try, trials), key=lambda run: run.errors)
+            return run if run.errors < best.errors - _LUCK * math.sqrt(best.errors) else best
 
-        settings = best.search.settings
-        rates = (_rounded(settings.rule.rate * factor) for factor in _RATE_FACTORS)
-        best = better(best, [replace(settings, dynamic_rate=rate) for rate in rates])
-        if (settings := best.search.settings).dynamic_rule == "rms":
+        rates = (_rounded(best.settings.rule.rate * factor) for factor in _RATE_FACTORS)
+        best = better(best, [replace(best.settings, dynamic_rate=rate) for rate in rates])
+        if (settings := best.settings).dynamic_rule == "rms":
             decays = (_rounded(min(settings.dynamic_decay * x, 1)) for x in _DECAY_FACTORS)
             best = better(best, [replace(settings, dynamic_decay=decay) for decay in decays])
         return best
 
-    def _run(self, settings: Settings, *, gather: bool = False, search_again: bool = True) -> Run:
-        search = self._search.with_settings(settings)
-        search.wants_all_paths = False
-        run = Run(search, self._evaluation, keep_going=self._keep_going)
+    def _try(
+        self, settings: Settings, wanted: Wanted = Wanted.LIKELY_PATHS, *, gather: bool = False
+    ) -> Tried:
         if gather and not self._has_lattices:
             self._groups.clear()
-        for job in search.adapt(self._jobs(search, search_again)):
-            result = run.finish(job)
-            run.count(job.utterance, result)
-            run.count_static(job)
-            if gather:
-                self._gather(job, result.lattice)
-        return run
+        keeps = wanted is Wanted.LIKELY_PATHS and (settings.adapts or not self._has_lattices)
+        verdicts = []
+        for verdict, group in self._outcomes(Trial(settings, wanted, gather, keeps)):
+            verdicts.append(verdict)
+            if group:
+                self._groups[verdict.index].append(group)
+        return Tried(settings, Tally(verdicts))
 
-    def _jobs(self, search: Search, search_again: bool) -> Iterator[Job]:
+    def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
         """Static scores are kept: for lists they suit any weights, and for lattices any rates."""
-        if len(self._scored) and not (self._has_lattices and search_again):
-            yield from map(self._scored.__getitem__, range(len(self._scored)))
-            return
-        self._scored = Spool()
-        for place, job in enumerate(search.score_late(search.score_early(self._collection))):
-            if not self._has_lattices or search.settings.adapts:
-                self._scored[place] = job
-            yield job
-
-    def _gather(self, job: Job, rescored: Lattice) -> None:
-        key = job.utterance.id
-        if not job.fault and key in self._evaluation.references:
-            paths = best_paths(
-                rescored, None if job.utterance.lattice.is_tree else _PATHS_FROM_A_LATTICE
-            )
-            errors = [self._evaluation.count(key, rescored.spell(path)).errors for path in paths]
-            self._groups[job.index].append(Group.of(job.scored, paths, errors))
+        depends_on = self._search.settings
+        if self._has_lattices:
+            depends_on = replace(trial.settings, dynamic_rate=None, dynamic_decay=0.0)
+        if trial.keeps and self._kept_for == depends_on:
+            return self._team.everyone(Trier.replay, trial)
+        list(self._team.everyone(Trier.forget, None))
+        self._kept_for = depends_on if trial.keeps else None
+        parcels = in_parcels(self._blocks, self._collection, self._team.workers)
+        return self._team.share(Trier.score, ((trial, parcel) for parcel in parcels))
 
     def _unchanged(self, settings: Settings) -> Settings | None:
         """The first pass, as settings. None if its utterances differ in their weights."""
@@ -169,10 +165,6 @@ class Tuner:
             boost=None,
             shortlist=None,
         )
-
-
-def _errors(run: Run) -> int:
-    return total(run.tally.rescored.values()).errors
 
 
 def _rounded(value: float) -> float:

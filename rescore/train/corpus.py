@@ -4,7 +4,7 @@ import itertools
 import logging
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from rescore.reading import read_lines
 from rescore.text.prose import RULES_VERSION
 from rescore.text.sentences import read_sentences
 from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD, lower_case
+from rescore.train.tokens import CHUNK_TOKENS, in_chunks, renumbered, stored
 
 logger = logging.getLogger(__name__)
 
@@ -33,24 +34,27 @@ class Corpus:
     form: TextForm = field(default_factory=TextForm)
 
     def counts(self) -> Ints:
-        return np.bincount(self.tokens, minlength=len(self.words))
+        counts = np.zeros(len(self.words), np.int64)
+        for chunk in in_chunks(self.tokens):
+            counts += np.bincount(chunk, minlength=len(counts))
+        return counts
 
     def restricted_to(self, vocabulary: Sequence[str]) -> "Corpus":
         """Other words become `<unk>`. Listed words that the text lacks are still words."""
         allowed = {SENTENCE_END, UNKNOWN_WORD, *vocabulary}
         seen = [word for word in self.words if word in allowed]
         numbers = {word: number for number, word in enumerate(dict.fromkeys([*seen, *vocabulary]))}
-        renumbered = np.array([numbers.get(word, UNKNOWN) for word in self.words], np.int32)
-        return Corpus(list(numbers), renumbered[self.tokens], self.form)
+        new = np.array([numbers.get(word, UNKNOWN) for word in self.words], np.int32)
+        return Corpus(list(numbers), renumbered(self.tokens, new), self.form)
 
     def respelled(self, spell: Callable[[str], str]) -> "Corpus":
         table = WordTable()
         numbers = np.array([END, UNKNOWN, *table.add(map(spell, self.words[2:]))], np.int32)
-        return Corpus(table.spellings, numbers[self.tokens], self.form)
+        return Corpus(table.spellings, renumbered(self.tokens, numbers), self.form)
 
     def reversed(self) -> "Corpus":
         """The last word first. Each sentence still has its END after it."""
-        tokens = np.roll(self.tokens[::-1], -1)
+        tokens = stored([*in_chunks(self.tokens[-2::-1]), self.tokens[-1:]])
         return Corpus(self.words, tokens, replace(self.form, is_reversed=True))
 
 
@@ -60,22 +64,14 @@ def read_corpus(
     allowed = read_vocabulary(vocabulary, prose=prose) if vocabulary else None
     numbers: dict[str, int] = defaultdict(itertools.count(2).__next__)
     numbers.update({SENTENCE_END: END, UNKNOWN_WORD: UNKNOWN, UNKNOWN_WORD.upper(): UNKNOWN})
-    tokens = array("i")
-    for path in paths:
-        before = len(tokens)
-        for sentence in filter(None, read_sentences(path, prose=prose)):
-            tokens.extend(map(numbers.__getitem__, sentence))
-            tokens.append(END)
-        if len(tokens) == before:
-            raise InputError("the file has no words", path)
+    tokens = stored(chunk for path in paths for chunk in _read_chunks(path, prose, numbers))
     del numbers[UNKNOWN_WORD.upper()]
     form = TextForm(RULES_VERSION if prose else 0)
-    corpus = Corpus(list(numbers), np.frombuffer(tokens, np.int32), form)
+    corpus = Corpus(list(numbers), tokens, form)
     if allowed:
         corpus = corpus.restricted_to(allowed)
-        unknown = np.count_nonzero(corpus.tokens == UNKNOWN) / np.count_nonzero(
-            corpus.tokens != END
-        )
+        counts = corpus.counts()
+        unknown = counts[UNKNOWN] / (counts.sum() - counts[END])
         if unknown > _SUSPICIOUS_UNKNOWN_RATE:
             logger.warning(
                 "%.0f%% of the text's words are not in %s; check its letter case",
@@ -83,6 +79,19 @@ def read_corpus(
                 vocabulary,
             )
     return corpus
+
+
+def _read_chunks(path: Path, prose: bool, numbers: dict[str, int]) -> Iterator[Ints]:
+    tokens = array("i")
+    for sentence in filter(None, read_sentences(path, prose=prose)):
+        if len(tokens) >= CHUNK_TOKENS:
+            yield np.frombuffer(tokens, np.int32)
+            tokens = array("i")
+        tokens.extend(map(numbers.__getitem__, sentence))
+        tokens.append(END)
+    if not tokens:
+        raise InputError("the file has no words", path)
+    yield np.frombuffer(tokens, np.int32)
 
 
 def read_vocabulary(path: Path, *, prose: bool = False) -> list[str]:

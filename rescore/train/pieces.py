@@ -16,6 +16,7 @@ from rescore.lm.pieces import LONGEST_PIECE, RESERVED, WORD_END, fewest_pieces
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.text.words import lower_case
 from rescore.train.corpus import Corpus
+from rescore.train.tokens import in_chunks, stored
 
 _PIECES_PER_ROOT_OF_TOKENS = 2
 _FEWEST_USES = 5
@@ -57,8 +58,8 @@ def in_pieces(corpus: Corpus, pieces: list[str]) -> Corpus:
     spelled = [[END], [UNKNOWN]]
     spelled += (table.add(fewest_pieces(word, is_piece)) for word in corpus.words[2:])
     lengths = np.array([len(each) for each in spelled])
-    places = ranges((np.cumsum(lengths) - lengths)[corpus.tokens], lengths[corpus.tokens])
-    tokens = np.concatenate(spelled, dtype=np.int32)[places]
+    firsts, joined = np.cumsum(lengths) - lengths, np.concatenate(spelled)
+    tokens = stored(joined[ranges(firsts[x], lengths[x])] for x in in_chunks(corpus.tokens))
     return Corpus(table.spellings, tokens, replace(corpus.form, in_pieces=True))
 
 

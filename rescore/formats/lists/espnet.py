@@ -47,24 +47,22 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 def _read_job(job: Path) -> Iterator[Utterance]:
     if not (ranks := _numbered(job, _RANK)):
         raise InputError("1best_recog is missing", job)
-    lists: dict[str, list[Hypothesis]] = defaultdict(list)
+    lists: dict[str, list[tuple[str, float]]] = defaultdict(list)
     first_lines: dict[str, int] = {}
-    for rank in ranks:
-        texts, scores = (
-            unique(keyed_lines(rank / name), rank / name) for name in ("text", "score")
-        )
-        same_ids(texts, rank / "text", scores, rank / "score")
-        if rank == ranks[0]:
+    first_file = ranks[0] / "text"
+    for text_file, score_file in ((rank / "text", rank / "score") for rank in ranks):
+        texts, scores = (unique(keyed_lines(file), file) for file in (text_file, score_file))
+        same_ids(texts, text_file, scores, score_file)
+        if text_file == first_file:
             first_lines = {key: line for key, (line, _) in texts.items()}
         for key, (line, text) in texts.items():
             if key not in first_lines:
-                raise InputError(f"{key} is not in {ranks[0] / 'text'}", rank / "text", line)
+                raise InputError(f"{key} is not in {first_file}", text_file, line)
             score_line, score = scores[key]
-            lists[key].append(
-                Hypothesis(text.split(), parse_score(score, rank / "score", score_line))
-            )
-    for key, hypotheses in lists.items():
-        yield Utterance(key, fold(hypotheses), ranks[0] / "text", first_lines[key])
+            lists[key].append((text, parse_score(score, score_file, score_line)))
+    for key, pairs in lists.items():
+        hypotheses = [Hypothesis(text.split(), score) for text, score in pairs]
+        yield Utterance(key, fold(hypotheses), first_file, first_lines[key])
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

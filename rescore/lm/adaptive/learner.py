@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from rescore.arrays import Floats
+from rescore.arrays import Floats, Ints
 from rescore.lm.adaptive.rule import Rule
 from rescore.lm.trace import Head, Trace
 
 _TOKENS_PER_STEP = 64  # at most: a step is the sum of their gradients
-_BLOCK_LOGITS = 1 << 20
+_BLOCK_LOGITS, _FEWEST_ROWS = 1 << 20, 16
 _RMS_FLOOR = 0.02
 _BIAS_STEP = 0.125  # against the effect on a logit of its vector's step
 
@@ -28,15 +28,19 @@ class Learner:
 
     def score(self, trace: Trace) -> Floats:
         """Each node's log-probability."""
-        logp = trace.rest.copy()
-        block = max(_BLOCK_LOGITS // len(self._bias), 64)
+        targets: Floats = np.zeros(len(trace.rows))
+        normalisers: Floats = np.empty(len(trace.contexts))
+        held, choices = self._held(trace.choices)
+        rows = trace.rows[held]
+        block = max(_BLOCK_LOGITS // max(len(self._bias), 1), _FEWEST_ROWS)
         for first in range(0, len(trace.contexts), block):
             logits = self._logits(trace.contexts[first : first + block])
-            tokens = np.flatnonzero((trace.rows >= first) & (trace.rows < first + block))
-            rows = trace.rows[tokens] - first
-            logp[tokens] += logits[rows, trace.choices[tokens]]
-            logp[tokens] -= np.log(np.exp(logits, out=logits).sum(1))[rows]
-        return trace.by_node(logp)
+            here = np.flatnonzero((rows >= first) & (rows < first + block))
+            targets[held[here]] = logits[rows[here] - first, choices[here]]
+            _, normalisers[first : first + block] = _exponentiate(logits)
+        if join := self._stored.join:
+            targets, normalisers = join(targets, normalisers)
+        return trace.by_node(trace.rest + targets - normalisers[trace.rows])
 
     def observe(self, trace: Trace, weights: Floats) -> None:
         """`weights` says how much of a step each node is worth."""
@@ -44,9 +48,12 @@ class Learner:
         for first in range(0, len(weights) if self._rule.rate else 0, _TOKENS_PER_STEP):
             tokens = slice(first, first + _TOKENS_PER_STEP)
             contexts = trace.contexts[trace.rows[tokens]]
-            gradient = np.exp(self._logits(contexts))
-            gradient /= -gradient.sum(1, keepdims=True)
-            gradient[np.arange(len(contexts)), trace.choices[tokens]] += 1
+            gradient = self._logits(contexts)
+            tops, normalisers = _exponentiate(gradient)
+            if join := self._stored.join:
+                _, normalisers = join(normalisers[:0], normalisers)
+            gradient *= -np.exp(tops - normalisers)[:, None]
+            gradient[self._held(trace.choices[tokens])] += 1
             self._step(gradient * (self._rule.rate * weights[tokens, None]), contexts)
 
     def _step(self, of_logits: Floats, contexts: Floats) -> None:
@@ -61,12 +68,24 @@ class Learner:
         self._vectors += of_logits.T @ (contexts / size)
         self._bias = _decayed(self._bias, self._stored.bias, kept) + _BIAS_STEP * of_logits.sum(0)
 
+    def _held(self, choices: Ints) -> tuple[Ints, Ints]:
+        """The places of the choices that this rank holds, and their rows."""
+        rows = choices - self._stored.first
+        held = np.flatnonzero((rows >= 0) & (rows < len(self._bias)))
+        return held, rows[held]
+
     def _logits(self, contexts: Floats) -> Floats:
-        """The highest in each row is 0."""
         logits: Floats = contexts @ self._vectors.T
         logits += self._bias
-        logits -= logits.max(1, keepdims=True)
         return logits
+
+
+def _exponentiate(logits: Floats) -> tuple[Floats, Floats]:
+    """In place, once each row's highest is taken off. Returns those, and the log-normalisers."""
+    tops = logits.max(1, initial=-np.inf)
+    logits -= tops[:, None]
+    sums = np.exp(logits, out=logits).sum(1)
+    return tops, tops + np.log(sums.clip(min=1))  # a rank without rows has a sum of 0
 
 
 def _decayed(weights: Floats, stored: Floats, kept: float) -> Floats:

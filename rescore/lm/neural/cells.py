@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rescore.lm.neural.frozen import Frozen
 from rescore.lm.neural.linear import linear
 
 
@@ -20,6 +21,7 @@ class Cell(nn.Module):
         self.input_weight = nn.Parameter(torch.empty(self.gates * hidden, inputs))
         self.recurrent_weight = nn.Parameter(torch.empty(self.gates * hidden, hidden))
         self.bias = nn.Parameter(torch.zeros(self.gates * hidden))
+        self.frozen: Frozen | None = None
 
     @torch.no_grad()
     def initialise(self) -> None:
@@ -30,6 +32,10 @@ class Cell(nn.Module):
     def drive(self, inputs: Tensor) -> Tensor:
         """The part of the gates that does not depend on the state."""
         return linear(inputs, self.input_weight, self.bias)
+
+    def echo(self, output: Tensor) -> Tensor:
+        """The part of the gates that depends on the last output."""
+        return self.frozen(output) if self.frozen else linear(output, self.recurrent_weight)
 
     def step(self, drive: Tensor, state: Tensor) -> Tensor:
         raise NotImplementedError
@@ -47,7 +53,7 @@ class Elman(Cell):
     """The sigmoid network of Mikolov et al. (2010)."""
 
     def step(self, drive: Tensor, state: Tensor) -> Tensor:
-        return torch.sigmoid(drive + linear(state, self.recurrent_weight))
+        return torch.sigmoid(drive + self.echo(state))
 
 
 class Gru(Cell):
@@ -56,7 +62,7 @@ class Gru(Cell):
     def step(self, drive: Tensor, state: Tensor) -> Tensor:
         sizes = [2 * self.hidden, self.hidden]
         gates_drive, candidate_drive = drive.split(sizes, 1)
-        gates_echo, candidate_echo = linear(state, self.recurrent_weight).split(sizes, 1)
+        gates_echo, candidate_echo = self.echo(state).split(sizes, 1)
         reset, update = torch.sigmoid(gates_drive + gates_echo).chunk(2, 1)
         candidate = torch.tanh(candidate_drive + reset * candidate_echo)
         return torch.lerp(candidate, state.to(candidate.dtype), update)
@@ -68,7 +74,7 @@ class Lstm(Cell):
 
     def step(self, drive: Tensor, state: Tensor) -> Tensor:
         output, memory = state.chunk(2, 1)
-        gates = linear(output, self.recurrent_weight).add_(drive)
+        gates = self.echo(output).add_(drive)
         # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times as fast as its tanh.
         gates[:, 2 * self.hidden : 3 * self.hidden].mul_(2)
         write, forget, candidate, show = gates.sigmoid_().chunk(4, 1)

@@ -8,14 +8,17 @@ from torch import Tensor, nn
 
 from rescore.lm.neural.linear import linear
 from rescore.lm.neural.shape import Band
+from rescore.parallel.collectives import summed
+from rescore.parallel.shards import Shards
 
 INITIAL_SPREAD = 0.05
 
 
 class BandVectors(nn.Module):
-    def __init__(self, band: Band, width: int) -> None:
+    def __init__(self, band: Band, width: int, shards: Shards) -> None:
         super().__init__()
-        self.vectors = nn.Parameter(torch.empty(band.words, band.width))
+        self.shards, self.rows = shards, shards.rows(band.words)
+        self.vectors = nn.Parameter(torch.empty(len(self.rows), band.width))
         self.widening = nn.Parameter(torch.empty(width, band.width)) if band.width < width else None
 
     def initialise(self) -> None:
@@ -24,21 +27,28 @@ class BandVectors(nn.Module):
             nn.init.orthogonal_(self.widening)
 
     def forward(self, words: Tensor) -> Tensor:
-        vectors = self.vectors.index_select(0, words)
+        vectors = self._from_all(words) if self.shards.count > 1 else self._own(words)
         return vectors if self.widening is None else linear(vectors, self.widening)
 
-    def logits(self, contexts: Tensor, bias: Tensor) -> Tensor:
-        narrowed = contexts if self.widening is None else linear(contexts, self.widening.T)
-        return linear(narrowed, self.vectors, bias)
+    def narrowed(self, contexts: Tensor) -> Tensor:
+        return contexts if self.widening is None else linear(contexts, self.widening.T)
+
+    def _own(self, words: Tensor) -> Tensor:
+        return self.vectors.index_select(0, words - self.rows.start)
+
+    def _from_all(self, words: Tensor) -> Tensor:
+        held = torch.nonzero((words >= self.rows.start) & (words < self.rows.stop))[:, 0]
+        blank = self.vectors.new_zeros(len(words), self.vectors.shape[1])
+        return summed(blank.index_copy(0, held, self._own(words[held])))
 
 
 class Embedding(nn.Module):
-    def __init__(self, bands: Sequence[Band], width: int) -> None:
+    def __init__(self, bands: Sequence[Band], width: int, shards: Shards) -> None:
         super().__init__()
         self.width = width
         self.sizes = [band.words for band in bands]
         self.firsts = [0, *itertools.accumulate(self.sizes[:-1])]
-        self.bands = [BandVectors(band, width) for band in bands]
+        self.bands = [BandVectors(band, width, shards) for band in bands]
         for number, vectors in enumerate(self.bands):
             self.add_module(f"band{number}", vectors)
 

@@ -5,16 +5,16 @@ uses for its own LSTM, is at full speed on those and on Intel's.
 """
 
 import platform
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-_HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(
+HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
-# oneDNN compiles a kernel for each new shape, so row counts are rounded up to a few sizes.
 _SIGNIFICANT_BITS = 4
 _SMALL_PRODUCT = 1 << 19
 
@@ -22,22 +22,26 @@ _SMALL_PRODUCT = 1 << 19
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weight.T + bias`, for a matrix of inputs."""
     if (
-        not _HAS_ONEDNN
+        not HAS_ONEDNN
         or not inputs.is_cpu
         or torch.is_autocast_enabled("cpu")
         or len(inputs) * weight.numel() < _SMALL_PRODUCT
     ):
         return functional.linear(inputs, weight, bias)
+    product = _Product.apply if torch.is_grad_enabled() else onednn_product
+    return in_usual_sizes(product, inputs, weight, bias)
+
+
+def in_usual_sizes(product: Callable[..., Tensor], inputs: Tensor, *others: Any) -> Tensor:
+    """oneDNN compiles a kernel for each new shape, so row counts are rounded up to a few sizes."""
     rows = len(inputs)
     step = 1 << max(rows.bit_length() - _SIGNIFICANT_BITS, 0)
     if padding := -rows % step:
-        inputs = functional.pad(inputs, (0, 0, 0, padding))
-    product = _Product.apply if torch.is_grad_enabled() else _product
-    outputs: Tensor = product(inputs, weight, bias)
-    return outputs[:rows] if padding else outputs
+        return product(functional.pad(inputs, (0, 0, 0, padding)), *others)[:rows]
+    return product(inputs, *others)
 
 
-def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return outputs
 
@@ -46,13 +50,13 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(inputs, weight)
-        return _product(inputs, weight, bias)
+        return onednn_product(inputs, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         inputs, weight = context.saved_tensors
         gradient = gradient.contiguous()
         # oneDNN copies a transposed first operand, so the narrower one goes first.
-        of_weight = _product(inputs.T, gradient.T).T
+        of_weight = onednn_product(inputs.T, gradient.T).T
         of_bias = gradient.sum(0) if context.needs_input_grad[2] else None
-        return _product(gradient, weight.T), of_weight, of_bias
+        return onednn_product(gradient, weight.T), of_weight, of_bias

@@ -8,13 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rescore.arrays import Hashes, Ints
+from rescore.arrays import Floats, Hashes, Ints
 from rescore.lm.interface import MERGE_WORDS, NO_NODES, Forest, Scores, combine_keys
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.vocabulary import Vocabulary
 from rescore.lm.table import END, NOT_FOUND, UNKNOWN, TableView
 from rescore.lm.text_form import TextForm
 from rescore.lm.trace import Head, Trace
+from rescore.parallel.collectives import join_softmax
+
+_PROJECTED_AT_ONCE = 200  # rows, at least: a level has too few for an efficient product
 
 
 @dataclass(frozen=True)
@@ -70,23 +73,23 @@ class RnnModel:
         outputs = self.vocabulary.output[ids]
 
         contexts, rows, kept = self._advance(starts, forest, outputs, keep)
-        order = np.argsort(rows, kind="stable")
-        words, sorted_rows = self._tensor(outputs[order]), self._tensor(rows[order])
         of_head, rest = np.zeros(len(forest)), self.vocabulary.log_share[ids]
         if len(forest):
-            network = self.network
-            parts = network.softmax.forward(network.output_embedding, contexts, words, sorted_rows)
-            of_head[order] = parts[0].cpu().numpy()
-            rest[order] += parts[1].cpu().numpy()
+            network, words = self.network, self._tensor(outputs)
+            parts = network.softmax(network.output_embedding, contexts, words, self._tensor(rows))
+            of_head += parts[0].cpu().numpy()
+            rest += parts[1].cpu().numpy()
         states = RnnStates(kept, _recent_words(starts, forest, outputs, keep))
         trace = Trace(contexts.cpu().numpy(), rows, self._choices[ids], rest, np.ones_like(ids))
         return Scores((of_head + rest)[:, None], known[:, None], states, {0: trace})
 
     def head(self) -> Head:
-        parts = self.network.softmax.head(self.network.output_embedding)
-        vectors, bias = (part.detach().cpu().numpy() for part in parts)
-        counts = np.bincount(self._choices, self.vocabulary.counts, len(bias))
-        return Head(vectors, bias, counts / max(counts.sum(), 1))
+        head = self.network.softmax.head(self.network.output_embedding)
+        vectors, bias = (part.detach().cpu().numpy() for part in (head.vectors, head.bias))
+        counts = np.bincount(self._choices, self.vocabulary.counts, head.first + len(bias))
+        frequency = counts[head.first : head.first + len(bias)] / max(counts.sum(), 1)
+        join = _join_arrays if head.shards.count > 1 else None
+        return Head(vectors, bias, frequency, head.first, join)
 
     def _tensor(self, array: Ints) -> Tensor:
         return torch.as_tensor(array, device=self.network.device)
@@ -120,16 +123,25 @@ class RnnModel:
         contexts = drives.new_empty(bounds[-1], network.shape.embedding)
         kept = network.blank_state(len(keep))
         layers, previous_first = starts.layers, 0
+        waiting, projected = [], 0
         for (first, last), (low, high) in zip(
             itertools.pairwise(bounds.tolist()), keep_bounds, strict=True
         ):
             before = layers.index_select(0, source_rows[first:last] - previous_first)
             layers = network.step(drives.index_select(0, drive_rows[first:last]), before)
-            contexts[first:last] = network.contexts(layers)
+            waiting.append(network.output(layers))
+            if last - projected >= _PROJECTED_AT_ONCE or last == len(contexts):
+                contexts[projected:last] = network.contexts(torch.cat(waiting))
+                waiting, projected = [], last
             if low < high:
                 kept[keep_order[low:high]] = layers[keep_rows[low:high] - first]
             previous_first = first
         return contexts, rows, kept
+
+
+def _join_arrays(targets: Floats, normalisers: Floats) -> tuple[Floats, Floats]:
+    joined = join_softmax(torch.from_numpy(targets), torch.from_numpy(normalisers))
+    return joined[0].numpy(), joined[1].numpy()
 
 
 def _recent_words(starts: RnnStates, forest: Forest, outputs: Ints, keep: Ints) -> Ints:

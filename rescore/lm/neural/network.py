@@ -1,15 +1,17 @@
 """The network: word vectors, recurrent layers, and a factored softmax."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from rescore.lm.neural.cells import CELL_TYPES
 from rescore.lm.neural.embedding import Embedding
+from rescore.lm.neural.frozen import Frozen
 from rescore.lm.neural.linear import linear
 from rescore.lm.neural.shape import Band, Shape
 from rescore.lm.neural.softmax import FactoredSoftmax
+from rescore.parallel.shards import WHOLE, Shards
 
 # Vectors of the right size for the softmax are too faint an input for the gates.
 INPUT_GAIN = 4.0
@@ -18,18 +20,29 @@ INPUT_GAIN = 4.0
 class Network(nn.Module):
     """Its weights are undefined until `initialise` or `load_state_dict` sets them."""
 
-    def __init__(self, shape: Shape, bands: Sequence[Band]) -> None:
+    def __init__(self, shape: Shape, bands: Sequence[Band], shards: Shards = WHOLE) -> None:
         super().__init__()
         self.shape = shape
         self.bands = bands
-        self.embedding = Embedding(bands, shape.embedding)
-        self.untied_embedding = None if shape.tied else Embedding(bands, shape.embedding)
+        self.shards = shards
+        self.embedding = Embedding(bands, shape.embedding, shards)
+        self.untied_embedding = None if shape.tied else Embedding(bands, shape.embedding, shards)
         widths = [shape.embedding] + [shape.hidden] * (shape.layers - 1)
         self.cells = [CELL_TYPES[shape.cell](width, shape.hidden) for width in widths]
         for number, cell in enumerate(self.cells):
             self.add_module(f"layer{number}", cell)
         self.projection = nn.Parameter(torch.empty(shape.embedding, shape.hidden))
-        self.softmax = FactoredSoftmax(sum(self.embedding.sizes), len(bands), shape.embedding)
+        self.softmax = FactoredSoftmax(self.embedding, shards)
+
+    @classmethod
+    def holding(
+        cls, weights: Mapping[str, Tensor], shape: Shape, bands: Sequence[Band], shards: Shards
+    ) -> "Network":
+        """Those very tensors become its weights, and no other memory is taken."""
+        with torch.device("meta"):
+            network = cls(shape, bands, shards)
+        network.load_state_dict(weights, assign=True)
+        return network
 
     @property
     def device(self) -> torch.device:
@@ -45,6 +58,11 @@ class Network(nn.Module):
                 part.initialise()
         nn.init.orthogonal_(self.projection)
         self.softmax.initialise(self.embedding, counts)
+
+    def freeze(self, precision: str) -> None:
+        """Makes `step` faster. The network must not learn or move after this."""
+        for cell in self.cells:
+            cell.frozen = Frozen(cell.recurrent_weight, precision)
 
     def blank_state(self, batch: int) -> Tensor:
         """The states of all layers, side by side."""
@@ -65,10 +83,14 @@ class Network(nn.Module):
             after.append(cell.step(cell.drive(after[-1][:, : cell.hidden]), layer_state))
         return torch.cat(after, 1) if len(after) > 1 else after[0]
 
-    def contexts(self, state: Tensor) -> Tensor:
-        """What the softmax sees of each state."""
-        top = state.chunk(len(self.cells), 1)[-1]
-        return linear(top[:, : self.shape.hidden], self.projection)
+    def output(self, state: Tensor) -> Tensor:
+        """The top layer's."""
+        top = state.shape[1] - self.cells[-1].state_size
+        return state[:, top : top + self.shape.hidden]
+
+    def contexts(self, outputs: Tensor) -> Tensor:
+        """What the softmax sees of each output."""
+        return linear(outputs, self.projection)
 
     def logp(self, contexts: Tensor, words: Tensor) -> Tensor:
         of_head, in_band = self.softmax.forward(self.output_embedding, contexts, words)
@@ -85,7 +107,7 @@ class Network(nn.Module):
         for cell, layer_state in zip(self.cells, state.chunk(len(self.cells), 1), strict=True):
             signal, last = cell(_drop_units(signal, dropout), layer_state)
             after.append(last)
-        contexts = linear(_drop_units(signal, dropout).flatten(0, 1), self.projection)
+        contexts = self.contexts(_drop_units(signal, dropout).flatten(0, 1))
         return contexts, torch.cat(after, 1).to(state.dtype)
 
 

@@ -5,15 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Band, Shape
+from rescore.lm.neural.sharding import own_part
 from rescore.lm.neural.tensor_file import TensorFile
 from rescore.lm.neural.vocabulary import Vocabulary
 from rescore.lm.text_form import TextForm
+from rescore.parallel.shards import WHOLE, Shards
 
 _FILE = TensorFile("network", version=2)
+_FEWEST_MAPPED = 1 << 19  # weights
 
 
 def save_rnn(model: RnnModel, path: Path, *, half: bool = False, run: str = "") -> None:
@@ -38,7 +42,8 @@ def run_that_made(path: Path) -> str:
         return str(header.get("run", ""))
 
 
-def load_rnn(path: Path) -> RnnModel:
+def load_rnn(path: Path, shards: Shards = WHOLE) -> RnnModel:
+    """Weights of 32 bits stay in the mapped file, so all processes share them."""
     with _FILE.read(path) as (header, tensors):
         words = tensors.pop("words").numpy().tobytes().decode().split("\n")
         counts = tensors.pop("counts").numpy().copy()
@@ -46,13 +51,10 @@ def load_rnn(path: Path) -> RnnModel:
         outputs = sum(band.words for band in bands)
         if not (outputs <= len(words) == len(counts) and shape.layers <= len(tensors)):
             raise ValueError("its sizes disagree")
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        weights = {name: _in_fp32(own_part(name, x, bands, shards)) for name, x in tensors.items()}
+        if not all(weight.sum().isfinite() for weight in weights.values()):
             raise ValueError("a weight is not a number")
-        # No memory is taken on the header's word: the file's own tensors become the weights.
-        with torch.device("meta"):
-            network = Network(shape, bands)
-        weights = {name: each.to(torch.float32, copy=True) for name, each in tensors.items()}
-        network.load_state_dict(weights, assign=True)
+        network = Network.holding(weights, shape, bands, shards)
         vocabulary = Vocabulary(words, counts, outputs)
         form = TextForm(
             int(header["rules_version"]),
@@ -60,3 +62,8 @@ def load_rnn(path: Path) -> RnnModel:
             bool(header.get("is_reversed")),
         )
         return RnnModel(network.eval(), vocabulary, form)
+
+
+def _in_fp32(weight: Tensor) -> Tensor:
+    """Small ones are copied, since the rounding of small products depends on their alignment."""
+    return weight.to(torch.float32, copy=weight.numel() < _FEWEST_MAPPED)

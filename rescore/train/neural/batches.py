@@ -1,10 +1,6 @@
 """The order in which training meets its text."""
 
-from collections.abc import Iterator
-
 import numpy as np
-import torch
-from torch import Tensor
 
 from rescore.arrays import Ints
 from rescore.lm.table import END
@@ -21,30 +17,31 @@ class Passages:
     """
 
     def __init__(self, tokens: Ints, batch: int, window: int, seed: int) -> None:
-        self._tokens, self._window, self._seed = tokens, window, seed
-        self._sentence_ends = np.concatenate([[-1], np.flatnonzero(tokens == END)])
+        self._tokens, self._seed = tokens, seed
         self.batch = batch
         steps = -(-len(tokens) // (batch * window))
         self.rounds_per_epoch = -(-steps // max(_PASSAGE_TOKENS // window, 1))
         self.steps_per_round = -(-steps // self.rounds_per_epoch)
         self._length = self.steps_per_round * window
         self.tokens_per_round = batch * self._length
-        self._epoch, self._starts = 0, self._passage_starts(0)
+        self._epoch, self._cuts = 0, self._shuffled_cuts(0)
 
-    def windows(self, round_number: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
-        """The `[time, batch]` inputs and targets of each step of a round."""
+    def text(self, round_number: int) -> Ints:
+        """`[time + 1, batch]`: each row but the first is the target of the one before."""
         epoch, place = divmod(round_number, self.rounds_per_epoch)
         if epoch != self._epoch:
-            self._epoch, self._starts = epoch, self._passage_starts(epoch)
-        positions = self._starts[place] + np.arange(self._length + 1)[:, None]
-        text = torch.from_numpy(self._tokens[positions % len(self._tokens)]).to(device, torch.long)
-        return zip(text[:-1].split(self._window), text[1:].split(self._window), strict=True)
+            self._epoch, self._cuts = epoch, self._shuffled_cuts(epoch)
+        cuts = self._cuts[place]
+        # Scoring starts from a blank state at a sentence boundary, so passages do too.
+        is_end = self._at(cuts - np.arange(_FURTHEST_SENTENCE_START + 1)[:, None]) == END
+        return self._at(cuts - is_end.argmax(0) + np.arange(self._length + 1)[:, None])
 
-    def _passage_starts(self, epoch: int) -> Ints:
+    def _at(self, positions: Ints) -> Ints:
+        return self._tokens[positions % len(self._tokens)]
+
+    def _shuffled_cuts(self, epoch: int) -> Ints:
         random = np.random.default_rng([self._seed, epoch])
         size, count = len(self._tokens), self.rounds_per_epoch * self.batch
-        cuts = (np.arange(count) * size // count + random.integers(size)) % size
-        # Scoring starts from a blank state at a sentence boundary, so passages do too.
-        boundaries = self._sentence_ends[np.searchsorted(self._sentence_ends, cuts, "right") - 1]
-        starts = np.where(cuts - boundaries <= _FURTHEST_SENTENCE_START, boundaries, cuts)
-        return random.permutation(starts).reshape(-1, self.batch)
+        step, rest = divmod(size, count)  # apart, since `count * size` can overflow
+        cuts = np.arange(count) * step + np.arange(count) * rest // count
+        return random.permutation((cuts + random.integers(size)) % size).reshape(-1, self.batch)

@@ -10,7 +10,6 @@ from torch import Tensor
 from rescore.errors import InputError
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.tensor_file import TensorFile
-from rescore.train.neural.optimizer import Optimizer
 from rescore.train.neural.schedule import Schedule
 
 _FILE = TensorFile("checkpoint", version=2)
@@ -26,7 +25,7 @@ _SETTINGS_OF_VERSION_1 = {
 class TrainingState:
     network: Network
     average: Network  # of the weights so far; `network` itself in a run without averaging
-    optimizer: Optimizer
+    moments: dict[str, dict[str, Tensor]]  # the optimiser's, by weight
     schedule: Schedule
     settings: dict[str, Any]  # a checkpoint continues only the run that these describe
     best_weights: dict[str, Tensor] = field(default_factory=dict)
@@ -42,7 +41,7 @@ class TrainingState:
             tensors |= {f"average/{name}": mean for name, mean in self.average.named_parameters()}
         for name, weight in self.network.named_parameters():
             tensors[f"now/{name}"] = weight
-            for moment, value in self.optimizer.moments(weight).items():
+            for moment, value in self.moments[name].items():
                 tensors[f"optimizer/{name}/{moment}"] = value
         _FILE.write(path, {"settings": self.settings, "schedule": asdict(self.schedule)}, tensors)
 
@@ -60,8 +59,8 @@ class TrainingState:
             if self.average is not self.network:
                 self.average.load_state_dict(self._under("average/", tensors))
             self.best_weights = self._under("best/", tensors)
-            for name, weight in self.network.named_parameters():
-                self.optimizer.moments(weight).update(self._under(f"optimizer/{name}/", tensors))
+            for name, moments in self.moments.items():
+                moments.update(self._under(f"optimizer/{name}/", tensors))
 
     def _under(self, prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         return {

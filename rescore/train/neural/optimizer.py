@@ -1,18 +1,37 @@
 """The step that a gradient makes."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 
 from rescore.lm.neural.network import Network
+from rescore.lm.neural.sharding import own_spans
+from rescore.parallel.collectives import summed
+from rescore.parallel.shards import WHOLE, Shards
 from rescore.train.neural.options import Options
 
 # Most word vectors are seen seldom, so they take longer steps than the layers.
 _WORD_VECTOR_RATE = 4.0
 
 
+def blank_moments(weight: Tensor) -> dict[str, Tensor]:
+    """What AdamW remembers of one weight's gradients, under torch's names."""
+    means = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+    return {"step": weight.new_zeros(()), **means}
+
+
 class Optimizer:
-    def __init__(self, network: Network, options: Options) -> None:
-        self._network, self._clip = network, options.clip
+    """It changes `moments` in place. Each rank of `columns` has its own part of the loss."""
+
+    def __init__(
+        self,
+        network: Network,
+        moments: Mapping[str, dict[str, Tensor]],
+        options: Options,
+        columns: Shards = WHOLE,
+    ) -> None:
+        self._network, self._clip, self._columns = network, options.clip, columns
         vectors, matrices, biases = [], [], []
         for name, weight in network.named_parameters():
             if name.endswith("vectors"):
@@ -32,6 +51,7 @@ class Optimizer:
             {"params": biases, "lr": rate, "weight_decay": 0.0},
         ]
         self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-9, fused=True)
+        self._adam.state.update({x: moments[name] for name, x in network.named_parameters()})
         self._peaks = [(group, group["lr"]) for group in self._adam.param_groups]
 
     def step(self, loss: Tensor, factor: float) -> None:
@@ -39,10 +59,30 @@ class Optimizer:
             group["lr"] = peak * factor
         self._network.zero_grad()
         torch.autograd.backward(loss)
-        torch.nn.utils.clip_grad_norm_(self._network.parameters(), self._clip, foreach=True)
+        if self._columns.count > 1:
+            self._sum_gradients()
+        gradients = {n: x.grad for n, x in self._network.named_parameters() if x.grad is not None}
+        shrinking = (self._clip / (self._norm(gradients) + 1e-6)).clamp(max=1)
+        torch._foreach_mul_(list(gradients.values()), shrinking)
         self._adam.step()
 
-    def moments(self, weight: Tensor) -> dict[str, Tensor]:
-        """What is remembered of one weight's gradients. Changing it changes the optimiser."""
-        moments: dict[str, Tensor] = self._adam.state[weight]
-        return moments
+    def _sum_gradients(self) -> None:
+        """A band that no rank met keeps no gradient, as it would in one process."""
+        weights = list(self._network.parameters())
+        parts = [(torch.zeros_like(x) if x.grad is None else x.grad).flatten() for x in weights]
+        met = parts[0].new_tensor([weight.grad is not None for weight in weights])
+        *sums, met = summed(torch.cat([*parts, met])).split([*map(len, parts), len(met)])
+        for weight, gradient, was_met in zip(weights, sums, met.tolist(), strict=True):
+            weight.grad = gradient.view_as(weight) if was_met else None
+
+    def _norm(self, gradients: dict[str, Tensor]) -> Tensor:
+        network = self._network
+        squares = torch.stack(torch._foreach_norm(list(gradients.values()))).square()
+        if network.shards.count == 1:
+            return squares.sum().sqrt()
+        # Each rank has all the gradient of a weight that is not split, so only one counts that.
+        counted = [
+            network.shards.is_last or own_spans(name, network.bands, network.shards) is not None
+            for name in gradients
+        ]
+        return summed(squares[counted].sum()).sqrt()

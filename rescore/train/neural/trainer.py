@@ -6,14 +6,10 @@ import json
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-
-import numpy as np
-import torch
-from torch import Tensor
 
 from rescore.errors import InputError
 from rescore.lm.mixing import Mixing
@@ -24,12 +20,15 @@ from rescore.lm.neural.vocabulary import RARE
 from rescore.lm.pieces import PieceModel
 from rescore.lm.table import WordTable
 from rescore.metrics.perplexity import perplexity
+from rescore.parallel.team import Layout, Team
 from rescore.text.words import UNKNOWN_WORD
 from rescore.train.corpus import Corpus
 from rescore.train.neural.batches import Passages
 from rescore.train.neural.checkpoint import TrainingState
-from rescore.train.neural.optimizer import Optimizer
+from rescore.train.neural.optimizer import blank_moments
 from rescore.train.neural.options import Options
+from rescore.train.neural.replica import Blueprint, Replica, Round
+from rescore.train.neural.replicas import open_replicas
 from rescore.train.neural.schedule import Schedule
 
 logger = logging.getLogger(__name__)
@@ -63,18 +62,18 @@ class Trainer:
     ) -> None:
         self.model, self.options = model, options
         vocabulary, network = model.vocabulary, model.network
-        outputs = vocabulary.output[[vocabulary.ids.get(word, RARE) for word in corpus.words]]
-        tokens = outputs.astype(np.int32)[corpus.tokens]
-        self._passages = Passages(tokens, options.batch_size, options.bptt, options.seed)
+        self._outputs = vocabulary.output[[vocabulary.ids.get(word, RARE) for word in corpus.words]]
+        self._passages = Passages(corpus.tokens, options.batch_size, options.bptt, options.seed)
         self._valid_table = WordTable(any_case=True)
         self._valid = [self._valid_table.add(each) for each in _as_read(model, valid)]
         self._is_fine_tuning = is_fine_tuning
+        self._latest_perplexity: float | None = None
         self._in_bf16 = options.precision == "bf16" or (
             options.precision == "auto" and has_fast_bf16(network.device)
         )
         self._rounds = options.epochs * self._passages.rounds_per_epoch
         settings = {
-            "training text": _digest(corpus.tokens.tobytes(), "\n".join(corpus.words).encode()),
+            "training text": _digest(corpus.tokens.data, "\n".join(corpus.words).encode()),
             "validation text": _digest("\n".join(map(" ".join, valid)).encode()),
             "vocabulary": _digest("\n".join(vocabulary.words).encode()),
             **asdict(network.shape),
@@ -87,14 +86,14 @@ class Trainer:
         self._state = TrainingState(
             network,
             copy.deepcopy(network) if options.average else network,
-            Optimizer(network, options),
+            {name: blank_moments(weight) for name, weight in network.named_parameters()},
             Schedule(self._rounds * self._passages.steps_per_round),
             settings,
         )
         logger.info(
             "%s tokens; %s %s, %s of them in the rare class; %s weights; "
             "batch size %d, dropout %g, %s",
-            f"{len(tokens):,}",
+            f"{len(corpus.tokens):,}",
             f"{len(vocabulary.ids):,}",
             "pieces" if model.form.in_pieces else "words",
             f"{len(vocabulary.words) - vocabulary.outputs:,}",
@@ -108,7 +107,9 @@ class Trainer:
     def best_perplexity(self) -> float | None:
         return self._state.schedule.best_perplexity
 
-    def train(self, checkpoint: Path, checkpoint_seconds: float = 60) -> Iterator[Progress]:
+    def train(
+        self, checkpoint: Path, layout: Layout, checkpoint_seconds: float = 60
+    ) -> Generator[Progress, None, None]:
         """Resumes from `checkpoint` if it exists. At the end, `model` has the best weights."""
         state, passages = self._state, self._passages
         if checkpoint.exists():
@@ -122,65 +123,74 @@ class Trainer:
                 checkpoint,
                 first_round / passages.rounds_per_epoch,
             )
-        began = saved = time.monotonic()
-        latest = self.best_perplexity
-        for done in range(first_round + 1, self._rounds + 1):
-            if state.schedule.failures_in_a_row >= self.options.patience:
-                logger.info("stopping early: validation perplexity no longer falls")
-                break
-            loss = self._train_round(done - 1)
-            if self.options.average:
-                state.update_average(
-                    max(1 / done, min(1 / (self.options.average * self._rounds), 1))
-                )
-            if validates := self._validates_after(done):
-                latest = self._validate()
-            if validates or time.monotonic() - saved >= checkpoint_seconds:
+        blueprint = self._blueprint(layout.device)
+        with open_replicas(blueprint, layout) as team:
+            began, done, stride = time.monotonic(), first_round, team.workers
+            while done < self._rounds and not self._has_stalled():
+                end = min(done + stride, self._rounds)
+                end = next(filter(self._validates_after, range(done + 1, end)), end)
+                for loss in self._learn(team, blueprint, range(done, end)):
+                    done += 1
+                    pace = (time.monotonic() - began) / (done - first_round)
+                    if done < end:
+                        yield self._progress(done, loss, pace)
+                if validates := self._validates_after(done):
+                    self._validate()
                 state.save(checkpoint)
-                saved = time.monotonic()
-            seconds_per_round = (time.monotonic() - began) / (done - first_round)
-            yield Progress(
-                epoch=done / passages.rounds_per_epoch,
-                epochs=self.options.epochs,
-                words_per_second=passages.tokens_per_round / seconds_per_round,
-                seconds_left=(self._rounds - done) * seconds_per_round,
-                training_perplexity=math.exp(loss),
-                validation_perplexity=latest,
-                has_validated=validates,
-            )
+                yield self._progress(done, loss, pace, has_validated=validates)
+                stride = team.workers * max(int(checkpoint_seconds / pace / team.workers), 1)
         state.network.eval().load_state_dict(state.best_weights)
 
-    def _train_round(self, number: int) -> float:
-        """Truncated back-propagation through time. Returns the mean loss."""
-        state, device = self._state, self._state.network.device
-        layers, losses = state.network.train().blank_state(self._passages.batch), []
-        with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
-            # Seeding each round makes a resumed run equal to one that was never stopped.
-            torch.manual_seed(self.options.seed * self._rounds + number)
-            for words, targets in self._passages.windows(number, device):
-                with torch.autocast(device.type, torch.bfloat16, enabled=self._in_bf16):
-                    contexts, layers = self._read(words, layers.detach())
-                    loss = -state.network.logp(contexts, targets.flatten()).mean()
-                state.optimizer.step(loss, state.schedule.next_factor())
-                losses.append(loss.detach())
-        mean = torch.stack(losses).mean().item()
-        if not mean < 100:  # NaN fails this too
-            raise InputError(
-                "training diverged; run again with --restart and a lower --learning-rate"
-            )
-        return mean
-
-    def _read(self, words: Tensor, layers: Tensor) -> tuple[Tensor, Tensor]:
-        """Weight dropout (Merity et al. 2018) thins the recurrent matrices for a whole window."""
-        network, options = self._state.network, self.options
-        thinned = {
-            name: torch.nn.functional.dropout(weight, options.weight_dropout)
+    def _blueprint(self, device: str) -> Blueprint:
+        network, moments = self._state.network, self._state.moments
+        tensors = {
+            name: {"weight": weight.detach(), **moments[name]}
             for name, weight in network.named_parameters()
-            if options.weight_dropout and name.endswith("recurrent_weight")
         }
-        arguments = words, layers, options.dropout, options.word_dropout
-        read: tuple[Tensor, Tensor] = torch.func.functional_call(network, thinned, arguments)
-        return read
+        return Blueprint(network.shape, network.bands, self.options, device, self._in_bf16, tensors)
+
+    def _learn(self, team: Team[Replica], blueprint: Blueprint, numbers: range) -> Iterator[float]:
+        """The loss of each round. After the last, all the processes are at rest."""
+        average = self.options.average
+        rounds = (
+            self._round(at, reports_rows=bool(average) or at == numbers[-1]) for at in numbers
+        )
+        for done, (loss, rows) in enumerate(team.share(Replica.learn, rounds), numbers.start + 1):
+            if not loss < 100:  # NaN fails this too
+                raise InputError(
+                    "training diverged; run again with --restart and a lower --learning-rate"
+                )
+            blueprint.take_rows(rows)
+            if average:
+                self._state.update_average(max(1 / done, min(1 / (average * self._rounds), 1)))
+            yield loss
+
+    def _round(self, number: int, *, reports_rows: bool) -> Round:
+        passages, schedule = self._passages, self._state.schedule
+        return Round(
+            self._outputs[passages.text(number)],
+            [schedule.next_factor() for _ in range(passages.steps_per_round)],
+            self.options.seed * self._rounds + number,
+            reports_rows,
+        )
+
+    def _progress(
+        self, done: int, loss: float, seconds_per_round: float, *, has_validated: bool = False
+    ) -> Progress:
+        return Progress(
+            epoch=done / self._passages.rounds_per_epoch,
+            epochs=self.options.epochs,
+            words_per_second=self._passages.tokens_per_round / seconds_per_round,
+            seconds_left=(self._rounds - done) * seconds_per_round,
+            training_perplexity=math.exp(loss),
+            validation_perplexity=self._latest_perplexity or self.best_perplexity,
+            has_validated=has_validated,
+        )
+
+    def _has_stalled(self) -> bool:
+        if has_stalled := self._state.schedule.failures_in_a_row >= self.options.patience:
+            logger.info("stopping early: validation perplexity no longer falls")
+        return has_stalled
 
     def _validates_after(self, rounds_done: int) -> bool:
         epochs, per_epoch = self.options.epochs, self._passages.rounds_per_epoch
@@ -194,6 +204,7 @@ class Trainer:
         network = self._state.average.eval()
         alone = Mixture([RnnModel(network, self.model.vocabulary)], Mixing((1.0,), raw_unk=True))
         result = perplexity(alone, self._valid, self._valid_table).with_oov
+        self._latest_perplexity = result
         if self._state.schedule.record(result):
             self._state.best_weights = {name: w.clone() for name, w in network.state_dict().items()}
         return result
@@ -212,5 +223,8 @@ def _as_read(model: RnnModel, sentences: list[list[str]]) -> list[list[str]]:
     ]
 
 
-def _digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"\0".join(parts)).hexdigest()
+def _digest(first: bytes | memoryview, *others: bytes) -> str:
+    digest = hashlib.sha256(first)
+    for part in others:
+        digest.update(b"\0" + part)
+    return digest.hexdigest()

@@ -1,0 +1,80 @@
+"""One softmax, in tiles, so that memory does not grow with contexts times words."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from rescore.lm.neural.linear import linear
+from rescore.parallel.collectives import feeding_all, join_softmax
+from rescore.parallel.shards import Shards
+
+# Contexts by words. On a CPU, a tile stays in the cache.
+_CPU_TILE, _GPU_TILE = (256, 1024), (4096, 16384)
+_TARGETS_AT_ONCE = 4096
+_LOG2_E = math.log2(math.e)
+_MOST_LOGITS_KEPT = 1 << 26  # for the backward pass; above this they are computed again
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """This rank's rows of a softmax, of which the first is choice number `first`."""
+
+    vectors: Tensor
+    bias: Tensor
+    first: int
+    shards: Shards
+
+    def logp(self, contexts: Tensor, choices: Tensor, rows: Tensor | None = None) -> Tensor:
+        """ln P(`choices[i]` | `contexts[rows[i]]`). `rows` is 0, 1, ... if None."""
+        is_whole = self.shards.count == 1
+        if rows is None and is_whole and len(contexts) * len(self.bias) <= _MOST_LOGITS_KEPT:
+            logits = linear(contexts, self.vectors, self.bias)
+            return -nn.functional.cross_entropy(logits, choices, reduction="none")
+        rows = torch.arange(len(choices), device=choices.device) if rows is None else rows
+        contexts = contexts if is_whole else feeding_all(contexts)
+        targets, normalisers = self._targets(contexts, choices, rows), self._normalisers(contexts)
+        if not is_whole:
+            targets, normalisers = join_softmax(targets, normalisers)
+        return targets - normalisers[rows]
+
+    def _targets(self, contexts: Tensor, choices: Tensor, rows: Tensor) -> Tensor:
+        """The logits of the choices that this rank holds, and 0 for the others."""
+        own = choices - self.first
+        held = torch.nonzero((own >= 0) & (own < len(self.bias)))[:, 0]
+        dots = [
+            (contexts.index_select(0, rows[some]) * self.vectors.index_select(0, own[some])).sum(1)
+            for some in held.split(_TARGETS_AT_ONCE)
+        ]
+        logits = torch.cat(dots) + self.bias[own[held]]
+        return logits.new_zeros(len(choices)).index_copy(0, held, logits)
+
+    def _normalisers(self, contexts: Tensor) -> Tensor:
+        height, width = _CPU_TILE if contexts.is_cpu else _GPU_TILE
+        columns = list(zip(self.vectors.split(width), self.bias.split(width), strict=True))
+        tile = _tile_computed_twice if torch.is_grad_enabled() else _tile
+        return torch.cat(
+            [
+                torch.stack([tile(block, *column) for column in columns]).logsumexp(0)
+                for block in contexts.split(height)
+            ]
+        )
+
+
+def _tile(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+    logits = linear(contexts, vectors, bias).float()
+    if torch.is_grad_enabled() or not len(bias):
+        return logits.logsumexp(1)
+    # In place and in base 2, which takes half the time.
+    top = logits.amax(1, keepdim=True)
+    exponents = torch.add(top * -_LOG2_E, logits, alpha=_LOG2_E, out=logits)
+    return top[:, 0] + exponents.exp2_().sum(1).log()
+
+
+def _tile_computed_twice(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+    sums: Tensor = checkpoint(
+        _tile, contexts, vectors, bias, use_reentrant=False, preserve_rng_state=False
+    )
+    return sums

@@ -1,0 +1,17 @@
+"""Where networks are loaded, and in what form."""
+
+from dataclasses import dataclass
+
+from rescore.parallel.shards import WHOLE, Shards
+
+SCORING_PRECISIONS = ("fp32", "bf16", "int8")
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: str = "cpu"
+    precision: str = "fp32"  # of the recurrent matrices
+    shards: Shards = WHOLE
+
+
+ON_CPU = Placement()

@@ -1,0 +1,1 @@
+"""Work in several processes. Importing `collectives` or `ranks` loads torch."""

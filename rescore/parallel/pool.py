@@ -1,0 +1,126 @@
+"""Workers on one machine. Each has one task at a time, and one pipe, so nothing queues up.
+
+The standard library's pools hold a task's results until it ends, and cannot address each worker.
+"""
+
+import logging
+import multiprocessing
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from enum import Enum, auto
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, Generic, cast
+
+from rescore.parallel.children import Children, loss_of
+from rescore.parallel.team import Layout, Recipe, Result, State, Task, Work
+
+logger = logging.getLogger(__name__)
+
+
+class _Message(Enum):
+    RESULT = auto()
+    LOG = auto()
+    ERROR = auto()
+    DONE = auto()
+
+
+class Pool(Generic[State]):
+    def __init__(self, state: State, processes: dict[Connection, BaseProcess]) -> None:
+        self.state, self.workers, self._processes = state, len(processes), processes
+        self._logged: set[str] = set()
+
+    def share(self, work: Work[State, Task, Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        idle = list(self._processes)
+        for task in tasks:  # the next is made while the workers are busy
+            yield from self._results(idle, until_idle=1)
+            self._send(idle.pop(), work, task)
+        yield from self._results(idle, until_idle=self.workers)
+
+    def everyone(self, work: Work[State, Task, Result], task: Task) -> Iterator[Result]:
+        for pipe in self._processes:
+            self._send(pipe, work, task)
+        yield from self._results([], until_idle=self.workers)
+
+    def _results(self, idle: list[Connection], until_idle: int) -> Iterator[Any]:
+        while len(idle) < until_idle:
+            for pipe in cast(list[Connection], wait(list(self._processes))):
+                with self._minding(pipe):
+                    kind, content = pipe.recv()
+                match kind:
+                    case _Message.RESULT:
+                        yield content
+                    case _Message.LOG:
+                        self._log(*content)
+                    case _Message.ERROR:
+                        raise content
+                    case _Message.DONE:
+                        idle.append(pipe)
+
+    def _send(self, pipe: Connection, work: Work[State, Task, Result], task: Task) -> None:
+        with self._minding(pipe):
+            pipe.send((work, task))
+
+    @contextmanager
+    def _minding(self, pipe: Connection) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, OSError) as error:
+            raise loss_of(self._processes[pipe]) from error
+
+    def _log(self, level: int, message: str) -> None:
+        """Each worker may warn of the same thing."""
+        if message not in self._logged:
+            self._logged.add(message)
+            logger.log(level, message)
+
+
+@contextmanager
+def open_pool(layout: Layout, recipe: Recipe[State]) -> Iterator[Pool[State]]:
+    with Children(layout) as children:
+        if children.are_forked:
+            recipe = _Made(recipe())
+        processes: dict[Connection, BaseProcess] = {}
+        for _ in range(layout.workers):
+            ours, theirs = multiprocessing.Pipe()
+            with theirs:
+                processes[ours] = children.start(_serve, theirs, recipe)
+        yield Pool(recipe(), processes)
+
+
+class _Made(Generic[State]):
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def __call__(self) -> State:
+        return self._state
+
+
+class _Forwarding(logging.Handler):
+    def __init__(self, send: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send((_Message.LOG, (record.levelno, record.getMessage())))
+
+
+def _serve(pipe: Connection, recipe: Recipe[Any]) -> None:
+    log = logging.getLogger("rescore")
+    log.handlers, log.propagate = [logging.NullHandler()], False
+    try:
+        state = recipe()  # the leader follows the same recipe, and says what there is to say
+        log.handlers = [_Forwarding(pipe.send)]
+        log.setLevel(logging.INFO)
+        while True:
+            work, task = pipe.recv()
+            for result in work(state, task):
+                pipe.send((_Message.RESULT, result))
+            pipe.send((_Message.DONE, None))
+    except Exception as error:
+        error.add_note(traceback.format_exc())
+        with suppress(EOFError, OSError):  # the leader has gone
+            pipe.send((_Message.ERROR, error))
+            while pipe.recv():  # a task that is on its way must not block the leader
+                pass

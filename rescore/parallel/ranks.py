@@ -1,0 +1,155 @@
+"""Ranks of `torch.distributed`. The leader announces each task, and all do it in step."""
+
+import logging
+import os
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Generic
+
+import torch
+from torch import distributed
+
+from rescore.errors import InputError
+from rescore.parallel.children import Children
+from rescore.parallel.collectives import LostRankError, exchanging
+from rescore.parallel.shards import Shards
+from rescore.parallel.team import Layout, Recipe, Result, State, Task, Work
+from rescore.parallel.threads import limit_threads
+
+# A rank that dies closes its sockets, which the others notice at once. One that lives may wait
+# long, while the leader reads its input or validates.
+_LONGEST_WAIT = timedelta(hours=12)
+_SECONDS_BETWEEN_CHECKS, _SECONDS_FOR_THE_LEADER = 0.02, 2.0
+
+
+class Ranks(Generic[State]):
+    workers = 1
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    def share(self, work: Work[State, Task, Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        for task in tasks:
+            _announced((work, task))
+            yield from work(self.state, task)
+
+    def everyone(self, work: Work[State, Task, Result], task: Task) -> Iterator[Result]:
+        return self.share(work, [task])
+
+
+@contextmanager
+def open_ranks(
+    layout: Layout, recipe_for: Callable[[Shards], Recipe[State]]
+) -> Iterator[Ranks[State]]:
+    """Starts the other ranks, unless a launcher did and `launched` has joined them."""
+    with ExitStack() as stack:
+        if not distributed.is_initialized():
+            stack.enter_context(_local_ranks(layout))
+        _announced(True)
+        for rank in range(1, layout.ranks):
+            with exchanging():
+                recipe = recipe_for(Shards(rank, layout.ranks))
+                distributed.send_object_list([recipe], rank, device=torch.device("cpu"))
+        yield Ranks(recipe_for(Shards(0, layout.ranks))())
+        _announced(None)
+
+
+@contextmanager
+def launched(layout: Layout) -> Iterator[None]:
+    """Joins the ranks that a launcher started. Only the leader enters the block."""
+    _join(layout, int(os.environ["RANK"]), int(os.environ.get("LOCAL_RANK", 0)))
+    try:
+        if distributed.get_rank():
+            _follow(layout)
+            sys.exit(0)
+        yield
+        _announced(None)
+    finally:
+        distributed.destroy_process_group()
+
+
+@contextmanager
+def _local_ranks(layout: Layout) -> Iterator[None]:
+    _check_gpus(layout.device, layout.ranks)
+    _, loopback = socket.if_nameindex()[0]
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
+    os.environ.setdefault("NCCL_SOCKET_IFNAME", loopback)
+    with tempfile.TemporaryDirectory() as folder, Children(layout) as children:
+        meeting = Path(folder, "ranks")
+        for rank in range(1, layout.ranks):
+            children.start(_follow_locally, layout, rank, meeting)
+        # Joining waits for every rank, even one that has died.
+        joining = threading.Thread(target=_join, args=(layout, 0, 0, meeting), daemon=True)
+        joining.start()
+        while joining.is_alive():
+            joining.join(_SECONDS_BETWEEN_CHECKS)
+            children.check()
+        if not distributed.is_initialized():
+            raise InputError("the ranks cannot reach one another")
+        try:
+            yield
+        finally:
+            distributed.destroy_process_group()
+
+
+def _follow_locally(layout: Layout, rank: int, meeting: Path) -> None:
+    try:
+        _join(layout, rank, rank, meeting)
+        _follow(layout)
+    except (InputError, MemoryError) as error:
+        if not isinstance(error, LostRankError):
+            time.sleep(_SECONDS_FOR_THE_LEADER)  # which is likely to meet it too, and end us
+            print(f"rank {rank}: {str(error) or 'there is not enough memory'}", file=sys.stderr)
+        sys.exit(1)
+
+
+def _follow(layout: Layout) -> None:
+    """Serves one team after another, until the leader has no more."""
+    logging.getLogger("rescore").setLevel(logging.ERROR)
+    limit_threads(layout.threads)
+    while _announced(None):
+        received: list[Any] = [None]
+        with exchanging():
+            distributed.recv_object_list(received, 0, device=torch.device("cpu"))
+        state = received.pop()()
+        while order := _announced(None):
+            work, task = order
+            deque(work(state, task), maxlen=0)
+
+
+def _join(layout: Layout, rank: int, local_rank: int, meeting: Path | None = None) -> None:
+    on_gpus = layout.device != "cpu"
+    if on_gpus:
+        _check_gpus(layout.device, local_rank + 1)
+        torch.cuda.set_device(local_rank)
+    with exchanging():
+        distributed.init_process_group(
+            "cpu:gloo,cuda:nccl" if on_gpus else "gloo",
+            init_method=f"file://{meeting}" if meeting else "env://",
+            rank=rank,
+            world_size=layout.ranks,
+            timeout=_LONGEST_WAIT,
+        )
+
+
+def _check_gpus(device: str, needed: int) -> None:
+    if device not in ("cpu", "cuda"):
+        raise InputError("each rank takes its own GPU, so give --device cuda without a number")
+    if device == "cuda" and (found := torch.cuda.device_count()) < needed:
+        raise InputError(f"each rank needs its own GPU, and this torch sees {found}")
+
+
+def _announced(value: Any) -> Any:
+    """The leader's value."""
+    values = [value]
+    with exchanging():
+        distributed.broadcast_object_list(values, 0, device=torch.device("cpu"))
+    return values[0]

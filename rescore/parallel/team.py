@@ -1,0 +1,78 @@
+"""Processes that each hold a state, such as loaded models, and do tasks with it.
+
+The process that opens a team leads it: it alone reads input and writes output.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from rescore.parallel.shards import WHOLE, Shards
+from rescore.parallel.threads import limit_threads
+
+State = TypeVar("State")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Both are pickled, so each is a function of a module, a method of a class, or a `partial` of one.
+Recipe = Callable[[], State]
+Work = Callable[[State, Task], Iterable[Result]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`workers` each do their own tasks, or `ranks` all do every task together."""
+
+    workers: int = 1
+    ranks: int = 1
+    threads: int = 1  # in each
+    device: str = "cpu"
+    splits_softmax: bool = False  # or else, in training, ranks split each batch
+
+
+class Team(Protocol[State]):
+    """Read each iterator to its end before asking for more."""
+
+    state: State  # the leader's own
+    workers: int  # how many tasks it does at once
+
+    def share(self, work: Work[State, Task, Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """Does each task once. A task's results keep their order, but may mix with another's."""
+
+    def everyone(self, work: Work[State, Task, Result], task: Task) -> Iterator[Result]:
+        """Does the task with each state that `share` may have used."""
+
+
+class Alone(Generic[State]):
+    workers = 1
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    def share(self, work: Work[State, Task, Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        for task in tasks:
+            yield from work(self.state, task)
+
+    def everyone(self, work: Work[State, Task, Result], task: Task) -> Iterator[Result]:
+        return self.share(work, [task])
+
+
+@contextmanager
+def open_team(
+    layout: Layout, recipe_for: Callable[[Shards], Recipe[State]]
+) -> Iterator[Team[State]]:
+    """No process outlives the block."""
+    limit_threads(layout.threads)
+    if layout.ranks > 1:
+        from rescore.parallel.ranks import open_ranks
+
+        with open_ranks(layout, recipe_for) as ranks:
+            yield ranks
+    elif layout.workers > 1:
+        from rescore.parallel.pool import open_pool
+
+        with open_pool(layout, recipe_for(WHOLE)) as pool:
+            yield pool
+    else:
+        yield Alone(recipe_for(WHOLE)())

@@ -1,0 +1,100 @@
+"""Recordings cut into blocks, which share nothing, so that any process can score any of them."""
+
+import itertools
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from rescore.formats.collection import Collection
+from rescore.lm.interface import CONTEXT_BLOCK
+from rescore.search.jobs import Job
+
+_MOST_BLOCK_ARCS = 4_000_000
+# Large parcels make efficient batches. Small ones, at the end, let the workers finish together.
+_SMALLEST_PARCEL, _LARGEST_PARCEL = 20_000, 400_000
+_GRAPH_ARCS_PER_LIST_ARC = 4  # that take as long
+
+
+@dataclass(frozen=True)
+class Block:
+    recording: str
+    members: list[int]  # places in the input, in the order spoken
+    cost: int
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Blocks, with their utterances still pickled: the leader only passes them on."""
+
+    blocks: list[tuple[Block, list[bytes]]]
+
+    @classmethod
+    def of(cls, blocks: Iterable[Block], collection: Collection) -> "Parcel":
+        return cls([(block, list(map(collection.pickled, block.members))) for block in blocks])
+
+    def jobs(self, *, context: bool) -> Iterator[Job]:
+        for block, utterances in self.blocks:
+            first = block.members[0]
+            for index, utterance in zip(block.members, map(pickle.loads, utterances), strict=True):
+                job = Job(index, utterance, block.recording, first, context and index != first)
+                if utterance.damage:
+                    job.fault = utterance.error(utterance.damage.reason)
+                yield job
+
+
+def cut_into_blocks(collection: Collection) -> list[Block]:
+    """They depend on the input alone, and come in its order."""
+    blocks = []
+    for name, recording in zip(collection.recording_names, collection.recordings, strict=True):
+        for members in _cut(recording, collection):
+            cost = sum(
+                -(
+                    -collection.arcs[at]
+                    // (1 if collection.is_list[at] else _GRAPH_ARCS_PER_LIST_ARC)
+                )
+                for at in members
+            )
+            blocks.append(Block(name, members, cost))
+    return sorted(blocks, key=lambda block: min(block.members))
+
+
+def part_of(blocks: list[Block], part: int, parts: int) -> list[Block]:
+    """Part `part`, from 1, of runs of blocks that cost about the same. It may be empty."""
+    ends = list(itertools.accumulate(block.cost for block in blocks))
+    return [
+        block
+        for block, end in zip(blocks, ends, strict=True)
+        if (2 * end - block.cost) * parts // (2 * ends[-1]) == part - 1
+    ]
+
+
+def in_parcels(blocks: list[Block], collection: Collection, workers: int) -> Iterator[Parcel]:
+    """The costliest first, which also batches blocks of like length together."""
+    waiting = sorted(blocks, key=lambda block: block.cost)
+    left = sum(block.cost for block in waiting)
+    while waiting:
+        share = left if workers == 1 else left // (workers + 1)
+        chosen, room = [], min(max(share, _SMALLEST_PARCEL), _LARGEST_PARCEL)
+        while waiting and room > 0:
+            chosen.append(waiting.pop())
+            room, left = room - chosen[-1].cost, left - chosen[-1].cost
+        yield Parcel.of(chosen, collection)
+
+
+def spoken_order(collection: Collection, *, context: bool) -> Iterator[Job]:
+    """All the jobs, for a search in this process."""
+    for block in cut_into_blocks(collection):
+        yield from Parcel.of([block], collection).jobs(context=context)
+
+
+def _cut(recording: list[int], collection: Collection) -> Iterator[list[int]]:
+    members: list[int] = []
+    arcs = 0
+    for index in recording:
+        is_full = len(members) == CONTEXT_BLOCK or arcs + collection.arcs[index] > _MOST_BLOCK_ARCS
+        if members and is_full:
+            yield members
+            members, arcs = [], 0
+        members.append(index)
+        arcs += collection.arcs[index]
+    yield members

@@ -1,0 +1,150 @@
+"""A run's results so far, from which it can be resumed.
+
+The file is JSON lines: a header, and then a result on each. It is only ever appended to. A line
+that a crash tore is skipped, and so its block is done again.
+"""
+
+import base64
+import json
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from rescore.errors import InputError, reporting_write_faults
+from rescore.formats.collection import Collection
+from rescore.lattice.lattice import Alignment, Lattice, Weights
+from rescore.metrics.wer import WordErrors
+from rescore.search.judge import Result
+from rescore.search.tally import Verdict
+
+logger = logging.getLogger(__name__)
+
+_KIND, _VERSION = "rescore progress", 1
+_SECONDS_WORTH_KEEPING = 60
+_LONGEST_HEADER = 1 << 20
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class Journal:
+    def __init__(self, path: Path, file: BinaryIO, collection: Collection, resume: bool) -> None:
+        self._path, self._file, self._collection, self._resume = path, file, collection, resume
+        self.has_results = False
+
+    def earlier_results(self) -> Iterator[Result]:
+        if self._resume:
+            with self._path.open("rb") as file:
+                for line in file:
+                    with suppress(*_DAMAGE):
+                        yield self._decode(json.loads(line))
+
+    def add(self, result: Result) -> None:
+        utterance, verdict = result
+        record = {
+            "verdict": _fields_of(verdict),
+            "holds_old_lm": utterance.holds_old_lm,
+            "lattice": _fields_of(utterance.lattice),
+        }
+        _append(self._file, self._path, record)
+        self.has_results = True
+
+    def _decode(self, record: dict[str, Any]) -> Result:
+        errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
+        verdict = Verdict(**record["verdict"] | {"errors": errors})
+        parts = record["lattice"]
+        others = {name: parts.pop(name) for name in ("words", "weights", "alignment")}
+        lattice = Lattice(
+            others["words"],
+            weights=Weights(**others["weights"]),
+            alignment=others["alignment"] and Alignment(**_arrays(others["alignment"])),
+            **_arrays(parts),
+        )
+        utterance = replace(
+            self._collection[verdict.index],
+            lattice=lattice,
+            holds_old_lm=record["holds_old_lm"],
+            is_rescored=not verdict.is_passed_through,
+        )
+        return utterance, verdict
+
+
+@contextmanager
+def open_journal(
+    output: Path, run: dict[str, Any], collection: Collection, *, resume: bool
+) -> Iterator[Journal]:
+    """It is removed when the block ends well, or fails too soon for a new start to cost much."""
+    path, began = output.parent / f"{output.name}.progress", time.monotonic()
+    is_continued = _is_of_run(path, run, resume)
+    is_wanted = True
+    with reporting_write_faults(path):
+        file = path.open("ab" if is_continued else "wb", buffering=0)
+    journal = Journal(path, file, collection, resume)
+    try:
+        with file:
+            # When the file is continued, this line ends any torn one.
+            _append(file, path, {"kind": _KIND, "version": _VERSION, "run": run})
+            yield journal
+        is_wanted = False
+    except BaseException:
+        is_long = time.monotonic() - began > _SECONDS_WORTH_KEEPING
+        is_wanted = is_continued or (journal.has_results and (resume or is_long))
+        raise
+    finally:
+        if is_wanted:
+            logger.info("the results so far are in %s; --resume goes on from them", path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _is_of_run(path: Path, run: dict[str, Any], resume: bool) -> bool:
+    if not path.exists() or not path.stat().st_size:
+        return False
+    try:
+        with path.open("rb") as file:
+            header = json.loads(file.readline(_LONGEST_HEADER))
+        is_ours, is_newer = header["kind"] == _KIND, header["version"] > _VERSION
+        changed = [name for name, value in header["run"].items() if value != run.get(name)]
+    except _DAMAGE:
+        is_ours = False
+    if not is_ours:
+        raise InputError("this run's progress goes here, but this file is not one; move it", path)
+    if resume and is_newer:
+        raise InputError("this progress file needs a newer release of rescore", path)
+    if resume and changed:
+        raise InputError(
+            f"this is from a run that differs in {', '.join(changed)}; "
+            "repeat that run's command, or leave out --resume",
+            path,
+        )
+    return not (is_newer or changed)
+
+
+def _append(file: BinaryIO, path: Path, record: dict[str, Any]) -> None:
+    line = memoryview(json.dumps(record, default=_as_json).encode() + b"\n")
+    with reporting_write_faults(path):
+        while line:
+            line = line[file.write(line) :]
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return [value.dtype.str, value.shape, base64.b64encode(value.tobytes()).decode()]
+    if isinstance(value, np.generic):
+        return value.item()
+    return _fields_of(value) if is_dataclass(value) else list(value)
+
+
+def _arrays(encoded: dict[str, Any]) -> dict[str, Any]:
+    def decode(dtype: str, shape: list[int], data: str) -> Any:
+        return np.frombuffer(base64.b64decode(data, validate=True), dtype).reshape(shape).copy()
+
+    return {name: value and decode(*value) for name, value in encoded.items()}

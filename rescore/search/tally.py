@@ -1,0 +1,70 @@
+"""What became of the utterances of a run."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rescore.errors import name_some
+from rescore.metrics.wer import WordErrors, total
+
+logger = logging.getLogger(__name__)
+
+HIGH_UNKNOWN_RATE = 10.0  # percent
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    index: int  # in the input
+    id: str
+    recording: str
+    is_changed: bool
+    is_passed_through: bool
+    words: int
+    unknown: list[str]
+    has_alternatives: bool
+    lacks_lm: bool
+    kaldi_scale: float | None  # at which the first pass was ranked
+    # With a reference: of `first_pass`, `rescored` and `oracle`; and `static`, if models adapted.
+    errors: dict[str, WordErrors]
+
+
+class Tally:
+    def __init__(self, verdicts: Iterable[Verdict]) -> None:
+        self.verdicts = sorted(verdicts, key=lambda verdict: verdict.index)
+        self.unknown = Counter(word for verdict in self.verdicts for word in verdict.unknown)
+
+    @property
+    def unknown_rate(self) -> float:
+        return 100 * self.unknown.total() / max(sum(each.words for each in self.verdicts), 1)
+
+    def errors(self, system: str) -> dict[str, WordErrors]:
+        """By id, for the utterances with a reference."""
+        return {each.id: each.errors[system] for each in self.verdicts if system in each.errors}
+
+    def total(self, system: str) -> int:
+        return total(self.errors(system).values()).errors
+
+    def warn(self) -> None:
+        if self.unknown_rate > HIGH_UNKNOWN_RATE:
+            logger.warning(
+                "%.1f%% of the words are unknown to the models, such as %s; "
+                "do their language and spelling suit this speech?",
+                self.unknown_rate,
+                name_some([word for word, _ in self.unknown.most_common()]),
+            )
+        if self.verdicts and not any(each.has_alternatives for each in self.verdicts):
+            logger.warning(
+                "no utterance has more than one hypothesis, so there was nothing to choose"
+            )
+        counted = [each for each in self.verdicts if each.errors]
+        if scales := [each.kaldi_scale for each in counted if each.kaldi_scale is not None]:
+            logger.info(
+                "the first pass is the best path at LMWT %g; --first-pass-scale sets that",
+                scales[-1],
+            )
+        if any(each.lacks_lm for each in counted):
+            logger.warning(
+                "these lattices have no LM scores, so their first pass is not the recogniser's "
+                "transcript; compare with that by `rescore wer --against`"
+            )

@@ -1,0 +1,117 @@
+"""One process's hold on the network in training, and the steps that it takes."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from rescore.arrays import Ints
+from rescore.lm.neural.network import Network
+from rescore.lm.neural.shape import Band, Shape
+from rescore.lm.neural.sharding import own_part, put_back
+from rescore.parallel.collectives import gathered
+from rescore.parallel.shards import WHOLE, Shards
+from rescore.train.neural.optimizer import Optimizer
+from rescore.train.neural.options import Options
+
+# By a weight's name: the weight itself, under "weight", and the optimiser's moments for it.
+Tensors = dict[str, dict[str, Tensor]]
+
+
+@dataclass(frozen=True)
+class Round:
+    text: Ints  # [time + 1, batch]
+    factors: list[float]  # of the learning rate, for each window
+    seed: int
+    reports_rows: bool  # whether the leader then needs the sharded weights
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A replica changes these very tensors, so those that share them share what they learn."""
+
+    shape: Shape
+    bands: Sequence[Band]
+    options: Options
+    device: str
+    in_bf16: bool
+    tensors: Tensors
+    rows: Shards = WHOLE  # of the word vectors
+    columns: Shards = WHOLE  # of each batch
+
+    def with_rows(self, rows: Shards) -> "Blueprint":
+        own = {
+            name: {
+                kind: own_part(name, tensor, self.bands, rows).to("cpu", copy=True)
+                for kind, tensor in tensors.items()
+            }
+            for name, tensors in self.tensors.items()
+        }
+        return replace(self, tensors=own, rows=rows)
+
+    def with_columns(self, columns: Shards) -> "Blueprint":
+        """The leader works on the original."""
+        return replace(self.with_rows(WHOLE) if columns.rank else self, columns=columns)
+
+    def take_rows(self, of_ranks: Sequence[Tensors]) -> None:
+        for rank, parts in enumerate(of_ranks):
+            for name, tensors in parts.items():
+                for kind, part in tensors.items():
+                    whole, rows = self.tensors[name][kind], Shards(rank, len(of_ranks))
+                    put_back(name, whole, part.to(whole.device), self.bands, rows)
+
+
+class Replica:
+    def __init__(self, blueprint: Blueprint) -> None:
+        _prepare_process()
+        self._blueprint, self._options = blueprint, blueprint.options
+        self._tensors = _moved(blueprint.tensors, blueprint.device)
+        moments = {name: dict(tensors) for name, tensors in self._tensors.items()}
+        weights = {name: tensors.pop("weight") for name, tensors in moments.items()}
+        self._network = Network.holding(weights, blueprint.shape, blueprint.bands, blueprint.rows)
+        self._optimizer = Optimizer(self._network, moments, self._options, blueprint.columns)
+
+    def learn(self, task: Round) -> Iterator[tuple[float, list[Tensors]]]:
+        """Truncated back-propagation through time. Gives the mean loss, and each rank's rows."""
+        network, blueprint, device = self._network, self._blueprint, self._network.device
+        own = blueprint.columns.rows(task.text.shape[1])
+        text = torch.from_numpy(task.text[:, own.start : own.stop]).to(device, torch.long)
+        windows = (part.split(self._options.bptt) for part in (text[:-1], text[1:]))
+        layers, losses = network.blank_state(len(own)), []
+        with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
+            # Seeding each round makes a resumed run equal to one that was never stopped.
+            torch.manual_seed(task.seed * blueprint.columns.count + blueprint.columns.rank)
+            for words, targets, factor in zip(*windows, task.factors, strict=True):
+                with torch.autocast(device.type, torch.bfloat16, enabled=blueprint.in_bf16):
+                    contexts, layers = self._read(words, layers.detach())
+                    loss = -network.logp(contexts, targets.flatten()).mean()
+                self._optimizer.step(loss * (len(own) / task.text.shape[1]), factor)
+                losses.append(loss.detach())
+        reports = task.reports_rows and blueprint.rows.count > 1
+        rows = gathered(_moved(self._tensors, "cpu")) if reports else []
+        yield torch.stack(losses).mean().item(), rows
+
+    def _read(self, words: Tensor, layers: Tensor) -> tuple[Tensor, Tensor]:
+        """Weight dropout (Merity et al. 2018) thins the recurrent matrices for a whole window."""
+        network, options = self._network, self._options
+        thinned = {
+            name: torch.nn.functional.dropout(weight, options.weight_dropout)
+            for name, weight in network.named_parameters()
+            if options.weight_dropout and name.endswith("recurrent_weight")
+        }
+        arguments = words, layers, options.dropout, options.word_dropout
+        read: tuple[Tensor, Tensor] = torch.func.functional_call(network, thinned, arguments)
+        return read
+
+
+def _moved(tensors: Tensors, device: str) -> Tensors:
+    return {name: {k: x.to(device) for k, x in each.items()} for name, each in tensors.items()}
+
+
+def _prepare_process() -> None:
+    torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow the arithmetic
+    torch.backends.cuda.matmul.allow_tf32 = True
+    # cuDNN copies the weights for each window, which weight dropout makes necessary anyway.
+    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
