@@ -4,30 +4,40 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import click
+import psutil
 
 Result = TypeVar("Result")
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
+_SECONDS_BETWEEN_SAMPLES = 0.25
 
 
 class Cost(NamedTuple):
     seconds: float
-    gigabytes: float  # the peak resident size of the largest process
+    gigabytes: float  # at the peak
 
 
-def run(command: str, folder: Path, *, one_core: bool = False) -> Cost:
+def run(command: str, folder: Path, *, one_core: bool = False, all_processes: bool = False) -> Cost:
+    """Memory is the largest process's resident size, or the sum of all their shares (PSS)."""
     pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if one_core else []
     with (folder / "benchmark.log").open("w") as log:
-        began = time.perf_counter()
-        bash = [*pinned, "bash", "-euo", "pipefail", "-c", command]
-        process = subprocess.Popen(bash, cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+        began, shares = time.perf_counter(), 0
+        # A child starts with its parent's peak, which `time` leaves behind.
+        bash = ["time", "-f", "%M", "-o", "peak", *pinned, "bash", "-euo", "pipefail", "-c"]
+        process = subprocess.Popen([*bash, command], cwd=folder, stdout=log, stderr=log)
+        while all_processes and process.poll() is None:
+            with suppress(psutil.Error):  # one has just ended
+                family = psutil.Process(process.pid).children(recursive=True)
+                shares = max(shares, sum(each.memory_full_info().pss for each in family))
+            time.sleep(_SECONDS_BETWEEN_SAMPLES)
+    if process.wait():
         raise click.ClickException(f"{command}\n{(folder / 'benchmark.log').read_text()[-2000:]}")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9)
+    seconds, largest = time.perf_counter() - began, 1024 * int((folder / "peak").read_text())
+    return Cost(seconds, (shares or largest) / 1e9)
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:

@@ -1,73 +1,98 @@
-"""Scoring n-best lists with a network, against the usual way of doing it.
+"""Scoring n-best lists on one thread, against `benchmarks.baseline`."""
 
-The usual way, as in Kaldi's PyTorch recipe, is one padded fp32 batch for each utterance and a flat
-softmax. It gets the same LSTM, projection, vocabulary and threads. Its weights are random, which
-does not change its speed. Reading the lists and loading the model are outside both timings.
-"""
-
+import sys
+import timeit
+from collections import deque
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
-import click
+import numpy as np
 import torch
-from torch import nn
 
-from benchmarks.measure import EXISTING, print_header, print_row, timed
-from rescore.cli.process import reuse_freed_memory
+from benchmarks.measure import print_header, print_row, run, timed
+from benchmarks.setting import Setting
+from rescore.cli.input_flags import InputFlags
+from rescore.cli.model_flags import ModelFlags
 from rescore.formats.collection import Collection
-from rescore.formats.inputs import read_inputs
-from rescore.formats.options import ReadOptions
-from rescore.lattice.lists import unfold
-from rescore.lm.mixture import Mixture
+from rescore.formats.output import Output
+from rescore.lm.neural.linear import linear
 from rescore.lm.neural.model import RnnModel
-from rescore.lm.neural.storage import load_rnn
-from rescore.lm.table import END, UNKNOWN
+from rescore.lm.trace import Trace
+from rescore.parallel.memory import reuse_freed_memory
+from rescore.parallel.threads import limit_threads
+from rescore.search.blocks import cut_into_blocks, in_parcels
 from rescore.search.search import Search
-from rescore.search.settings import Settings
+from scripts.kaldi_tools import quoted
 
-_PADDING = -100
-
-
-class UsualWay(nn.Module):
-    def __init__(self, model: RnnModel) -> None:
-        super().__init__()
-        shape, self.vocabulary = model.network.shape, model.vocabulary
-        self.embedding = nn.Embedding(self.vocabulary.outputs, shape.embedding)
-        self.lstm = nn.LSTM(shape.embedding, shape.hidden, shape.layers)
-        self.projection = nn.Linear(shape.hidden, shape.embedding, bias=False)
-        self.output = nn.Linear(shape.embedding, self.vocabulary.outputs)
-
-    @torch.inference_mode()
-    def forward(self, hypotheses: list[list[str]]) -> list[float]:
-        ids, output = self.vocabulary.ids, self.vocabulary.output
-        rows = [
-            torch.tensor([END, *(output[ids.get(w, UNKNOWN)] for w in words), END])
-            for words in hypotheses
-        ]
-        batch = nn.utils.rnn.pad_sequence(rows, padding_value=_PADDING)
-        hidden, _ = self.lstm(self.embedding(batch[:-1].clamp(min=0)))
-        logits = self.output(self.projection(hidden).flatten(0, 1))
-        losses = nn.functional.cross_entropy(
-            logits, batch[1:].flatten(), ignore_index=_PADDING, reduction="none"
-        )
-        return losses.view(-1, len(rows)).sum(0).tolist()
+_SETTINGS = {
+    "--exact": {"exact": True},
+    "": {},
+    "--beam 3": {"beam": 3.0},
+    "--beam 3 --precision int8": {"beam": 3.0, "precision": "int8"},
+}
+# Without this, page faults on its logits would take much of the baseline's time.
+_KEEPING_MEMORY = "MALLOC_MMAP_MAX_=0"
 
 
-@click.command()
-@click.argument("lists", type=EXISTING)
-@click.argument("network", type=EXISTING)
-def main(lists: Path, network: Path) -> None:
+def against_the_usual_way(setting: Setting) -> None:
+    limit_threads(1)
     reuse_freed_memory()
-    model, collection = load_rnn(network), Collection(read_inputs([str(lists)], ReadOptions()))
-    texts = [[list(each.words) for each in unfold(utterance.lattice)] for utterance in collection]
-    search = Search(Mixture([model]), Settings((network,)))
-    list(search.score(Collection([collection[0]])))  # loads the compiled loops
-    ours, _ = timed(lambda: sum(1 for _ in search.score(collection)))
+    source, lists, peak = InputFlags(), quoted([setting.lists]), _peak_flops()
+    collection = source.collect(source.read([str(setting.lists)]))
+    network = ModelFlags(config=setting.config).settings().models[-1]
+    root = quoted([Path(__file__).parents[1]])
+    baseline = f"PYTHONPATH={root} {sys.executable} -m benchmarks.baseline"
+    usual = run(f"{_KEEPING_MEMORY} {baseline} {lists} {quoted([network])} > usual", setting.folder)
+    usual_scoring = float((setting.folder / "usual").read_text())
 
-    usual = UsualWay(model).eval()
-    theirs, _ = timed(lambda: [usual(hypotheses) for hypotheses in texts])
-    print_header(["rescore, s", "The usual way, s", "Times as fast"])
-    print_row(ours, theirs, theirs / ours)
+    print(f"One thread multiplies matrices at {peak / 1e9:.0f} GFLOPS in fp32.\n")
+    columns = "Errors, Scoring s, Times as fast, Share of peak, Command s, Times as fast, GB"
+    print_header(["Setting", *columns.split(", ")])
+    print_row("baseline", "", usual_scoring, 1.0, "", usual.seconds, 1.0, usual.gigabytes)
+    for flags, values in _SETTINGS.items():
+        plan = ModelFlags(config=setting.config, **values).plan(source)
+        search = replace(plan, reduction=Output("-").reduce).judge().search
+        _score(search, Collection([collection[0]]))  # loads the compiled loops
+        seconds, flops = _score(search, collection)
+        config = quoted([setting.config])
+        whole = setting.rescore(f"run {lists} --config {config} {flags} --threads 1 -o out")
+        print_row(
+            flags or "default",
+            setting.summary(f"wer {quoted([setting.references])} out")["errors"],
+            *(seconds, usual_scoring / seconds, flops / seconds / peak),
+            *(whole.seconds, usual.seconds / whole.seconds, whole.gigabytes),
+        )
 
 
-if __name__ == "__main__":
-    main()
+def _score(search: Search, collection: Collection) -> tuple[float, int]:
+    """The seconds from lists in memory to their scores, and the networks' operations."""
+    flops, score = [], RnnModel.score
+
+    def counted(model: RnnModel, *arguments):
+        scores = score(model, *arguments)
+        flops.append(_flops(model, scores.traces[0]))
+        return scores
+
+    parcels = in_parcels(cut_into_blocks(collection), collection, 1)
+    jobs = (job for parcel in parcels for job in search.score(parcel.jobs(context=True)))
+    with mock.patch.object(RnnModel, "score", counted):
+        seconds, _ = timed(lambda: deque(jobs, maxlen=0))
+    return seconds, sum(flops)
+
+
+def _flops(model: RnnModel, trace: Trace) -> int:
+    """Of the recurrent matrices, the projection and the softmax. Padding does not count."""
+    network, (frequent, *others) = model.network, model.network.bands
+    each = sum(cell.recurrent_weight.numel() for cell in network.cells) + network.projection.numel()
+    products = len(trace.contexts) * (each + frequent.words * frequent.width)
+    for choice, band in enumerate(others, frequent.words):
+        products += len(np.unique(trace.rows[trace.choices == choice])) * band.words * band.width
+    return 2 * products
+
+
+@torch.inference_mode()
+def _peak_flops(size: int = 1024) -> float:
+    square = torch.randn(size, size)
+    products = lambda: square @ square, lambda: linear(square, square)
+    return 2 * size**3 / min(min(timeit.repeat(each, number=1, repeat=20)) for each in products)

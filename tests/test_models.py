@@ -12,13 +12,15 @@ from rescore.lm.loading import load_model
 from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import Pretrained
-from rescore.lm.neural.linear import linear
+from rescore.lm.neural.linear import HAS_ONEDNN, linear
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
+from rescore.lm.neural.normaliser import Outputs
 from rescore.lm.neural.shape import Shape
 from rescore.lm.neural.storage import load_rnn, save_rnn
 from rescore.lm.neural.vocabulary import Vocabulary
 from rescore.lm.table import END, WordTable
+from rescore.parallel.shards import WHOLE
 from tests.toys import WORDS
 
 NETWORK_WORDS = ["</s>", "<unk>", *WORDS[3:], *(f"w{n}" for n in range(6500))]
@@ -202,3 +204,28 @@ def test_mix_beats_other_weights_with_any_vocabularies(rescore, toy, train_toy, 
         assert (
             fitted["perplexity"] < rescore.json("ppl", *command, "--weights", weights)["perplexity"]
         )
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_a_softmax_in_tiles_is_the_plain_one(is_training, monkeypatch):
+    monkeypatch.setattr("rescore.lm.neural.normaliser._CPU_TILE", (4, 7))
+    torch.manual_seed(0)
+    inputs = [(30 * torch.randn(size)).requires_grad_() for size in ((10, 5), (23, 5), (23,))]
+    contexts, vectors, bias = inputs
+    rows, choices = torch.randint(10, (40,)), torch.randint(23, (40,))
+    expected = (contexts @ vectors.T + bias).log_softmax(1)[rows, choices]
+    with torch.set_grad_enabled(is_training):
+        ours = Outputs(vectors, bias, 0, WHOLE).logp(contexts, choices, rows)
+    torch.testing.assert_close(ours, expected, atol=2e-3, rtol=0)
+    if is_training:
+        gradients = (torch.autograd.grad(logp.mean(), inputs) for logp in (ours, expected))
+        torch.testing.assert_close(*gradients, atol=1e-2, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_lower_precision_changes_little(rescore, toy, precision):
+    if precision == "int8" and not HAS_ONEDNN:
+        pytest.skip("int8 needs an x86 processor")
+    command = "ppl", toy / "valid.txt", "--lm", toy / "lm.rnn", "--precision"
+    full, lower = (rescore.json(*command, each)["perplexity"] for each in ("fp32", precision))
+    assert 0 < abs(lower / full - 1) < 0.005

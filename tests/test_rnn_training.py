@@ -13,6 +13,7 @@ from rescore.train.corpus import read_corpus
 from rescore.train.neural.options import Options
 from rescore.train.neural.starting import fresh_model
 from rescore.train.neural.trainer import Trainer
+from rescore.train.pieces import choose_pieces, in_pieces
 from tests.toys import SMALL, WORDS
 
 
@@ -174,3 +175,16 @@ def test_a_missing_gpu_is_one_error(rescore, toy, write):
     command = "ppl", toy / "valid.txt", "--lm", toy / "lm.rnn", "--device"
     assert "no device" in rescore.fails(*command, "cuda:99")
     assert "not cpu, cuda" in rescore.fails(*command, "tpu")
+
+
+def test_a_corpus_does_not_depend_on_its_chunks(toy, monkeypatch):
+    def forms():
+        corpus = read_corpus([toy / "train.txt", toy / "valid.txt"])
+        letters = in_pieces(corpus, choose_pieces(corpus, "char"))
+        others = corpus.reversed(), corpus.respelled(str.upper), corpus.restricted_to(WORDS[:5])
+        return [(x.tokens.tolist(), x.counts().tolist()) for x in (corpus, letters, *others)]
+
+    whole = forms()
+    for module in ("tokens", "corpus"):
+        monkeypatch.setattr(f"rescore.train.{module}.CHUNK_TOKENS", 97)
+    assert forms() == whole

@@ -19,12 +19,14 @@ from rescore.search.compose import compose
 from rescore.search.judge import Judge
 from rescore.search.near_best import NearBest
 from rescore.search.scored import Labelled
-from rescore.search.search import Search
+from rescore.search.search import Search, Wanted
 from rescore.search.settings import Settings
 from tests.toys import (
     WORDS,
     best_by_words,
     check_invariants,
+    jsonl,
+    lm_scores,
     random_lattice,
     sentence_logp,
     with_words_at_nodes,
@@ -183,3 +185,29 @@ def test_the_beam_trades_paths_for_time_but_leaves_one(toy):
     for key in lattices:
         assert len(best_by_words(narrow[key])) == 1
         assert best_words(wide[key]) == best_words(exact[key])
+
+
+@pytest.mark.parametrize("models", [("lm.bin", "lm.rnn"), ("lm.rnn",)], ids=str)
+def test_a_shortened_list_keeps_its_scores_and_its_context(toy, models):
+    generator, settings = random.Random(4), settings_for(toy, *models, beam=1.0)
+    lists = {f"a-{number}": random_list(generator) for number in range(30)}
+    collection = Collection(Utterance(key, lattice) for key, lattice in lists.items())
+    search = Search(settings.load_mixture(), settings, wanted=Wanted.BEST_PATH)
+    whole, dropped = rescored(settings, lists), 0
+    for job in search.score(spoken_order(collection, context=True)):
+        short = job.scored.rescored(search.mixture, settings)
+        check_invariants(short)
+        ours, expected = best_by_words(short), best_by_words(whole[job.utterance.id])
+        assert ours == pytest.approx({words: expected[words] for words in ours}, abs=1e-3)
+        assert tuple(best_words(job.utterance.lattice)) in ours
+        dropped += len(expected) - len(ours)
+    assert dropped > len(lists)
+
+
+def test_only_a_plain_transcript_skips_hypotheses(rescore, toy, write):
+    lists = write("in", jsonl({"u": [("on on the", 0), ("the cat sat", -1)]}))
+    command = "run", lists, "--lm", toy / "lm.rnn", "--lm-scale", 5, "--beam", 0
+    assert rescore(*command).stdout == "u on on the\n"
+    for flags in (["--exact"], ["--mbr"], ["--beam", 6]):
+        assert rescore(*command, *flags).stdout == "u the cat sat\n"
+    assert len(lm_scores(rescore(*command, "--to", "jsonl").stdout)["u"]) == 2
