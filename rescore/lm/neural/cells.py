@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rescore.lm.neural.frozen import Frozen
+from rescore.lm.neural.hardware import has_fast_bf16
 from rescore.lm.neural.linear import linear
 
 
@@ -87,8 +88,11 @@ class Lstm(Cell):
         fused: Any = torch.lstm
         weights = [self.input_weight, self.recurrent_weight, self.bias, torch.zeros_like(self.bias)]
         start = [part.contiguous() for part in state[None].chunk(2, 2)]
-        # Under autocast cuDNN would take fp16, in which small gradients vanish.
-        with torch.autocast("cuda", enabled=False) if inputs.is_cuda else nullcontext():
+        # Under autocast cuDNN would take fp16, in which small gradients vanish, and oneDNN has no
+        # bf16 kernel for older processors.
+        device = inputs.device
+        is_fp32 = inputs.is_cuda or not has_fast_bf16(device)
+        with torch.autocast(device.type, enabled=False) if is_fp32 else nullcontext():
             outputs, output, memory = fused(
                 inputs,
                 start,
