@@ -9,7 +9,7 @@ import click
 from benchmarks.measure import EXISTING, print_header, print_row
 from scripts.kaldi_tools import RESCORE, quoted, shell
 
-_SMALL = "--preset quick --hidden 160 --embedding 96 --batch-size 32 --dropout 0.1"
+_SMALL = "--preset quick --hidden 96 --embedding 64 --batch-size 32 --dropout 0.1"
 _TEXTS = {"200K": ("part1-*", 4), "1M": ("part[12]-*", 2)}  # with the epochs for words
 
 

@@ -12,6 +12,7 @@ import pytest
 from rescore.lm.names import Pretrained
 from rescore.search.config import read_config
 from rescore.search.settings import Settings, Shortlist
+from tests.toys import jsonl
 
 STORED = Path(__file__).resolve().parent / "stored"
 TEXT = STORED / "text.txt"
@@ -82,3 +83,18 @@ def test_a_config_of_version_2_keeps_every_setting():
         boost_weight=3.0,
         shortlist=Shortlist((0.5, 0.5, 0.0), (0.25, 0.0, 0.0), 0.5, -1.0, 0.125, 500),
     )
+
+
+def test_a_run_resumes_from_its_progress(rescore, write):
+    """The file holds one of the two recordings."""
+    lists = {
+        f"{name}-{n}": [("the cat sat", -n), ("the sat cat", -1.5)] for name in "ab" for n in (1, 2)
+    }
+    references = write("ref", "".join(f"{key} the cat sat\n" for key in lists))
+    command = "run", write("in", jsonl(lists)), "--lm", STORED / "ngram-1.bin", "--ref", references
+    command += "--dynamic", "--to", "jsonl", "--json", "-o"
+    shutil.copy(STORED / "progress-1", "resumed.progress")
+    resumed = rescore(*command, "resumed", "--resume")
+    assert "resuming: 2 of 4 utterances are done" in resumed.stderr
+    assert resumed.stdout == rescore(*command, "unbroken").stdout
+    assert Path("resumed").read_text() == Path("unbroken").read_text()

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from rapidfuzz.distance import Levenshtein
+
 from rescore.errors import InputError, name_some
 from rescore.metrics.wer import WordErrors, count_errors
 from rescore.text.comparison import Comparison
@@ -80,6 +82,13 @@ class Evaluation:
 
     def count(self, utterance: str, tokens: Sequence[str]) -> WordErrors:
         return count_errors(self.references[utterance], tokens, self.comparison)
+
+    def count_each(self, utterance: str, transcripts: Iterable[Sequence[str]]) -> list[int]:
+        """Only how many errors each has, which is quicker."""
+        if (reference := self.references[utterance]).has_choices:
+            return [self.count(utterance, tokens).errors for tokens in transcripts]
+        said = self.comparison.words(reference.tokens())
+        return [Levenshtein.distance(said, self.comparison.words(each)) for each in transcripts]
 
     def complete(self, errors: Mapping[str, WordErrors]) -> list[WordErrors]:
         """The errors of each scored utterance, given those of the ones with a hypothesis."""

@@ -78,5 +78,5 @@ class Trier:
         evaluation, utterance = self._judge.evaluation, job.utterance
         assert evaluation
         paths = best_paths(rescored, None if utterance.lattice.is_tree else _PATHS_FROM_A_LATTICE)
-        errors = [evaluation.count(utterance.id, rescored.spell(path)).errors for path in paths]
+        errors = evaluation.count_each(utterance.id, map(rescored.spell, paths))
         return Group.of(job.scored, paths, errors)
