@@ -130,6 +130,7 @@ def test_a_killed_run_resumes_without_redoing_its_blocks(rescore, command, start
         file.write('{"verdict": {"ind')  # as a crash would tear it
 
     assert "differs in lm_scale" in rescore.fails(*command, "--resume", "--lm-scale", 3)
+    assert "No such file" in rescore.fails(*command, "--lm", "mistyped.bin")
     resumed = rescore(*command, "--resume", "--json")
     assert "00 of 800 utterances are done" in resumed.stderr
     assert not Path("out.progress").exists()

@@ -142,6 +142,8 @@ def test_the_cores_are_used_but_not_oversubscribed(
         (("--shard", "0/2"), "from 1 to N"),
         (("--shard", "3/2"), "from 1 to N"),
         (("--jobs", 2, "--softmax-shards", 2), "cannot be combined"),
+        (("--jobs", 2, "--boost", "-"), "give files"),
+        (("--shard", "1/2", "--to", "kaldi", "--write-words", "words"), "its own way"),
         (("--resume",), "name one with -o"),
         (("--exact", "--precision", "int8"), "fp32"),
     ],

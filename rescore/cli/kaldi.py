@@ -58,7 +58,7 @@ def kaldi(
     from rescore.formats.kaldi.folders import job_archives, write_jobs
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines
-    from rescore.search.blocks import cut_into_blocks
+    from rescore.search.blocks import cut_into_blocks, most_parcels
     from rescore.search.run import rescoring
 
     if not skip_scoring and not os.access(_SCORING_SCRIPT, os.X_OK):
@@ -84,8 +84,8 @@ def kaldi(
     plan, blocks = models.plan(source), cut_into_blocks(collection)
     _warn_if_off_the_grid(plan.settings)
     out_decode.parent.mkdir(parents=True, exist_ok=True)
-    with processes.leading(models.device) as layout:
-        layout = processes.fitted(layout, len(blocks))
+    with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
+        layout = processes.fitted(layout, most_parcels(blocks))
         with rescoring(plan, collection, blocks, layout, out_decode, resume) as results:
             write_jobs(results, archives, out_decode, source.symbols)
     summary = run_summary(results.tally, None)

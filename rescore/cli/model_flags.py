@@ -158,6 +158,10 @@ class ModelFlags(Flags):
     )
 
     @property
+    def has_pipes(self) -> bool:
+        return any(x and (str(x) == "-" or x.is_fifo()) for x in (self.adapt_text, self.boost))
+
+    @property
     def placement(self) -> Placement:
         return Placement(self.device, self.precision)
 

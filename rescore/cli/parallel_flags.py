@@ -48,7 +48,9 @@ class ParallelFlags(Flags):
     )
 
     @contextmanager
-    def leading(self, device: str, *, is_training: bool = False) -> Iterator[Layout]:
+    def leading(
+        self, device: str, *, is_training: bool = False, has_pipes: bool = False
+    ) -> Iterator[Layout]:
         """Under torchrun, the other ranks serve the one that enters the block, and then exit."""
         # A command that merely inherits a launcher's environment is no rank, unless it trains.
         is_launched = launched_ranks() > 1 and (self.softmax_shards > 1 or is_training)
@@ -57,13 +59,15 @@ class ParallelFlags(Flags):
             raise click.UsageError(f"--softmax-shards must be {ranks}, as torchrun started.")
         if ranks > 1 and (self.jobs or 1) > 1:
             raise click.UsageError("--jobs cannot be combined with --softmax-shards or torchrun.")
+        if has_pipes and ranks * (self.jobs or 1) > 1:
+            raise click.UsageError("Each process reads the notes and boost list, so give files.")
         cores = allowed_cores()
-        is_lone = is_training or ranks > 1 or self.threads or device != "cpu"
+        is_lone = is_training or has_pipes or ranks > 1 or self.threads or device != "cpu"
         workers = self.jobs or (1 if is_lone else cores)
         processes = workers * (ranks_on_this_host() if is_launched else ranks)
         threads = self.threads or max(cores // processes, 1)
         layout = Layout(workers, ranks, threads, device, self.softmax_shards > 1)
-        limit_threads(layout.threads)
+        limit_threads(layout.leader_threads)
         if not is_launched:
             yield layout
             return
@@ -74,6 +78,6 @@ class ParallelFlags(Flags):
 
     def fitted(self, layout: Layout, tasks: int) -> Layout:
         """The cores of workers that would have no task go to the others, as threads."""
-        workers = min(layout.workers, max(tasks, 1))
+        workers = self.jobs or min(layout.workers, max(tasks, 1))
         threads = self.threads or layout.threads * (layout.workers // workers)
         return replace(layout, workers=workers, threads=threads)

@@ -12,6 +12,8 @@ from rescore.cli.parallel_flags import ParallelFlags, shard_option
 
 logger = logging.getLogger(__name__)
 
+_BYTES_WORTH_A_WORKER = 60_000
+
 
 @click.command()
 @click.argument("text", type=PATH)
@@ -50,7 +52,9 @@ def ppl(
     from rescore.search.tally import HIGH_UNKNOWN_RATE
     from rescore.search.text_scoring import TextScorer, text_perplexity
 
-    with processes.leading(models.device) as layout:
+    with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
+        if text.is_file():
+            layout = processes.fitted(layout, 1 + text.stat().st_size // _BYTES_WORTH_A_WORKER)
         recipe = partial(
             TextScorer.recipe, models.settings(), models.placement, models.raw_unk is None
         )

@@ -42,13 +42,17 @@ def run(
     """
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
-    from rescore.search.blocks import cut_into_blocks, part_of
+    from rescore.search.blocks import cut_into_blocks, most_parcels, part_of
     from rescore.search.run import rescoring
 
-    with processes.leading(models.device) as layout:
+    with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
         output = target.open(source)
         if resume and not output.stored_at:
             raise click.UsageError("--resume needs a file or folder as output; name one with -o.")
+        if target.write_words and shard[1] > 1:
+            raise click.UsageError(
+                "With --write-words, each --shard would number words its own way."
+            )
         collection = source.collect(source.read(inputs))
         output.check(collection)
         blocks, evaluation = part_of(cut_into_blocks(collection), *shard), None
@@ -57,7 +61,7 @@ def run(
             whole = counting.evaluation(ref, {"the input": collection.ids})
             evaluation = whole.of_part(ids, takes_missing=shard[0] == 1)
         plan = replace(models.plan(source), evaluation=evaluation, reduction=output.reduce)
-        layout = processes.fitted(layout, len(blocks))
+        layout = processes.fitted(layout, most_parcels(blocks))
         with rescoring(plan, collection, blocks, layout, output.stored_at, resume) as results:
             if not (as_json and output.is_standard):
                 output.write(results)

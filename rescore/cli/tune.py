@@ -44,12 +44,12 @@ def tune(
     """Find the weights with the fewest errors on a development set."""
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
-    from rescore.search.blocks import cut_into_blocks
+    from rescore.search.blocks import cut_into_blocks, most_parcels
     from rescore.search.config import write_config
     from rescore.search.tuning import tune_weights
     from rescore.writing import check_writable
 
-    with processes.leading(models.device) as layout:
+    with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
         check_writable(output)
         collection = source.collect(source.read(inputs))
         evaluation = counting.evaluation(ref, {"the input": collection.ids})
@@ -57,7 +57,9 @@ def tune(
             replace(models.plan(source), evaluation=evaluation),
             cut_into_blocks(collection),
         )
-        best = tune_weights(plan, collection, blocks, processes.fitted(layout, len(blocks)))
+        best = tune_weights(
+            plan, collection, blocks, processes.fitted(layout, most_parcels(blocks))
+        )
     settings = best.settings
     if not settings.lm_scale:
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")

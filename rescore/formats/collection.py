@@ -68,6 +68,8 @@ def _content(utterance: Utterance) -> Iterator[bytes]:
     yield "\n".join(names).encode(errors="surrogatepass")
     for numbers in (lattice.source, lattice.target, lattice.word):
         yield numbers.astype("<i4").tobytes()
+    if lattice.alignment:
+        yield lattice.alignment.ids.astype("<i4").tobytes()
     for scores in (lattice.first_pass, lattice.lm, lattice.graph, lattice.times):
         yield b"" if scores is None else scores.astype("<f8").tobytes()
 

@@ -13,6 +13,7 @@ from typing import Any, Self
 from rescore.errors import InputError
 from rescore.parallel.memory import reuse_freed_memory
 from rescore.parallel.team import Layout
+from rescore.parallel.threads import limit_threads
 
 _SECONDS_TO_EXIT = 2.0
 
@@ -24,10 +25,11 @@ class Children:
     """
 
     def __init__(self, layout: Layout) -> None:
-        may_fork = sys.platform == "linux" and layout.threads == 1 and layout.device == "cpu"
+        may_fork = sys.platform == "linux" and layout.leader_threads == 1 and layout.device == "cpu"
         chosen = multiprocessing.get_start_method(allow_none=True)
         self.are_forked = may_fork and chosen in (None, "fork")
         self._context: Any = multiprocessing.get_context("fork" if self.are_forked else "spawn")
+        self._threads = layout.threads
         self._processes: list[BaseProcess] = []
 
     def __enter__(self) -> Self:
@@ -42,7 +44,7 @@ class Children:
 
     def start(self, main: Callable[..., None], *arguments: Any) -> BaseProcess:
         process: BaseProcess = self._context.Process(
-            target=_live, args=(main, *arguments), daemon=True
+            target=_live, args=(self._threads, main, *arguments), daemon=True
         )
         self._processes.append(process)
         gc.freeze()  # or the child's collector would write to, and so copy, each shared page
@@ -68,11 +70,12 @@ def loss_of(process: BaseProcess) -> InputError:
     return InputError(f"process {process.pid} {fate}; if memory ran out, use fewer processes")
 
 
-def _live(main: Callable[..., None], *arguments: Any) -> None:
+def _live(threads: int, main: Callable[..., None], *arguments: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends us
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     reuse_freed_memory()
+    limit_threads(threads)
     main(*arguments)
 
 

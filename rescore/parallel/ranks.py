@@ -11,6 +11,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Generic
 
@@ -22,12 +24,11 @@ from rescore.parallel.children import Children
 from rescore.parallel.collectives import LostRankError, exchanging
 from rescore.parallel.shards import Shards
 from rescore.parallel.team import Layout, Recipe, Result, State, Task, Work
-from rescore.parallel.threads import limit_threads
 
 # A rank that dies closes its sockets, which the others notice at once. One that lives may wait
 # long, while the leader reads its input or validates.
 _LONGEST_WAIT = timedelta(hours=12)
-_SECONDS_BETWEEN_CHECKS, _SECONDS_FOR_THE_LEADER = 0.02, 2.0
+_SECONDS_BETWEEN_CHECKS, _SECONDS_FOR_THE_LEADER, _SECONDS_TO_NOTICE = 0.02, 2.0, 30.0
 
 
 class Ranks(Generic[State]):
@@ -68,7 +69,7 @@ def launched(layout: Layout) -> Iterator[None]:
     _join(layout, int(os.environ["RANK"]), int(os.environ.get("LOCAL_RANK", 0)))
     try:
         if distributed.get_rank():
-            _follow(layout)
+            _follow()
             sys.exit(0)
         yield
         _announced(None)
@@ -84,8 +85,10 @@ def _local_ranks(layout: Layout) -> Iterator[None]:
     os.environ.setdefault("NCCL_SOCKET_IFNAME", loopback)
     with tempfile.TemporaryDirectory() as folder, Children(layout) as children:
         meeting = Path(folder, "ranks")
-        for rank in range(1, layout.ranks):
+        followers = [
             children.start(_follow_locally, layout, rank, meeting)
+            for rank in range(1, layout.ranks)
+        ]
         # Joining waits for every rank, even one that has died.
         joining = threading.Thread(target=_join, args=(layout, 0, 0, meeting), daemon=True)
         joining.start()
@@ -94,16 +97,28 @@ def _local_ranks(layout: Layout) -> Iterator[None]:
             children.check()
         if not distributed.is_initialized():
             raise InputError("the ranks cannot reach one another")
+        has_ended = threading.Event()
+        if layout.device != "cpu":
+            threading.Thread(target=_end_with, args=(followers, has_ended), daemon=True).start()
         try:
             yield
         finally:
             distributed.destroy_process_group()
+            has_ended.set()
+
+
+def _end_with(followers: list[BaseProcess], has_ended: threading.Event) -> None:
+    """NCCL may never notice that a rank has died, and its wait cannot be interrupted."""
+    wait([follower.sentinel for follower in followers])
+    if not has_ended.wait(_SECONDS_TO_NOTICE):
+        print("Error: another rank has failed", file=sys.stderr, flush=True)
+        os._exit(1)
 
 
 def _follow_locally(layout: Layout, rank: int, meeting: Path) -> None:
     try:
         _join(layout, rank, rank, meeting)
-        _follow(layout)
+        _follow()
     except (InputError, MemoryError) as error:
         if not isinstance(error, LostRankError):
             time.sleep(_SECONDS_FOR_THE_LEADER)  # which is likely to meet it too, and end us
@@ -111,10 +126,9 @@ def _follow_locally(layout: Layout, rank: int, meeting: Path) -> None:
         sys.exit(1)
 
 
-def _follow(layout: Layout) -> None:
+def _follow() -> None:
     """Serves one team after another, until the leader has no more."""
     logging.getLogger("rescore").setLevel(logging.ERROR)
-    limit_threads(layout.threads)
     while _announced(None):
         received: list[Any] = [None]
         with exchanging():

@@ -30,6 +30,11 @@ class Layout:
     device: str = "cpu"
     splits_softmax: bool = False  # or else, in training, ranks split each batch
 
+    @property
+    def leader_threads(self) -> int:
+        """A leader of workers starts no threads, so that it can fork."""
+        return 1 if self.workers > 1 else self.threads
+
 
 class Team(Protocol[State]):
     """Read each iterator to its end before asking for more."""
@@ -63,7 +68,7 @@ def open_team(
     layout: Layout, recipe_for: Callable[[Shards], Recipe[State]]
 ) -> Iterator[Team[State]]:
     """No process outlives the block."""
-    limit_threads(layout.threads)
+    limit_threads(layout.leader_threads)
     if layout.ranks > 1:
         from rescore.parallel.ranks import open_ranks
 

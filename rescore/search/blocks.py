@@ -68,6 +68,10 @@ def part_of(blocks: list[Block], part: int, parts: int) -> list[Block]:
     ]
 
 
+def most_parcels(blocks: list[Block]) -> int:
+    return min(len(blocks), 1 + sum(block.cost for block in blocks) // _SMALLEST_PARCEL)
+
+
 def in_parcels(blocks: list[Block], collection: Collection, workers: int) -> Iterator[Parcel]:
     """The costliest first, which also batches blocks of like length together."""
     waiting = sorted(blocks, key=lambda block: block.cost)

@@ -3,11 +3,14 @@
 import hashlib
 import io
 import json
+import uuid
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from rescore.formats.collection import Collection
+from rescore.lm.names import Pretrained
+from rescore.reading import STANDARD_STREAM
 from rescore.search.blocks import Block
 from rescore.search.plan import Plan
 
@@ -23,6 +26,7 @@ def fingerprint(plan: Plan, collection: Collection, blocks: list[Block]) -> dict
     parts = {
         **{name: getattr(plan.settings, name) for name in asdict(plan.settings)},
         "shortlist": plan.settings.shortlist and asdict(plan.settings.shortlist),
+        "keep_going": plan.keep_going,
         "old_lm": plan.old_lm,
         "precision": plan.placement.precision,
         "input": collection.digest,
@@ -40,6 +44,10 @@ def _digest(value: object) -> str:
 
 def _identity(name: object) -> str:
     """A file is known by its content, wherever it is."""
+    if isinstance(name, Pretrained) and isinstance(name.source, Path):
+        return _digest([_identity(file) for file in sorted(name.source.glob("*.*"))])
+    if isinstance(name, Path) and (name == STANDARD_STREAM or name.is_fifo()):
+        return str(uuid.uuid4())  # nothing shows that a pipe will say the same again
     if not isinstance(name, Path) or not name.is_file():
         return str(name)
     with name.open("rb") as file:

@@ -32,12 +32,18 @@ _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Journal:
-    def __init__(self, path: Path, file: BinaryIO, collection: Collection, resume: bool) -> None:
-        self._path, self._file, self._collection, self._resume = path, file, collection, resume
+    """Its file is not touched until there is a result, so a mistyped command destroys nothing."""
+
+    def __init__(
+        self, path: Path, run: dict[str, Any], collection: Collection, resume: bool
+    ) -> None:
+        self._path, self._run, self._collection, self._resume = path, run, collection, resume
+        self.is_continued = _is_of_run(path, run, resume)
+        self.file: BinaryIO | None = None
         self.has_results = False
 
     def earlier_results(self) -> Iterator[Result]:
-        if self._resume:
+        if self._resume and self.is_continued:
             with self._path.open("rb") as file:
                 for line in file:
                     with suppress(*_DAMAGE):
@@ -50,8 +56,17 @@ class Journal:
             "holds_old_lm": utterance.holds_old_lm,
             "lattice": _fields_of(utterance.lattice),
         }
-        _append(self._file, self._path, record)
+        _append(self.file or self._open(), self._path, record)
         self.has_results = True
+
+    def _open(self) -> BinaryIO:
+        if self._path.exists() and not self.is_continued:
+            logger.warning("replacing %s, the progress of another run", self._path)
+        with reporting_write_faults(self._path):
+            self.file = self._path.open("ab" if self.is_continued else "wb", buffering=0)
+        # When the file is continued, this line ends any torn one.
+        _append(self.file, self._path, {"kind": _KIND, "version": _VERSION, "run": self._run})
+        return self.file
 
     def _decode(self, record: dict[str, Any]) -> Result:
         errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
@@ -79,25 +94,20 @@ def open_journal(
 ) -> Iterator[Journal]:
     """It is removed when the block ends well, or fails too soon for a new start to cost much."""
     path, began = output.parent / f"{output.name}.progress", time.monotonic()
-    is_continued = _is_of_run(path, run, resume)
-    is_wanted = True
-    with reporting_write_faults(path):
-        file = path.open("ab" if is_continued else "wb", buffering=0)
-    journal = Journal(path, file, collection, resume)
+    journal, is_needless = Journal(path, run, collection, resume), True
     try:
-        with file:
-            # When the file is continued, this line ends any torn one.
-            _append(file, path, {"kind": _KIND, "version": _VERSION, "run": run})
-            yield journal
-        is_wanted = False
+        yield journal
     except BaseException:
         is_long = time.monotonic() - began > _SECONDS_WORTH_KEEPING
-        is_wanted = is_continued or (journal.has_results and (resume or is_long))
+        is_worthwhile = journal.is_continued or (journal.has_results and (resume or is_long))
+        is_needless = bool(journal.file) and not is_worthwhile
+        if is_worthwhile:
+            logger.info("the results so far are in %s; --resume goes on from them", path)
         raise
     finally:
-        if is_wanted:
-            logger.info("the results so far are in %s; --resume goes on from them", path)
-        else:
+        if journal.file:
+            journal.file.close()
+        if is_needless:
             path.unlink(missing_ok=True)
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rescore.formats.collection import Collection
+from rescore.formats.table import Holds
 from rescore.lattice.utterance import Utterance
 from rescore.parallel.team import Layout, open_team
 from rescore.search.blocks import Block, in_parcels
@@ -70,8 +71,11 @@ def rescoring(
     output: Path | None,
     resume: bool,
 ) -> Iterator[Run]:
-    """Progress is kept beside `output`, if there is one, until the block has written it."""
-    if not output:
+    """Progress is kept beside `output`, if there is one, until the block has written it.
+
+    Whole lattices take much time and room to keep, so that is done only when asked for.
+    """
+    if not output or (plan.reduction.holds is Holds.LATTICE and not resume):
         yield Run(plan, collection, blocks, layout)
         return
     run = fingerprint(plan, collection, blocks)
