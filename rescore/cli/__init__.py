@@ -1,25 +1,44 @@
 """The `rescore` command. Each subcommand imports its machinery when it runs, so help is instant."""
 
 import errno
+from importlib import import_module
 from typing import Any
 
 import click
 
 from rescore import __version__
-from rescore.cli.convert import convert
-from rescore.cli.demo import demo
-from rescore.cli.kaldi import kaldi
-from rescore.cli.mix import mix
-from rescore.cli.ppl import ppl
 from rescore.cli.process import prepare_process
-from rescore.cli.run import run
-from rescore.cli.train import train
-from rescore.cli.tune import tune
-from rescore.cli.wer import wer
 from rescore.errors import InputError
+
+# The command NAME is `rescore.cli.NAME.NAME`.
+COMMANDS = (
+    "classify",
+    "convert",
+    "demo",
+    "info",
+    "kaldi",
+    "mix",
+    "neighbours",
+    "ppl",
+    "reproduce",
+    "run",
+    "sample",
+    "train",
+    "tune",
+    "wer",
+)
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"rescore.cli.{cmd_name}"), cmd_name)
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -35,7 +54,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, run, tune, wer, ppl, train, mix, convert, kaldi],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="rescore")
