@@ -6,12 +6,11 @@ import numpy as np
 
 from rescore.arrays import Bools, Ints
 from rescore.errors import InputError
+from rescore.lm.counts.trie import END_ID, START_ID, UNKNOWN_ID
 from rescore.lm.table import END, UNKNOWN
 from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 from rescore.train.corpus import Corpus
 
-# KenLM numbers its special words like this.
-UNKNOWN_ID, START_ID, END_ID = 0, 1, 2
 MAX_TOKENS = 2**31 - 1
 
 
@@ -31,6 +30,13 @@ class Counts:
 
 def ngram_vocabulary(corpus: Corpus) -> list[str]:
     return [UNKNOWN_WORD, SENTENCE_START, SENTENCE_END, *corpus.words[2:]]
+
+
+def ngram_ids(corpus: Corpus) -> Ints:
+    """Where each of its words is in `ngram_vocabulary`."""
+    ids = np.arange(1, len(corpus.words) + 1, dtype=np.int32)
+    ids[[END, UNKNOWN]] = END_ID, UNKNOWN_ID
+    return ids
 
 
 def count_ngrams(corpus: Corpus, order: int) -> list[Counts]:
@@ -65,12 +71,10 @@ def count_ngrams(corpus: Corpus, order: int) -> list[Counts]:
 
 
 def _with_sentence_starts(corpus: Corpus) -> Ints:
-    renumbered = np.arange(1, len(corpus.words) + 1, dtype=np.int32)
-    renumbered[[END, UNKNOWN]] = END_ID, UNKNOWN_ID
     starts = np.concatenate([[0], np.flatnonzero(corpus.tokens == END)[:-1] + 1])
     if len(corpus.tokens) + len(starts) > MAX_TOKENS:
         raise InputError(f"an n-gram model can be trained on {MAX_TOKENS:,} tokens at most")
-    return np.insert(renumbered[corpus.tokens], starts, START_ID)
+    return np.insert(ngram_ids(corpus)[corpus.tokens], starts, START_ID)
 
 
 def _run_starts(values: Ints) -> Bools:

@@ -9,16 +9,10 @@ import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
 from rescore.errors import InputError
+from rescore.lm.counts.trie import END_ID, START_ID, UNKNOWN_ID
 from rescore.lm.text_form import TextForm
 from rescore.train.corpus import Corpus
-from rescore.train.ngram.counts import (
-    END_ID,
-    START_ID,
-    UNKNOWN_ID,
-    Counts,
-    count_ngrams,
-    ngram_vocabulary,
-)
+from rescore.train.ngram.counts import Counts, count_ngrams, ngram_vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +37,14 @@ class BackoffModel:
     form: TextForm
 
 
-def estimate(corpus: Corpus, order: int, prune: Sequence[int] = (0,)) -> BackoffModel:
-    """`prune[n - 1]` drops the n-grams seen that often or less. Its last value repeats."""
+def estimate(
+    corpus: Corpus, order: int, prune: Sequence[int] = (0,), *, caution: float = 0.0
+) -> BackoffModel:
+    """`prune[n - 1]` drops the n-grams seen that often or less. Its last value repeats.
+
+    `caution` moves each discount that share of the way to its whole count. It is for text whose
+    counts flatter it. Such text seldom has the counts that discounts need, so no warning is given.
+    """
     if len(prune) > order or list(prune) != sorted(prune):
         raise InputError("give at most one pruning threshold for each order, and none that falls")
     tables = count_ngrams(corpus, order)
@@ -59,13 +59,13 @@ def estimate(corpus: Corpus, order: int, prune: Sequence[int] = (0,)) -> Backoff
         adjusted = _adjusted_counts(tables, n)
         if (discounts := _discounts(_counts_of_counts(tables, n, adjusted))) is None:
             fell_back.append(str(n + 1))
-        discounted = (
-            adjusted - np.array([0, *(discounts or FALLBACK_DISCOUNTS)])[adjusted.clip(max=3)]
-        )
+        taken = np.array([0, *(discounts or FALLBACK_DISCOUNTS)])
+        taken += caution * (np.arange(len(taken)) - taken)
+        discounted = adjusted - taken[adjusted.clip(max=3)]
         probability, backoff = _interpolate(table, adjusted, discounted * keep, probabilities[-1])
         probabilities.append(probability)
         backoffs.append(backoff)
-    if fell_back:
+    if fell_back and not caution:
         logger.warning(
             "the text is too small or too repetitive to estimate the discounts of order %s; "
             "using the default discounts 0.5, 1 and 1.5 there",

@@ -1,0 +1,1 @@
+"""Estimating the n-gram baselines of Bengio et al. (2003)."""
