@@ -31,14 +31,13 @@ class Adapter:
 
     def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
         for _, block in itertools.groupby(jobs, lambda job: job.block):
-            adapted = self._sweep(block)
+            adapted = self.sweep(block, self._prepared.fresh())
             if self._settings.second_sweep and self._settings.dynamic:
-                backward = self._sweep(_last_first(adapted))
+                backward = self.sweep(_last_first(adapted), self._prepared.fresh())
                 adapted = _last_first(backward)
             yield from adapted
 
-    def _sweep(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        listener = self._prepared.fresh()
+    def sweep(self, jobs: Iterable[Job], listener: Listener) -> Iterator[Job]:
         for job in jobs:
             if not job.fault:
                 static = job.static or job.scored

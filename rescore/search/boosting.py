@@ -7,7 +7,7 @@ from pathlib import Path
 from rescore.errors import InputError
 from rescore.lm.boost import Boost, Phrase
 from rescore.lm.speller import Speller
-from rescore.lm.table import END, UNKNOWN
+from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.reading import read_lines
 from rescore.search.compose import compose
 from rescore.search.scored import Labelled
@@ -18,7 +18,6 @@ _LONGEST_PHRASE = 32
 
 class Booster:
     def __init__(self, path: Path, weight: float, speller: Speller) -> None:
-        self._table = speller.table
         bonuses: dict[Phrase, float] = {}
         for number, line in read_lines(path):
             # Speech may have a listed "Jean-Luc" as one token or as two.
@@ -28,13 +27,13 @@ class Booster:
                     message = f"a phrase has at most {_LONGEST_PHRASE} words; give one on each line"
                     raise InputError(message, path, number)
                 if labels and END not in labels and UNKNOWN not in labels:
-                    phrase = tuple(self._table.spellings[label] for label in labels)
+                    phrase = tuple(speller.table.spellings[label] for label in labels)
                     bonuses[phrase] = weight * len(phrase)
         if not bonuses:
             raise InputError("the file has no words", path)
         self._boost, self.largest_bonus = Boost(bonuses), max(bonuses.values())
 
-    def boost(self, batch: list[Labelled]) -> list[Labelled | None]:
+    def boost(self, batch: list[Labelled], table: WordTable) -> list[Labelled | None]:
         """The bonuses join `graph`, so they are in natural logs of the LM. None: too large."""
         return [
             scored
@@ -42,5 +41,5 @@ class Booster:
                 replace(scored.lattice, graph=scored.lattice.graph + scored.logp[:, 0]),
                 scored.labels,
             )
-            for scored in compose(self._boost, self._table, batch)
+            for scored in compose(self._boost, table, batch)
         ]

@@ -14,7 +14,7 @@ from rescore.arrays import Floats, Ints
 from rescore.compiled import compiled
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.paths import best_forward
-from rescore.lm.interface import Forest, LanguageModel
+from rescore.lm.interface import Forest, LanguageModel, States
 from rescore.lm.table import WordTable
 from rescore.search.scored import Labelled, Scored
 
@@ -30,10 +30,15 @@ class Cover:
     """Keeps the state after each batch's last best path, for the next batch to go on from."""
 
     def __init__(
-        self, model: LanguageModel[Any], table: WordTable, *, traced: bool = False
+        self,
+        model: LanguageModel[Any],
+        table: WordTable,
+        carried: States | None = None,
+        *,
+        traced: bool = False,
     ) -> None:
         self._model, self._table, self._is_traced = model, table, traced
-        self._carried = model.start()
+        self.carried = carried or model.start()
 
     def score(self, batch: Sequence[Guided], follows: Sequence[bool]) -> list[Scored]:
         """Where `follows[i]`, lattice `i` is heard after the best path of the one before."""
@@ -52,9 +57,9 @@ class Cover:
             size += len(word)
 
         forest = Forest(np.concatenate(parents), np.concatenate(words), self._table)
-        starts = self._model.start().join([self._carried])
+        starts = self._model.start().join([self.carried])
         scores = self._model.score(starts, forest, np.array([previous]))
-        self._carried = scores.states
+        self.carried = scores.states
         # Arcs without a label have node -1, which reaches this last row.
         logp = np.pad(scores.logp, ((0, 1), (0, 0)))
         known = np.pad(scores.known, ((0, 1), (0, 0)), constant_values=True)

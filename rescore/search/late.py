@@ -14,6 +14,7 @@ from rescore.lm.mixture import Mixture
 from rescore.lm.table import END, WordTable
 from rescore.search.cover import Cover, Guided
 from rescore.search.jobs import Job, in_batches
+from rescore.search.memory import Memory
 from rescore.search.scored import Scored
 from rescore.search.settings import Settings
 
@@ -29,11 +30,11 @@ class LateModels:
             if isinstance(model, Deferred)
         }
 
-    def score(self, jobs: Iterable[Job]) -> Iterator[Job]:
+    def score(self, jobs: Iterable[Job], memory: Memory) -> Iterator[Job]:
         shortlisted = map(self._shortlist, jobs)
         for batch in in_batches(shortlisted, BATCH_TOKENS, whole_contexts=True):
             if sound := [job for job in batch if not job.fault]:
-                self._score_batch(sound)
+                self._score_batch(sound, memory)
             yield from batch
 
     def _shortlist(self, job: Job) -> Job:
@@ -45,15 +46,16 @@ class LateModels:
         job.work = job.scored.along([path for path in paths if scores[path].sum() >= floor])
         return job
 
-    def _score_batch(self, jobs: list[Job]) -> None:
+    def _score_batch(self, jobs: list[Job], memory: Memory) -> None:
         follows = [job.follows for job in jobs]
         guided = [Guided(job.lattice, job.scored.labels, self._guide(job)) for job in jobs]
         for column, model in self._models.items():
-            cover = Cover(model.inner, self._table)
+            cover = Cover(model.inner, self._table, memory.states.get(column))
             if isinstance(model, Reversed):
                 scores = _right_to_left(cover, guided, follows)
             else:
                 scores = [(x.logp[:, 0], x.known[:, 0]) for x in cover.score(guided, follows)]
+                memory.states[column] = cover.carried
             for job, (logp, known) in zip(jobs, scores, strict=True):
                 job.scored.logp[:, column], job.scored.known[:, column] = logp, known
 

@@ -12,6 +12,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -33,6 +34,7 @@ from rescore.search.contenders import contenders
 from rescore.search.cover import Cover, Guided
 from rescore.search.jobs import Job, in_batches, with_context
 from rescore.search.late import LateModels
+from rescore.search.memory import EARLY, Memory
 from rescore.search.notes import read_notes
 from rescore.search.old_lm import OldLm
 from rescore.search.scored import Labelled, Scored
@@ -61,13 +63,17 @@ class Search:
         wanted: Wanted = Wanted.ALL_PATHS,
     ) -> None:
         self.mixture, self.settings, self.old_lm, self.wanted = mixture, settings, old_lm, wanted
-        self._speller = Speller(mixture)
-        self.table = self._speller.table
+        self.forget_spellings()
         self._warnings: set[str] = set()
         self._booster = settings.boost and Booster(
             settings.boost, settings.boost_weight, self._speller
         )
         self._notes = settings.adapt_text and read_notes(settings.adapt_text, self.early_mixture)
+
+    def forget_spellings(self) -> None:
+        """Starts a new word table, so that a search kept for good does not grow with new words."""
+        self._speller = Speller(self.mixture)
+        self.table = self._speller.table
 
     @property
     def can_shorten_lists(self) -> bool:
@@ -97,6 +103,7 @@ class Search:
         search = copy.copy(self)
         search.settings, search.mixture = settings, settings.mixture_of(self.mixture.models)
         search.wanted = wanted or self.wanted
+        vars(search).pop("_prepared", None)
         return search
 
     def with_models_of(self, settings: Settings) -> "Search":
@@ -105,17 +112,20 @@ class Search:
         mixture = settings.mixture_of([loaded[name] for name in settings.models])
         return Search(mixture, settings, self.old_lm, self.wanted)
 
-    def score(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        """Each job comes out in turn, with a `fault`, or else with `work` that is `Scored`."""
-        return self.adapt(self.score_late(self.score_early(jobs)))
+    def score(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
+        """Each job comes out in turn, with a `fault`, or else with `work` that is `Scored`.
 
-    def score_early(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        With a `memory`, there is one job, which goes on from it and adds to it.
+        """
+        return self.adapt(self.score_late(self.score_early(jobs, memory), memory), memory)
+
+    def score_early(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
         jobs = (narrowing.unmerged(job, self.settings) for job in self.guide(jobs))
         if self._shortens_lists:
             jobs = contenders(jobs, self.mixture.ngram_part(), self.settings, self.table)
-        return self.cover(jobs)
+        return self.cover(jobs, memory)
 
-    def score_late(self, jobs: Iterable[Job]) -> Iterator[Job]:
+    def score_late(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
         if not self.has_late_models:
             return iter(jobs)
         early, beam = self.early_mixture, math.inf
@@ -123,15 +133,17 @@ class Search:
             weights = np.array(early.mixing.weights)
             is_led_by_networks = weights[list(early.heads())].sum() >= weights.sum() / 2
             beam = self.settings.beam * (_BEAMS_AFTER_A_NETWORK if is_led_by_networks else 1)
-        return LateModels(early, self.settings.for_shortlist(), self.table, beam).score(jobs)
+        late = LateModels(early, self.settings.for_shortlist(), self.table, beam)
+        return late.score(jobs, memory or Memory())
 
-    def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
+    def adapt(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
         if not self.settings.adapts:
             return iter(jobs)
-        listener = Listener(self.mixture, self.settings.rule)
-        if self._notes:
-            listener.study(*self._notes)
-        return Adapter(listener, self.mixture, self.settings, self.table).adapt(jobs)
+        adapter = Adapter(self._prepared, self.mixture, self.settings, self.table)
+        if not memory:
+            return adapter.adapt(jobs)
+        memory.listener = memory.listener or self._prepared.fresh()
+        return adapter.sweep(jobs, memory.listener)
 
     def guide(self, jobs: Iterable[Job]) -> Iterator[Job]:
         """Leaves each job `Scored` if n-gram models can finish it, and otherwise `Guided`."""
@@ -156,17 +168,28 @@ class Search:
                     self._take_composed(job, next(composed), ngrams)
                 yield job
 
-    def cover(self, jobs: Iterable[Job]) -> Iterator[Job]:
+    def cover(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
         """Scores the jobs that are `Guided`."""
-        cover = Cover(self.early_mixture, self.table, traced=self.settings.adapts)
-        for batch in in_batches(with_context(jobs), BATCH_TOKENS):
+        states = memory.states if memory else {}
+        cover = Cover(
+            self.early_mixture, self.table, states.get(EARLY), traced=self.settings.adapts
+        )
+        for batch in in_batches(jobs if memory else with_context(jobs), BATCH_TOKENS):
             waiting = [job for job in batch if isinstance(job.work, Guided) and not job.fault]
             if waiting:
                 lattices = [cast(Guided, job.work) for job in waiting]
                 follows = [job.follows for job in waiting]
                 for job, scored in zip(waiting, cover.score(lattices, follows), strict=True):
                     job.work = scored
+                states[EARLY] = cover.carried
             yield from batch
+
+    @cached_property
+    def _prepared(self) -> Listener:
+        listener = Listener(self.mixture, self.settings.rule)
+        if self._notes:
+            listener.study(*self._notes)
+        return listener
 
     @property
     def _shortens_lists(self) -> bool:
@@ -192,7 +215,8 @@ class Search:
 
     def _labelled(self, jobs: list[Job]) -> Iterator[tuple[Job, Labelled | None]]:
         labelled = [self._label(job) for job in jobs]
-        return zip(jobs, self._booster.boost(labelled) if self._booster else labelled, strict=True)
+        boosted = self._booster.boost(labelled, self.table) if self._booster else labelled
+        return zip(jobs, boosted, strict=True)
 
     def _label(self, job: Job) -> Labelled:
         lattice, as_kaldi = job.lattice, self.settings.raw_unk and job.utterance.holds_old_lm

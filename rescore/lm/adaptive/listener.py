@@ -1,8 +1,6 @@
 """All that is learned from one recording."""
 
 import copy
-import itertools
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -40,10 +38,10 @@ class Listener:
         self._rule, heads = rule, mixture.heads()
         self._learners = {column: Learner(head, rule) for column, head in heads.items()}
         self._cache = Cache.empty(heads[min(heads)].vectors.shape[1] if heads else 0)
-        # The cache tells letter cases apart only where the models do.
-        numbers: dict[str, int] = defaultdict(itertools.count().__next__)
-        self._known = TableView(lambda word: numbers[word] if mixture.knows(word) else None)
-        self._unknown = TableView(lambda word: numbers[lower_case(word)])
+        # The cache tells letter cases apart only where the models do. It knows a word by its hash,
+        # which is never NOT_FOUND, because a table of them would grow for as long as speech lasts.
+        self._known = TableView(lambda word: hash(word) if mixture.knows(word) else None)
+        self._unknown = TableView(lambda word: hash(lower_case(word)))
 
     def fresh(self) -> "Listener":
         """A listener for a new recording. What this one has learned is its stored state."""
