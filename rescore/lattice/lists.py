@@ -69,9 +69,15 @@ def with_confidence(path: Lattice, confidence: Sequence[float]) -> Lattice:
 
 
 def by_rank(texts: Sequence[str]) -> Lattice:
-    """A list without scores: each step down it costs one natural log. Repeats are padding."""
-    distinct = dict.fromkeys(tuple(text.split()) for text in texts)
-    return fold([Hypothesis(words, float(-rank)) for rank, words in enumerate(distinct)])
+    """A list without scores. Repeats are padding."""
+    distinct = list(dict.fromkeys(tuple(text.split()) for text in texts))
+    return fold(list(map(Hypothesis, distinct, rank_scores(distinct))))
+
+
+def rank_scores(texts: Sequence[tuple[str, ...]]) -> list[float]:
+    """Each step down a list costs one natural log. A repeat scores as it did at first."""
+    ranks: dict[tuple[str, ...], int] = {}
+    return [float(-ranks.setdefault(words, len(ranks))) for words in texts]
 
 
 def unfold(lattice: Lattice) -> list[Hypothesis]:
