@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rescore import bundled
 from rescore.cli.flags import Flags, flag
 from rescore.cli.input_flags import InputFlags
 from rescore.cli.options import PATH, SCALE, SIGNED, Number, device_name, given
@@ -166,15 +165,10 @@ class ModelFlags(Flags):
         return Placement(self.device, self.precision)
 
     def settings(self) -> "Settings":
-        from rescore.search.config import read_config
+        from rescore.search.config import chosen_settings
         from rescore.search.settings import Settings
 
-        if self.lm and not self.config:
-            settings = Settings(self.lm)
-        else:
-            settings = read_config(self.config or bundled.CONFIG)
-        if self.lm:
-            settings = settings.with_models(self.lm)
+        settings = chosen_settings(self.config, self.lm)
         for name, values in (("weights", self.weights), ("exponents", self.exponents)):
             if values is not None and len(values) != len(settings.models):
                 raise click.UsageError(

@@ -2,14 +2,15 @@
 
 import json
 import math
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from rescore.formats.names import FORMAT_NAMES
+from rescore.errors import InputError
+from rescore.formats.names import FORMAT_NAMES, format_name
+from rescore.lm.names import is_device
 from rescore.parallel.threads import limit_threads
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -31,8 +32,18 @@ class Number(click.FloatRange):
         return number
 
 
+class _Format(click.Choice[str]):
+    """Our own formats are the choices that a shell completes. Plugins add others."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return format_name(value)
+        except InputError as error:
+            self.fail(f"{error}.", param, ctx)
+
+
 def device_name(text: str) -> str:
-    if not re.fullmatch("cpu|cuda(:(0|[1-9][0-9]?))?", text.lower()):
+    if not is_device(text.lower()):
         raise click.BadParameter(f"{text} is not cpu, cuda or cuda:N.")
     return text.lower()
 
@@ -40,7 +51,7 @@ def device_name(text: str) -> str:
 POSITIVE = Number(min=0, min_open=True)
 SCALE = Number(0, 1000)
 SIGNED = Number(-10_000, 10_000)
-FORMAT = click.Choice(FORMAT_NAMES, case_sensitive=False)
+FORMAT = _Format(FORMAT_NAMES, case_sensitive=False)
 FORMATS_EPILOG = f"Formats: {', '.join(FORMAT_NAMES)}."
 
 

@@ -4,7 +4,9 @@ import itertools
 import re
 from pathlib import Path
 
+from rescore import plugins
 from rescore.formats.kaldi.openfst import MAGIC
+from rescore.formats.names import FORMAT_NAMES
 from rescore.formats.transcripts import looks_like_trn
 from rescore.reading import content_suffix, open_bytes
 
@@ -40,6 +42,9 @@ def is_json(head: bytes) -> bool:
 
 
 def detect_format(path: Path) -> str:
+    suffix = path.suffix.lower().lstrip(".")
+    if suffix and suffix not in FORMAT_NAMES and suffix in plugins.installed(plugins.FORMATS):
+        return suffix
     head = read_head(path)
     if re.match(rb"\s*\S+ " + re.escape(MAGIC), head):
         return "kaldi"

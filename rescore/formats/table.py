@@ -22,6 +22,7 @@ from rescore.formats.lists import (
     vosk,
 )
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.plugin import PluginFormat
 from rescore.formats.slf.writer import names_a_file
 from rescore.lattice.lattice import Weights
 from rescore.lattice.utterance import Utterance
@@ -47,7 +48,15 @@ def _always(_: Path) -> bool:
     return True
 
 
-FORMATS = {
+class _Formats(dict[str, Format]):
+    """A plugin is loaded only when it is named."""
+
+    def __missing__(self, name: str) -> Format:
+        plugin = PluginFormat(name)
+        return Format(Holds.LIST, plugin.read, plugin.write)
+
+
+_OWN_FORMATS = {
     "text": Format(Holds.PATH, text.read, text.write),
     "trn": Format(Holds.PATH, trn.read, trn.write),
     "ctm": Format(Holds.TIMED_PATH, ctm.read, ctm.write),
@@ -70,3 +79,4 @@ FORMATS = {
     "hyporadise": Format(Holds.LIST, hyporadise.read, hyporadise.write),
     "vosk": Format(Holds.LIST, vosk.read, vosk.write),
 }
+FORMATS = _Formats(_OWN_FORMATS)

@@ -7,20 +7,25 @@ from typing import TYPE_CHECKING, Any
 from rescore.errors import InputError
 from rescore.lm.deferred import Reversed
 from rescore.lm.interface import LanguageModel
-from rescore.lm.names import ModelName, Pretrained
+from rescore.lm.names import ModelName, Plugin, Pretrained
 from rescore.lm.ngram import NgramModel
 from rescore.lm.ngram_file import load_arpa, load_binary
 from rescore.lm.ngram_header import BINARY_MAGIC
 from rescore.lm.pieces import PieceModel
 from rescore.lm.placement import ON_CPU, Placement
+from rescore.lm.plugin import ForeignModel
 from rescore.lm.probing import ProbingModel
+from rescore.lm.stored_kind import stored_kind
 from rescore.text.prose import RULES_VERSION
 
 if TYPE_CHECKING:
+    from rescore.lm.counts.model import CountModel
     from rescore.lm.neural.model import RnnModel
 
 
 def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[Any]:
+    if isinstance(name, Plugin):
+        return ForeignModel(name)
     if isinstance(name, Pretrained):
         if not find_spec("transformers"):
             raise InputError(f"{name} needs `transformers`; install rescore with its [hf] extra")
@@ -34,19 +39,27 @@ def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[
     return Reversed(model) if stored.form.is_reversed else model
 
 
-def load_file(path: Path, placement: Placement = ON_CPU) -> "NgramModel | ProbingModel | RnnModel":
+def load_file(
+    path: Path, placement: Placement = ON_CPU
+) -> "NgramModel | ProbingModel | CountModel | RnnModel":
     if path.is_fifo():
         raise InputError("a model must be a file, not a pipe; it may be compressed ARPA", path)
     try:
         with path.open("rb") as file:
             head = file.read(len(BINARY_MAGIC))
     except OSError as error:
-        raise InputError(error.strerror or str(error), path) from error
+        prefix, colon, _ = path.name.partition(":")
+        advice = f", and no installed plugin is named {prefix}" if colon else ""
+        raise InputError(f"{error.strerror or error}{advice}", path) from error
 
     if head == BINARY_MAGIC:
         return load_binary(path)
     if head[4:9] != b"\0\0\0\0{":  # safetensors: the header's length, then its JSON
         return load_arpa(path)
+    if stored_kind(path) == "count model":
+        from rescore.lm.counts.storage import load_count_model
+
+        return load_count_model(path)
     from rescore.lm.neural.hardware import find_device
     from rescore.lm.neural.storage import load_rnn
 

@@ -1,8 +1,11 @@
-"""What `--lm` can name."""
+"""What `--lm` and `--device` can name."""
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from rescore import plugins
 
 PRETRAINED = "hf:"
 
@@ -20,14 +23,40 @@ class Pretrained:
         return Pretrained(self.source.resolve()) if isinstance(self.source, Path) else self
 
 
-ModelName = Path | Pretrained
+@dataclass(frozen=True)
+class Plugin:
+    """Another package's model, as `plugin:source`."""
+
+    plugin: str
+    source: Path | str
+
+    def __str__(self) -> str:
+        return f"{self.plugin}:{self.source}"
+
+    def resolve(self) -> "Plugin":
+        return (
+            replace(self, source=self.source.resolve()) if isinstance(self.source, Path) else self
+        )
+
+
+ModelName = Path | Pretrained | Plugin
 
 
 def model_name(text: str, folder: Path = Path()) -> ModelName:
     """Paths are relative to `folder`."""
-    if not text.lower().startswith(PRETRAINED):
-        return folder / text
-    source = text[len(PRETRAINED) :]
+    prefix, colon, source = text.partition(":")
+    if prefix.lower() + colon == PRETRAINED:
+        return Pretrained(_source(source, folder))
+    if colon and prefix.lower() in plugins.installed(plugins.MODELS):
+        return Plugin(prefix.lower(), source and _source(source, folder))
+    return folder / text
+
+
+def is_device(name: str) -> bool:
+    return bool(re.fullmatch("cpu|cuda(:(0|[1-9][0-9]?))?", name))
+
+
+def _source(source: str, folder: Path) -> Path | str:
     local = folder / os.path.expanduser(source)  # noqa: PTH111 (Path's raises for a stranger)
     is_local = local.exists() or source.startswith((".", "/", "~"))
-    return Pretrained(local if is_local else source)
+    return local if is_local else source

@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import tomli_w
 from rescore import bundled
 from rescore.errors import InputError, quote
 from rescore.lm.adaptive.rule import DEFAULT_RATES
-from rescore.lm.names import PRETRAINED, ModelName, Pretrained, model_name
+from rescore.lm.names import ModelName, model_name
 from rescore.reading import read_text
 from rescore.search.settings import Settings, Shortlist
 from rescore.writing import write_text
@@ -63,6 +63,26 @@ _MODEL: dict[str, _Rule] = {
 }
 
 
+def chosen_settings(config: Path | None, models: tuple[ModelName, ...]) -> Settings:
+    """`models` take the place of the config's. With neither, the bundled config serves."""
+    if models and not config:
+        return Settings(models)
+    settings = read_config(config or bundled.CONFIG)
+    return settings.with_models(models) if models else settings
+
+
+def overridden(settings: Settings, table: dict[str, Any]) -> Settings:
+    """`table` is checked as a config's top level is. Its paths are as given."""
+    _check(table, _SETTINGS, "", None)
+    if table.get("dynamic_rule", settings.dynamic_rule) != settings.dynamic_rule:
+        settings = replace(settings, dynamic_rate=None)  # it was the other rule's
+    return replace(settings, **_with_paths(table, Path()))
+
+
+def _with_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    return {name: folder / x if _SETTINGS[name] is _PATH else x for name, x in table.items()}
+
+
 def read_config(path: Path) -> Settings:
     text = read_text(path)
     try:
@@ -89,7 +109,6 @@ def read_config(path: Path) -> Settings:
         raise InputError("give every model a weight, not all of them 0, or give none", path)
     exponents = tuple(model.get("exponent", 0.0) for model in models)
     folder = path.resolve().parent
-    table |= {name: folder / value for name, value in table.items() if _SETTINGS[name] is _PATH}
     return Settings(
         tuple(_read_name(model["path"], folder) for model in models),
         weights or None,
@@ -97,7 +116,7 @@ def read_config(path: Path) -> Settings:
         shortlist=None
         if shortlist is None
         else _read_shortlist(shortlist, len(models), text, path),
-        **table,
+        **_with_paths(table, folder),
     )
 
 
@@ -124,11 +143,10 @@ def _read_name(name: str, folder: Path) -> ModelName:
 
 
 def _written_name(name: ModelName, config: Path) -> str:
-    if isinstance(name, Pretrained):
-        is_local = isinstance(name.source, Path)
-        return (
-            f"{PRETRAINED}./{_written_name(Path(name.source), config)}" if is_local else str(name)
-        )
+    if not isinstance(name, Path):
+        if isinstance(name.source, Path):
+            name = replace(name, source=f"./{_written_name(name.source, config)}")
+        return str(name)
     folder = name.parent.resolve()
     if folder == bundled.CONFIG.parent.resolve() and name.stem == bundled.CONFIG.stem:
         return _BUNDLED + name.name
@@ -136,7 +154,7 @@ def _written_name(name: ModelName, config: Path) -> str:
     return Path(os.path.relpath(folder / name.name, config.resolve().parent)).as_posix()
 
 
-def _check(table: dict[str, Any], rules: dict[str, _Rule], text: str, path: Path) -> None:
+def _check(table: dict[str, Any], rules: dict[str, _Rule], text: str, path: Path | None) -> None:
     for name, value in table.items():
         if name in rules and rules[name][0](value):
             continue
@@ -157,7 +175,7 @@ def write_config(settings: Settings, path: Path) -> None:
     is_version_1 = (
         len(names) == len(_SETTINGS_OF_VERSION_1)
         and not settings.exponents
-        and not any(isinstance(model, Pretrained) for model in settings.models)
+        and all(isinstance(model, Path) for model in settings.models)
     )
     table: dict[str, Any] = {"version": 1 if is_version_1 else CONFIG_VERSION}
     for name in names:

@@ -1,0 +1,116 @@
+"""Answers to `jsonl` records as they come, in memory that does not grow with their number."""
+
+import json
+import logging
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from rescore.api.engine import Engine
+from rescore.api.results import Result
+from rescore.errors import InputError
+from rescore.formats.json_values import Json
+from rescore.formats.lists import jsonl
+from rescore.formats.recordings import guess_recording
+from rescore.formats.stream import Line
+from rescore.lattice.lists import fold
+from rescore.lattice.utterance import Utterance
+from rescore.search.memory import Memory
+
+logger = logging.getLogger(__name__)
+
+MOST_CHARACTERS = 500_000  # in all the hypotheses of a line, with one for each one's end
+# A recording's context takes kilobytes, and what it has learned megabytes.
+MOST_RECORDINGS, MOST_ADAPTING_RECORDINGS = 10_000, 100
+# The first pass's weights and graph scores would count twice if an answer were read as input.
+_SPENT_OF_LINE, _SPENT_OF_HYPOTHESIS = ("lm_scale", "word_penalty"), ("graph_score",)
+
+
+class LiveStage:
+    """`describe` adds to each utterance what the flags say about the input."""
+
+    def __init__(
+        self, engine: Engine, describe: Callable[[Utterance], Utterance], nbest: int | None
+    ) -> None:
+        self._engine, self._describe, self._nbest = engine, describe, nbest
+        self._memories: OrderedDict[int, Memory] = OrderedDict()
+        if engine.looks_ahead:
+            logger.warning(
+                "a second sweep or right-to-left context needs the whole recording; "
+                "live, they are left out"
+            )
+        # Compiled loops load at their first use, which no answer should wait for.
+        engine.results_after(Memory(), Utterance("", fold([])))
+
+    def answers(self, lines: Iterable[Line]) -> Iterator[bytes]:
+        """One line of JSON for each line."""
+        faults = 0
+        for line in lines:
+            record = None
+            try:
+                record = line.record()
+                answer = _encoded(self._answer(record))
+            except InputError as error:
+                answer, faults = _encoded(_error_record(error, line, record)), faults + 1
+            yield answer
+        if faults:
+            logger.warning("lines that got an error record: %d", faults)
+
+    def _answer(self, record: Json) -> dict[str, Any]:
+        entries = record["hypotheses"].items()
+        if sum(len(entry["text"].text()) + 1 for entry in entries) > MOST_CHARACTERS:
+            raise record["hypotheses"].error(f"have over {MOST_CHARACTERS:,} characters in all")
+        _encoded(record.value)  # a line that cannot be answered must not become context
+        utterance = self._describe(jsonl.utterance_of(record))
+        memory = self._memory_of(utterance.recording or guess_recording(utterance.id))
+        results = self._engine.results_after(memory, utterance)[: self._nbest]
+        hypotheses = [_hypothesis(result, entries) for result in results]
+        return _without(record.value, _SPENT_OF_LINE) | {"hypotheses": hypotheses}
+
+    def _memory_of(self, recording: str) -> Memory:
+        """The recording that has been silent longest makes room."""
+        key = hash(recording)  # a name may be as long as a line
+        memory = self._memories.setdefault(key, Memory())
+        self._memories.move_to_end(key)
+        most = MOST_ADAPTING_RECORDINGS if self._engine.settings.dynamic else MOST_RECORDINGS
+        if len(self._memories) > most:
+            self._memories.popitem(last=False)
+        return memory
+
+
+def _hypothesis(result: Result, entries: list[Json]) -> dict[str, Any]:
+    given = entries[result.index].value if entries and result.index is not None else {}
+    ours = {
+        "text": result.text,
+        "score": round(result.score, 6),
+        "lm_score": round(result.lm_score, 6),
+        "first_pass_score": round(result.first_pass_score, 6),
+        "model_scores": {name: round(score, 6) for name, score in result.model_scores.items()},
+    }
+    # A recogniser's own confidence passes through, but not that of an earlier live stage.
+    if "confidence" not in given or "model_scores" in given:
+        ours["confidence"] = round(result.confidence, 6)
+    return ours | _without(given, (*_SPENT_OF_HYPOTHESIS, *ours))
+
+
+def _error_record(error: InputError, line: Line, record: Json | None) -> dict[str, Any]:
+    answer: dict[str, Any] = {"error": error.message, "line": line.number}
+    if record and isinstance(record.value, dict):
+        passed = _without(record.value, ("hypotheses", *answer))
+        with suppress(InputError):
+            _encoded(passed)
+            return passed | answer
+    return answer
+
+
+def _without(fields: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def _encoded(value: Any) -> bytes:
+    try:
+        # Half a surrogate pair has no UTF-8, and goes back as the escape that it came as.
+        return f"{json.dumps(value, ensure_ascii=False)}\n".encode(errors="backslashreplace")
+    except RecursionError as error:
+        raise InputError("the JSON is nested too deeply") from error

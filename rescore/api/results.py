@@ -1,0 +1,76 @@
+"""Hypotheses with their new scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rescore.arrays import Ints
+from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.paths import best_paths
+from rescore.search.jobs import Job
+from rescore.search.search import Search
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One hypothesis. Scores are natural logs, and higher is better."""
+
+    text: str
+    score: float
+    """The total, by which results are ranked."""
+    confidence: float
+    """Its posterior probability among the utterance's results."""
+    first_pass_score: float
+    lm_score: float
+    """The log-probability under the mixture of the models."""
+    model_scores: dict[str, float]
+    """The log-probability under each model, by its name."""
+    index: int | None
+    """Its place in the list that was given. A path of a lattice has none."""
+
+
+def results_of(job: Job, search: Search, names: Sequence[str]) -> list[Result]:
+    """Best first. `names` are the models'."""
+    if job.fault:
+        raise job.fault
+    scored, mixture = job.scored, search.mixture
+    lattice = scored.rescored(mixture, search.settings)
+    paths = best_paths(lattice)
+    by_model = mixture.mixing.shared(
+        scored.logp, scored.known, mixture.vocabulary_sizes, range(len(names))
+    )
+    by_model[:, scored.labels == NO_LABEL] = 0.0
+    by_arc = np.vstack([lattice.scores(), scored.lattice.first_pass, lattice.lm, by_model])
+    sums = np.stack([by_arc[:, path].sum(1) for path in paths])
+    odds = np.exp((sums[:, 0] - sums[:, 0].max()) / lattice.weights.unit)
+    places = _places(job.utterance.lattice, scored.lattice, paths)
+    return [
+        Result(
+            text=" ".join(lattice.spell(path)),
+            score=total,
+            confidence=confidence,
+            first_pass_score=first_pass,
+            lm_score=lm,
+            model_scores=dict(zip(names, of_models, strict=True)),
+            index=place,
+        )
+        for path, (total, first_pass, lm, *of_models), confidence, place in zip(
+            paths, sums.tolist(), (odds / odds.sum()).tolist(), places, strict=True
+        )
+    ]
+
+
+def _places(given: Lattice, scored: Lattice, paths: list[Ints]) -> Sequence[int | None]:
+    """The search may renumber a list's arcs, so its hypotheses are matched by words and score."""
+    if not given.is_tree or np.count_nonzero(given.word == FINAL) != len(paths):
+        return [None] * len(paths)
+
+    def order(lattice: Lattice, among: list[Ints]) -> list[int]:
+        keys = [(lattice.spell(path), lattice.first_pass[path].sum()) for path in among]
+        return sorted(range(len(among)), key=keys.__getitem__)
+
+    listed = sorted(best_paths(given), key=lambda path: path[-1])
+    places = dict(zip(order(scored, paths), order(given, listed), strict=True))
+    return [places[rank] for rank in range(len(paths))]

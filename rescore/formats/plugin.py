@@ -1,0 +1,34 @@
+"""Another package's format, which it reads and writes as the records of `jsonl`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rescore import plugins
+from rescore.errors import InputError
+from rescore.formats.json_values import Json
+from rescore.formats.lists import jsonl
+from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.lattice.utterance import Utterance
+from rescore.writing import write_text
+
+
+class PluginFormat:
+    def __init__(self, name: str) -> None:
+        self._name, self._module = name, plugins.load_plugin(plugins.FORMATS, name)
+
+    def read(self, path: Path, options: ReadOptions) -> Iterator[Utterance]:
+        read = self._function("read")
+        with plugins.reporting_plugin_faults(self._name, path):
+            for place, record in enumerate(read(path)):
+                yield jsonl.utterance_of(Json(record, path, None, f"records[{place}]"))
+
+    def write(self, utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+        write = self._function("write")
+        with write_text(path) as file, plugins.reporting_plugin_faults(self._name, path):
+            write(map(jsonl.record_of, utterances), file)
+
+    def _function(self, name: str) -> Any:
+        if not hasattr(self._module, name):
+            raise InputError(f"the plugin {self._name} cannot {name} its format")
+        return getattr(self._module, name)
