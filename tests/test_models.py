@@ -12,6 +12,7 @@ from rescore.lm.loading import load_model
 from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import Pretrained
+from rescore.lm.neural.char_cnn import spell
 from rescore.lm.neural.linear import HAS_ONEDNN, linear
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
@@ -29,6 +30,10 @@ SHAPES = {
     "lstm": Shape("lstm", 2, 20, 80),
     "gru": Shape("gru", 2, 12, 8, softmax="classes"),
     "elman": Shape("elman", 1, 12, 8, tied=False, softmax="flat"),
+    "feedforward": Shape("feedforward", 1, 12, 30, window=4, direct=True),
+    "linear": Shape("feedforward", 1, 0, 6, softmax="flat", window=1, direct=True),
+    "conv": Shape("conv", 3, 12, 8, window=3),
+    "char-cnn": Shape("lstm", 1, 12, 8, char_cnn=True),
 }
 
 
@@ -99,6 +104,17 @@ def test_a_forest_scores_as_its_chains_do(mixture):
         assert forest.depths()[node] == len(chain) - 1
 
 
+def test_no_score_depends_on_a_later_word(mixture):
+    forest, other = random_forest(3), random_forest(4)
+    chains = (
+        Forest(np.arange(20) - 1, np.append(forest.word[:12], ending.word[12:20]), forest.table)
+        for ending in (forest, other)
+    )
+    one, two = (mixture.score(mixture.start(), chain).logp for chain in chains)
+    assert one[:12] == pytest.approx(two[:12], abs=1e-4)
+    assert one[12:] != pytest.approx(two[12:], abs=1e-4)
+
+
 def test_kept_states_continue_their_histories(mixture):
     forest, cut = random_forest(1), 30
     keep = np.array([50, 31, 59, 31])
@@ -121,7 +137,9 @@ def test_scoring_agrees_with_the_training_pass(shape):
     model, table = random_network(shape), WordTable()
     words = ["cat", "w2000", "</s>", "w5000", "dog", "w7"]
     ids = torch.tensor([END, *(model.vocabulary.ids[word] for word in words)])
-    contexts, _ = model.network(ids[:-1, None], model.network.blank_state(1))
+    spellings = torch.from_numpy(spell(model.vocabulary.words)) if shape.char_cnn else None
+    first, state = model.network(ids[:2, None], model.network.blank_state(1), spellings=spellings)
+    contexts = torch.cat([first, model.network(ids[2:-1, None], state, spellings=spellings)[0]])
     chain = Forest(np.arange(len(words)) - 1, np.array(table.add(words)), table)
     expected = model.network.logp(contexts, ids[1:]).detach().numpy()
     assert model.score(model.start(), chain).logp[:, 0] == pytest.approx(expected, abs=1e-4)
@@ -136,6 +154,28 @@ def test_saving_and_loading_keeps_the_scores(shape, half, tolerance, tmp_path):
     assert loaded.score(loaded.start(), forest).logp == pytest.approx(
         model.score(model.start(), forest).logp, abs=tolerance
     )
+
+
+def test_a_feedforward_network_is_bengios_formula():
+    model = random_network(Shape("feedforward", 1, 5, 3, softmax="flat", window=2, direct=True))
+    network, table, words = model.network, WordTable(), ["cat", "dog", "w7"]
+    ids = torch.tensor([model.vocabulary.ids[word] for word in words])
+    x, layer = network.embed(ids[:2]).flatten(), network.cells[0]
+    u, w = network.output_embedding.bands[0].vectors.split([5, 6], 1)
+    y = network.softmax.bias + w @ x + u @ torch.tanh(layer.bias + layer.weight @ x)
+    chain = Forest(np.arange(3) - 1, np.array(table.add(words)), table)
+    logp = model.score(model.start(), chain).logp[-1, 0]
+    assert logp == pytest.approx(y.log_softmax(0)[ids[2]].item(), abs=1e-4)
+
+
+@pytest.mark.parametrize(("name", "inputs"), [("lstm", 1), ("char-cnn", 4)])
+def test_only_a_character_cnn_tells_unseen_words_apart(name, inputs):
+    model, table = random_network(SHAPES[name]), WordTable(any_case=True)
+    unseen = table.add(["zebra", "ZEBRA", "quagga", "ม้าลาย", "x" * 1000])
+    forest = Forest(np.r_[[-1] * 5, 0:5], np.array(unseen + table.add(["sat"]) * 5), table)
+    after = model.score(model.start(), forest).logp[5:, 0]
+    assert after[0] == pytest.approx(after[1], abs=1e-6)
+    assert 1 + (np.diff(np.sort(after)) > 1e-5).sum() == inputs
 
 
 def test_the_fast_product_has_torchs_values_and_gradients():

@@ -1,12 +1,16 @@
 import itertools
 import random
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rescore.lm.neural.shape import Shape
+from rescore.lm.neural.storage import load_rnn
 from rescore.parallel.team import Layout
 from rescore.text.sentences import read_sentences
 from rescore.train.corpus import read_corpus
@@ -35,10 +39,51 @@ def training(toy, *flags):
 def test_each_cell_learns_and_reports_progress(rescore, toy, write, cell):
     progress = rescore(*training(toy, "--cell", cell, "--epochs", 3)).stderr
     assert all(part in progress for part in ("epoch 3.00/3", "words/s", "left", "valid"))
+    assert float(re.findall(r"gradient (\S+)", progress)[-1]) > 0
+    radii = re.findall(r"radius (\S+)", progress)
+    assert bool(radii) == (cell == "elman")
+    if radii:
+        matrix = load_rnn(Path("lm.rnn")).network.cells[0].recurrent_weight.detach().numpy()
+        assert f"{abs(np.linalg.eigvals(matrix)).max():.2f}" in radii
     trigram = rescore.json("ppl", toy / "valid.txt", "--lm", toy / "lm.bin")
     network = rescore.json("ppl", toy / "valid.txt", "--lm", "lm.rnn")
     assert (network["tokens"], network["oov"]) == (trigram["tokens"], trigram["oov"])
     assert network["perplexity_without_oov"] < 1.05 * trigram["perplexity_without_oov"]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "feedforward --order 3",
+        "feedforward --hidden 0 --direct --precision bf16",
+        "conv --layers 2 --kernel 2 --precision bf16",
+        "conv --layers 1 --char-cnn",
+        "rnn --char-cnn --precision bf16",
+    ],
+)
+def test_each_family_learns_adapts_and_fine_tunes(rescore, toy, write, kind):
+    family, *flags = kind.split()
+    text = toy / "train.txt", "--valid", toy / "valid.txt"
+    rescore("train", family, *text, "-o", "lm.rnn", *SMALL, "--epochs", 2, *flags)
+    trigram, network = (
+        rescore.json("ppl", toy / "valid.txt", "--lm", path)["perplexity_without_oov"]
+        for path in (toy / "lm.bin", "lm.rnn")
+    )
+    assert network < 1.1 * trigram
+    notes = write("notes.txt", "the zebra sat on the mat\n" * 50)
+    tuning = notes, "--valid", notes, "--init", "lm.rnn", "--learning-rate", 0.02, "-o", "new.rnn"
+    rescore("train", family, *tuning)
+    static, adapted, tuned = (
+        rescore.json("ppl", notes, "--lm", *model)["perplexity"]
+        for model in (["lm.rnn"], ["lm.rnn", "--dynamic"], ["new.rnn"])
+    )
+    assert max(adapted, tuned) < static / 2
+    other = "conv" if family == "rnn" else "rnn"
+    assert f"`train {family} --init`" in rescore.fails("train", other, *tuning)
+
+
+def test_only_direct_connections_do_without_hidden_units(rescore, toy, write):
+    assert "--direct" in rescore.fails(*training(toy, "--hidden", 0))
 
 
 def test_context_lowers_perplexity(rescore, write):

@@ -32,6 +32,8 @@ CHECKPOINT_FLAGS = (
         ("--lm", "ngram-2.bin", 3.257767, "verbatim"),
         ("--lm", "ngram-2.arpa", 3.257767, "verbatim"),
         ("--lm", "network-2.rnn", 117.5984, "verbatim"),
+        ("--lm", "network-3.rnn", 8.788985, "verbatim"),
+        ("--lm", "feedforward-3.rnn", 9.263716, "verbatim"),
         ("--config", "config-1.toml", 2.675539, "prose"),
     ],
 )

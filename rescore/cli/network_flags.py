@@ -11,7 +11,7 @@ import click
 from rescore.cli.flags import Flags, flag
 from rescore.cli.options import COUNT, POSITIVE, Number, device_name, given
 from rescore.errors import InputError
-from rescore.lm.neural.shape import CELLS, OUTPUT_LAYERS, Shape
+from rescore.lm.neural.shape import CELLS, CONV, FEEDFORWARD, OUTPUT_LAYERS, Shape
 from rescore.parallel.team import Layout
 from rescore.train.neural.options import PRECISIONS, PRESETS, Options
 
@@ -25,6 +25,11 @@ Values = TypeVar("Values", Shape, Options)
 
 _WIDTH = click.IntRange(1, 16384)
 _RATE = Number(0, 1, max_open=True)
+_NOT_FOR = {
+    "rnn": ("order", "direct", "kernel"),
+    FEEDFORWARD: ("cell", "layers", "tied", "weight_dropout", "kernel"),
+    CONV: ("cell", "weight_dropout", "order", "direct"),
+}
 
 
 def _choice(name: str, choices: tuple[str, ...], **attributes: Any) -> Any:
@@ -41,9 +46,21 @@ class NetworkFlags(Flags):
     )
     cell: str | None = _choice("--cell", CELLS)
     layers: int | None = flag("--layers", type=click.IntRange(1, 16))
-    hidden: int | None = flag("--hidden", type=_WIDTH, help="Units in each layer.")
+    hidden: int | None = flag(
+        "--hidden", type=click.IntRange(0, _WIDTH.max), help="Units in each layer."
+    )
+    order: int | None = flag(
+        "--order", type=click.IntRange(2, 64), help="One more than the words that it sees."
+    )
+    direct: bool | None = flag(
+        "--direct/--no-direct", help="Connect the word vectors straight to the output too."
+    )
+    kernel: int | None = flag("--kernel", type=click.IntRange(2, 64), help="A filter's width.")
     embedding: int | None = flag("--embedding", type=_WIDTH, help="Width of a word vector.")
     tied: bool | None = flag("--tied/--untied", help="Share input and output word vectors.")
+    char_cnn: bool | None = flag(
+        "--char-cnn/--no-char-cnn", help="Make each input vector from the word's spelling."
+    )
     softmax: str | None = _choice("--softmax", OUTPUT_LAYERS, help="The output layer's factoring.")
     min_count: int | None = flag(
         "--min-count", type=COUNT, help="Words seen less often form the rare class."
@@ -79,8 +96,19 @@ class NetworkFlags(Flags):
         "--restart", default=False, is_flag=True, help="Discard an unfinished run's checkpoint."
     )
 
+    @classmethod
+    def names_for(cls, family: str) -> list[str]:
+        return [each.name for each in fields(cls) if each.name not in _NOT_FOR[family]]
+
+    @property
+    def window(self) -> int | None:
+        return self.order - 1 if self.order else self.kernel
+
     def over(self, values: Values) -> Values:
-        return replace(values, **given(**{x.name: getattr(self, x.name) for x in fields(values)}))
+        values = replace(values, **given(**{x.name: getattr(self, x.name) for x in fields(values)}))
+        if isinstance(values, Shape) and not (values.hidden or values.direct):
+            raise click.UsageError("--hidden 0 is only for `train feedforward --direct`.")
+        return values
 
     def train(
         self,

@@ -2,12 +2,13 @@
 
 import click
 
+from rescore.cli.train_counts import classes, interpolated
 from rescore.cli.train_ensemble import ensemble
+from rescore.cli.train_network import conv, feedforward, rnn
 from rescore.cli.train_ngram import ngram
-from rescore.cli.train_rnn import rnn
 
 
-@click.group(commands=[ngram, rnn, ensemble])
+@click.group(commands=[ngram, interpolated, classes, rnn, feedforward, conv, ensemble])
 def train() -> None:
     """Train a language model on text.
 

@@ -29,7 +29,7 @@ _ORDER = 5
 @valid_option
 @click.option("--networks", type=click.IntRange(1, 100), default=3, help="Each has the next seed.")
 @TextFlags.passed_as("text")
-@NetworkFlags.passed_as("network")
+@NetworkFlags.passed_as("network", *NetworkFlags.names_for("rnn"))
 @ParallelFlags.passed_as("processes")
 @json_option
 def ensemble(

@@ -35,8 +35,10 @@ def follow_training(updates: Iterable[Progress]) -> None:
 
 def _describe(update: Progress) -> str:
     valid = "-" if update.validation_perplexity is None else f"{update.validation_perplexity:.1f}"
+    radius = "" if update.spectral_radius is None else f"radius {update.spectral_radius:.2f}  "
     return (
         f"epoch {update.epoch:.2f}/{update.epochs}  {update.words_per_second:,.0f} words/s  "
         f"{timedelta(seconds=round(update.seconds_left))} left  "
+        f"gradient {update.gradient_norm:.2f}  {radius}"
         f"perplexity: train {update.training_perplexity:.1f}, valid {valid}"
     )

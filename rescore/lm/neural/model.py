@@ -10,9 +10,10 @@ from torch import Tensor
 
 from rescore.arrays import Floats, Hashes, Ints
 from rescore.lm.interface import MERGE_WORDS, NO_NODES, Forest, Scores, combine_keys
+from rescore.lm.neural.char_cnn import spell
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.vocabulary import Vocabulary
-from rescore.lm.table import END, NOT_FOUND, UNKNOWN, TableView
+from rescore.lm.table import END, NOT_FOUND, UNKNOWN, TableView, WordTable
 from rescore.lm.text_form import TextForm
 from rescore.lm.trace import Head, Trace
 from rescore.parallel.collectives import join_softmax
@@ -26,21 +27,27 @@ class RnnStates:
 
     layers: Tensor
     recent: Ints  # [states, MERGE_WORDS], the last word first
+    spelling: Ints  # of the last word; it has no columns without a character CNN
 
     def __len__(self) -> int:
         return len(self.recent)
 
     def take(self, rows: Ints) -> "RnnStates":
         chosen = torch.as_tensor(rows, device=self.layers.device)
-        return RnnStates(self.layers.index_select(0, chosen), self.recent[rows])
+        return RnnStates(
+            self.layers.index_select(0, chosen), self.recent[rows], self.spelling[rows]
+        )
 
     def join(self, others: Sequence["RnnStates"]) -> "RnnStates":
         parts = [self, *others]
-        layers = torch.cat([part.layers for part in parts])
-        return RnnStates(layers, np.concatenate([part.recent for part in parts]))
+        return RnnStates(
+            torch.cat([part.layers for part in parts]),
+            np.concatenate([part.recent for part in parts]),
+            np.concatenate([part.spelling for part in parts]),
+        )
 
     def keys(self) -> Hashes:
-        return combine_keys(list(self.recent.T))
+        return combine_keys([*self.recent.T, *self.spelling.T])
 
 
 class RnnModel:
@@ -63,7 +70,8 @@ class RnnModel:
         return word in self.vocabulary.ids
 
     def start(self) -> RnnStates:
-        return RnnStates(self.network.blank_state(1), np.full((1, MERGE_WORDS), END))
+        spelling = self._spellings(WordTable(), np.array([END]))
+        return RnnStates(self.network.blank_state(1), np.full((1, MERGE_WORDS), END), spelling)
 
     @torch.inference_mode()
     def score(self, starts: RnnStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RnnStates]:
@@ -79,7 +87,8 @@ class RnnModel:
             parts = network.softmax(network.output_embedding, contexts, words, self._tensor(rows))
             of_head += parts[0].cpu().numpy()
             rest += parts[1].cpu().numpy()
-        states = RnnStates(kept, _recent_words(starts, forest, outputs, keep))
+        spellings = self._spellings(forest.table, forest.word[keep])
+        states = RnnStates(kept, _recent_words(starts, forest, outputs, keep), spellings)
         trace = Trace(contexts.cpu().numpy(), rows, self._choices[ids], rest, np.ones_like(ids))
         return Scores((of_head + rest)[:, None], known[:, None], states, {0: trace})
 
@@ -93,6 +102,31 @@ class RnnModel:
 
     def _tensor(self, array: Ints) -> Tensor:
         return torch.as_tensor(array, device=self.network.device)
+
+    def _spellings(self, table: WordTable, words: Ints) -> Ints:
+        if not self.network.char_cnn:
+            return np.empty((len(words), 0), np.uint8)
+        vocabulary, ids = self.vocabulary, self._view.ids(table)[words]
+        return spell(
+            [
+                vocabulary.in_usual_case(table.spellings[word])
+                if number == NOT_FOUND
+                else vocabulary.words[number]
+                for word, number in zip(
+                    words, np.where(words == UNKNOWN, UNKNOWN, ids), strict=True
+                )
+            ]
+        )
+
+    def _inputs(
+        self, starts: RnnStates, forest: Forest, outputs: Ints, nodes: Ints
+    ) -> tuple[Ints, Ints]:
+        """What the network reads, and the row in that of each start state and each of `nodes`."""
+        if not self.network.char_cnn:
+            return np.unique(np.append(starts.recent[:, 0], outputs[nodes]), return_inverse=True)
+        words, rows = np.unique(forest.word[nodes], return_inverse=True)
+        spellings = np.concatenate([starts.spelling, self._spellings(forest.table, words)])
+        return spellings, np.append(np.arange(len(starts)), len(starts) + rows)
 
     def _advance(
         self, starts: RnnStates, forest: Forest, outputs: Ints, keep: Ints
@@ -111,16 +145,14 @@ class RnnModel:
         number[inner] = len(starts) + np.arange(len(inner))
         rows = np.where(parent < 0, ~parent, number[np.maximum(parent, 0)])
 
-        words, word_rows = np.unique(
-            np.append(starts.recent[:, 0], outputs[inner]), return_inverse=True
-        )
+        words, word_rows = self._inputs(starts, forest, outputs, inner)
         drives, drive_rows = network.drive(self._tensor(words)), self._tensor(word_rows)
         source_rows = self._tensor(np.append(np.arange(len(starts)), rows[inner]))
         keep_order = np.argsort(rows[keep], kind="stable")
         keep_rows = rows[keep][keep_order]
         keep_bounds = itertools.pairwise(np.searchsorted(keep_rows, bounds).tolist())
 
-        contexts = drives.new_empty(bounds[-1], network.shape.embedding)
+        contexts = drives.new_empty(bounds[-1], network.shape.context)
         kept = network.blank_state(len(keep))
         layers, previous_first = starts.layers, 0
         waiting, projected = [], 0

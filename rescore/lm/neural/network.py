@@ -1,4 +1,4 @@
-"""The network: word vectors, recurrent layers, and a factored softmax."""
+"""The network: word vectors, layers, and a factored softmax."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from rescore.lm.neural.cells import CELL_TYPES
+from rescore.lm.neural.char_cnn import CharCnn
 from rescore.lm.neural.embedding import Embedding
-from rescore.lm.neural.frozen import Frozen
+from rescore.lm.neural.layer import Layer, drop_units
 from rescore.lm.neural.linear import linear
-from rescore.lm.neural.shape import Band, Shape
+from rescore.lm.neural.shape import CONV, FEEDFORWARD, Band, Shape
 from rescore.lm.neural.softmax import FactoredSoftmax
+from rescore.lm.neural.windows import Feedforward, GatedConvolution
 from rescore.parallel.shards import WHOLE, Shards
 
 # Vectors of the right size for the softmax are too faint an input for the gates.
@@ -25,14 +27,23 @@ class Network(nn.Module):
         self.shape = shape
         self.bands = bands
         self.shards = shards
-        self.embedding = Embedding(bands, shape.embedding, shards)
-        self.untied_embedding = None if shape.tied else Embedding(bands, shape.embedding, shards)
+        is_plain = shape.cell == FEEDFORWARD  # its layer feeds the softmax as it is
+        self.char_cnn = CharCnn(shape.embedding) if shape.char_cnn else None
+        self.untied_embedding: Embedding | None
+        if shape.char_cnn or (shape.tied and not is_plain):
+            self.embedding, self.untied_embedding = Embedding(bands, shape.context, shards), None
+        else:
+            inputs = [Band(band.words, shape.embedding) for band in bands] if is_plain else bands
+            self.embedding = Embedding(inputs, shape.embedding, shards)
+            self.untied_embedding = Embedding(bands, shape.context, shards)
         widths = [shape.embedding] + [shape.hidden] * (shape.layers - 1)
-        self.cells = [CELL_TYPES[shape.cell](width, shape.hidden) for width in widths]
+        self.cells = [_layer(shape, width) for width in widths]
         for number, cell in enumerate(self.cells):
             self.add_module(f"layer{number}", cell)
-        self.projection = nn.Parameter(torch.empty(shape.embedding, shape.hidden))
-        self.softmax = FactoredSoftmax(self.embedding, shards)
+        self.projection = (
+            None if is_plain else nn.Parameter(torch.empty(shape.embedding, shape.hidden))
+        )
+        self.softmax = FactoredSoftmax(self.output_embedding, shards)
 
     @classmethod
     def holding(
@@ -46,31 +57,34 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.projection.device
+        return self.softmax.bias.device
 
     @property
     def output_embedding(self) -> Embedding:
         return self.untied_embedding or self.embedding
 
     def initialise(self, counts: Tensor) -> None:
-        for part in (self.embedding, self.untied_embedding, *self.cells):
+        for part in (self.embedding, self.untied_embedding, self.char_cnn, *self.cells):
             if part is not None:
                 part.initialise()
-        nn.init.orthogonal_(self.projection)
+        if self.projection is not None:
+            nn.init.orthogonal_(self.projection)
         self.softmax.initialise(self.embedding, counts)
 
     def freeze(self, precision: str) -> None:
         """Makes `step` faster. The network must not learn or move after this."""
         for cell in self.cells:
-            cell.frozen = Frozen(cell.recurrent_weight, precision)
+            cell.freeze(precision)
 
     def blank_state(self, batch: int) -> Tensor:
         """The states of all layers, side by side."""
-        return self.projection.new_zeros(batch, sum(cell.state_size for cell in self.cells))
+        return self.softmax.bias.new_zeros(batch, sum(cell.state_size for cell in self.cells))
 
     def embed(self, words: Tensor) -> Tensor:
-        vectors: Tensor = self.embedding(words)
-        return vectors * INPUT_GAIN
+        """`words` are outputs' numbers or, with a character CNN, spellings."""
+        if self.char_cnn:
+            return self.char_cnn.forward(words)
+        return self.embedding.forward(words) * INPUT_GAIN
 
     def drive(self, words: Tensor) -> Tensor:
         """What `step` needs of each word. It is the same in every context."""
@@ -80,37 +94,53 @@ class Network(nn.Module):
         before = state.chunk(len(self.cells), 1)
         after = [self.cells[0].step(drive, before[0])]
         for cell, layer_state in zip(self.cells[1:], before[1:], strict=True):
-            after.append(cell.step(cell.drive(after[-1][:, : cell.hidden]), layer_state))
+            after.append(cell.step(cell.drive(after[-1][:, : cell.width]), layer_state))
         return torch.cat(after, 1) if len(after) > 1 else after[0]
 
     def output(self, state: Tensor) -> Tensor:
         """The top layer's."""
         top = state.shape[1] - self.cells[-1].state_size
-        return state[:, top : top + self.shape.hidden]
+        return state[:, top : top + self.cells[-1].width]
 
     def contexts(self, outputs: Tensor) -> Tensor:
         """What the softmax sees of each output."""
-        return linear(outputs, self.projection)
+        return outputs if self.projection is None else linear(outputs, self.projection)
 
     def logp(self, contexts: Tensor, words: Tensor) -> Tensor:
         of_head, in_band = self.softmax.forward(self.output_embedding, contexts, words)
         return of_head + in_band
 
     def forward(
-        self, words: Tensor, state: Tensor, dropout: float = 0.0, word_dropout: float = 0.0
+        self,
+        words: Tensor,
+        state: Tensor,
+        dropout: float = 0.0,
+        word_dropout: float = 0.0,
+        spellings: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The context after each of `[time, batch]` words, flattened, and the last state."""
-        signal = self.embed(words.flatten()).unflatten(0, words.shape)
+        """The context after each of `[time, batch]` words, flattened, and the last state.
+
+        With a character CNN, the words are rows of `spellings`.
+        """
+        if spellings is None:
+            signal = self.embed(words.flatten())
+        else:
+            distinct, places = torch.unique(words.flatten(), return_inverse=True)
+            signal = self.embed(spellings[distinct]).index_select(0, places)
+        signal = signal.unflatten(0, words.shape)
         if word_dropout:
             signal = signal * nn.functional.dropout(torch.ones_like(signal[..., :1]), word_dropout)
         after = []
         for cell, layer_state in zip(self.cells, state.chunk(len(self.cells), 1), strict=True):
-            signal, last = cell(_drop_units(signal, dropout), layer_state)
+            signal, last = cell(signal, layer_state, dropout)
             after.append(last)
-        contexts = self.contexts(_drop_units(signal, dropout).flatten(0, 1))
+        contexts = self.contexts(drop_units(signal, dropout).flatten(0, 1))
         return contexts, torch.cat(after, 1).to(state.dtype)
 
 
-def _drop_units(signal: Tensor, rate: float) -> Tensor:
-    """Dropout with one mask for all time steps (Gal and Ghahramani 2016)."""
-    return signal * nn.functional.dropout(torch.ones_like(signal[:1]), rate) if rate else signal
+def _layer(shape: Shape, inputs: int) -> Layer:
+    if shape.cell == FEEDFORWARD:
+        return Feedforward(inputs, shape.hidden, shape.window, direct=shape.direct)
+    if shape.cell == CONV:
+        return GatedConvolution(inputs, shape.hidden, shape.window)
+    return CELL_TYPES[shape.cell](inputs, shape.hidden)

@@ -55,12 +55,15 @@ class Outputs:
         height, width = _CPU_TILE if contexts.is_cpu else _GPU_TILE
         columns = list(zip(self.vectors.split(width), self.bias.split(width), strict=True))
         tile = _tile_computed_twice if torch.is_grad_enabled() else _tile
-        return torch.cat(
-            [
-                torch.stack([tile(block, *column) for column in columns]).logsumexp(0)
-                for block in contexts.split(height)
-            ]
-        )
+        normalisers = contexts.new_empty(len(contexts), dtype=torch.float32)
+        for top in range(0, len(contexts), height):
+            block = contexts[top : top + height]
+            # Small results, kept apart, would each pin the freed memory of a whole tile.
+            sums = normalisers.new_empty(len(columns), len(block))
+            for number, column in enumerate(columns):
+                sums[number] = tile(block, *column)
+            normalisers[top : top + height] = sums.logsumexp(0)
+        return normalisers
 
 
 def _tile(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
 """The sizes that define a network."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 CELLS = ("lstm", "gru", "elman")
+FEEDFORWARD, CONV = "feedforward", "conv"
 OUTPUT_LAYERS = ("adaptive", "classes", "flat")
 
 _HEAD_WORDS = 1000
@@ -28,20 +30,37 @@ class Shape:
     embedding: int = 256
     tied: bool = True
     softmax: str = "adaptive"
+    window: int = 0  # the inputs that a feedforward or convolutional layer sees at once
+    direct: bool = False
+    char_cnn: bool = False
+
+    @property
+    def context(self) -> int:
+        """The width of what the softmax sees."""
+        if self.cell == FEEDFORWARD:
+            return self.hidden + self.direct * self.window * self.embedding
+        return self.embedding
+
+    @property
+    def needs_version_3(self) -> bool:
+        return bool(self.window) or self.char_cnn
+
+    def stored(self) -> dict[str, Any]:
+        """Without the fields of version 3 where it can be, so earlier files stay the same."""
+        newer = () if self.needs_version_3 else ("window", "direct", "char_cnn")
+        return {name: value for name, value in asdict(self).items() if name not in newer}
 
     def bands(self, vocabulary: int) -> tuple[Band, ...]:
         """The first band is predicted directly, and each other one through a class of its own."""
         if self.softmax == "flat" or vocabulary <= 2 * _HEAD_WORDS:
-            return (Band(vocabulary, self.embedding),)
-        bands = [Band(_HEAD_WORDS, self.embedding)]
+            return (Band(vocabulary, self.context),)
+        bands = [Band(_HEAD_WORDS, self.context)]
         while left := vocabulary - sum(band.words for band in bands):
             if self.softmax == "classes":
-                words, width = math.ceil((vocabulary - _HEAD_WORDS) / _CLASSES), self.embedding
+                words, width = math.ceil((vocabulary - _HEAD_WORDS) / _CLASSES), self.context
             else:
                 words = bands[-1].words * _BAND_GROWTH
                 words = left if left < 1.5 * words else words
-                width = max(
-                    self.embedding >> (len(bands) - 1), min(_NARROWEST_BAND, self.embedding)
-                )
+                width = max(self.context >> (len(bands) - 1), min(_NARROWEST_BAND, self.context))
             bands.append(Band(min(words, left), width))
         return tuple(bands)

@@ -16,16 +16,17 @@ from rescore.lm.neural.vocabulary import Vocabulary
 from rescore.lm.text_form import TextForm
 from rescore.parallel.shards import WHOLE, Shards
 
-_FILE = TensorFile("network", version=2)
+_FILE = TensorFile("network", version=3)
 _FEWEST_MAPPED = 1 << 19  # weights
 
 
 def save_rnn(model: RnnModel, path: Path, *, half: bool = False, run: str = "") -> None:
     """With `half`, weights are stored in 16 bits. They are always used in 32."""
+    shape = model.network.shape
     header = {
-        "shape": asdict(model.network.shape),
+        "shape": shape.stored(),
         "bands": [asdict(band) for band in model.network.bands],
-        "version": model.form.format_version,
+        "version": 3 if shape.needs_version_3 else model.form.format_version,
         **asdict(model.form),
         "run": run,
     }

@@ -1,11 +1,13 @@
 """The words that a network knows, and how the rare ones share one output."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from rescore.arrays import Floats, Ints
 from rescore.lm.table import END, UNKNOWN
+from rescore.text.words import lower_case
 
 RARE = UNKNOWN
 # Each rare word gives up this much of its count to the words that training never saw.
@@ -31,6 +33,12 @@ class Vocabulary:
         self.log_share: Floats = np.zeros(len(words))
         self.log_share[outputs:] = np.log(rare / (rare.sum() + unseen))
         self.log_share[UNKNOWN] = np.log(unseen / (rare.sum() + unseen))
+
+    @cached_property
+    def in_usual_case(self) -> Callable[[str], str]:
+        """Gives a new word the letter case of the others, if they have only one."""
+        sample = " ".join(self.words[2:])
+        return str.upper if sample.isupper() else lower_case if sample.islower() else str
 
     @classmethod
     def from_counts(cls, words: Sequence[str], counts: Ints, min_count: int) -> "Vocabulary":

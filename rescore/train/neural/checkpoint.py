@@ -13,11 +13,12 @@ from rescore.lm.neural.tensor_file import TensorFile
 from rescore.train.neural.schedule import Schedule
 
 _FILE = TensorFile("checkpoint", version=2)
-_SETTINGS_OF_VERSION_1 = {
+_UNLESS_STORED = {
     "weight_dropout": 0.0,
     "word_dropout": 0.0,
     "average": 0.0,
     "precision": "fp32",
+    "char_cnn": False,
 }
 
 
@@ -47,8 +48,8 @@ class TrainingState:
 
     def restore(self, path: Path) -> None:
         with _FILE.read(path) as (header, tensors):
-            stored = _SETTINGS_OF_VERSION_1 | header["settings"]
-            if changed := [name for name in stored if stored[name] != self.settings.get(name)]:
+            stored, ours = _UNLESS_STORED | header["settings"], _UNLESS_STORED | self.settings
+            if changed := [name for name in stored if stored[name] != ours.get(name)]:
                 raise InputError(
                     f"this checkpoint is from a run with another {', '.join(changed)}; "
                     "repeat that run's command to resume it, or add --restart",

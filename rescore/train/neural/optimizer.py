@@ -54,7 +54,8 @@ class Optimizer:
         self._adam.state.update({x: moments[name] for name, x in network.named_parameters()})
         self._peaks = [(group, group["lr"]) for group in self._adam.param_groups]
 
-    def step(self, loss: Tensor, factor: float) -> None:
+    def step(self, loss: Tensor, factor: float) -> Tensor:
+        """Returns the gradient's norm, before clipping."""
         for group, peak in self._peaks:
             group["lr"] = peak * factor
         self._network.zero_grad()
@@ -62,9 +63,11 @@ class Optimizer:
         if self._columns.count > 1:
             self._sum_gradients()
         gradients = {n: x.grad for n, x in self._network.named_parameters() if x.grad is not None}
-        shrinking = (self._clip / (self._norm(gradients) + 1e-6)).clamp(max=1)
+        norm = self._norm(gradients)
+        shrinking = (self._clip / (norm + 1e-6)).clamp(max=1)
         torch._foreach_mul_(list(gradients.values()), shrinking)
         self._adam.step()
+        return norm
 
     def _sum_gradients(self) -> None:
         """A band that no rank met keeps no gradient, as it would in one process."""

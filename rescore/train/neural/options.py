@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from rescore.lm.neural.shape import Shape
+from rescore.lm.neural.shape import CONV, FEEDFORWARD, Shape
 
 PRESETS = ("quick", "standard", "best")
 PRECISIONS = ("fp32", "bf16", "auto")
@@ -32,7 +32,28 @@ class Options:
     precision: str = "fp32"
 
 
-def preset(name: str, tokens: int) -> tuple[Shape, Options]:
+_WINDOWED_SHAPES = {
+    FEEDFORWARD: {
+        "quick": Shape(FEEDFORWARD, hidden=128, embedding=64, window=4),
+        "standard": Shape(FEEDFORWARD, hidden=256, embedding=128, window=4),
+        "best": Shape(FEEDFORWARD, hidden=768, embedding=256, window=6),
+    },
+    CONV: {
+        "quick": Shape(CONV, layers=4, hidden=128, embedding=128, window=3),
+        "standard": Shape(CONV, layers=5, hidden=256, embedding=256, window=3),
+        "best": Shape(CONV, layers=10, hidden=512, embedding=512, window=4),
+    },
+}
+
+
+def preset(name: str, tokens: int, family: str = "rnn") -> tuple[Shape, Options]:
+    shape, options = _recurrent(name, tokens)
+    if family in _WINDOWED_SHAPES:
+        return _WINDOWED_SHAPES[family][name], replace(options, weight_dropout=0.0)
+    return shape, options
+
+
+def _recurrent(name: str, tokens: int) -> tuple[Shape, Options]:
     """A smaller text is read more often, in smaller batches, and with more dropout."""
     standard = Options(
         epochs=min(max(round(_TOKEN_BUDGET / tokens), 1), _MOST_EPOCHS),

@@ -11,6 +11,7 @@ from rescore.arrays import Ints
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Band, Shape
 from rescore.lm.neural.sharding import own_part, put_back
+from rescore.lm.neural.vocabulary import RARE
 from rescore.parallel.collectives import gathered
 from rescore.parallel.shards import WHOLE, Shards
 from rescore.train.neural.optimizer import Optimizer
@@ -22,10 +23,18 @@ Tensors = dict[str, dict[str, Tensor]]
 
 @dataclass(frozen=True)
 class Round:
-    text: Ints  # [time + 1, batch]
+    text: Ints  # [time + 1, batch], of the vocabulary's ids
     factors: list[float]  # of the learning rate, for each window
     seed: int
     reports_rows: bool  # whether the leader then needs the sharded weights
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The means over a round's windows."""
+
+    loss: float
+    gradient_norm: float
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Blueprint:
     device: str
     in_bf16: bool
     tensors: Tensors
+    spellings: Tensor | None  # of the whole vocabulary, for a character CNN
     rows: Shards = WHOLE  # of the word vectors
     columns: Shards = WHOLE  # of each batch
 
@@ -72,14 +82,18 @@ class Replica:
         weights = {name: tensors.pop("weight") for name, tensors in moments.items()}
         self._network = Network.holding(weights, blueprint.shape, blueprint.bands, blueprint.rows)
         self._optimizer = Optimizer(self._network, moments, self._options, blueprint.columns)
+        spellings = blueprint.spellings
+        self._spellings = None if spellings is None else spellings.to(blueprint.device)
 
-    def learn(self, task: Round) -> Iterator[tuple[float, list[Tensors]]]:
-        """Truncated back-propagation through time. Gives the mean loss, and each rank's rows."""
+    def learn(self, task: Round) -> Iterator[tuple[Lesson, list[Tensors]]]:
+        """Truncated back-propagation through time. Each rank's rows come with the result."""
         network, blueprint, device = self._network, self._blueprint, self._network.device
         own = blueprint.columns.rows(task.text.shape[1])
         text = torch.from_numpy(task.text[:, own.start : own.stop]).to(device, torch.long)
-        windows = (part.split(self._options.bptt) for part in (text[:-1], text[1:]))
-        layers, losses = network.blank_state(len(own)), []
+        outputs = text.where(text < sum(network.embedding.sizes), RARE)
+        inputs = text if network.char_cnn else outputs
+        windows = (part.split(self._options.bptt) for part in (inputs[:-1], outputs[1:]))
+        layers, steps = network.blank_state(len(own)), []
         with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
             # Seeding each round makes a resumed run equal to one that was never stopped.
             torch.manual_seed(task.seed * blueprint.columns.count + blueprint.columns.rank)
@@ -87,11 +101,11 @@ class Replica:
                 with torch.autocast(device.type, torch.bfloat16, enabled=blueprint.in_bf16):
                     contexts, layers = self._read(words, layers.detach())
                     loss = -network.logp(contexts, targets.flatten()).mean()
-                self._optimizer.step(loss * (len(own) / task.text.shape[1]), factor)
-                losses.append(loss.detach())
+                norm = self._optimizer.step(loss * (len(own) / task.text.shape[1]), factor)
+                steps.append(torch.stack([loss.detach(), norm]))
         reports = task.reports_rows and blueprint.rows.count > 1
         rows = gathered(_moved(self._tensors, "cpu")) if reports else []
-        yield torch.stack(losses).mean().item(), rows
+        yield Lesson(*torch.stack(steps).mean(0).tolist()), rows
 
     def _read(self, words: Tensor, layers: Tensor) -> tuple[Tensor, Tensor]:
         """Weight dropout (Merity et al. 2018) thins the recurrent matrices for a whole window."""
@@ -101,7 +115,7 @@ class Replica:
             for name, weight in network.named_parameters()
             if options.weight_dropout and name.endswith("recurrent_weight")
         }
-        arguments = words, layers, options.dropout, options.word_dropout
+        arguments = words, layers, options.dropout, options.word_dropout, self._spellings
         read: tuple[Tensor, Tensor] = torch.func.functional_call(network, thinned, arguments)
         return read
 

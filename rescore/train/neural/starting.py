@@ -11,7 +11,6 @@ from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Shape
 from rescore.lm.neural.vocabulary import Vocabulary
 from rescore.lm.pieces import RESERVED
-from rescore.text.words import lower_case
 from rescore.train.corpus import Corpus
 from rescore.train.neural.options import Options
 from rescore.train.pieces import choose_pieces, in_pieces
@@ -31,10 +30,7 @@ def in_form_of(model: RnnModel, corpus: Corpus) -> Corpus:
     """The text in that model's direction, letter case and unit."""
     known = model.vocabulary.ids
     corpus = corpus.reversed() if model.form.is_reversed else corpus
-    # New words take the model's case too, if it has only one.
-    sample = " ".join(model.vocabulary.words[2:])
-    if sample.isupper() or sample.islower():
-        corpus = corpus.respelled(str.upper if sample.isupper() else lower_case)
+    corpus = corpus.respelled(model.vocabulary.in_usual_case)
     if model.form.in_pieces:
         pieces = [*known, *choose_pieces(corpus, "char")]
         corpus = in_pieces(corpus, [piece for piece in pieces if piece not in RESERVED])

@@ -11,9 +11,14 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+import torch
+
 from rescore.errors import InputError
 from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
+from rescore.lm.neural.cells import Elman
+from rescore.lm.neural.char_cnn import spell
 from rescore.lm.neural.hardware import has_fast_bf16
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.vocabulary import RARE
@@ -27,7 +32,7 @@ from rescore.train.neural.batches import Passages
 from rescore.train.neural.checkpoint import TrainingState
 from rescore.train.neural.optimizer import blank_moments
 from rescore.train.neural.options import Options
-from rescore.train.neural.replica import Blueprint, Replica, Round
+from rescore.train.neural.replica import Blueprint, Lesson, Replica, Round
 from rescore.train.neural.replicas import open_replicas
 from rescore.train.neural.schedule import Schedule
 
@@ -43,6 +48,8 @@ class Progress:
     epochs: int
     words_per_second: float
     seconds_left: float
+    gradient_norm: float
+    spectral_radius: float | None  # of an Elman network, at the latest checkpoint
     training_perplexity: float
     validation_perplexity: float | None  # the latest
     has_validated: bool  # just now
@@ -62,12 +69,13 @@ class Trainer:
     ) -> None:
         self.model, self.options = model, options
         vocabulary, network = model.vocabulary, model.network
-        self._outputs = vocabulary.output[[vocabulary.ids.get(word, RARE) for word in corpus.words]]
+        self._ids = np.array([vocabulary.ids.get(word, RARE) for word in corpus.words])
         self._passages = Passages(corpus.tokens, options.batch_size, options.bptt, options.seed)
         self._valid_table = WordTable(any_case=True)
         self._valid = [self._valid_table.add(each) for each in _as_read(model, valid)]
         self._is_fine_tuning = is_fine_tuning
         self._latest_perplexity: float | None = None
+        self._spectral_radius = _spectral_radius(model)
         self._in_bf16 = options.precision == "bf16" or (
             options.precision == "auto" and has_fast_bf16(network.device)
         )
@@ -76,7 +84,7 @@ class Trainer:
             "training text": _digest(corpus.tokens.data, "\n".join(corpus.words).encode()),
             "validation text": _digest("\n".join(map(" ".join, valid)).encode()),
             "vocabulary": _digest("\n".join(vocabulary.words).encode()),
-            **asdict(network.shape),
+            **network.shape.stored(),
             **asdict(options),
         }
         if is_fine_tuning:
@@ -129,15 +137,16 @@ class Trainer:
             while done < self._rounds and not self._has_stalled():
                 end = min(done + stride, self._rounds)
                 end = next(filter(self._validates_after, range(done + 1, end)), end)
-                for loss in self._learn(team, blueprint, range(done, end)):
+                for lesson in self._learn(team, blueprint, range(done, end)):
                     done += 1
                     pace = (time.monotonic() - began) / (done - first_round)
                     if done < end:
-                        yield self._progress(done, loss, pace)
+                        yield self._progress(done, lesson, pace)
                 if validates := self._validates_after(done):
                     self._validate()
                 state.save(checkpoint)
-                yield self._progress(done, loss, pace, has_validated=validates)
+                self._spectral_radius = _spectral_radius(self.model)
+                yield self._progress(done, lesson, pace, has_validated=validates)
                 stride = team.workers * max(int(checkpoint_seconds / pace / team.workers), 1)
         state.network.eval().load_state_dict(state.best_weights)
 
@@ -147,42 +156,48 @@ class Trainer:
             name: {"weight": weight.detach(), **moments[name]}
             for name, weight in network.named_parameters()
         }
-        return Blueprint(network.shape, network.bands, self.options, device, self._in_bf16, tensors)
+        words = self.model.vocabulary.words
+        spellings = torch.from_numpy(spell(words)) if network.char_cnn else None
+        return Blueprint(
+            network.shape, network.bands, self.options, device, self._in_bf16, tensors, spellings
+        )
 
-    def _learn(self, team: Team[Replica], blueprint: Blueprint, numbers: range) -> Iterator[float]:
-        """The loss of each round. After the last, all the processes are at rest."""
+    def _learn(self, team: Team[Replica], blueprint: Blueprint, numbers: range) -> Iterator[Lesson]:
+        """After the last round, all the processes are at rest."""
         average = self.options.average
         rounds = (
             self._round(at, reports_rows=bool(average) or at == numbers[-1]) for at in numbers
         )
-        for done, (loss, rows) in enumerate(team.share(Replica.learn, rounds), numbers.start + 1):
-            if not loss < 100:  # NaN fails this too
+        for done, (lesson, rows) in enumerate(team.share(Replica.learn, rounds), numbers.start + 1):
+            if not lesson.loss < 100:  # NaN fails this too
                 raise InputError(
                     "training diverged; run again with --restart and a lower --learning-rate"
                 )
             blueprint.take_rows(rows)
             if average:
                 self._state.update_average(max(1 / done, min(1 / (average * self._rounds), 1)))
-            yield loss
+            yield lesson
 
     def _round(self, number: int, *, reports_rows: bool) -> Round:
         passages, schedule = self._passages, self._state.schedule
         return Round(
-            self._outputs[passages.text(number)],
+            self._ids[passages.text(number)],
             [schedule.next_factor() for _ in range(passages.steps_per_round)],
             self.options.seed * self._rounds + number,
             reports_rows,
         )
 
     def _progress(
-        self, done: int, loss: float, seconds_per_round: float, *, has_validated: bool = False
+        self, done: int, lesson: Lesson, seconds_per_round: float, *, has_validated: bool = False
     ) -> Progress:
         return Progress(
             epoch=done / self._passages.rounds_per_epoch,
             epochs=self.options.epochs,
             words_per_second=self._passages.tokens_per_round / seconds_per_round,
             seconds_left=(self._rounds - done) * seconds_per_round,
-            training_perplexity=math.exp(loss),
+            gradient_norm=lesson.gradient_norm,
+            spectral_radius=self._spectral_radius,
+            training_perplexity=math.exp(lesson.loss),
             validation_perplexity=self._latest_perplexity or self.best_perplexity,
             has_validated=has_validated,
         )
@@ -208,6 +223,11 @@ class Trainer:
         if self._state.schedule.record(result):
             self._state.best_weights = {name: w.clone() for name, w in network.state_dict().items()}
         return result
+
+
+def _spectral_radius(model: RnnModel) -> float | None:
+    matrices = [x.recurrent_weight.detach() for x in model.network.cells if isinstance(x, Elman)]
+    return max((torch.linalg.eigvals(x.cpu()).abs().max().item() for x in matrices), default=None)
 
 
 def _as_read(model: RnnModel, sentences: list[list[str]]) -> list[list[str]]:
