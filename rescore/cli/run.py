@@ -7,10 +7,12 @@ import click
 
 from rescore.cli.error_flags import ErrorFlags
 from rescore.cli.input_flags import InputFlags, inputs_argument
+from rescore.cli.live import answer_live, is_live
 from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import FORMATS_EPILOG, PATH, json_option, show
 from rescore.cli.output_flags import OutputFlags
 from rescore.cli.parallel_flags import ParallelFlags, shard_option
+from rescore.cli.report_flag import check_report, report_option
 
 
 @click.command(epilog=FORMATS_EPILOG)
@@ -23,6 +25,7 @@ from rescore.cli.parallel_flags import ParallelFlags, shard_option
 @ParallelFlags.passed_as("processes")
 @shard_option
 @click.option("--resume", is_flag=True, help="Go on from OUT.progress, if a run left one.")
+@report_option
 @json_option
 def run(
     inputs: tuple[str, ...],
@@ -34,12 +37,16 @@ def run(
     processes: ParallelFlags,
     shard: tuple[int, int],
     resume: bool,
+    report: Path | None,
     as_json: bool,
 ) -> None:
     """Rescore n-best lists or lattices.
 
     An INPUT is a file, a folder, a Kaldi specifier, or - for standard input.
     """
+    if is_live(inputs, source, target) and not report:  # a report is of the whole input
+        answer_live(models, target, source)
+        return
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
     from rescore.search.blocks import cut_into_blocks, most_parcels, part_of
@@ -47,6 +54,7 @@ def run(
 
     with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
         output = target.open(source)
+        check_report(report, output.path, target.write_words)
         if resume and not output.stored_at:
             raise click.UsageError("--resume needs a file or folder as output; name one with -o.")
         if target.write_words and shard[1] > 1:
@@ -61,10 +69,17 @@ def run(
             whole = counting.evaluation(ref, {"the input": collection.ids})
             evaluation = whole.of_part(ids, takes_missing=shard[0] == 1)
         plan = replace(models.plan(source), evaluation=evaluation, reduction=output.reduce)
+        plan = replace(plan, explains=bool(report))
         layout = processes.fitted(layout, most_parcels(blocks))
         with rescoring(plan, collection, blocks, layout, output.stored_at, resume) as results:
             if not (as_json and output.is_standard):
                 output.write(results)
-    summary = run_summary(results.tally, evaluation)
+            summary = run_summary(results.tally, evaluation)
+            if report:
+                from rescore.report.page.pages import run_page
+
+                about: dict[str, object] = {"input": inputs, "references": ref}
+                about["shard"] = f"{shard[0]} of {shard[1]}" if shard[1] > 1 else None
+                run_page("run", about, summary, results.tally, plan).write(report)
     show(summary, run_lines(summary), as_json, err=output.may_reach_standard and not as_json)
     warn_if_worse(summary, "find weights that suit this recogniser with `rescore tune`")

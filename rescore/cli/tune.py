@@ -11,6 +11,7 @@ from rescore.cli.input_flags import InputFlags, inputs_argument
 from rescore.cli.model_flags import LEARNING_FLAGS, ModelFlags
 from rescore.cli.options import FORMATS_EPILOG, PATH, json_option, show
 from rescore.cli.parallel_flags import ParallelFlags
+from rescore.cli.report_flag import check_report, report_option
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ _TUNED_TO_ADAPT = ("dynamic_rate", "dynamic_decay", "cache_weight")
 @InputFlags.passed_as("source")
 @ErrorFlags.passed_as("counting")
 @ParallelFlags.passed_as("processes")
+@report_option
 @json_option
 def tune(
     inputs: tuple[str, ...],
@@ -39,6 +41,7 @@ def tune(
     source: InputFlags,
     counting: ErrorFlags,
     processes: ParallelFlags,
+    report: Path | None,
     as_json: bool,
 ) -> None:
     """Find the weights with the fewest errors on a development set."""
@@ -51,12 +54,11 @@ def tune(
 
     with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
         check_writable(output)
+        check_report(report, output)
         collection = source.collect(source.read(inputs))
         evaluation = counting.evaluation(ref, {"the input": collection.ids})
-        plan, blocks = (
-            replace(models.plan(source), evaluation=evaluation),
-            cut_into_blocks(collection),
-        )
+        plan = replace(models.plan(source), evaluation=evaluation, explains=bool(report))
+        blocks = cut_into_blocks(collection)
         best = tune_weights(
             plan, collection, blocks, processes.fitted(layout, most_parcels(blocks))
         )
@@ -68,6 +70,12 @@ def tune(
     tuned["exponents"] = settings.exponents or (0.0,) * len(settings.models)
     tuned |= {name: getattr(settings, name) for name in _TUNED_TO_ADAPT if settings.adapts}
     summary = run_summary(best.tally, evaluation) | tuned
+    if report:
+        from rescore.report.page.pages import run_page
+
+        about = {"input": inputs, "references": ref, "config written": output}
+        plan = replace(plan, settings=settings)
+        run_page("tune", about, summary, best.tally, plan, best.surface).write(report)
     described = ", ".join(
         f"{name} = {list(value) if isinstance(value, tuple) else value}"
         for name, value in tuned.items()

@@ -6,6 +6,7 @@ import click
 
 from rescore.cli.error_flags import ErrorFlags
 from rescore.cli.options import PATH, json_option, show
+from rescore.cli.report_flag import check_report, report_option
 
 
 @click.command()
@@ -13,8 +14,16 @@ from rescore.cli.options import PATH, json_option, show
 @click.argument("hyp", type=PATH)
 @click.option("--against", type=PATH, metavar="OTHER", help="A second system, for a paired test.")
 @ErrorFlags.passed_as("counting")
+@report_option
 @json_option
-def wer(ref: Path, hyp: Path, against: Path | None, counting: ErrorFlags, as_json: bool) -> None:
+def wer(
+    ref: Path,
+    hyp: Path,
+    against: Path | None,
+    counting: ErrorFlags,
+    report: Path | None,
+    as_json: bool,
+) -> None:
     """Word error rate, with a confidence interval.
 
     Each file is Kaldi's `text` (an id, then words) or NIST's `trn` (words, then an id in
@@ -24,6 +33,7 @@ def wer(ref: Path, hyp: Path, against: Path | None, counting: ErrorFlags, as_jso
     from rescore.report.summary import error_summary, evaluation_summary, paired_summary
     from rescore.report.terminal import error_table, normalization_line, paired_line
 
+    check_report(report)
     systems = {str(path): read_transcripts(path) for path in (hyp, against) if path}
     evaluation = counting.evaluation(ref, systems)
     errors = {
@@ -41,4 +51,10 @@ def wer(ref: Path, hyp: Path, against: Path | None, counting: ErrorFlags, as_jso
         summary["against"] = rows[str(against)]
         summary["paired"] = paired_summary(errors[str(hyp)], errors[str(against)])
         lines.append(paired_line(summary["paired"]))
+    if report:
+        from rescore.report.page.pages import wer_page
+
+        about = {"hypotheses": hyp, "against": against, "references": ref}
+        compared = {x: systems[str(about[x])] for x in ("against", "hypotheses") if about[x]}
+        wer_page(about, summary, compared, evaluation).write(report)
     show(summary, [*lines, normalization_line(summary)], as_json)

@@ -1,7 +1,8 @@
 """Results as the JSON objects that `--json` prints. Their keys are a public interface."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 from rescore.metrics.evaluation import Evaluation
@@ -10,6 +11,7 @@ from rescore.metrics.wer import WordErrors, total
 
 if TYPE_CHECKING:  # `wer` starts faster without them
     from rescore.metrics.perplexity import Perplexity
+    from rescore.search.settings import Settings
     from rescore.search.tally import Tally
 
 Summary = dict[str, Any]
@@ -71,6 +73,31 @@ def run_summary(tally: "Tally", evaluation: Evaluation | None) -> Summary:
         **evaluation_summary(evaluation),
         **({"adaptation": _adaptation_summary(tally, evaluation)} if has_adapted else {}),
     }
+
+
+def rates_by_system(summary: Summary) -> dict[str, Summary]:
+    """Of a run. Without references there are none."""
+    if "wer" not in summary:
+        return {}
+    static = {"static": summary["adaptation"]["static"]} if "adaptation" in summary else {}
+    before, oracle = summary["first_pass"], summary["oracle"]
+    return {"first_pass": before, **static, "rescored": summary, "oracle": oracle}
+
+
+def settings_summary(settings: "Settings") -> Summary:
+    values = {each.name: getattr(settings, each.name) for each in fields(settings)}
+    names, weights, exponents = map(values.pop, ("models", "weights", "exponents"))
+    values["shortlist"] = settings.shortlist and asdict(settings.shortlist)
+    values["models"] = [
+        {"path": name, "weight": weights and weights[at], "exponent": exponents and exponents[at]}
+        for at, name in enumerate(names)
+    ]
+    summary: Summary = json.loads(json.dumps(values, default=_path_as_text))
+    return summary
+
+
+def _path_as_text(path: object) -> str:
+    return str(path).encode(errors="replace").decode()
 
 
 def _adaptation_summary(tally: "Tally", evaluation: Evaluation) -> Summary:

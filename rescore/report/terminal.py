@@ -1,13 +1,20 @@
 """Summaries as plain text."""
 
+import json
 import logging
 from collections import Counter
 from collections.abc import Mapping
 
-from rescore.report.summary import Summary
+from rescore.report.summary import Summary, rates_by_system
 
 logger = logging.getLogger(__name__)
 
+SYSTEM_NAMES = {
+    "first_pass": "first pass",
+    "static": "not adapted",
+    "rescored": "rescored",
+    "oracle": "oracle",
+}
 _COUNTS = ("errors", "substitutions", "deletions", "insertions", "words")
 _WORST_SHOWN = 3
 
@@ -25,11 +32,15 @@ def error_table(rows: Mapping[str, Summary]) -> list[str]:
     ]
 
 
+def chance(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
 def paired_line(paired: Summary) -> str:
     low, high = paired["interval"]
-    chance = "p < 0.001" if paired["p_value"] < 0.001 else f"p = {paired['p_value']:.3f}"
     return (
-        f"difference: {paired['difference']:+.2f} ({low:+.2f} to {high:+.2f}), {chance}; "
+        f"difference: {paired['difference']:+.2f} ({low:+.2f} to {high:+.2f}), "
+        f"{chance(paired['p_value'])}; "
         f"utterances: {paired['better']:,} better, {paired['worse']:,} worse"
     )
 
@@ -60,12 +71,7 @@ def run_lines(summary: Summary) -> list[str]:
     lines = [", ".join(f"{name}: {count}" for name, count in counts.items())]
     if "wer" in summary:
         adaptation = summary.get("adaptation")
-        rows = {
-            "first pass": summary["first_pass"],
-            **({"not adapted": adaptation["static"]} if adaptation else {}),
-            "rescored": summary,
-            "oracle": summary["oracle"],
-        }
+        rows = {SYSTEM_NAMES[system]: row for system, row in rates_by_system(summary).items()}
         lines += [*error_table(rows), paired_line(summary["paired"])]
         lines += _adaptation_lines(adaptation) if adaptation else []
         lines.append(normalization_line(summary))
@@ -81,6 +87,30 @@ def _adaptation_lines(adaptation: Summary) -> list[str]:
         f"adaptation helped {adaptation['helped']:,} of {len(recordings):,} recordings and hurt "
         f"{adaptation['hurt']:,}" + (f"; most errors added: {worst}" if worst else ""),
     ]
+
+
+def shown(value: object) -> str:
+    """Any value of a summary, on one line, with nothing that a terminal would obey."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{shown(name)} {shown(each)}" for name, each in value.items())
+    if isinstance(value, list | tuple):
+        is_plain = all(isinstance(each, str | float) for each in value)
+        return (", " if is_plain else "; ").join(map(shown, value))
+    if isinstance(value, bool | None):
+        return json.dumps(value)
+    text = f"{value:,}" if isinstance(value, int) else str(value)
+    return text if text.isprintable() else repr(text)
+
+
+def fact_lines(facts: Summary) -> list[str]:
+    """A fact that is None is left out. A config's models are set out below it."""
+    known = {shown(name): value for name, value in facts.items() if value not in (None, "")}
+    models = known.pop("models") if facts.get("kind") == "config" else []
+    width = max(map(len, known))
+    lines = [f"{name:{width}}  {shown(value)}" for name, value in known.items()]
+    for model in models:
+        lines += ["", *(f"  {line}" for line in fact_lines(model))]
+    return lines
 
 
 def warn_if_worse(summary: Summary, advice: str) -> None:

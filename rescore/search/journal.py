@@ -21,11 +21,11 @@ from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Alignment, Lattice, Weights
 from rescore.metrics.wer import WordErrors
 from rescore.search.judge import Result
-from rescore.search.tally import Verdict
+from rescore.search.tally import Explanation, PathScores, Verdict
 
 logger = logging.getLogger(__name__)
 
-_KIND, _VERSION = "rescore progress", 1
+_KIND, _VERSION = "rescore progress", 2  # version 2 is version 1 with explanations
 _SECONDS_WORTH_KEEPING = 60
 _LONGEST_HEADER = 1 << 20
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -35,9 +35,10 @@ class Journal:
     """Its file is not touched until there is a result, so a mistyped command destroys nothing."""
 
     def __init__(
-        self, path: Path, run: dict[str, Any], collection: Collection, resume: bool
+        self, path: Path, run: dict[str, Any], collection: Collection, resume: bool, explains: bool
     ) -> None:
-        self._path, self._run, self._collection, self._resume = path, run, collection, resume
+        self._path, self._collection, self._resume = path, collection, resume
+        self._header = {"kind": _KIND, "version": _VERSION if explains else 1, "run": run}
         self.is_continued = _is_of_run(path, run, resume)
         self.file: BinaryIO | None = None
         self.has_results = False
@@ -51,11 +52,13 @@ class Journal:
 
     def add(self, result: Result) -> None:
         utterance, verdict = result
-        record = {
+        record: dict[str, Any] = {
             "verdict": _fields_of(verdict),
             "holds_old_lm": utterance.holds_old_lm,
             "lattice": _fields_of(utterance.lattice),
         }
+        if not verdict.explanation:
+            del record["verdict"]["explanation"]
         _append(self.file or self._open(), self._path, record)
         self.has_results = True
 
@@ -65,12 +68,14 @@ class Journal:
         with reporting_write_faults(self._path):
             self.file = self._path.open("ab" if self.is_continued else "wb", buffering=0)
         # When the file is continued, this line ends any torn one.
-        _append(self.file, self._path, {"kind": _KIND, "version": _VERSION, "run": self._run})
+        _append(self.file, self._path, self._header)
         return self.file
 
     def _decode(self, record: dict[str, Any]) -> Result:
         errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
-        verdict = Verdict(**record["verdict"] | {"errors": errors})
+        stored = record["verdict"].get("explanation")
+        decoded = {"errors": errors, "explanation": stored and _explanation(stored)}
+        verdict = Verdict(**record["verdict"] | decoded)
         parts = record["lattice"]
         others = {name: parts.pop(name) for name in ("words", "weights", "alignment")}
         lattice = Lattice(
@@ -90,11 +95,11 @@ class Journal:
 
 @contextmanager
 def open_journal(
-    output: Path, run: dict[str, Any], collection: Collection, *, resume: bool
+    output: Path, run: dict[str, Any], collection: Collection, *, resume: bool, explains: bool
 ) -> Iterator[Journal]:
     """It is removed when the block ends well, or fails too soon for a new start to cost much."""
     path, began = output.parent / f"{output.name}.progress", time.monotonic()
-    journal, is_needless = Journal(path, run, collection, resume), True
+    journal, is_needless = Journal(path, run, collection, resume, explains), True
     try:
         yield journal
     except BaseException:
@@ -151,6 +156,12 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     return _fields_of(value) if is_dataclass(value) else list(value)
+
+
+def _explanation(stored: dict[str, Any]) -> Explanation:
+    for name in ("searched", "alone"):
+        stored[name] = [scores and PathScores(**scores) for scores in stored[name]]
+    return Explanation(**stored)
 
 
 def _arrays(encoded: dict[str, Any]) -> dict[str, Any]:

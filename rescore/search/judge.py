@@ -14,6 +14,7 @@ from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.oracle import oracle_errors
 from rescore.metrics.wer import WordErrors
 from rescore.search.blocks import Parcel
+from rescore.search.explanation import explain
 from rescore.search.jobs import Job
 from rescore.search.search import Search
 from rescore.search.tally import Verdict
@@ -29,6 +30,7 @@ class Judge:
     evaluation: Evaluation | None = None
     reduce: Reduction = field(default_factory=Reduction)
     keep_going: bool = False
+    explains: bool = False
 
     def results(self, parcel: Parcel) -> Iterator[Result]:
         jobs = parcel.jobs(context=self.search.settings.context)
@@ -53,6 +55,7 @@ class Judge:
             lacks_lm=original.lattice.lacks_lm and bool(before),
             kaldi_scale=original.lattice.weights.lm_scale if original.holds_old_lm else None,
             errors=self._errors(job, before, after),
+            explanation=explain(self.search, job, before, after) if self.explains else None,
         )
 
     def _passed_through(self, job: Job) -> tuple[Utterance, int, list[str]]:

@@ -25,6 +25,7 @@ class Plan:
     keep_going: bool = False
     evaluation: Evaluation | None = None
     reduction: Reduction = field(default_factory=Reduction)
+    explains: bool = False  # each verdict, for a report
 
     def judge(self) -> Judge:
         wanted = Wanted.LIKELY_PATHS if self.reduction.is_one_path else Wanted.ALL_PATHS
@@ -34,7 +35,7 @@ class Plan:
             OldLm(self.old_lm, self.symbols) if self.old_lm else None,
             Wanted.BEST_PATH if self.reduction.is_best_path else wanted,
         )
-        return Judge(search, self.evaluation, self.reduction, self.keep_going)
+        return Judge(search, self.evaluation, self.reduction, self.keep_going, self.explains)
 
     def for_rank(self, shards: Shards) -> "Plan":
         return replace(self, placement=replace(self.placement, shards=shards))

@@ -36,7 +36,7 @@ class Run:
         self._verdicts: dict[int, Verdict] = {}
         warn_of_one_recording(collection, plan.settings)
         if journal:
-            blocks = self._unfinished(blocks, journal)
+            blocks = self._unfinished(blocks, journal, plan.explains)
         with open_team(layout, plan.recipe) as team:
             for result in team.share(Judge.results, in_parcels(blocks, collection, team.workers)):
                 self._keep(result)
@@ -52,9 +52,15 @@ class Run:
         utterance, verdict = result
         self._results[verdict.index], self._verdicts[verdict.index] = utterance, verdict
 
-    def _unfinished(self, blocks: list[Block], journal: Journal) -> list[Block]:
-        for result in journal.earlier_results():
-            self._keep(result)
+    def _unfinished(self, blocks: list[Block], journal: Journal, explains: bool) -> list[Block]:
+        unexplained = set()
+        for utterance, verdict in journal.earlier_results():
+            if explains and not verdict.explanation:
+                unexplained.add(verdict.index)
+            else:
+                self._keep((utterance, verdict))
+        if again := unexplained - self._verdicts.keys():
+            logger.info("%d utterances were done without --report, and are done again", len(again))
         left = [block for block in blocks if not self._verdicts.keys() >= set(block.members)]
         if len(left) < len(blocks):
             waiting, in_all = (sum(len(x.members) for x in some) for some in (left, blocks))
@@ -79,7 +85,7 @@ def rescoring(
         yield Run(plan, collection, blocks, layout)
         return
     run = fingerprint(plan, collection, blocks)
-    with open_journal(output, run, collection, resume=resume) as journal:
+    with open_journal(output, run, collection, resume=resume, explains=plan.explains) as journal:
         yield Run(plan, collection, blocks, layout, journal)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rescore.errors import name_some
@@ -11,6 +11,30 @@ from rescore.metrics.wer import WordErrors, total
 logger = logging.getLogger(__name__)
 
 HIGH_UNKNOWN_RATE = 10.0  # percent
+
+
+@dataclass(frozen=True, slots=True)
+class PathScores:
+    """Natural logs, before any weight but in `total`. None is a score that does not exist."""
+
+    models: list[float]
+    mixture: float
+    recogniser: float | None = None
+    old_lm: float | None = None
+    graph: float | None = None
+    total: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """The scores are of `before`, and then of `after` if that differs."""
+
+    before: list[str]
+    after: list[str]
+    lm_scale: float
+    word_penalty: float
+    searched: list[PathScores | None]  # None: the search did not score that transcript
+    alone: list[PathScores]  # only then: each as a sentence by itself
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +51,7 @@ class Verdict:
     kaldi_scale: float | None  # at which the first pass was ranked
     # With a reference: of `first_pass`, `rescored` and `oracle`; and `static`, if models adapted.
     errors: dict[str, WordErrors]
+    explanation: Explanation | None = None  # for a report
 
 
 class Tally:
@@ -45,26 +70,27 @@ class Tally:
     def total(self, system: str) -> int:
         return total(self.errors(system).values()).errors
 
-    def warn(self) -> None:
+    def cautions(self) -> Iterator[str]:
         if self.unknown_rate > HIGH_UNKNOWN_RATE:
-            logger.warning(
-                "%.1f%% of the words are unknown to the models, such as %s; "
-                "do their language and spelling suit this speech?",
-                self.unknown_rate,
-                name_some([word for word, _ in self.unknown.most_common()]),
+            some = name_some([word for word, _ in self.unknown.most_common()])
+            yield (
+                f"{self.unknown_rate:.1f}% of the words are unknown to the models, such as {some}; "
+                "do their language and spelling suit this speech?"
             )
         if self.verdicts and not any(each.has_alternatives for each in self.verdicts):
-            logger.warning(
-                "no utterance has more than one hypothesis, so there was nothing to choose"
+            yield "no utterance has more than one hypothesis, so there was nothing to choose"
+        if any(each.lacks_lm for each in self.verdicts if each.errors):
+            yield (
+                "these lattices have no LM scores, so their first pass is not the recogniser's "
+                "transcript; compare with that by `rescore wer --against`"
             )
+
+    def warn(self) -> None:
+        for caution in self.cautions():
+            logger.warning("%s", caution)
         counted = [each for each in self.verdicts if each.errors]
         if scales := [each.kaldi_scale for each in counted if each.kaldi_scale is not None]:
             logger.info(
                 "the first pass is the best path at LMWT %g; --first-pass-scale sets that",
                 scales[-1],
-            )
-        if any(each.lacks_lm for each in counted):
-            logger.warning(
-                "these lattices have no LM scores, so their first pass is not the recogniser's "
-                "transcript; compare with that by `rescore wer --against`"
             )

@@ -15,6 +15,9 @@ import numpy as np
 from rescore.formats.collection import Collection
 from rescore.lattice.lattice import FINAL, Weights
 from rescore.lm.deferred import Deferred
+from rescore.lm.mixing import Mixing
+from rescore.metrics.evaluation import Evaluation
+from rescore.metrics.wer import WordErrors, total
 from rescore.parallel.team import Layout, Team, open_team
 from rescore.search.blocks import Block, in_parcels
 from rescore.search.candidates import Candidates, Group
@@ -23,6 +26,7 @@ from rescore.search.plan import Plan
 from rescore.search.run import warn_of_one_recording
 from rescore.search.search import Search, Wanted
 from rescore.search.settings import Settings, Shortlist
+from rescore.search.surface import Surface, error_surface
 from rescore.search.tally import Tally
 from rescore.search.trials import Outcome, Trial, Trier
 
@@ -36,6 +40,7 @@ _LUCK = 0.1  # times the root of the errors: a smaller gain does not change a ra
 class Tried:
     settings: Settings
     tally: Tally
+    surface: Surface | None = None  # for a report
 
     @property
     def errors(self) -> int:
@@ -45,7 +50,10 @@ class Tried:
 def tune_weights(plan: Plan, collection: Collection, blocks: list[Block], layout: Layout) -> Tried:
     warn_of_one_recording(collection, plan.settings)
     with open_team(layout, partial(Trier.recipe, plan)) as team:
-        best = Tuner(team, team.state.search, collection, blocks).tune()
+        tuner = Tuner(team, team.state.search, collection, blocks)
+        best = tuner.tune()
+        if plan.explains and plan.evaluation:
+            best = replace(best, surface=tuner.surface(best.tally, plan.evaluation))
     best.tally.warn()
     return best
 
@@ -57,6 +65,7 @@ class Tuner:
         self._team, self._search, self._collection, self._blocks = team, search, collection, blocks
         self._groups: dict[int, list[Group]] = defaultdict(list)
         self._kept_for: Settings | None = None  # what the workers' kept scores depend on
+        self._optimum = search.settings  # even if the first pass is better
         self._has_lattices = not all(collection.is_list)
         lattices = (utterance.lattice for utterance in collection)
         self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
@@ -75,17 +84,28 @@ class Tuner:
             best = self._with_best_rates(best)
         if search.can_shorten_lists and any(self._collection.is_list):
             best = self._try(best.settings, Wanted.BEST_PATH)  # as `run` will find it
+        self._optimum = best.settings
         gain = best.tally.total("first_pass") - best.errors
         if gain <= 0 and (unchanged := self._unchanged(best.settings)):
             self._kept_for = None  # they may be boosted, or lack the first pass's choice
             return self._try(unchanged)
         return best
 
+    def surface(self, tally: Tally, evaluation: Evaluation) -> Surface | None:
+        """Around the best weights that `tune` found."""
+        if not self._groups:
+            return None
+        cached = {each.id: WordErrors() for each in tally.verdicts if each.index in self._groups}
+        others = total(evaluation.complete(tally.errors("rescored") | cached)).errors
+        return error_surface(*self._candidates(self._optimum), self._optimum, others)
+
     def _optimised(self, settings: Settings) -> Settings:
+        return _settings_at(optimise(*self._candidates(settings)), settings)
+
+    def _candidates(self, settings: Settings) -> tuple[Candidates, Mixing]:
         mixture = settings.mixture_of(self._search.mixture.models)
         utterances = [self._groups[index] for index in sorted(self._groups)]
-        point = optimise(Candidates(utterances, mixture.vocabulary_sizes), mixture.mixing)
-        return _settings_at(point, settings)
+        return Candidates(utterances, mixture.vocabulary_sizes), mixture.mixing
 
     def _for_shortlists(self) -> Settings:
         """The other models choose what a costly one sees, so they are tuned by themselves first."""

@@ -1,0 +1,58 @@
+"""What each command puts on its page."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rescore.metrics.evaluation import Evaluation
+from rescore.report.page.entries import run_entries, wer_entries
+from rescore.report.page.page import Page
+from rescore.report.summary import Summary, rates_by_system, settings_summary
+from rescore.report.terminal import SYSTEM_NAMES
+from rescore.text.reference import Reference
+
+if TYPE_CHECKING:
+    from rescore.search.plan import Plan
+    from rescore.search.surface import Surface
+    from rescore.search.tally import Tally
+
+
+def run_page(
+    command: str,
+    about: Mapping[str, Any],
+    summary: Summary,
+    tally: "Tally",
+    plan: "Plan",
+    surface: "Surface | None" = None,
+) -> Page:
+    settings = settings_summary(plan.settings)
+    defaults = settings_summary(type(plan.settings)(plan.settings.models))
+    models = settings.pop("models")
+    names = [Path(model["path"]).name for model in models]
+    if len(set(names)) < len(names):
+        names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
+    chosen = {name: value for name, value in settings.items() if value != defaults[name]}
+    return Page(
+        command,
+        {**about, "old_lm": plan.old_lm, **chosen},
+        summary,
+        list(run_entries(tally, plan.evaluation)),
+        SYSTEM_NAMES,
+        ("first_pass", "rescored"),
+        rates_by_system(summary),
+        [model | {"name": name} for model, name in zip(models, names, strict=True)],
+        list(tally.cautions()),
+        surface,
+    )
+
+
+def wer_page(
+    about: Mapping[str, Any],
+    summary: Summary,
+    systems: Mapping[str, Mapping[str, Reference]],
+    evaluation: Evaluation,
+) -> Page:
+    """`systems` are `against`, if there is one, and `hypotheses`."""
+    rates = {name: summary.get(name, summary) for name in systems}
+    entries = list(wer_entries(systems, evaluation))
+    return Page("wer", about, summary, entries, {x: x for x in systems}, list(systems), rates)
