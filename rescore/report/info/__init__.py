@@ -1,0 +1,1 @@
+"""What `rescore info` says of a model, a config or an input."""

@@ -1,0 +1,41 @@
+"""Telling a model or a config from an input."""
+
+import re
+from pathlib import Path
+
+from rescore.errors import InputError
+from rescore.formats.detect import read_head
+from rescore.lm.names import ModelName, Pretrained
+from rescore.reading import content_suffix
+from rescore.report.info.models import describe_model
+from rescore.report.summary import Summary, settings_summary
+
+_MODELS_TABLE = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*\[\[[ \t]*models[ \t]*\]\]")
+
+
+def describe_stored(name: ModelName) -> Summary | None:
+    """None for what can only be an input."""
+    if not isinstance(name, Path):
+        return describe_model(name)
+    if name.is_dir():
+        return describe_model(Pretrained(name)) if (name / "config.json").is_file() else None
+    if content_suffix(name) == ".toml":
+        return _config(name)
+    facts = describe_model(name)
+    return _config(name) if not facts and _MODELS_TABLE.search(read_head(name)) else facts
+
+
+def _config(path: Path) -> Summary:
+    from rescore.search.config import read_config
+
+    settings = read_config(path)
+    facts = settings_summary(settings)
+    for name, model in zip(settings.models, facts["models"], strict=True):
+        try:
+            if isinstance(name, Path) and name.exists() and not name.is_file():
+                raise InputError("a model must be a file")
+            described = describe_model(name) or {"fault": "this is no language model"}
+        except InputError as error:
+            described = {"fault": error.message}
+        model |= described | model
+    return {"kind": "config", **facts}
