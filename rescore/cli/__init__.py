@@ -1,6 +1,7 @@
 """The `rescore` command. Each subcommand imports its machinery when it runs, so help is instant."""
 
 import errno
+from collections import UserDict
 from importlib import import_module
 from typing import Any
 
@@ -10,8 +11,7 @@ from rescore import __version__
 from rescore.cli.process import prepare_process
 from rescore.errors import InputError
 
-# The command NAME is `rescore.cli.NAME.NAME`.
-COMMANDS = (
+_NAMES = (
     "classify",
     "convert",
     "demo",
@@ -29,16 +29,12 @@ COMMANDS = (
 )
 
 
+class _ImportedWhenAsked(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        return getattr(import_module(self.data[name]), name)
+
+
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = getattr(import_module(f"rescore.cli.{cmd_name}"), cmd_name)
-        return command
-
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -54,6 +50,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
+    commands=_ImportedWhenAsked({name: f"rescore.cli.{name}" for name in _NAMES}),
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="rescore")
