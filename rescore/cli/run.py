@@ -44,7 +44,7 @@ def run(
 
     An INPUT is a file, a folder, a Kaldi specifier, or - for standard input.
     """
-    if is_live(inputs, source, target) and not report:  # a report is of the whole input
+    if is_live(inputs, source, target):
         answer_live(models, target, source)
         return
     from rescore.report.summary import run_summary
