@@ -5,8 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rescore.arrays import Floats
 from rescore.lattice.lattice import FINAL, Lattice, Weights
+from rescore.lattice.paths import best_path
 from rescore.lm.adaptive.rule import (
     DEFAULT_CACHE_WEIGHT,
     DEFAULT_DECAY,
@@ -23,6 +26,9 @@ from rescore.lm.placement import ON_CPU, Placement
 
 # For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
+HYBRID_WEIGHTS = Weights(lm_scale=10.0)  # where Kaldi's and HTK's recipes begin
+# A word costs an end-to-end recogniser under one natural log, and an HMM's frames hundreds.
+_LOWEST_END_TO_END_PER_WORD = -20.0
 DEFAULT_BEAM = 6.0
 DEFAULT_BOOST_WEIGHT = 6.0
 
@@ -124,10 +130,17 @@ class Settings:
         return Weights(self.weights_for(lattice).lm_scale + self.old_lm_weight).unit
 
     def weights_for(self, lattice: Lattice) -> Weights:
-        """The first pass's own weights suit the new LM too. An end-to-end recogniser has none."""
-        is_end_to_end = lattice.weights.lm_scale == 0
-        default = END_TO_END_WEIGHTS if is_end_to_end and self.lm_scale is None else lattice.weights
+        """The first pass's own weights suit the new LM too, if the input has them."""
+        default = lattice.weights
+        if default.lm_scale == 0 and self.lm_scale is None:
+            default = HYBRID_WEIGHTS if _has_acoustic_scores(lattice) else END_TO_END_WEIGHTS
         return Weights(
             default.lm_scale if self.lm_scale is None else self.lm_scale,
             default.word_penalty if self.word_penalty is None else self.word_penalty,
         )
+
+
+def _has_acoustic_scores(lattice: Lattice) -> bool:
+    path = best_path(lattice)
+    tokens = np.count_nonzero(lattice.word[path] >= FINAL)
+    return bool(lattice.first_pass[path].sum() < _LOWEST_END_TO_END_PER_WORD * tokens)
