@@ -47,11 +47,15 @@ def random_network(shape):
     return RnnModel(network.eval(), vocabulary)
 
 
-WORD_MODELS = ["lm.bin", "lm.arpa", *SHAPES, "lm.bin+lstm+gru"]
+COUNT_FLAGS = {"interpolated": ("--valid", "valid.txt"), "classes": ("--classes", "6")}
+WORD_MODELS = ["lm.bin", "lm.arpa", "interpolated", "classes", *SHAPES, "lm.bin+lstm+gru"]
 
 
 @pytest.fixture(params=[*WORD_MODELS, "subword", "char", "pretrained"])
-def mixture(request, toy):
+def mixture(request, toy, rescore):
+    if request.param in COUNT_FLAGS and not (toy / request.param).exists():
+        flags = [toy / x if x.endswith(".txt") else x for x in COUNT_FLAGS[request.param]]
+        rescore("train", request.param, toy / "train.txt", *flags, "-o", toy / request.param)
     if request.param == "pretrained":
         return Mixture([load_model(Pretrained(request.getfixturevalue("tiny_transformer")))])
     if request.param in ("subword", "char"):

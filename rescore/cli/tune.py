@@ -27,6 +27,7 @@ _TUNED_TO_ADAPT = ("dynamic_rate", "dynamic_decay", "cache_weight")
     "models",
     *("lm", "config", "old_lm", "log_linear", "raw_unk", "context", "beam", "exact", "device"),
     *(*LEARNING_FLAGS, "posteriors", "second_sweep", "boost", "boost_weight", "precision"),
+    "weights",
 )
 @InputFlags.passed_as("source")
 @ErrorFlags.passed_as("counting")
@@ -44,7 +45,10 @@ def tune(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    """Find the weights with the fewest errors on a development set."""
+    """Find the weights with the fewest errors on a development set.
+
+    With --weights, the mixture stays as it is given, and only the other settings are tuned.
+    """
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
     from rescore.search.blocks import cut_into_blocks, most_parcels
@@ -60,7 +64,11 @@ def tune(
         plan = replace(models.plan(source), evaluation=evaluation, explains=bool(report))
         blocks = cut_into_blocks(collection)
         best = tune_weights(
-            plan, collection, blocks, processes.fitted(layout, most_parcels(blocks))
+            plan,
+            collection,
+            blocks,
+            processes.fitted(layout, most_parcels(blocks)),
+            holds_weights=bool(models.weights),
         )
     settings = best.settings
     if not settings.lm_scale:

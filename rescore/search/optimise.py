@@ -53,7 +53,8 @@ class Point:
         return self.scale * self.bonus
 
 
-def optimise(candidates: Candidates, mixing: Mixing) -> Point:
+def optimise(candidates: Candidates, mixing: Mixing, *, holds_weights: bool = False) -> Point:
+    models = 1 if holds_weights else len(mixing.weights)  # that are free to move
     new_lm = lru_cache(maxsize=1)(lambda mixing: candidates.lm(mixing) + candidates.graph)
     old_lm = candidates.old_lm + candidates.graph
 
@@ -87,17 +88,18 @@ def optimise(candidates: Candidates, mixing: Mixing) -> Point:
             point = best(
                 [[replace(point, old_share=share) for share in _OLD_SHARES.tolist()]], point
             )
-        for change, values in _axes(mixing, has_cache=candidates.recalled is not None):
+        for change, values in _axes(mixing, models, has_cache=candidates.recalled is not None):
             line = [replace(point, mixing=change(point.mixing, value)) for value in values]
             point = best([line], point)
-        if len(mixing.weights) > 1:
+        if models > 1:
             point = min(point, _with_best_exponents(candidates, point, totals(point)), key=errors)
     return best_scale(point, point.scale * _NEAR_SCALES, point.bonus + _NEAR_BONUSES)
 
 
-def _axes(mixing: Mixing, *, has_cache: bool) -> Iterator[tuple[Change, Sequence[Any]]]:
+def _axes(
+    mixing: Mixing, models: int, *, has_cache: bool
+) -> Iterator[tuple[Change, Sequence[Any]]]:
     """Each way to change a mixture, and the values to try."""
-    models = len(mixing.weights)
     if not mixing.raw_unk:
         yield lambda each, count: replace(each, unseen_words=count), _UNSEEN_WORDS
     if has_cache:

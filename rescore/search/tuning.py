@@ -47,10 +47,17 @@ class Tried:
         return self.tally.total("rescored")
 
 
-def tune_weights(plan: Plan, collection: Collection, blocks: list[Block], layout: Layout) -> Tried:
+def tune_weights(
+    plan: Plan,
+    collection: Collection,
+    blocks: list[Block],
+    layout: Layout,
+    *,
+    holds_weights: bool = False,
+) -> Tried:
     warn_of_one_recording(collection, plan.settings)
     with open_team(layout, partial(Trier.recipe, plan)) as team:
-        tuner = Tuner(team, team.state.search, collection, blocks)
+        tuner = Tuner(team, team.state.search, collection, blocks, holds_weights)
         best = tuner.tune()
         if plan.explains and plan.evaluation:
             best = replace(best, surface=tuner.surface(best.tally, plan.evaluation))
@@ -60,9 +67,15 @@ def tune_weights(plan: Plan, collection: Collection, blocks: list[Block], layout
 
 class Tuner:
     def __init__(
-        self, team: Team[Trier], search: Search, collection: Collection, blocks: list[Block]
+        self,
+        team: Team[Trier],
+        search: Search,
+        collection: Collection,
+        blocks: list[Block],
+        holds_weights: bool = False,
     ) -> None:
         self._team, self._search, self._collection, self._blocks = team, search, collection, blocks
+        self._holds_weights = holds_weights
         self._groups: dict[int, list[Group]] = defaultdict(list)
         self._kept_for: Settings | None = None  # what the workers' kept scores depend on
         self._optimum = search.settings  # even if the first pass is better
@@ -73,7 +86,8 @@ class Tuner:
     def tune(self) -> Tried:
         """The settings with the fewest errors. If none beat the first pass, some that keep it."""
         search = self._search
-        settings = self._for_shortlists() if search.costly_columns else search.settings
+        has_shortlist = search.costly_columns and not self._holds_weights
+        settings = self._for_shortlists() if has_shortlist else search.settings
         scores_move = self._has_lattices or settings.dynamic
         runs = [self._try(settings, gather=True)]
         for rounds_left in reversed(range(_ROUNDS_WHEN_SCORES_MOVE if scores_move else 1)):
@@ -100,7 +114,8 @@ class Tuner:
         return error_surface(*self._candidates(self._optimum), self._optimum, others)
 
     def _optimised(self, settings: Settings) -> Settings:
-        return _settings_at(optimise(*self._candidates(settings)), settings)
+        point = optimise(*self._candidates(settings), holds_weights=self._holds_weights)
+        return _settings_at(point, settings)
 
     def _candidates(self, settings: Settings) -> tuple[Candidates, Mixing]:
         mixture = settings.mixture_of(self._search.mixture.models)

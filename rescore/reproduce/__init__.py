@@ -1,0 +1,1 @@
+"""Recipes: from data to a measured table, beside a published one."""

@@ -1,0 +1,54 @@
+"""TOML files that users write, and the rules for their values."""
+
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rescore.errors import InputError, quote
+from rescore.reading import read_text
+
+# A test, and the words for what passes it.
+Rule = tuple[Callable[[Any], bool], str]
+LARGEST = 1e15
+
+
+def number(lowest: float, highest: float = LARGEST) -> Callable[[Any], bool]:
+    return lambda value: type(value) in (int, float) and lowest <= value <= highest
+
+
+SWITCH: Rule = (lambda value: isinstance(value, bool), "true or false")
+ANY_NUMBER: Rule = (number(-LARGEST), "a number")
+NOT_NEGATIVE: Rule = (number(0), "a number, 0 or more")
+STRING: Rule = (lambda value: isinstance(value, str) and "\0" not in value, "a string")
+
+
+class TomlFile:
+    """`table` is its content, without the version."""
+
+    def __init__(self, path: Path, newest_version: int) -> None:
+        self.path, self._text = path, read_text(path)
+        try:
+            self.table = tomllib.loads(self._text)
+        except (ValueError, RecursionError) as error:
+            line = re.search(r"at line (\d+)", str(error))
+            place = int(line[1]) if line else None
+            raise InputError(f"invalid TOML: {error}", path, place) from error
+        if (version := self.table.pop("version", 1)) not in range(1, newest_version + 1):
+            raise InputError(f"version {quote(version)} needs a newer release of rescore", path)
+
+    def check(self, table: Mapping[str, Any], rules: Mapping[str, Rule], where: str = "") -> None:
+        for name, value in table.items():
+            if name not in rules:
+                known = ", ".join(rules)
+                fault = f"unknown setting {quote(name)}; expected one of {known}"
+            elif not rules[name][0](value):
+                fault = f"{name} must be {rules[name][1]}, not {quote(value)}"
+            else:
+                continue
+            raise InputError(where + fault, self.path, self._line_of(name))
+
+    def _line_of(self, name: str) -> int | None:
+        places = list(re.finditer(rf"(?m)^[ \t]*{re.escape(name)}[ \t]*=", self._text))
+        return self._text.count("\n", 0, places[0].start()) + 1 if len(places) == 1 else None
