@@ -90,6 +90,7 @@ def test_bad_lines_get_error_records_and_leave_no_trace(live, monkeypatch):
         b"x" * 200_001: "over 200,000 characters",
         b"x" * 700_000: "over 200,000 characters",
         b'{"id": 1' + b"0" * 5000 + b"}": "invalid JSON",
+        json.dumps({"hypotheses": [0] * 10_001}).encode(): "number over 10,000",
         b'{"hypotheses": []}': "has no 'id'",
         GOOD.strip().replace(b"sat", b"a-" * 50): "over 100 characters",
         GOOD.strip().replace(b"-2", b"NaN"): "finite number",
@@ -108,13 +109,18 @@ def test_input_as_it_is_really_saved(live):
     assert live(b"") == []
 
 
+def test_a_damaged_compressed_stream(rescore, toy):
+    message = rescore.fails(*LIVE, "--lm", toy / "lm.bin", stdin=gzip.compress(GOOD)[:20])
+    assert "-: the stream is truncated or damaged" in message
+
+
 def test_flags_that_need_the_whole_input_make_a_batch_run(rescore, toy, write):
     command = (*LIVE, "--lm", toy / "lm.bin")
     assert "utterances: 1" in rescore(*command, "-o", "out.jsonl", stdin=GOOD).stdout
     assert records_of(Path("out.jsonl").read_text())[0]["id"] == "a-1"
     counted = rescore(*command, "--ref", write("ref", "a-1 the cat sat"), "--json", stdin=GOOD)
     assert json.loads(counted.stdout)["errors"] == 0
-    for flags in (["--json"], ["--jobs", 2], ["--dynamic", "--second-sweep"]):
+    for flags in (["--json"], ["--jobs", 2], ["--boost", "-"], ["--dynamic", "--second-sweep"]):
         assert "-:2: invalid JSON" in rescore.fails(*command, *flags, stdin=GOOD + b"{")
 
 

@@ -20,7 +20,7 @@ from rescore.search.memory import Memory
 
 logger = logging.getLogger(__name__)
 
-MOST_CHARACTERS = 500_000  # in all the hypotheses of a line, with one for each one's end
+MOST_HYPOTHESES, MOST_CHARACTERS = 10_000, 500_000  # of a line
 # A recording's context takes kilobytes, and what it has learned megabytes.
 MOST_RECORDINGS, MOST_ADAPTING_RECORDINGS = 10_000, 100
 # The first pass's weights and graph scores would count twice if an answer were read as input.
@@ -58,9 +58,7 @@ class LiveStage:
             logger.warning("lines that got an error record: %d", faults)
 
     def _answer(self, record: Json) -> dict[str, Any]:
-        entries = record["hypotheses"].items()
-        if sum(len(entry["text"].text()) + 1 for entry in entries) > MOST_CHARACTERS:
-            raise record["hypotheses"].error(f"have over {MOST_CHARACTERS:,} characters in all")
+        entries = _within_limits(record["hypotheses"])
         _encoded(record.value)  # a line that cannot be answered must not become context
         utterance = self._describe(jsonl.utterance_of(record))
         memory = self._memory_of(utterance.recording or guess_recording(utterance.id))
@@ -77,6 +75,15 @@ class LiveStage:
         if len(self._memories) > most:
             self._memories.popitem(last=False)
         return memory
+
+
+def _within_limits(hypotheses: Json) -> list[Json]:
+    if isinstance(hypotheses.value, list) and len(hypotheses.value) > MOST_HYPOTHESES:
+        raise hypotheses.error(f"number over {MOST_HYPOTHESES:,}")
+    entries = hypotheses.items()
+    if sum(len(entry["text"].text()) for entry in entries) > MOST_CHARACTERS:
+        raise hypotheses.error(f"have over {MOST_CHARACTERS:,} characters in all")
+    return entries
 
 
 def _hypothesis(result: Result, entries: list[Json]) -> dict[str, Any]:

@@ -33,11 +33,12 @@ def is_live(inputs: tuple[str, ...], source: InputFlags, target: OutputFlags) ->
         and given <= _LIVE_FLAGS
         and flags["jobs"] in (None, 1)
         and not flags["second_sweep"]
+        and "-" not in (str(flags["adapt_text"]), str(flags["boost"]))
     )
 
 
 def answer_live(models: ModelFlags, target: OutputFlags, source: InputFlags) -> None:
-    # One list's matrices are too small for a second thread to pay.
+    # It shares the machine with a recogniser, and a thread without a free core stalls the others.
     limit_threads(click.get_current_context().params["threads"] or 1)
     from rescore.api.engine import Engine
     from rescore.api.live import LiveStage

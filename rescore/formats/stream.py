@@ -10,7 +10,7 @@ from xopen import xopen
 from rescore import reading
 from rescore.errors import InputError
 from rescore.formats.json_values import Json, _values
-from rescore.reading import STANDARD_STREAM, _check_text, _reporting_faults
+from rescore.reading import STANDARD_STREAM, _check_text
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,21 @@ class Line:
 
 def arriving_lines(pipe: BinaryIO) -> Iterator[Line]:
     """Those that are not blank."""
-    most = reading.MAX_LINE_LENGTH
-    with (
-        _reporting_faults(STANDARD_STREAM),
-        xopen(pipe, "rt", threads=0, encoding="utf-8", errors="surrogateescape") as file,
-    ):
-        pieces = iter(lambda: file.readline(most + 1), "")
-        for number, text in enumerate(pieces, 1):
-            if len(text) > most:
-                while not text.endswith("\n"):
-                    text = next(pieces, "\n")
-                yield Line(number, None)
-            elif text := text.lstrip("\ufeff").strip():
-                yield Line(number, text)
+    pieces = _pieces(pipe, reading.MAX_LINE_LENGTH + 1)
+    for number, text in enumerate(pieces, 1):
+        if len(text) > reading.MAX_LINE_LENGTH:
+            while not text.endswith("\n"):
+                text = next(pieces, "\n")
+            yield Line(number, None)
+        elif text := text.lstrip("\ufeff").strip():
+            yield Line(number, text)
+
+
+def _pieces(pipe: BinaryIO, longest: int) -> Iterator[str]:
+    try:
+        with xopen(pipe, "rt", threads=0, encoding="utf-8", errors="surrogateescape") as file:
+            yield from iter(lambda: file.readline(longest), "")
+    except Exception as error:  # each library that xopen may choose has errors of its own
+        raise InputError(
+            f"the stream is truncated or damaged ({error})", STANDARD_STREAM
+        ) from error
