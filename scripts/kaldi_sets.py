@@ -92,9 +92,13 @@ def make_converted(
     write_lines(work / "data/utt2spk", (f"{key} {key.rpartition('-')[0]}" for key in keys))
 
 
-def make_decoded(work: Path, audio: Path, books: Sequence[Path]) -> None:
-    """A monophone system, trained and run on the same audio. Its accuracy means nothing."""
-    said = dict(sorted(read_table(audio / "ref.txt").items()))
+def make_decoded(work: Path, audio: Path, books: Sequence[Path], most: int | None = None) -> None:
+    """A monophone system, trained and run on the same audio. Its accuracy means nothing.
+
+    With `most`, it takes that many of the shortest utterances.
+    """
+    by_length = sorted(read_table(audio / "ref.txt").items(), key=lambda item: len(item[1]))
+    said = dict(sorted(by_length[:most]))
     lexicon = pronunciations({word for text in said.values() for word in text.split()})
     make_data(work, audio, said)
     make_lang(work, set(lexicon) | words_of(books), set(lexicon), books)

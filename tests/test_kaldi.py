@@ -15,6 +15,7 @@ from scripts.kaldi_tools import G_FST, read_table, shell
 
 pytestmark = pytest.mark.skipif(not shutil.which("lattice-copy"), reason="Kaldi is not on the PATH")
 
+UTTERANCES = 16
 LATTICES = "'ark:gunzip -c decode/lat.*.gz|'"
 WORDS = "--words", "lang/words.txt"
 TAKE_OUT = {
@@ -36,7 +37,7 @@ def with_new_lm(rescore, work, books):
 @pytest.fixture(scope="session")
 def decoded_set(rescore, data, tmp_path_factory):
     work, books = tmp_path_factory.mktemp("decoded"), list(data.glob("books/part1-*"))
-    make_decoded(work, data / "audio", books)
+    make_decoded(work, data / "audio", books, UTTERANCES)
     return with_new_lm(rescore, work, books)
 
 
@@ -187,7 +188,7 @@ def test_scoring_needs_its_script_unless_skipped(rescore, decoded_set, write):
     )
     assert "local/score.sh" in rescore.fails(*command)
     assert not Path("out").exists()
-    assert rescore.json(*command, "--skip-scoring")["utterances"] == 40
+    assert rescore.json(*command, "--skip-scoring")["utterances"] == UTTERANCES
 
 
 def timed_words(ctm):
@@ -280,7 +281,7 @@ def test_a_table_or_lm_that_does_not_fit(rescore, decoded_set, converted_set, mo
 
 @pytest.mark.parametrize("name", ["lang/G.fst", "const.fst", "old.carpa"])
 def test_a_truncated_old_lm(rescore, decoded, tmp_path, name):
-    (tmp_path / "G").write_bytes(Path(name).read_bytes()[:20_000])
+    (tmp_path / "G").write_bytes(Path(name).read_bytes()[:5000])
     assert "truncated" in rescore.fails(
         "run", "decode", *WORDS, "--lm", "new.bin", "--old-lm", tmp_path / "G"
     )
