@@ -13,6 +13,8 @@ from rescore.train.neural.options import Options
 
 # Most word vectors are seen seldom, so they take longer steps than the layers.
 _WORD_VECTOR_RATE = 4.0
+# Gradients that other workers have made stale act as momentum already.
+_MOMENTUM, _MOMENTUM_WITHOUT_LOCKS = 0.9, 0.7
 
 
 def blank_moments(weight: Tensor) -> dict[str, Tensor]:
@@ -30,6 +32,7 @@ class Optimizer:
         moments: Mapping[str, dict[str, Tensor]],
         options: Options,
         columns: Shards = WHOLE,
+        is_shared: bool = False,
     ) -> None:
         self._network, self._clip, self._columns = network, options.clip, columns
         vectors, matrices, biases = [], [], []
@@ -50,7 +53,8 @@ class Optimizer:
             {"params": matrices, "lr": rate, "weight_decay": decay},
             {"params": biases, "lr": rate, "weight_decay": 0.0},
         ]
-        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-9, fused=True)
+        momentum = _MOMENTUM_WITHOUT_LOCKS if is_shared else _MOMENTUM
+        self._adam = torch.optim.AdamW(groups, betas=(momentum, 0.99), eps=1e-9, fused=True)
         self._adam.state.update({x: moments[name] for name, x in network.named_parameters()})
         self._peaks = [(group, group["lr"]) for group in self._adam.param_groups]
 

@@ -50,6 +50,7 @@ class Blueprint:
     spellings: Tensor | None  # of the whole vocabulary, for a character CNN
     rows: Shards = WHOLE  # of the word vectors
     columns: Shards = WHOLE  # of each batch
+    is_shared: bool = False  # with other workers
 
     def with_rows(self, rows: Shards) -> "Blueprint":
         own = {
@@ -81,7 +82,9 @@ class Replica:
         moments = {name: dict(tensors) for name, tensors in self._tensors.items()}
         weights = {name: tensors.pop("weight") for name, tensors in moments.items()}
         self._network = Network.holding(weights, blueprint.shape, blueprint.bands, blueprint.rows)
-        self._optimizer = Optimizer(self._network, moments, self._options, blueprint.columns)
+        self._optimizer = Optimizer(
+            self._network, moments, self._options, blueprint.columns, blueprint.is_shared
+        )
         spellings = blueprint.spellings
         self._spellings = None if spellings is None else spellings.to(blueprint.device)
 

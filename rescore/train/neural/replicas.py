@@ -1,6 +1,7 @@
 """The ways in which several processes train one network."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 
 from rescore.errors import InputError
@@ -13,6 +14,7 @@ def open_replicas(blueprint: Blueprint, layout: Layout) -> AbstractContextManage
     """Ranks split the word vectors or each batch. Workers each take whole rounds."""
     if layout.workers > 1:
         _share_memory(blueprint)
+        blueprint = replace(blueprint, is_shared=True)
     if not layout.splits_softmax and layout.ranks > blueprint.options.batch_size:
         raise InputError(f"{layout.ranks} ranks need a --batch-size of at least that")
 
