@@ -47,7 +47,8 @@ def load_count_model(path: Path) -> CountModel:
 
 def _is_sound(trie: Trie) -> bool:
     return bool(
-        (trie.keys.dtype, trie.keys.ndim) == (np.int64, 1)
+        trie.keys.dtype == np.int64
+        and trie.keys.ndim == 1
         and 2 <= trie.order <= HIGHEST_ORDER
         and END_ID < trie.symbols <= len(trie.keys)
         and (trie.keys[1:] > trie.keys[:-1]).all()

@@ -55,7 +55,7 @@ def _pair_terms(pairs: Ints) -> Floats:
     counts = np.arange(_TABULATED)
     terms: Floats = counts * np.log(counts.clip(2) - 1 - _DISCOUNT)
     # Left out, a pair seen once is an unseen one. Those share all that the discounts set free.
-    seen = np.count_nonzero(pairs)
+    seen = int(np.count_nonzero(pairs))
     terms[1] = min(np.log(_DISCOUNT * max(seen, 1) / (pairs.size - seen + 1)), terms[2] / 2)
     return terms
 
