@@ -1,5 +1,6 @@
 """`rescore ppl`."""
 
+import json
 import logging
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,12 @@ _BYTES_WORTH_A_WORKER = 60_000
     "precision",
     *LEARNING_FLAGS,
 )
+@click.option(
+    "--per",
+    type=click.Choice(("word", "sentence", "document"), case_sensitive=False),
+    help="Also write the score of each, as JSON lines.",
+)
+@click.option("-o", "--output", type=PATH, help="Where --per writes.  [default: standard output]")
 @verbatim_option
 @ParallelFlags.passed_as("processes")
 @shard_option
@@ -37,6 +44,8 @@ _BYTES_WORTH_A_WORKER = 60_000
 def ppl(
     text: Path,
     models: ModelFlags,
+    per: str | None,
+    output: Path | None,
     normalize: bool | None,
     processes: ParallelFlags,
     shard: tuple[int, int],
@@ -49,19 +58,36 @@ def ppl(
     from rescore.parallel.team import open_team
     from rescore.report.summary import perplexity_summary
     from rescore.report.terminal import perplexity_lines
+    from rescore.report.text_scores import score_records
     from rescore.search.tally import HIGH_UNKNOWN_RATE
-    from rescore.search.text_scoring import TextScorer, text_perplexity
+    from rescore.search.text_scoring import SentenceScores, TextScorer, text_perplexity
+    from rescore.writing import check_writable, is_stream, write_text
 
+    if output and not per:
+        raise click.UsageError("-o needs --per word, sentence or document.")
+    output = output or Path("-")
+    may_reach_standard = bool(per) and is_stream(output)
+    if per and as_json and str(output) == "-":
+        raise click.UsageError("With --json, name a file for the scores with -o.")
     with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
+        if per:
+            check_writable(output)
         if text.is_file():
             layout = processes.fitted(layout, 1 + text.stat().st_size // _BYTES_WORTH_A_WORKER)
         recipe = partial(
             TextScorer.recipe, models.settings(), models.placement, models.raw_unk is None
         )
         with open_team(layout, recipe) as team, team.state.opening(text, normalize) as sentences:
-            result = text_perplexity(team, sentences, shard)
+            if per:
+                scores = SentenceScores(team, sentences, shard)
+                with write_text(output) as file:
+                    for record in score_records(scores, per):
+                        print(json.dumps(record, ensure_ascii=False), file=file)
+                result = scores.total
+            else:
+                result = text_perplexity(team, sentences, shard)
 
     summary = perplexity_summary(result, str(sentences))
-    show(summary, perplexity_lines(summary), as_json)
+    show(summary, perplexity_lines(summary), as_json, err=may_reach_standard and not as_json)
     if (rate := 100 * result.oov / max(result.tokens, 1)) > HIGH_UNKNOWN_RATE:
         logger.warning("%.1f%% of the tokens are unknown; do the models suit this text?", rate)

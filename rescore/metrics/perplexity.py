@@ -28,6 +28,10 @@ class Perplexity:
     logp: float = 0.0
     oov_logp: float = 0.0
 
+    @classmethod
+    def of(cls, logp: Floats, oov: Bools) -> "Perplexity":
+        return cls(len(logp), int(oov.sum()), float(logp.sum()), float(logp[oov].sum()))
+
     @property
     def with_oov(self) -> float:
         return _per_token(self.logp, self.tokens)
@@ -78,17 +82,26 @@ def perplexity(
     reader: Reader | None = None,
 ) -> Perplexity:
     """`sentences` are entries of `table`. An empty one ends a document."""
-    total = Perplexity()
+    parts = token_scores(mixture, sentences, table, context_block, reader)
+    return sum(itertools.starmap(Perplexity.of, parts), Perplexity())
+
+
+def token_scores(
+    mixture: Mixture,
+    sentences: Iterable[list[int]],
+    table: WordTable,
+    context_block: int,
+    reader: Reader | None,
+) -> Iterator[tuple[Floats, Bools]]:
+    """In parts: each token's log-probability, and whether it is out of vocabulary."""
     for forest, scores, openings in score_text(mixture, sentences, table, context_block):
         columns, recalled = scores.logp, None
         if reader:
             columns, recalled = reader.score(
                 Heard(table, forest.word, scores.traces), columns, openings
             )
-        logp = mixture.mix(columns, _pays_no_share(scores.known, forest.word), recalled)
-        oov = ~scores.known.any(1)
-        total += Perplexity(len(forest), int(oov.sum()), float(logp.sum()), float(logp[oov].sum()))
-    return total
+        logp = mixture.mix(columns, pays_no_share(scores.known, forest.word), recalled)
+        yield logp, np.asarray(~scores.known.any(1))
 
 
 def likeliest_weights(
@@ -100,13 +113,13 @@ def likeliest_weights(
     """The weights that give the text its lowest perplexity. The text must have a word."""
     models, sizes = range(len(mixture.models)), mixture.vocabulary_sizes
     parts = [
-        mixture.mixing.shared(scores.logp, _pays_no_share(scores.known, forest.word), sizes, models)
+        mixture.mixing.shared(scores.logp, pays_no_share(scores.known, forest.word), sizes, models)
         for forest, scores, _ in score_text(mixture, sentences, table, context_block)
     ]
     return tuple(fit_weights(np.hstack(parts)).round(4).tolist())
 
 
-def _pays_no_share(known: Bools, words: Ints) -> Bools:
+def pays_no_share(known: Bools, words: Ints) -> Bools:
     """A literal <unk>, as in the Penn Treebank, is the whole class and not one of its words."""
     whole: Bools = known | (words == UNKNOWN)[:, None]
     return whole

@@ -2,15 +2,27 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
+from rescore.errors import InputError
 from rescore.lm.mixture import Mixture
 from rescore.lm.speller import Speller
+from rescore.reading import rereadable
 from rescore.text.sentences import read_sentences
 
 _SAMPLE_LINES = 2000
 # Normalising must mend this share of all words to be worth departing from KenLM's figure.
 _WORTHWHILE = 0.05
+
+
+class Sentence(NamedTuple):
+    """Both numbers count from 1. One that respelling left without words is not scored."""
+
+    document: int
+    number: int  # within its document
+    words: list[str]
 
 
 class RunningText:
@@ -32,11 +44,18 @@ class RunningText:
         return "case and punctuation matched to the models" if self.is_respelled else "verbatim"
 
     def __iter__(self) -> Iterator[list[str]]:
-        for words in read_sentences(self._path, prose=self._is_prose):
-            if not self.is_respelled or not words:
-                yield words
-            elif respelled := self._respell(words):
-                yield respelled
+        """The sentences that have words. An empty list ends a document."""
+        for _, document in itertools.groupby(self.numbered(), lambda each: each.document):
+            yield from (sentence.words for sentence in document if sentence.words)
+            yield []
+
+    def numbered(self) -> Iterator[Sentence]:
+        groups = itertools.groupby(read_sentences(self._path, prose=self._is_prose), bool)
+        for document, group in enumerate((group for has_words, group in groups if has_words), 1):
+            for number, words in enumerate(group, 1):
+                yield Sentence(
+                    document, number, self._respell(words) if self.is_respelled else words
+                )
 
     def _respell(self, words: list[str]) -> list[str]:
         spellings = self._speller.table.spellings
@@ -52,3 +71,12 @@ class RunningText:
                     any(map(mixture.knows, each)) for each in forms
                 )
         return mended > _WORTHWHILE * words
+
+
+@contextmanager
+def open_text(path: Path, mixture: Mixture, normalize: bool | None) -> Iterator[RunningText]:
+    with rereadable(path) as copy:
+        text = RunningText(copy, mixture, normalize)
+        if not any(text):
+            raise InputError("the file has no words", path)
+        yield text

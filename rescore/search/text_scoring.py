@@ -1,12 +1,16 @@
 """A config's models on running text: their perplexity, and the weights that lower it."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import astuple, replace
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from rescore.arrays import Bools, Floats
 from rescore.errors import InputError
 from rescore.lm.adaptive.listener import Listener
 from rescore.lm.deferred import Reversed
@@ -14,13 +18,12 @@ from rescore.lm.interface import CONTEXT_BLOCK
 from rescore.lm.mixture import Mixture
 from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.table import WordTable
-from rescore.metrics.perplexity import Perplexity, Reader, likeliest_weights, perplexity
+from rescore.metrics.perplexity import Perplexity, Reader, likeliest_weights, token_scores
 from rescore.parallel.shards import Shards
 from rescore.parallel.team import Recipe, Team
-from rescore.reading import rereadable
 from rescore.search.notes import read_notes
-from rescore.search.passages import Passage, in_passages
-from rescore.search.running_text import RunningText
+from rescore.search.passages import Passage, ScoredSentence, in_passages
+from rescore.search.running_text import RunningText, Sentence, open_text
 from rescore.search.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -42,7 +45,7 @@ class TextScorer:
         whole = settings.load_mixture(placement)
         everyone = range(len(whole.models))
         self._columns = [at for at in everyone if at not in whole.mixing.reversed_columns]
-        self._is_reversed = not self._columns
+        self.is_reversed = not self._columns
         if settings.exponents or 0 < len(self._columns) < len(everyone):
             logger.info("perplexity leaves out exponents, and right-to-left models beside others")
         self._columns = self._columns or list(everyone)
@@ -60,23 +63,24 @@ class TextScorer:
     ) -> Recipe["TextScorer"]:
         return partial(cls, settings, replace(placement, shards=shards), as_kenlm)
 
-    @contextmanager
-    def opening(self, path: Path, normalize: bool | None) -> Iterator[RunningText]:
-        with rereadable(path) as copy:
-            text = RunningText(copy, self._mixture, normalize)
-            if not any(text):
-                raise InputError("the file has no words", path)
-            yield text
+    def opening(self, path: Path, normalize: bool | None) -> AbstractContextManager[RunningText]:
+        return open_text(path, self._mixture, normalize)
 
     def passages(self, text: RunningText, workers: int, part: tuple[int, int]) -> Iterator[Passage]:
         stride = _ADAPTED_SENTENCES if self._settings.dynamic else CONTEXT_BLOCK
-        return in_passages(self._in_order(text), text.is_respelled, stride, workers, part)
+        sentences: Iterable[Sentence] = text.numbered()
+        if self.is_reversed:
+            sentences = [each._replace(words=each.words[::-1]) for each in sentences][::-1]
+        return in_passages(sentences, text.is_respelled, stride, workers, part)
 
-    def score(self, passage: Passage) -> Iterator[Perplexity]:
+    def score(self, passage: Passage) -> Iterator[tuple[int, Floats, Bools]]:
+        """Its number; then for each token, the log-probability and whether no model knows it."""
         table, is_dynamic = WordTable(any_case=passage.any_case), self._settings.dynamic
         reader = Reader(self._prepared, keeps_learning=is_dynamic) if self._prepared else None
-        sentences = map(table.add, passage.sentences)
-        yield perplexity(self._mixture, sentences, table, self._block, reader)
+        sentences = map(table.add, passage.words())
+        parts = token_scores(self._mixture, sentences, table, self._block, reader)
+        logp, oov = zip((np.empty(0), np.empty(0, bool)), *parts, strict=True)
+        yield passage.number, np.concatenate(logp), np.concatenate(oov)
 
     def fit(self, text: RunningText) -> Settings:
         """Takes up the likeliest weights. A model that is left out keeps its own."""
@@ -90,13 +94,13 @@ class TextScorer:
         return replace(self._settings, weights=tuple(self._weights))
 
     def _in_order(self, text: RunningText) -> Iterable[list[str]]:
-        return text.last_first() if self._is_reversed else text
+        return text.last_first() if self.is_reversed else text
 
     def _listener(self) -> Listener:
         settings = self._settings
         listener = Listener(self._mixture, settings.rule)
         if settings.adapt_text:
-            if self._is_reversed:
+            if self.is_reversed:
                 raise InputError("--adapt-text needs a left-to-right model")
             listener.study(*read_notes(settings.adapt_text, self._mixture))
         return listener
@@ -105,6 +109,49 @@ class TextScorer:
 def text_perplexity(
     team: Team[TextScorer], text: RunningText, part: tuple[int, int] = (1, 1)
 ) -> Perplexity:
-    passages = team.state.passages(text, team.workers, part)
-    # Sorted, so that the sum does not depend on which worker finished first.
-    return sum(sorted(team.share(TextScorer.score, passages), key=astuple), Perplexity())
+    parts = (Perplexity.of(logp, oov) for _, logp, oov in _scored(team, text, part))
+    return sum(parts, Perplexity())
+
+
+class SentenceScores:
+    """They come in the text's order. `total` is complete once they have all been read."""
+
+    def __init__(self, team: Team[TextScorer], text: RunningText, part: tuple[int, int]) -> None:
+        self._passages, self._is_reversed = _scored(team, text, part), team.state.is_reversed
+        self.total = Perplexity()
+
+    def __iter__(self) -> Iterator[ScoredSentence]:
+        if self._is_reversed:
+            return map(_left_to_right, reversed(list(self._as_read())))
+        return self._as_read()
+
+    def _as_read(self) -> Iterator[ScoredSentence]:
+        for passage, logp, oov in self._passages:
+            self.total += Perplexity.of(logp, oov)
+            yield from passage.by_sentence(logp, oov)
+
+
+def _scored(
+    team: Team[TextScorer], text: RunningText, part: tuple[int, int]
+) -> Iterator[tuple[Passage, Floats, Bools]]:
+    """In the order of reading, whichever worker finishes first."""
+    sent, done = deque[Passage](), {}
+
+    def tasks() -> Iterator[Passage]:
+        for passage in team.state.passages(text, team.workers, part):
+            sent.append(passage)
+            yield passage
+
+    for number, logp, oov in team.share(TextScorer.score, tasks()):
+        done[number] = logp, oov
+        while sent and sent[0].number in done:
+            passage = sent.popleft()
+            yield passage, *done.pop(passage.number)
+
+
+def _left_to_right(scored: ScoredSentence) -> ScoredSentence:
+    """The boundary stays last, though to a right-to-left model it is the sentence's start."""
+    sentence, order = scored.sentence, np.roll(np.arange(len(scored.logp))[::-1], -1)
+    return ScoredSentence(
+        sentence._replace(words=sentence.words[::-1]), scored.logp[order], scored.oov[order]
+    )
