@@ -1,5 +1,7 @@
 """Opening ARPA and KenLM files."""
 
+import itertools
+import mmap
 import os
 import re
 import tempfile
@@ -11,6 +13,7 @@ import kenlm
 from rescore.errors import InputError
 from rescore.lm.ngram import NgramModel
 from rescore.lm.ngram_header import (
+    BINARY_MAGIC,
     FORMAT_VERSION,
     NgramHeader,
     read_arpa_header,
@@ -41,6 +44,22 @@ def load_arpa(path: Path) -> NgramModel:
     except (OSError, UnicodeError):
         # KenLM insists on tabs and on a bare first line, which other toolkits and editors do not.
         return NgramModel(_open_tidied(path), header)
+
+
+def read_words(path: Path) -> list[str]:
+    """The unigrams of a file that `kenlm` has opened, and will not list."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if data[: len(BINARY_MAGIC)] == BINARY_MAGIC:
+            # The spellings end the file, and <unk> is the first.
+            first = data.rfind(b"<unk>\0")
+            words = data[first:].decode(errors="replace").split("\0")[:-1]
+            if len(words) < read_binary_header(path).unigrams:
+                raise InputError("this binary was built without its list of words", path)
+            return words
+    lines = (line.decode().strip() for _, line in _tidy_lines(path))
+    section = itertools.dropwhile(lambda line: line != "\\1-grams:", lines)
+    entries = itertools.takewhile(lambda line: "\t" in line, itertools.islice(section, 1, None))
+    return [entry.split("\t")[1] for entry in entries]
 
 
 def _supported(header: NgramHeader, path: Path) -> NgramHeader:

@@ -51,6 +51,10 @@ class ProbingModel:
         start = self._ids[SENTENCE_START]
         self._start[0] = start << 32 | int(self._cells[self._tables[0, 0] + 2 * start + 1])
 
+    @property
+    def words(self) -> list[str]:
+        return list(self._ids)
+
     def knows(self, word: str) -> bool:
         return word in self._ids
 

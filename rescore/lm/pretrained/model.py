@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescore.arrays import Hashes, Ints
+from rescore.arrays import Floats, Hashes, Ints
 from rescore.lm.interface import MERGE_WORDS, NO_NODES, Forest, Scores
 from rescore.lm.pretrained.tree_attention import TreeAttention
 from rescore.lm.table import END, NOT_FOUND, TableView
@@ -51,7 +51,7 @@ class TokenModel:
         self, attention: TreeAttention, ids: Mapping[str, int], begin: int, full_stop: int
     ) -> None:
         self.vocabulary_sizes = (len(ids),)
-        self._attention, self._ids, self._begin, self._full_stop = attention, ids, begin, full_stop
+        self._attention, self._ids, self._begin, self.full_stop = attention, ids, begin, full_stop
         self._context = min(_MOST_CONTEXT, attention.window // 2)
         self._view = TableView(ids.get)
 
@@ -63,7 +63,7 @@ class TokenModel:
 
     def score(self, starts: Texts, forest: Forest, keep: Ints = NO_NODES) -> Scores[Texts]:
         tokens = self._view.ids(forest.table)[forest.word]
-        tokens[forest.word == END] = self._full_stop
+        tokens[forest.word == END] = self.full_stop
         known = tokens != NOT_FOUND
         tokens[~known] = self._begin
         walk = _Walk(forest, tokens, self._attention.window, self._context)
@@ -72,6 +72,12 @@ class TokenModel:
             logp[nodes] = self._attention.score(list(text), parent, tokens[nodes])
         kept = Texts([walk.text_after(node) for node in keep.tolist()])
         return Scores(logp[:, None], known[:, None], kept)
+
+    def next_logp(self, text: Text) -> Floats:
+        """Of every token. The text may have outgrown the window."""
+        if len(text) > self._attention.window:
+            text = (text[0], *text[-(self._context // 2) :])
+        return self._attention.next_logp(list(text))
 
 
 class _Walk:

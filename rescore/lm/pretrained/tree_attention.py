@@ -28,9 +28,21 @@ class TreeAttention:
         self._cache = DynamicCache()
         self._cached: list[int] = []
 
-    @torch.inference_mode()
     def score(self, text: list[int], parent: Ints, token: Ints) -> Floats:
         """ln P of each token. A parent `~k` is the token of `text` that has `k` after it."""
+        table, rows = self._tables(text, parent, token)
+        logp: Floats = table[rows, token].cpu().double().numpy()
+        return logp
+
+    def next_logp(self, text: list[int]) -> Floats:
+        """ln P of every token after `text`."""
+        table, _ = self._tables(text, np.array([~0]), np.array([0]))
+        logp: Floats = table[0].cpu().double().numpy()
+        return logp
+
+    @torch.inference_mode()
+    def _tables(self, text: list[int], parent: Ints, token: Ints) -> tuple[torch.Tensor, Ints]:
+        """A row of log-probabilities for each distinct parent, and each token's row."""
         fed = np.unique(parent[parent >= 0])  # a leaf is only predicted
         place = np.zeros(len(token), np.int64)
         place[fed] = len(text) + np.arange(len(fed))
@@ -60,8 +72,7 @@ class TreeAttention:
         logits = outputs.logits[0]
         if len(logits) > len(asked):  # some architectures ignore `logits_to_keep`
             logits = logits[asked - reused]
-        logp: Floats = torch.log_softmax(logits, 1)[rows, token].cpu().double().numpy()
-        return logp
+        return torch.log_softmax(logits, 1), rows
 
     def is_obeyed(self) -> bool:
         """An encoder sees later tokens, and a recurrent or ALiBi model ignores the tree."""

@@ -10,7 +10,7 @@ from rescore.text.words import UNKNOWN_WORD, lower_case, plain_words
 class PretrainedModel(PieceModel):
     def __init__(self, tokens: TokenModel, tokenizer: Any) -> None:
         super().__init__(tokens)
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
 
     def knows(self, word: str) -> bool:
         """It is given no punctuation but the full stop that ends each sentence."""
@@ -25,5 +25,5 @@ class PretrainedModel(PieceModel):
             forms = (word.capitalize(),) if is_pronoun else (word, word.capitalize())
         else:
             forms = (word,)
-        splits = (self._tokenizer.tokenize(f" {form}", split_special_tokens=True) for form in forms)
+        splits = (self.tokenizer.tokenize(f" {form}", split_special_tokens=True) for form in forms)
         return min(splits, key=len) or [UNKNOWN_WORD]

@@ -1,0 +1,32 @@
+"""The words that a model can say."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rescore.errors import InputError
+from rescore.lm.counts.model import CountModel
+from rescore.lm.names import ModelName
+from rescore.lm.ngram import NgramModel
+from rescore.lm.ngram_file import read_words
+from rescore.lm.pieces import RESERVED
+from rescore.lm.probing import ProbingModel
+from rescore.text.words import UNKNOWN_WORD
+
+_NOT_WORDS = RESERVED | {UNKNOWN_WORD.upper()}
+
+
+def listed_words(model: Any, name: ModelName) -> list[str]:
+    """Those of a stored model, or its pieces, without `</s>` and `<unk>`."""
+    words: Iterable[str]
+    if not isinstance(name, Path):
+        raise InputError(f"{name} cannot be sampled: it does not list its words")
+    if isinstance(model, NgramModel):
+        words = read_words(name)
+    elif isinstance(model, ProbingModel):
+        words = model.words
+    else:
+        words = model.lexicon.words if isinstance(model, CountModel) else model.vocabulary.words
+    if not (listed := [word for word in words if word and word not in _NOT_WORDS]):
+        raise InputError("this model knows no words", name)
+    return listed
