@@ -1,0 +1,92 @@
+"""Giving each document the class whose models find it likeliest."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from rescore.arrays import Bools, Floats
+from rescore.lm.chains import score_text
+from rescore.lm.mixture import Mixture
+from rescore.lm.table import WordTable
+from rescore.metrics.perplexity import pays_no_share
+
+Key = TypeVar("Key")
+
+
+@dataclass
+class Evidence(Generic[Key]):
+    key: Key
+    logp: Floats  # of the tokens that some class knows, under each class
+    tokens: int = 0
+    oov: int = 0
+
+    def posteriors(self, priors: Floats) -> Floats:
+        joint = self.logp + np.log(priors)
+        posteriors: Floats = np.exp(joint - np.logaddexp.reduce(joint))
+        return posteriors
+
+
+class Classifier:
+    """Every class scores the same tokens, and is spread over the same number of words.
+
+    Two things keep the size of a vocabulary from deciding. A word that no class knows is no
+    evidence, since a small model has a large `<unk>`. And each class gives `smoothing` of its
+    probability to the mean of them all, which bounds what the lack of one word can cost it.
+    """
+
+    def __init__(self, classes: Sequence[Mixture], smoothing: float) -> None:
+        self.mixture = Mixture([model for each in classes for model in each.models])
+        self._smoothing, self._mixings = smoothing, []
+        shared = replace(
+            self.mixture.mixing, unseen_words=max(x.mixing.unseen_words for x in classes)
+        )
+        for own in classes:
+            weights = (w if each is own else 0.0 for each in classes for w in each.mixing.weights)
+            self._mixings.append(replace(shared, weights=tuple(weights)))
+
+    def weigh(
+        self, documents: Iterable[tuple[Key, Iterable[list[str]]]], *, any_case: bool
+    ) -> Iterator[Evidence[Key]]:
+        """In order, and for documents without words too."""
+        table = WordTable(any_case=any_case)
+        waiting = deque[Evidence[Key]]()  # read ahead, with all the tokens read so far
+
+        def sentences() -> Iterator[list[int]]:
+            for key, document in documents:
+                waiting.append(evidence := Evidence(key, np.zeros(len(self._mixings))))
+                for words in filter(None, document):
+                    evidence.tokens += len(words) + 1
+                    yield table.add(words)
+                yield []
+
+        current: Evidence[Key] | None = None
+        for forest, scores, openings in score_text(self.mixture, sentences(), table):
+            logp = self._of_classes(scores.logp, pays_no_share(scores.known, forest.word))
+            parts = zip(
+                np.split(logp, openings), np.split(scores.known.any(1), openings), strict=True
+            )
+            for number, (part, known) in enumerate(parts):
+                if number:
+                    yield from filter(None, [current])
+                    while not (current := waiting.popleft()).tokens:
+                        yield current
+                if current:
+                    current.logp += part[known].sum(0)
+                    current.oov += int((~known).sum())
+        yield from itertools.chain(filter(None, [current]), waiting)
+
+    def _of_classes(self, logp: Floats, known: Bools) -> Floats:
+        """`[tokens, classes]`."""
+        sizes = self.mixture.vocabulary_sizes
+        own = np.stack([mixing.combine(logp, known, sizes) for mixing in self._mixings], 1)
+        if not self._smoothing:
+            return own
+        mean = np.logaddexp.reduce(own, 1, keepdims=True) - np.log(own.shape[1])
+        smoothed: Floats = np.logaddexp(
+            own + np.log1p(-self._smoothing), mean + np.log(self._smoothing)
+        )
+        return smoothed
