@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,19 @@ NOT_NEGATIVE: Rule = (number(0), "a number, 0 or more")
 STRING: Rule = (lambda value: isinstance(value, str) and "\0" not in value, "a string")
 
 
+def check(table: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
+    for _, fault in _faults(table, rules):
+        raise InputError(fault)
+
+
+def _faults(table: Mapping[str, Any], rules: Mapping[str, Rule]) -> Iterator[tuple[str, str]]:
+    for name, value in table.items():
+        if name not in rules:
+            yield name, f"unknown setting {quote(name)}; expected one of {', '.join(rules)}"
+        elif not rules[name][0](value):
+            yield name, f"{name} must be {rules[name][1]}, not {quote(value)}"
+
+
 class TomlFile:
     """`table` is its content, without the version."""
 
@@ -39,14 +52,7 @@ class TomlFile:
             raise InputError(f"version {quote(version)} needs a newer release of rescore", path)
 
     def check(self, table: Mapping[str, Any], rules: Mapping[str, Rule], where: str = "") -> None:
-        for name, value in table.items():
-            if name not in rules:
-                known = ", ".join(rules)
-                fault = f"unknown setting {quote(name)}; expected one of {known}"
-            elif not rules[name][0](value):
-                fault = f"{name} must be {rules[name][1]}, not {quote(value)}"
-            else:
-                continue
+        for name, fault in _faults(table, rules):
             raise InputError(where + fault, self.path, self._line_of(name))
 
     def _line_of(self, name: str) -> int | None:

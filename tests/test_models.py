@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from rescore.lm.counts.storage import save_count_model
 from rescore.lm.em import fit_weights
 from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model
@@ -22,6 +23,10 @@ from rescore.lm.neural.storage import load_rnn, save_rnn
 from rescore.lm.neural.vocabulary import Vocabulary
 from rescore.lm.table import END, WordTable
 from rescore.parallel.shards import WHOLE
+from rescore.text.sentences import read_sentences
+from rescore.train.corpus import read_corpus
+from rescore.train.counts.classes import estimate_with_classes, find_classes
+from rescore.train.counts.interpolated import estimate_interpolated
 from tests.toys import WORDS
 
 NETWORK_WORDS = ["</s>", "<unk>", *WORDS[3:], *(f"w{n}" for n in range(6500))]
@@ -158,6 +163,20 @@ def test_saving_and_loading_keeps_the_scores(shape, half, tolerance, tmp_path):
     assert loaded.score(loaded.start(), forest).logp == pytest.approx(
         model.score(model.start(), forest).logp, abs=tolerance
     )
+
+
+@pytest.mark.parametrize("family", ["interpolated", "classes"])
+def test_saving_and_loading_keeps_a_count_models_scores(family, toy, tmp_path):
+    corpus, forest = read_corpus([toy / "train.txt"]), random_forest(2)
+    if family == "classes":
+        model = estimate_with_classes(corpus, find_classes(corpus, 6), 3)
+    else:
+        model = estimate_interpolated(corpus, read_sentences(toy / "valid.txt"))
+    save_count_model(model, tmp_path / "model")
+    before, after = (
+        x.score(x.start(), forest).logp for x in (model, load_model(tmp_path / "model"))
+    )
+    assert after.tolist() == before.tolist()
 
 
 def test_a_feedforward_network_is_bengios_formula():

@@ -183,7 +183,7 @@ def test_tune_never_loses_to_the_first_pass(rescore, write, models, tmp_path):
     ("config", "message"),
     [
         ("lm_scale = ", "c.toml: invalid TOML"),
-        ("version = 3", "newer release"),
+        ("version = 99", "newer release"),
         ("\nlm_scale = nan\n[[models]]\npath = 'x'", "c.toml:2: lm_scale must be"),
         ("LM_SCALE = 1\n[[models]]\npath = 'x'", "c.toml:1: unknown setting 'LM_SCALE'"),
         ("lm_scale = 1", "needs a [[models]]"),

@@ -87,6 +87,12 @@ def test_a_config_of_version_2_keeps_every_setting():
     )
 
 
+def test_a_config_of_version_3_keeps_its_unit():
+    assert read_config(STORED / "config-3.toml") == Settings(
+        (STORED / "ngram-2.bin",), word_penalty=0.25, unit="char"
+    )
+
+
 def test_a_run_resumes_from_its_progress(rescore, write):
     """The file holds one of the two recordings."""
     lists = {

@@ -32,12 +32,16 @@ class ErrorFlags(Flags):
         help="Leave out references that have no hypothesis.",
     )
 
-    def evaluation(self, reference: Path, systems: Mapping[str, Iterable[str]]) -> "Evaluation":
+    def evaluation(
+        self, reference: Path, systems: Mapping[str, Iterable[str]], unit: str = "word"
+    ) -> "Evaluation":
         from rescore.formats.references import read_references
         from rescore.metrics.evaluation import Evaluation
+        from rescore.text.characters import ByCharacter
         from rescore.text.comparison import Comparison
 
-        comparison = Comparison(self.verbatim, self.ignore_non_speech)
+        kind = ByCharacter if unit == "char" else Comparison
+        comparison = kind(self.verbatim, self.ignore_non_speech)
         return Evaluation(
             read_references(reference),
             reference,

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("text", type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="The config to write, in TOML.")
-@ModelFlags.passed_as("models", "lm", "config", "log_linear", "raw_unk", "context", "device")
+@ModelFlags.passed_as(
+    "models", "lm", "config", "log_linear", "raw_unk", "context", "unit", "device"
+)
 @verbatim_option
 @threads_option
 @json_option

@@ -9,7 +9,7 @@ import click
 
 from rescore.cli.flags import Flags, flag
 from rescore.cli.input_flags import InputFlags
-from rescore.cli.options import PATH, SCALE, SIGNED, Number, device_name, given
+from rescore.cli.options import PATH, SCALE, SIGNED, UNIT, Number, device_name, given
 from rescore.lm.adaptive.rule import (
     DEFAULT_CACHE_WEIGHT,
     DEFAULT_DECAY,
@@ -80,6 +80,11 @@ class ModelFlags(Flags):
         "--word-penalty",
         type=SIGNED,
         help="Added for each word; above 0 it favours long hypotheses.",
+    )
+    unit: str | None = flag(
+        "--unit",
+        type=UNIT,
+        help="What penalties and errors count. char suits Chinese and Thai.  [default: word]",
     )
     old_lm_weight: float | None = flag(
         "--old-lm-weight",

@@ -52,6 +52,7 @@ POSITIVE = Number(min=0, min_open=True)
 SCALE = Number(0, 1000)
 SIGNED = Number(-10_000, 10_000)
 FORMAT = _Format(FORMAT_NAMES, case_sensitive=False)
+UNIT = click.Choice(("word", "char"), case_sensitive=False)
 FORMATS_EPILOG = f"Formats: {', '.join(FORMAT_NAMES)}."
 
 

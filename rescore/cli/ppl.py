@@ -27,6 +27,7 @@ _BYTES_WORTH_A_WORKER = 60_000
     "raw_unk",
     "context",
     "exact",
+    "unit",
     "device",
     "precision",
     *LEARNING_FLAGS,

@@ -64,12 +64,12 @@ def run(
         collection = source.collect(source.read(inputs))
         output.check(collection)
         blocks, evaluation = part_of(cut_into_blocks(collection), *shard), None
+        plan = replace(models.plan(source), reduction=output.reduce, explains=bool(report))
         if ref:
             ids = (collection.ids[index] for block in blocks for index in block.members)
-            whole = counting.evaluation(ref, {"the input": collection.ids})
+            whole = counting.evaluation(ref, {"the input": collection.ids}, plan.settings.unit)
             evaluation = whole.of_part(ids, takes_missing=shard[0] == 1)
-        plan = replace(models.plan(source), evaluation=evaluation, reduction=output.reduce)
-        plan = replace(plan, explains=bool(report))
+        plan = replace(plan, evaluation=evaluation)
         layout = processes.fitted(layout, most_parcels(blocks))
         with rescoring(plan, collection, blocks, layout, output.stored_at, resume) as results:
             if not (as_json and output.is_standard):

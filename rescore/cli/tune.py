@@ -27,7 +27,7 @@ _TUNED_TO_ADAPT = ("dynamic_rate", "dynamic_decay", "cache_weight")
     "models",
     *("lm", "config", "old_lm", "log_linear", "raw_unk", "context", "beam", "exact", "device"),
     *(*LEARNING_FLAGS, "posteriors", "second_sweep", "boost", "boost_weight", "precision"),
-    "weights",
+    *("weights", "unit"),
 )
 @InputFlags.passed_as("source")
 @ErrorFlags.passed_as("counting")
@@ -60,8 +60,9 @@ def tune(
         check_writable(output)
         check_report(report, output)
         collection = source.collect(source.read(inputs))
-        evaluation = counting.evaluation(ref, {"the input": collection.ids})
-        plan = replace(models.plan(source), evaluation=evaluation, explains=bool(report))
+        plan = models.plan(source)
+        evaluation = counting.evaluation(ref, {"the input": collection.ids}, plan.settings.unit)
+        plan = replace(plan, evaluation=evaluation, explains=bool(report))
         blocks = cut_into_blocks(collection)
         best = tune_weights(
             plan,

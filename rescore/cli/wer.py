@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from rescore.cli.error_flags import ErrorFlags
-from rescore.cli.options import PATH, json_option, show
+from rescore.cli.options import PATH, UNIT, json_option, show
 from rescore.cli.report_flag import check_report, report_option
 
 
@@ -13,6 +13,7 @@ from rescore.cli.report_flag import check_report, report_option
 @click.argument("ref", type=PATH)
 @click.argument("hyp", type=PATH)
 @click.option("--against", type=PATH, metavar="OTHER", help="A second system, for a paired test.")
+@click.option("--unit", type=UNIT, default="word", help="char gives the character error rate.")
 @ErrorFlags.passed_as("counting")
 @report_option
 @json_option
@@ -20,6 +21,7 @@ def wer(
     ref: Path,
     hyp: Path,
     against: Path | None,
+    unit: str,
     counting: ErrorFlags,
     report: Path | None,
     as_json: bool,
@@ -35,7 +37,7 @@ def wer(
 
     check_report(report)
     systems = {str(path): read_transcripts(path) for path in (hyp, against) if path}
-    evaluation = counting.evaluation(ref, systems)
+    evaluation = counting.evaluation(ref, systems, unit)
     errors = {
         name: evaluation.errors({key: said.tokens() for key, said in transcripts.items()})
         for name, transcripts in systems.items()
@@ -46,7 +48,7 @@ def wer(
         "utterances": len(evaluation.scored),
         **evaluation_summary(evaluation),
     }
-    lines = error_table(rows)
+    lines = error_table(rows, unit)
     if against:
         summary["against"] = rows[str(against)]
         summary["paired"] = paired_summary(errors[str(hyp)], errors[str(against)])

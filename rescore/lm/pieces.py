@@ -10,6 +10,7 @@ import numpy as np
 from rescore.arrays import GrowingArray, Ints, ranges
 from rescore.lm.interface import NO_NODES, Forest, LanguageModel, Scores
 from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.text.characters import is_unspaced, split_unspaced
 from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 
 # It ends each word's last piece. No word is then a prefix of another, so they sum to one at most.
@@ -21,8 +22,16 @@ RESERVED = frozenset({SENTENCE_START, SENTENCE_END, UNKNOWN_WORD})
 def fewest_pieces(word: str, is_piece: Callable[[str], bool]) -> list[str]:
     """Among equals, the longer pieces come first. An unknown character is `<unk>`.
 
-    Stored models rely on this rule: with it, a model's vocabulary is all its tokeniser.
+    In a script without spaces, characters that the model has only as whole words are such words.
+    Stored models rely on these rules: with them, a model's vocabulary is all its tokeniser.
     """
+    parts = split_unspaced(word)
+    if len(parts) == 1 or any(is_piece(part) for part in parts if is_unspaced(part)):
+        return _of_one_word(word, is_piece)
+    return [piece for part in parts for piece in _of_one_word(part, is_piece)]
+
+
+def _of_one_word(word: str, is_piece: Callable[[str], bool]) -> list[str]:
     letters = [*word[:-1], word[-1] + WORD_END]
     counts, choices = [0] * (len(letters) + 1), [(UNKNOWN_WORD, 0)] * len(letters)
     for start in reversed(range(len(letters))):

@@ -5,6 +5,7 @@ from typing import Any
 
 from rescore.lm.interface import LanguageModel
 from rescore.lm.table import UNKNOWN, WordTable
+from rescore.text.characters import split_unspaced
 from rescore.text.words import is_non_speech, is_unknown_token, lower_case, plain_words
 
 
@@ -12,11 +13,12 @@ class Speller:
     """A token that some model knows, in any letter case, is scored whole.
 
     Any other loses its punctuation, which may leave no word or several. Non-speech is no word.
+    With the unit `char`, each character of a script without spaces is a word.
     """
 
-    def __init__(self, model: LanguageModel[Any]) -> None:
+    def __init__(self, model: LanguageModel[Any], unit: str = "word") -> None:
         self.table = WordTable(any_case=True)
-        self._model = model
+        self._model, self._unit = model, unit
         self._spelled: dict[tuple[str, bool], list[int]] = {}
 
     def spell(self, tokens: Sequence[str], *, whole: bool = False) -> list[list[int]]:
@@ -39,5 +41,15 @@ class Speller:
             return [UNKNOWN]
         if not token or is_non_speech(token):
             return []
-        whole = whole or any(map(self._model.knows, self.table.forms(token)))
-        return self.table.add([token] if whole else plain_words(token))
+        return self.table.add(
+            word
+            for part in self.split(token)
+            for plain in ([part] if whole or self._is_known(part) else plain_words(part))
+            for word in self.split(plain)
+        )
+
+    def split(self, token: str) -> list[str]:
+        return split_unspaced(token) if self._unit == "char" else [token]
+
+    def _is_known(self, token: str) -> bool:
+        return any(map(self._model.knows, self.table.forms(token)))

@@ -34,6 +34,7 @@ def paired_summary(system: Sequence[WordErrors], baseline: Sequence[WordErrors])
 def evaluation_summary(evaluation: Evaluation) -> Summary:
     return {
         "normalization": str(evaluation.comparison),
+        "unit": evaluation.comparison.unit,
         "missing_hypotheses": evaluation.missing_hypotheses,
         "missing_references": evaluation.missing_references,
     }

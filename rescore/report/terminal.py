@@ -15,12 +15,14 @@ SYSTEM_NAMES = {
     "rescored": "rescored",
     "oracle": "oracle",
 }
+UNIT_NAMES = {"word": ("WER", "words"), "char": ("CER", "characters")}
 _COUNTS = ("errors", "substitutions", "deletions", "insertions", "words")
 _WORST_SHOWN = 3
 
 
-def error_table(rows: Mapping[str, Summary]) -> list[str]:
-    table = [["", "WER", "95% interval", "errors", "sub", "del", "ins", "words"]]
+def error_table(rows: Mapping[str, Summary], unit: str = "word") -> list[str]:
+    rate_name, units = UNIT_NAMES[unit]
+    table = [["", rate_name, "95% interval", "errors", "sub", "del", "ins", units]]
     for name, row in rows.items():
         rate = "-" if row["wer"] is None else f"{row['wer']:.2f}"
         interval = "{:.2f} to {:.2f}".format(*row["interval"]) if row["words"] else "-"
@@ -72,7 +74,7 @@ def run_lines(summary: Summary) -> list[str]:
     if "wer" in summary:
         adaptation = summary.get("adaptation")
         rows = {SYSTEM_NAMES[system]: row for system, row in rates_by_system(summary).items()}
-        lines += [*error_table(rows), paired_line(summary["paired"])]
+        lines += [*error_table(rows, summary["unit"]), paired_line(summary["paired"])]
         lines += _adaptation_lines(adaptation) if adaptation else []
         lines.append(normalization_line(summary))
     return lines

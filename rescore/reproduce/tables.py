@@ -69,7 +69,7 @@ def _cell(side: str, figure: dict[str, Any] | None) -> str:
         text = "{:.2f} ({:.1f}–{:.1f})".format(figure["value"], *figure["interval"])
     if "change" in figure:
         text += f", {figure['change']:+.1f}%".replace("-", "−")
-    return text + "†" * (figure.get("p_value", 1) < _SIGNIFICANT)
+    return f"{text}†" if figure.get("p_value", 1) < _SIGNIFICANT else text
 
 
 def _notes(results: Results) -> list[str]:

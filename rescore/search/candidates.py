@@ -7,7 +7,6 @@ import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.labels import NO_LABEL
-from rescore.lattice.lattice import FINAL
 from rescore.lm.mixing import Mixing
 from rescore.search.scored import Scored
 
@@ -25,14 +24,17 @@ class Group:
     recalled: Floats | None
 
     @classmethod
-    def of(cls, scored: Scored, paths: Sequence[Ints], errors: Sequence[int]) -> "Group":
+    def of(
+        cls, scored: Scored, lengths: Ints, paths: Sequence[Ints], errors: Sequence[int]
+    ) -> "Group":
+        """`lengths` are what the word penalty counts on each arc."""
         lattice, arcs = scored.lattice, np.concatenate(paths)
         firsts = np.cumsum([0, *map(len, paths[:-1])])
         columns = (
             lattice.first_pass[arcs],
             lattice.lm[arcs],
             lattice.graph[arcs],
-            lattice.word[arcs] > FINAL,
+            lengths[arcs],
         )
         is_scored = scored.labels[arcs] != NO_LABEL  # every path has one: its end of sentence
         used, rows = np.unique(arcs[is_scored], return_inverse=True)

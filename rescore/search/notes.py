@@ -13,9 +13,9 @@ from rescore.lm.speller import Speller
 from rescore.text.sentences import read_sentences
 
 
-def read_notes(path: Path, mixture: Mixture) -> tuple[Heard, Floats]:
+def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[Heard, Floats]:
     """Prose, or a sentence on each line. With the words come their log-probabilities."""
-    speller, sentences, tokens = Speller(mixture), [], 0
+    speller, sentences, tokens = Speller(mixture, unit), [], 0
     for words in filter(None, read_sentences(path, prose=True)):
         sentences.append(list(itertools.chain.from_iterable(speller.spell(words))))
         if (tokens := tokens + len(sentences[-1]) + 1) > BATCH_TOKENS:

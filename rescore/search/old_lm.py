@@ -33,7 +33,7 @@ _SLACK, _SLACK_PER_WORD = 10.0, 1.5
 
 class OldLm:
     def __init__(self, path: Path, symbols: Symbols | None) -> None:
-        self._path, self._table = path, WordTable(any_case=True)
+        self._path = path
         self._model = _load(path, symbols)
 
     def take_out(self, batch: list[Job]) -> None:
@@ -44,6 +44,7 @@ class OldLm:
                     "its LM is not inside a Kaldi graph score, so leave out --old-lm"
                 )
         jobs = [job for job in batch if job.utterance.holds_old_lm]
+        self._table = WordTable(any_case=True)  # afresh, or it would grow with each new word
         labelled = [self._label(job.lattice) for job in jobs]
         for job, scored in zip(jobs, compose(self._model, self._table, labelled), strict=True):
             if not scored:

@@ -28,8 +28,8 @@ class Sentence(NamedTuple):
 class RunningText:
     """`normalize` is None to let the models and the text decide."""
 
-    def __init__(self, path: Path, mixture: Mixture, normalize: bool | None) -> None:
-        self._path, self._speller = path, Speller(mixture)
+    def __init__(self, path: Path, mixture: Mixture, normalize: bool | None, unit: str) -> None:
+        self._path, self._speller = path, Speller(mixture, unit)
         self._is_prose = bool(mixture.rules_version) if normalize is None else normalize
         self.is_respelled = self._is_prose or (
             normalize is None and self._gains_by_respelling(mixture)
@@ -52,10 +52,13 @@ class RunningText:
     def numbered(self) -> Iterator[Sentence]:
         groups = itertools.groupby(read_sentences(self._path, prose=self._is_prose), bool)
         for document, group in enumerate((group for has_words, group in groups if has_words), 1):
-            for number, words in enumerate(group, 1):
+            for number, words in enumerate(map(self._in_units, group), 1):
                 yield Sentence(
                     document, number, self._respell(words) if self.is_respelled else words
                 )
+
+    def _in_units(self, tokens: list[str]) -> list[str]:
+        return [word for token in tokens for word in self._speller.split(token)]
 
     def _respell(self, words: list[str]) -> list[str]:
         spellings = self._speller.table.spellings
@@ -63,7 +66,9 @@ class RunningText:
 
     def _gains_by_respelling(self, mixture: Mixture) -> bool:
         table, words, mended = self._speller.table, 0, 0
-        for sentence in itertools.islice(read_sentences(self._path), _SAMPLE_LINES):
+        for sentence in map(
+            self._in_units, itertools.islice(read_sentences(self._path), _SAMPLE_LINES)
+        ):
             words += len(sentence)
             for word, labels in zip(sentence, self._speller.spell(sentence), strict=True):
                 forms = (table.forms(table.spellings[label]) for label in labels)
@@ -74,9 +79,11 @@ class RunningText:
 
 
 @contextmanager
-def open_text(path: Path, mixture: Mixture, normalize: bool | None) -> Iterator[RunningText]:
+def open_text(
+    path: Path, mixture: Mixture, normalize: bool | None, unit: str = "word"
+) -> Iterator[RunningText]:
     with rereadable(path) as copy:
-        text = RunningText(copy, mixture, normalize)
+        text = RunningText(copy, mixture, normalize, unit)
         if not any(text):
             raise InputError("the file has no words", path)
         yield text

@@ -48,4 +48,10 @@ class Scored(Labelled):
             weights = replace(weights, lm_scale=scale)
         elif old_weight:
             first_pass = first_pass + old_weight * (lattice.lm + graph)
+        # Formats hold only a penalty for each word, so the rest goes where it ranks paths alike.
+        if np.any(further := settings.further_penalties(lattice)):
+            if weights.lm_scale:
+                graph = graph + further / weights.lm_scale
+            else:
+                first_pass = first_pass + further
         return replace(lattice, first_pass=first_pass, graph=graph, lm=lm, weights=weights)

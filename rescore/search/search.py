@@ -68,11 +68,13 @@ class Search:
         self._booster = settings.boost and Booster(
             settings.boost, settings.boost_weight, self._speller
         )
-        self._notes = settings.adapt_text and read_notes(settings.adapt_text, self.early_mixture)
+        self._notes = settings.adapt_text and read_notes(
+            settings.adapt_text, self.early_mixture, settings.unit
+        )
 
     def forget_spellings(self) -> None:
         """Starts a new word table, so that a search kept for good does not grow with new words."""
-        self._speller = Speller(self.mixture)
+        self._speller = Speller(self.mixture, self.settings.unit)
         self.table = self._speller.table
 
     @property

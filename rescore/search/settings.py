@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Floats
+from rescore.arrays import Floats, Ints
 from rescore.lattice.lattice import FINAL, Lattice, Weights
 from rescore.lattice.paths import best_path
 from rescore.lm.adaptive.rule import (
@@ -23,6 +23,7 @@ from rescore.lm.mixing import UNSEEN_WORDS, Mixing
 from rescore.lm.mixture import Mixture, default_weights
 from rescore.lm.names import ModelName
 from rescore.lm.placement import ON_CPU, Placement
+from rescore.text.characters import ByCharacter, split_unspaced
 
 # For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
@@ -73,6 +74,7 @@ class Settings:
     boost: Path | None = None
     boost_weight: float = DEFAULT_BOOST_WEIGHT
     shortlist: Shortlist | None = None
+    unit: str = "word"
 
     @property
     def adapts(self) -> bool:
@@ -123,7 +125,19 @@ class Settings:
         weights = self.weights_for(lattice)
         kept = self.old_lm_weight * (lattice.lm + lattice.graph) + weights.lm_scale * lattice.graph
         scores: Floats = lattice.first_pass + kept + weights.word_penalty * (lattice.word > FINAL)
-        return scores
+        return scores + self.further_penalties(lattice)
+
+    def lengths(self, lattice: Lattice) -> Ints:
+        """Of each arc's word, in the unit."""
+        if self.unit == "word":
+            return (lattice.word > FINAL).astype(np.int64)
+        return np.array(list(map(len, map(ByCharacter().words_of, lattice.words))))[lattice.word]
+
+    def further_penalties(self, lattice: Lattice) -> Floats | float:
+        """What a penalty for each character adds to a lattice's own, which is for each word."""
+        if self.unit == "word" or not self.word_penalty:
+            return 0.0
+        return self.word_penalty * (self.lengths(lattice) - (lattice.word > FINAL))
 
     def unit_for(self, lattice: Lattice) -> float:
         """What one natural log of the LMs is worth in a rescored lattice."""
@@ -134,6 +148,7 @@ class Settings:
         default = lattice.weights
         if default.lm_scale == 0 and self.lm_scale is None:
             default = HYBRID_WEIGHTS if _has_acoustic_scores(lattice) else END_TO_END_WEIGHTS
+            default = default if self.unit == "word" else Weights(default.lm_scale)
         return Weights(
             default.lm_scale if self.lm_scale is None else self.lm_scale,
             default.word_penalty if self.word_penalty is None else self.word_penalty,
@@ -142,5 +157,5 @@ class Settings:
 
 def _has_acoustic_scores(lattice: Lattice) -> bool:
     path = best_path(lattice)
-    tokens = np.count_nonzero(lattice.word[path] >= FINAL)
+    tokens = 1 + sum(len(split_unspaced(word)) for word in lattice.spell(path))
     return bool(lattice.first_pass[path].sum() < _LOWEST_END_TO_END_PER_WORD * tokens)

@@ -64,7 +64,7 @@ class TextScorer:
         return partial(cls, settings, replace(placement, shards=shards), as_kenlm)
 
     def opening(self, path: Path, normalize: bool | None) -> AbstractContextManager[RunningText]:
-        return open_text(path, self._mixture, normalize)
+        return open_text(path, self._mixture, normalize, self._settings.unit)
 
     def passages(self, text: RunningText, workers: int, part: tuple[int, int]) -> Iterator[Passage]:
         stride = _ADAPTED_SENTENCES if self._settings.dynamic else CONTEXT_BLOCK
@@ -102,7 +102,7 @@ class TextScorer:
         if settings.adapt_text:
             if self.is_reversed:
                 raise InputError("--adapt-text needs a left-to-right model")
-            listener.study(*read_notes(settings.adapt_text, self._mixture))
+            listener.study(*read_notes(settings.adapt_text, self._mixture, settings.unit))
         return listener
 
 

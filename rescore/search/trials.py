@@ -79,4 +79,4 @@ class Trier:
         assert evaluation
         paths = best_paths(rescored, None if utterance.lattice.is_tree else _PATHS_FROM_A_LATTICE)
         errors = evaluation.count_each(utterance.id, map(rescored.spell, paths))
-        return Group.of(job.scored, paths, errors)
+        return Group.of(job.scored, self.search.settings.lengths(job.scored.lattice), paths, errors)

@@ -188,10 +188,10 @@ class Tuner:
         return self._team.share(Trier.score, ((trial, parcel) for parcel in parcels))
 
     def _unchanged(self, settings: Settings) -> Settings | None:
-        """The first pass, as settings. None if its utterances differ in their weights."""
-        if len(self._own_weights) > 1:
-            return None
+        """The first pass, as settings. None if no settings give all its utterances' own weights."""
         own = next(iter(self._own_weights), Weights())
+        if len(self._own_weights) > 1 or (own.word_penalty and settings.unit != "word"):
+            return None
         return replace(
             settings,
             lm_scale=0.0,

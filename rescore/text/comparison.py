@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import regex
 
@@ -21,6 +22,8 @@ _AROUND = regex.compile(r"^[\p{Ps}\p{Pi}\"]+|(?<![\p{Pe}\p{Pf}\",.:;!?])[\p{Pe}\
 
 @dataclass(frozen=True)
 class Comparison:
+    unit: ClassVar[str] = "word"
+
     verbatim: bool = False
     ignore_non_speech: bool = False
     _words_of: dict[str, list[str]] = field(default_factory=dict, compare=False, repr=False)

@@ -14,6 +14,7 @@ from rescore.arrays import ranges
 from rescore.errors import InputError
 from rescore.lm.pieces import LONGEST_PIECE, RESERVED, WORD_END, fewest_pieces
 from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.text.characters import is_unspaced
 from rescore.text.words import lower_case
 from rescore.train.corpus import Corpus
 from rescore.train.tokens import in_chunks, stored
@@ -39,7 +40,9 @@ def in_usual_case(corpus: Corpus) -> Corpus:
 def choose_pieces(corpus: Corpus, unit: str, subwords: int | None = None) -> list[str]:
     """Each character, both within a word and ending one; then any subwords."""
     alphabet = sorted(set("".join(corpus.words[2:])))
-    pieces = [*alphabet, *(letter + WORD_END for letter in alphabet)]
+    # Where spaces are optional, a model of characters must not learn where this text has them.
+    within = [letter for letter in alphabet if unit == "subword" or not is_unspaced(letter)]
+    pieces = [*within, *(letter + WORD_END for letter in alphabet)]
     if unit == "subword" and alphabet:
         subwords = subwords or round(_PIECES_PER_ROOT_OF_TOKENS * math.sqrt(len(corpus.tokens)))
         try:

@@ -23,7 +23,7 @@ def spell(words: Sequence[str]) -> Ints:
     for word in words:
         row = _BEGIN + word.encode(errors="replace") + _END
         rows.append(row.ljust(LETTERS, _BLANK) if len(row) < LETTERS else row[:half] + row[-half:])
-    return np.frombuffer(bytearray().join(rows), np.uint8).reshape(-1, LETTERS)
+    return np.frombuffer(b"".join(rows), np.uint8).astype(np.int16).reshape(-1, LETTERS)
 
 
 class Highway(nn.Module):

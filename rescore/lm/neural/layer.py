@@ -28,7 +28,7 @@ class Layer(nn.Module):
         raise NotImplementedError
 
     def drives(self, inputs: Tensor) -> Tensor:
-        return self.drive(inputs.flatten(0, 1)).unflatten(0, inputs.shape[:2])
+        return torch.unflatten(self.drive(inputs.flatten(0, 1)), 0, inputs.shape[:2])
 
 
 def drop_units(signal: Tensor, rate: float) -> Tensor:

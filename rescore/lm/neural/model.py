@@ -105,7 +105,7 @@ class RnnModel:
 
     def _spellings(self, table: WordTable, words: Ints) -> Ints:
         if not self.network.char_cnn:
-            return np.empty((len(words), 0), np.uint8)
+            return np.empty((len(words), 0), np.int16)
         vocabulary, ids = self.vocabulary, self._view.ids(table)[words]
         return spell(
             [

@@ -16,7 +16,7 @@ from rescore.report.page.entries import Entry
 from rescore.report.page.tables import confusions_table, recordings_table
 from rescore.report.page.utterances import score_headings, utterance
 from rescore.report.summary import Summary
-from rescore.report.terminal import chance, shown
+from rescore.report.terminal import UNIT_NAMES, chance, shown
 from rescore.writing import write_bytes
 
 if TYPE_CHECKING:
@@ -35,6 +35,11 @@ class Page:
     models: Sequence[Summary] = ()
     cautions: Sequence[str] = ()
     surface: "Surface | None" = None
+
+    @property
+    def unit_names(self) -> tuple[str, str]:
+        """Of the error rate, and of what it counts."""
+        return UNIT_NAMES[self.summary.get("unit", "word")]
 
     def write(self, path: Path) -> None:
         environment = jinja2.Environment(
@@ -66,7 +71,7 @@ class Page:
         return {
             "systems": names,
             "scoreHeadings": score_headings([model["name"] for model in self.models]),
-            "recordings": recordings_table(self.entries, self.compared, rated),
+            "recordings": recordings_table(self.entries, self.compared, rated, *self.unit_names),
             "confusions": confusions,
             "utterances": [utterance(entry, self.compared, numbers) for entry in self.entries],
         }

@@ -17,7 +17,11 @@ def column(name: str, digits: int | None = 0, *, is_change: bool = False) -> dic
 
 
 def recordings_table(
-    entries: Sequence[Entry], compared: Sequence[str], rated: Mapping[str, str]
+    entries: Sequence[Entry],
+    compared: Sequence[str],
+    rated: Mapping[str, str],
+    rate: str,
+    units: str,
 ) -> Table:
     """`rated` names each system with a WER. Those `compared` have their transcripts shown."""
     members = defaultdict(list)
@@ -26,7 +30,7 @@ def recordings_table(
     is_paired = len(compared) > 1
     columns = [column("recording", None), column("utterances"), *[column("changed")] * is_paired]
     if rated:
-        columns += [column("words"), *(column(f"{name} WER", 2) for name in rated.values())]
+        columns += [column(units), *(column(f"{name} {rate}", 2) for name in rated.values())]
     if rated and is_paired:
         columns += [column("fixed"), column("broken"), column("errors added", is_change=True)]
     rows = []
