@@ -37,7 +37,10 @@ def reporting_scratch_faults() -> AbstractContextManager[None]:
 
 def quote(value: object) -> str:
     """A value from a user's file, made short and printable for a message."""
-    text = repr(value)
+    try:
+        text = repr(value)
+    except (ValueError, RecursionError):  # thousands of digits, or of levels
+        return "a value too large to show"
     return text if len(text) <= _QUOTE_LENGTH else f"{text[:_QUOTE_LENGTH]}..."
 
 

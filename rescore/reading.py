@@ -1,23 +1,22 @@
 """Reading users' files: plain or compressed, UTF-8, and within limits."""
 
-import lzma
+import io
 import re
 import shutil
 import sys
 import tempfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from xopen import xopen
-
+from rescore.decompression import open_decompressed
 from rescore.errors import InputError, reporting_scratch_faults
 
 STANDARD_STREAM = Path("-")
 MAX_LINE_LENGTH = 1 << 24
 MAX_DOCUMENT_LENGTH = 1 << 30  # of what is parsed whole: a JSON file, or one lattice
+_STANDARD_INPUT = Path("/dev/stdin")
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
@@ -47,7 +46,7 @@ def read_text(path: Path) -> str:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    with _reporting_faults(path), xopen(path, "rb", threads=0) as file:
+    with _reporting_faults(path), open_decompressed(path) as file:
         yield file
 
 
@@ -90,8 +89,8 @@ def content_suffix(path: Path) -> str:
 
 def _open_text(path: Path) -> TextIO:
     # Undecodable bytes are kept as surrogates, so that the error can name their line.
-    name = "/dev/stdin" if path == STANDARD_STREAM else path
-    return xopen(name, "rt", threads=0, encoding="utf-8-sig", errors="surrogateescape")
+    file = open_decompressed(_STANDARD_INPUT if path == STANDARD_STREAM else path)
+    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
 
 
 def _check_text(text: str, path: Path, first_line: int) -> None:
@@ -104,9 +103,5 @@ def _check_text(text: str, path: Path, first_line: int) -> None:
 def _reporting_faults(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        reason = (
-            getattr(error, "strerror", None)
-            or f"the compressed file is truncated or damaged ({error})"
-        )
-        raise InputError(reason, path) from error
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from error

@@ -12,6 +12,22 @@ from tests.toys import SMALL, toy_text
 # Two test processes share the cores, and torch's threads would only wait for one another.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+_SLOWEST_FILES = (
+    "real_data",
+    "kaldi",
+    "parallel",
+    "reproduce",
+    "rnn_training",
+    "faults",
+    "samples",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that the test processes finish together."""
+    places = {f"test_{name}": place for place, name in enumerate(_SLOWEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 class Rescore:
     """The command, run in this process."""

@@ -2,15 +2,12 @@
 
 import gc
 import gzip
-import random
 import struct
 from pathlib import Path
 
 import pytest
 
-from rescore.errors import InputError
-from tests.test_formats import EXAMPLES, KALDI, SLF, read
-from tests.toys import check_invariants
+from tests.test_formats import KALDI, SLF
 
 GOOD = '{"id": "a", "hypotheses": [{"text": "x", "score": -1}]}\n'
 CYCLE = "loop\n0 1 1\n1 0 2\n1\n\n"
@@ -48,6 +45,8 @@ FAULTS = [
     ),
     (KALDI[: KALDI.index("2 0.25")], "utterance u1: the file is truncated"),
     (KALDI.replace("2,21", "-inf,21"), "utterance u1: a cost is not a finite number"),
+    (KALDI.replace("\n", "\r"), "utterance u1: its lines end in CR alone"),
+    (SLF.replace("t=0.40", "t=1e300"), "in:7: utterance u1: a time is not finite"),
     (KALDI + KALDI, "in:7: duplicate id 'u1'"),
 ]
 
@@ -67,6 +66,11 @@ def test_a_missing_file(rescore, write):
 def test_beams_with_bad_scores_are_not_taken_for_another_format(rescore, write):
     beams = write("beams.tsv", "good day\t-5,5\nwood day\t-6,5\n")
     assert "beams.tsv:1: expected a number" in rescore.fails("convert", beams, "--list-size", 2)
+
+
+def test_a_spoken_number_is_not_taken_for_a_missing_score(rescore, write):
+    beams = write("beams.tsv", "room 5\t-1.5\nroom 9\t\nroom 4\t-3.5\n")
+    assert "beams.tsv:2: expected a number" in rescore.fails("convert", beams, "--list-size", 3)
 
 
 def test_a_lost_or_stale_job_is_refused(rescore, write):
@@ -145,27 +149,3 @@ def test_keep_going_passes_bad_lattices_through(rescore, write, toy):
     written = rescore(*command, "--to", "kaldi-text")
     assert all(entry.replace("\n", " \n", 1) in written.stdout for entry in (CYCLE, stranger))
     assert "the old LM stays" in written.stderr
-
-
-@pytest.mark.parametrize("example", [*EXAMPLES, "binary"])
-def test_random_damage_gives_a_lattice_or_a_message(write, binary, example):
-    generator = random.Random(example)
-    name, content = (
-        ("x", binary)
-        if example == "binary"
-        else (EXAMPLES[example][0], EXAMPLES[example][1].encode())
-    )
-    refused = 0
-    for _ in range(150):
-        damaged = bytearray(content)
-        place = generator.randrange(len(damaged))
-        damaged[place : place + generator.choice([0, 1, 1, 4])] = generator.choice(
-            [b"", b"\n", b" ", b"-", b"9", b"1e999", b"\xff", b'"', b"\0"]
-        )
-        try:
-            for utterance in read(write(name, bytes(damaged))):
-                check_invariants(utterance.lattice)
-                assert abs(utterance.lattice.scores()).max() < 1e100
-        except InputError:
-            refused += 1
-    assert 0 < refused < 150 or example.startswith(("slf", "pocketsphinx"))

@@ -121,7 +121,7 @@ SAVED_AS = {
 
 
 def read(*names, **options):
-    return list(read_inputs(map(str, names), ReadOptions(**options)))
+    return list(read_inputs(list(map(str, names)), ReadOptions(**options)))
 
 
 def assert_hypotheses(lattice, expected):

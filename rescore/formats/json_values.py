@@ -12,6 +12,7 @@ from rescore.formats.fields import LARGEST_SCORE
 from rescore.reading import read_lines, read_text
 from rescore.writing import write_text
 
+_LONGEST_NAME = 100  # each value below a key has a copy of it
 _SPACE = re.compile(r"\s*")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -32,7 +33,8 @@ class Json:
     def __getitem__(self, key: str) -> "Json":
         if key not in self._expect(dict, "an object"):
             raise self.error(f"has no {quote(key)}; its keys are {quote(self.names())}")
-        return Json(self.value[key], self.path, self.line, f"{self.name}.{key}".lstrip("."))
+        name = f"{self.name}.{key[:_LONGEST_NAME]}".lstrip(".")
+        return Json(self.value[key], self.path, self.line, name)
 
     def names(self) -> list[str]:
         return list(self._expect(dict, "an object"))

@@ -7,7 +7,7 @@ from rescore.compiled import compiled
 
 NEWLINE, _SPACE = ord("\n"), ord(" ")
 _ZERO, _MINUS, _PLUS, _POINT, _E, _LOWER_CASE = ord("0"), ord("-"), ord("+"), ord("."), ord("e"), 32
-_POWERS_OF_TEN = 10.0 ** np.arange(301)
+_POWERS_OF_TEN = 10.0 ** np.arange(281)
 _INFINITY = np.frombuffer(b"infinity", np.uint8)
 
 
@@ -58,10 +58,14 @@ def parse_number(text: Bytes, start: int, end: int) -> float:
     sign = -1.0 if start < end and text[start] == _MINUS else 1.0
     if start < end and (text[start] == _MINUS or text[start] == _PLUS):
         start += 1
-    value, digits, point, position = 0.0, 0, -1, start
+    value, digits, dropped, point, position = 0.0, 0, 0, -1, start
     while position < end:
         if 0 <= byte_at(text, position) - _ZERO <= 9:
-            value, digits = value * 10 + (text[position] - _ZERO), digits + 1
+            digits += 1
+            if value < 1e19:
+                value = value * 10 + (text[position] - _ZERO)
+            else:  # a float holds no more, and hundreds of digits would overflow it
+                dropped += 1
         elif text[position] == _POINT and point < 0:
             point = digits
         else:
@@ -76,7 +80,7 @@ def parse_number(text: Bytes, start: int, end: int) -> float:
             matched += 1
         return sign * np.inf if matched == end - start and matched in (3, 8) else np.nan
 
-    exponent = point - digits if point >= 0 else 0
+    exponent = dropped + (point - digits if point >= 0 else 0)
     if position < end:
         if text[position] | _LOWER_CASE != _E or position + 1 == end:
             return np.nan
@@ -87,5 +91,5 @@ def parse_number(text: Bytes, start: int, end: int) -> float:
         if written < 0:
             return np.nan
         exponent += -written if is_negative else written
-    scale: float = _POWERS_OF_TEN[min(abs(exponent), 300)]
+    scale: float = _POWERS_OF_TEN[min(abs(exponent), 280)]
     return sign * (value / scale if exponent < 0 else value * scale)

@@ -11,7 +11,7 @@ UNKNOWN_WORD = "<unk>"
 BOUNDARIES = frozenset({"<s>", "</s>", "<S>", "</S>", "<eos>", "<sos>", "<sos/eos>"})
 
 _UNKNOWN_TOKENS = frozenset({UNKNOWN_WORD, "[unk]", "⁇"})
-_NON_SPEECH = regex.compile(r"(?:\[.+\]|<.+>|\{.+\}|\+\+.+\+\+|!(?i:sil|null))\p{P}*")
+_NON_SPEECH = regex.compile(r"(?>\[.+\]|<.+>|\{.+\}|\+\+.+\+\+|!(?i:sil|null))\p{P}*")
 
 # These three are part of version 1 of the `--normalize` rules, which stored models rely on.
 _APOSTROPHES = str.maketrans("\u2019\u2018\u02bc`\u00b4", "'''''")
@@ -19,6 +19,8 @@ _INVISIBLE = regex.compile("[\u00ad\u200e\u200f\u2060\ufeff]")
 _WORD = regex.compile(
     r"[\p{L}\p{M}\p{N}]+(?:(?:['\u200c\u200d]|(?<=\d)[.,](?=\d))[\p{L}\p{M}\p{N}]+)*"
 )
+# Sorting a run of marks takes quadratic time, so a joiner breaks it, as in Unicode's UAX #15.
+_MANY_MARKS = regex.compile(r"[\p{M}\uff9e\uff9f]{30}")
 _COMPOUND = regex.compile(f"{_WORD.pattern}(?:-{_WORD.pattern})*")
 
 
@@ -36,7 +38,9 @@ def plain_words(text: str, *, compounds: bool = False) -> list[str]:
     Hyphens separate words, unless `compounds` keeps them. An apostrophe inside a word stays, as
     does the point of `3.5`.
     """
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text.translate(_APOSTROPHES)))
+    text = _INVISIBLE.sub("", text.translate(_APOSTROPHES))
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _MANY_MARKS.sub("\\g<0>\u034f", text))
     return (_COMPOUND if compounds else _WORD).findall(text)
 
 

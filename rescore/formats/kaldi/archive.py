@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ from rescore.writing import write_bytes, write_text
 _NOT_SPACE = re.compile(rb"(?=\S)")
 _LOCATION = re.compile(r"(.*?)(?::([0-9]{1,18}))?")
 _LONGEST_KEY = 1000
+_LONGEST_SHOWN = 300
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
@@ -60,8 +62,8 @@ def read_script(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             )
         if not location or location == "-" or not (match := _LOCATION.fullmatch(location)):
             raise InputError("expected a key, then FILE or FILE:OFFSET", path, line)
-        if not Path(match[1]).is_file():
-            raise InputError(f"there is no file {match[1]}", path, line)
+        if not os.path.isfile(match[1]):  # noqa: PTH113 (pathlib raises for an overlong name)
+            raise InputError(f"there is no file {match[1][:_LONGEST_SHOWN]}", path, line)
         entries.append((Path(match[1]), int(match[2] or 0), key))
     for archive, group in itertools.groupby(entries, lambda entry: entry[0]):
         with open_bytes(archive) as file:

@@ -35,6 +35,8 @@ def decode(buffer: Buffer) -> tuple[KaldiArcs, bytes]:
         costs = cells.view("<f4")[weight[:, None] + np.arange(2)].astype(np.float64)
     alignment = Alignment(cells[ranges(start, length)], np.cumsum(length) - length, length)
     label = np.where(is_final, 0, cells[weight - 1])
+    if (label < 0).any():
+        raise ArchiveError("an arc has a negative word id")
     arcs = KaldiArcs(header.start, body.state, target, label, costs, alignment, is_compact)
     return arcs, header.encode() + cells.tobytes()
 

@@ -58,6 +58,7 @@ def read_acceptor(path: Path) -> Acceptor:
     is_whole = header.start >= 0 and (counts >= 0).all() and counts.sum() == len(arcs)
     if (
         not is_whole
+        or not (final > -np.inf).all()
         or ((target < 0) | (target >= header.states) | (label < 0) | ~(cost > -np.inf)).any()
     ):
         raise InputError("the FST is empty or damaged", path)
@@ -137,7 +138,8 @@ def _integer(file: BinaryIO) -> int:
 
 
 def _array(file: BinaryIO, path: Path, dtype: str) -> Ints:
-    size = _integer(file)
+    if not 0 <= (size := _integer(file)) <= path.stat().st_size:
+        raise ValueError
     values = (
         np.asarray(np.memmap(path, dtype, "r", file.tell(), (size,)))
         if size

@@ -36,7 +36,9 @@ class MalformedLineError(ValueError):
 def decode(buffer: Buffer) -> tuple[KaldiArcs, bytes]:
     """The lattice, and its bytes."""
     text, is_closed = buffer.take_through(_EMPTY_LINE)
-    if text.partition(b"\n")[0].strip():
+    if after_key := text.partition(b"\n")[0].strip():
+        if b"\r" in after_key:
+            raise ArchiveError("its lines end in CR alone; save the file with LF or CRLF")
         raise ArchiveError("expected the key alone on its line; a lattice may hold no empty line")
     if (lines := text.count(b"\n")) > MAX_ARCS:
         raise ArchiveError(f"the lattice has over {MAX_ARCS:,} arcs")

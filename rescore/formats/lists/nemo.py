@@ -1,5 +1,6 @@
 """NeMo's beams: a text, a tab and a score on each line, and as many lines for each utterance."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
@@ -12,9 +13,12 @@ from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import write_text
 
+_MOST_FOLDERS = 30
+
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    count = sum(bool(line) for _, line in read_lines(path))
+    tabbed = Counter("\t" in line for _, line in read_lines(path) if line)
+    count = tabbed.total()
     if options.manifest:
         keys = list(unique(manifest_entries(options.manifest), options.manifest))
     elif options.list_size:
@@ -28,14 +32,18 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     if not size or size * len(keys) != count:
         raise InputError(f"its {count} lines do not make {len(keys)} lists of equal size", path)
 
-    lines = ((number, line.split()) for number, line in read_lines(path) if line)
+    lines = ((number, line) for number, line in read_lines(path) if line)
     for key in keys:
         beam = [next(lines) for _ in range(size)]
-        hypotheses = [
-            Hypothesis(tuple(words), parse_score(score, path, n)) for n, (*words, score) in beam
-        ]
+        hypotheses = [_hypothesis(line, bool(tabbed[True]), path, n) for n, line in beam]
         recording = None if options.manifest else key
         yield Utterance(key, fold(list(dict.fromkeys(hypotheses))), path, beam[0][0], recording)
+
+
+def _hypothesis(line: str, has_tabs: bool, path: Path, number: int) -> Hypothesis:
+    """Where a file has tabs, a last word that is a number must not pass for a missing score."""
+    *text, score = line.rsplit("\t" if has_tabs else None, 1)
+    return Hypothesis(tuple("".join(text).split()), parse_score(score.strip(), path, number))
 
 
 def manifest_entries(path: Path) -> Iterator[tuple[int, str, str | None]]:
@@ -45,7 +53,7 @@ def manifest_entries(path: Path) -> Iterator[tuple[int, str, str | None]]:
     """
     records = list(json_lines(path))
     files = [PurePath(record["audio_filepath"].text()) for record in records]
-    for depth in range(max([1, *(len(file.parts) for file in files)])):
+    for depth in range(_MOST_FOLDERS):
         names = ["-".join([*file.parts[-1 - depth : -1], file.stem]) for file in files]
         if len(set(names)) == len(set(files)):
             break

@@ -12,9 +12,11 @@ from rescore.lattice.order import MAX_ARCS
 _FIELD = re.compile(
     rb"""\s*([A-Za-z_]+)=("(?:\\.|[^"\\])*"(?!\S)|'(?:\\.|[^'\\])*'(?!\S)|(?:\\.|\S)*)"""
 )
+_COMMENT = re.compile(rb"\s*#")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _SHORT_NAMES = {"u": "utterance", "n": "nodes", "l": "links", "s": "sublat"}
 _SHORTEST_DEFINITION = len("I=0")
+_MOST_BYTES = 1 << 20
 
 
 def unquote(value: bytes) -> bytes:
@@ -36,10 +38,12 @@ class Header:
 
     @classmethod
     def parse(cls, text: bytes, path: Path, first_line: int) -> "Header":
+        if len(text) > _MOST_BYTES:
+            raise InputError(f"the header has over {_MOST_BYTES:,} bytes", path, first_line)
         fields = {}
         for number, line in enumerate(text.split(b"\n"), first_line):
             line, position = line.strip(), 0
-            while position < len(line) and not line[position:].lstrip().startswith(b"#"):
+            while position < len(line) and not _COMMENT.match(line, position):
                 if not (field := _FIELD.match(line, position)):
                     raise InputError("expected fields of the form name=value", path, number)
                 name, position = field[1].decode().lower(), field.end()

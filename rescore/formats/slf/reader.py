@@ -29,6 +29,7 @@ _SPEECH_FILES = (".wav", ".flac", ".mfc", ".mfcc", ".plp", ".fbk", ".rec", *SUFF
 _NO_WORDS = {"", "!null", "-pau-", "<s>", "</s>", "!enter", "!exit", "!sent_start", "!sent_end"}
 _FIRST_DEFINITION = re.compile(rb"^[ \t]*[IJij]=", re.MULTILINE)
 _NEXT_LATTICE = re.compile(rb"\nV(?:ERSION)?=")
+_NO_LINKS = re.compile(rb"\b(?:L|LINKS)=0\b")
 _BLOCK = 1 << 22
 
 
@@ -37,7 +38,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     for text in _lattice_texts(path):
         # Its signature is a comment that comes before VERSION, and so with the piece before.
         is_pocketsphinx = is_pocketsphinx or b"by pocketsphinx" in text[:100].lower()
-        if re.search(rb"^\s*[^#\s]", text, re.MULTILINE):
+        if re.search(rb"^[^\S\n]*[^#\s]", text, re.MULTILINE):
             yield _utterance(text, path, line, is_pocketsphinx)
         line += text.count(b"\n")
 
@@ -46,16 +47,17 @@ def _lattice_texts(path: Path) -> Iterator[bytes]:
     """A file may hold many lattices, each from its VERSION line on."""
     with open_bytes(path) as file:
         pending = bytearray(_read_block(file).removeprefix(codecs.BOM_UTF8))
-        searched = 0
+        searched = header = 0
         while True:
             while found := _NEXT_LATTICE.search(pending, searched):
                 cut, searched = found.span()
-                if _FIRST_DEFINITION.search(pending, 0, cut) or re.search(
-                    rb"\b(L|LINKS)=0\b", pending[:cut]
+                if any(
+                    each.search(pending, header, cut) for each in (_FIRST_DEFINITION, _NO_LINKS)
                 ):
                     yield bytes(pending[: cut + 1])
                     del pending[: cut + 1]
                     searched = 0
+                header = searched
             searched = max(len(pending) - len("VERSION="), searched)
             if len(pending) > MAX_DOCUMENT_LENGTH:
                 raise InputError(f"a lattice has over {MAX_DOCUMENT_LENGTH:,} bytes", path)
@@ -132,6 +134,7 @@ def _lattice(
     closing = node_word[finals] if is_pocketsphinx else np.full(len(finals), NO_WORD)
     source = np.concatenate([source, [before], finals, after])
     target = np.concatenate([target, [start], after, after])
+    _require(~(abs(nodes[:, scan.TIME]) > LARGEST_SCORE), nodes, "a time is not finite", path)
     time = nodes[
         np.concatenate([np.arange(len(nodes)), [start], finals]), scan.TIME
     ] * header.number("tscale", 1)
@@ -152,9 +155,9 @@ def _lattice(
     return put_in_order(graph, before)
 
 
-def _require(holds: Bools, links: Floats, message: str, path: Path) -> None:
+def _require(holds: Bools, table: Floats, message: str, path: Path) -> None:
     if not holds.all():
-        raise InputError(message, path, int(links[np.nonzero(~holds)[0][0], scan.LINE]))
+        raise InputError(message, path, int(table[np.nonzero(~holds)[0][0], scan.LINE]))
 
 
 def _terminals(header: Header, source: Ints, target: Ints, nodes: int) -> tuple[int, Ints]:
@@ -207,7 +210,7 @@ def _scores(links: Floats, header: Header, is_pocketsphinx: bool) -> tuple[Float
             scores, unit = np.log(scores), 1.0
     _require(~(scores > LARGEST_SCORE), links, "a score is not a finite number", header.path)
     is_impossible = (scores < -LARGEST_SCORE).any(1)
-    acoustic, lm, pronunciation = np.nan_to_num(scores, neginf=0).T * unit
+    acoustic, lm, pronunciation = np.nan_to_num(scores.clip(-LARGEST_SCORE)).T * unit
     first_pass = acoustic * header.number("acscale", 1) + pronunciation * header.number(
         "prscale", 1
     )

@@ -156,12 +156,10 @@ def _string_end(text: Bytes, start: int) -> int:
             bare_end = position
             if not is_quoted:
                 break
-        elif (
-            is_quoted
-            and position > start
-            and text[position] == text[start]
-            and field_end(text, position) == position + 1
-        ):
-            return position + 1
+        elif is_quoted and position > start and text[position] == text[start]:
+            if position + 1 == len(text) or text[position + 1] <= _SPACE:
+                return position + 1
+            if bare_end >= 0:  # it belongs to a later field
+                break
         position += 1
     return position if bare_end < 0 else bare_end
