@@ -28,7 +28,7 @@ TAKE_OUT["const.fst"] = TAKE_OUT["lang/G.fst"]
 
 def with_new_lm(rescore, work, books):
     for name in ("new.arpa", "new.bin"):
-        rescore("train", "ngram", *books, "-o", work / name)
+        rescore("train", "ngram", *books, "--prune", "0,0,1", "-o", work / name)
     make_const_arpa(work, "new.arpa", "new.carpa")
     shell("fstconvert --fst_type=const lang/G.fst const.fst", work)
     return work

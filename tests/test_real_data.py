@@ -8,6 +8,9 @@ from collections import defaultdict
 import pytest
 import treebank
 
+# These tests run first, when each of several workers would compile the same loops.
+ALONE = "--jobs", 1
+
 
 @pytest.fixture(scope="module")
 def kn5(rescore, data, tmp_path_factory):
@@ -33,7 +36,7 @@ def test_kn5_on_the_penn_treebank_is_that_of_lmplz(rescore, write):
 
 def test_kn5_tuned_on_dev_clean_mends_test_clean(rescore, data, kn5, write):
     def lists(name):
-        return data / f"nbest/{name}", "--ref", data / f"nbest/{name}.ref.txt"
+        return data / f"nbest/{name}", "--ref", data / f"nbest/{name}.ref.txt", *ALONE
 
     tuned = rescore.json("tune", *lists("dev_clean"), "--lm", kn5, "-o", "kn5.toml")
     assert tuned["first_pass"]["errors"] == 3329
@@ -53,8 +56,10 @@ def test_the_errors_of_pocketsphinx(rescore, data, split, errors, words):
 def test_tuned_lattices_beat_pocketsphinx(rescore, data, kn5, write):
     lattices = sorted(data.glob("pocketsphinx/dev/*"), key=lambda path: path.stat().st_size)[:40]
     references, counting = data / "pocketsphinx/dev.ref.txt", "--only-present"
-    tuned = rescore.json("tune", *lattices, "--ref", references, counting, "--lm", kn5, "-o", "c")
-    rescore("run", *lattices, "--config", "c", "-o", "out.txt")
+    tuned = rescore.json(
+        "tune", *lattices, "--ref", references, counting, "--lm", kn5, "-o", "c", *ALONE
+    )
+    rescore("run", *lattices, "--config", "c", "-o", "out.txt", *ALONE)
     theirs = data / "pocketsphinx/dev.first-pass.txt"
     result = rescore.json("wer", references, "out.txt", "--against", theirs, counting)
     assert result["errors"] == tuned["errors"] < 0.9 * result["against"]["errors"]
@@ -86,7 +91,7 @@ def test_the_best_paths_of_htk_lattices(rescore, data):
 
 def test_tune_subtracts_a_bigram_from_end_to_end_scores(rescore, data, kn5, write):
     rescore("train", "ngram", *sorted(data.glob("books/part[12]-*")), "--order", 2, "-o", "2.bin")
-    lists = data / "nbest/dev_clean", "--ref", data / "nbest/dev_clean.ref.txt"
+    lists = data / "nbest/dev_clean", "--ref", data / "nbest/dev_clean.ref.txt", *ALONE
     tuned = rescore.json("tune", *lists, "--lm", kn5, "--lm", "2.bin", "-o", "both.toml")
     assert tuned["exponents"][1] < -0.1
     assert tuned["wer"] < 5.76  # KN5 alone has 5.78
