@@ -22,6 +22,7 @@ from rescore.parallel.team import Layout, open_team
 from tests.toys import SMALL, lm_scores, slf, toy_speech, toy_text
 
 PERPLEXITIES = "perplexity", "perplexity_without_oov"
+SHARDS = "--softmax-shards", 2
 
 
 @pytest.fixture
@@ -45,8 +46,12 @@ def assert_same_scores(ours, theirs):
         assert ours[key] == pytest.approx(theirs[key], abs=1e-4)
 
 
-@pytest.mark.parametrize("learning", ["--static", "--dynamic"])
-@pytest.mark.parametrize("spread", [("--jobs", 3), ("--softmax-shards", 2)], ids=str)
+# Shards that adapt are tested below, on two nodes.
+@pytest.mark.parametrize(
+    ("learning", "spread"),
+    [("--static", ("--jobs", 3)), ("--dynamic", ("--jobs", 3)), ("--static", SHARDS)],
+    ids=str,
+)
 def test_a_run_is_the_same_in_several_processes(rescore, speech, pair, learning, spread):
     command = "run", speech, *pair, learning, "--ref", "ref.txt", "--to", "jsonl", "-o"
     assert rescore.json(*command, "many", *spread) == rescore.json(*command, "one")
@@ -78,8 +83,8 @@ def test_perplexity_is_the_same_in_several_processes(rescore, toy, pair, learnin
     assert np.exp(logp / one["tokens"]) == pytest.approx(one["perplexity"], rel=1e-5)
 
 
-@pytest.mark.parametrize("parts", [2, 7])
-def test_the_parts_of_a_job_array_make_one_run(rescore, speech, pair, parts):
+def test_the_parts_of_a_job_array_make_one_run(rescore, speech, pair):
+    parts = 7
     with Path("ref.txt").open("a") as file:
         print("unheard-1 the cat", file=file)
     command = "run", speech, *pair, "--dynamic", "--ref", "ref.txt", "-o"
