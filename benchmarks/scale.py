@@ -1,6 +1,9 @@
-"""Large inputs. Memory is that of all the command's processes together."""
+"""Large inputs, and small ones. Memory is that of all the command's processes together."""
 
-from benchmarks.measure import print_header, print_row
+import shlex
+import sys
+
+from benchmarks.measure import print_header, print_row, run
 from benchmarks.setting import Setting
 from rescore.search.config import read_config
 from scripts.kaldi_tools import quoted, write_lines
@@ -9,15 +12,24 @@ _COPIES = 10
 
 
 def ten_times_the_input(setting: Setting) -> None:
-    flags = f"--config {quoted([setting.config])} -o out"
-    one, ten = (
-        setting.rescore(f"run {setting.copies(count)} {flags}", all_processes=True)
-        for count in (1, _COPIES)
-    )
+    """One copy does not fill the workers' batches, so half the largest input is run too."""
+    flags, counts = f"--config {quoted([setting.config])} -o out", (1, _COPIES // 2, _COPIES)
+    costs = [
+        setting.rescore(f"run {setting.copies(x)} {flags}", all_processes=True) for x in counts
+    ]
     print_header(["Copies", "Seconds", "Against one", "GB", "Against one"])
-    for count, cost in ((1, one), (_COPIES, ten)):
-        seconds, gigabytes = cost
-        print_row(count, seconds, seconds / one.seconds, gigabytes, gigabytes / one.gigabytes)
+    for count, (seconds, gigabytes) in zip(counts, costs, strict=True):
+        print_row(
+            count, seconds, seconds / costs[0].seconds, gigabytes, gigabytes / costs[0].gigabytes
+        )
+
+
+def start_up(setting: Setting) -> None:
+    bare = run(f"{shlex.quote(sys.executable)} -c 'import torch'", setting.folder).seconds
+    print_header(["Command", "Seconds", "Against importing torch"])
+    for command in ("--help", "demo"):
+        seconds = min(setting.rescore(command).seconds for _ in range(2))
+        print_row(command, seconds, seconds / bare)
 
 
 def thousand_best(setting: Setting) -> None:

@@ -21,6 +21,7 @@ _PARTS = {
     "shards": sharded_softmax.a_million_words,
     "training": parallel_training.on_the_penn_treebank,
     "ten-times": scale.ten_times_the_input,
+    "start-up": scale.start_up,
     "long-lists": scale.thousand_best,
 }
 

@@ -12,11 +12,18 @@ from scripts.kaldi_tools import RESCORE, quoted
 
 
 def two_against_one(setting: Setting) -> None:
-    command = f"run {setting.copies(5)} --config {quoted([setting.config])} --exact --threads 1"
+    """Cores share caches and memory, so two unrelated commands show the most that two can gain."""
+    flags = f"--config {quoted([setting.config])} --exact --threads 1"
+    command = f"run {setting.copies(5)} {flags}"
     one, two = (setting.rescore(f"{command} --jobs {jobs} -o {jobs}") for jobs in (1, 2))
     is_same = filecmp.cmp(setting.folder / "1", setting.folder / "2", shallow=False)
-    print_header(["One worker, s", "Two, s", "Times as fast", "The same transcripts"])
-    print_row(one.seconds, two.seconds, one.seconds / two.seconds, is_same)
+    short = f"run {setting.copies(1)} {flags} -o"
+    alone = setting.rescore(f"{short} a")
+    together = setting.rescore(f"{short} a & {RESCORE} {short} b; wait $!")
+    columns = "One worker, s", "Two, s", "Times as fast", "The machine's most", "Same transcripts"
+    print_header(columns)
+    most = 2 * alone.seconds / together.seconds
+    print_row(one.seconds, two.seconds, one.seconds / two.seconds, most, is_same)
 
 
 def memory_of_the_second(setting: Setting) -> None:

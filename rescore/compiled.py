@@ -4,6 +4,7 @@ They avoid `:=`, which numba cannot always type.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,7 +13,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
+    # No loop is passed as a value, so none needs the wrapper for that, which is slow to compile.
+    jit = partial(numba.njit, function, no_cfunc_wrapper=True)
     try:
-        return cast(Function, numba.njit(cache=True)(function))
+        return cast(Function, jit(cache=True))
     except RuntimeError:  # a read-only installation and home folder leave no place for the cache
-        return cast(Function, numba.njit(function))
+        return cast(Function, jit())

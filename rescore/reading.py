@@ -27,7 +27,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
             if len(line) > MAX_LINE_LENGTH:
                 raise InputError(f"the line has over {MAX_LINE_LENGTH:,} characters", path, number)
-            _check_text(line, path, number)
+            check_text(line, path, number)
             # Files joined with `cat` have byte-order marks past the first line.
             yield number, line.lstrip("\ufeff").strip()
 
@@ -40,7 +40,7 @@ def read_text(path: Path) -> str:
                 raise InputError(f"the file has over {MAX_DOCUMENT_LENGTH:,} characters", path)
             blocks.append(block)
     text = "".join(blocks)
-    _check_text(text, path, 1)
+    check_text(text, path, 1)
     return text
 
 
@@ -93,7 +93,7 @@ def _open_text(path: Path) -> TextIO:
     return io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
 
 
-def _check_text(text: str, path: Path, first_line: int) -> None:
+def check_text(text: str, path: Path, first_line: int) -> None:
     if ("\0" in text or not text.isascii()) and (fault := _NOT_TEXT.search(text)):
         line = first_line + text.count("\n", 0, fault.start())
         raise InputError("this is not UTF-8 text; save the file as UTF-8", path, line)

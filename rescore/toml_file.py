@@ -12,6 +12,7 @@ from rescore.reading import read_text
 # A test, and the words for what passes it.
 Rule = tuple[Callable[[Any], bool], str]
 LARGEST = 1e15
+_LONGEST = 1 << 16
 
 
 def number(lowest: float, highest: float = LARGEST) -> Callable[[Any], bool]:
@@ -42,13 +43,20 @@ class TomlFile:
 
     def __init__(self, path: Path, newest_version: int) -> None:
         self.path, self._text = path, read_text(path)
+        # tomllib's memory grows with the square of a dotted key's length.
+        if len(self._text) > _LONGEST or any(x.count(".") > 1000 for x in self._text.split("\n")):
+            limits = f"{_LONGEST:,} characters, and 1,000 dots on a line"
+            raise InputError(f"a TOML file has at most {limits}", path)
         try:
             self.table = tomllib.loads(self._text)
+            repr(self.table)  # a value too large or deep to print would break a later message
         except (ValueError, RecursionError) as error:
             line = re.search(r"at line (\d+)", str(error))
             place = int(line[1]) if line else None
             raise InputError(f"invalid TOML: {error}", path, place) from error
-        if (version := self.table.pop("version", 1)) not in range(1, newest_version + 1):
+        if not number(1)(version := self.table.pop("version", 1)):
+            raise InputError(f"version must be a number from 1, not {quote(version)}", path)
+        if version not in range(1, newest_version + 1):
             raise InputError(f"version {quote(version)} needs a newer release of rescore", path)
 
     def check(self, table: Mapping[str, Any], rules: Mapping[str, Rule], where: str = "") -> None:

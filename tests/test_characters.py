@@ -97,3 +97,15 @@ def test_a_boosted_name_is_found_inside_a_token(rescore, write):
     lists = write("in", jsonl({"a": [("我叫李明", -1), ("我叫李名", -1.5)]}))
     flags = "--lm", lm, "--unit", "char", "--boost", write("names", "李名\n")
     assert rescore("run", lists, *flags).stdout == "a 我叫李名\n"
+
+
+def test_classify_and_sample_follow_a_configs_unit(rescore, write):
+    lines = {"school": "他在学校学习中文", "market": "股票市场上涨"}
+    for name, line in lines.items():
+        rescore("train", "ngram", write("text", f"{' '.join(line)}\n" * 9), "-o", f"{name}.bin")
+        write(f"{name}.toml", f'unit = "char"\n[[models]]\npath = "{name}.bin"')
+    classes = (f"--class={name}={name}.toml" for name in lines)
+    printed = rescore("classify", write("text", "\n\n".join(lines.values())), *classes).stdout
+    assert [json.loads(line)["class"] for line in printed.splitlines()] == list(lines)
+    drawn = rescore("sample", "--config", "school.toml", "--prompt", "他在学", "--temperature", 0)
+    assert (drawn.stdout.strip(), drawn.stderr) == (lines["school"], "")

@@ -18,9 +18,10 @@ from tests.toys import jsonl, toy_text
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("[dlm]*/*.md"))]
-# These need Kaldi, other hosts, large data, a shell or a download. Their flags are still checked.
+# These need Kaldi, other hosts, large data, a shell or a download. Their flags are checked.
 ONLY_PARSED = re.compile(
-    r"run lattices|lattices\.txt|exp/|lang|words\.txt|BOOKS|DATA|hf:|\$|JOB|--softmax-shards|run -|demo"
+    r"run lattices|lattices\.txt|exp/|lang|words\.txt|"
+    r"BOOKS|DATA|hf:|\$|JOB|--softmax-shards|run -|demo"
 )
 STAND_INS = {
     "lists": "lists dev_lists test_lists lists.jsonl dev.jsonl",

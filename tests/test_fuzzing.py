@@ -23,6 +23,7 @@ from rescore.formats.kaldi.grammar import CONST_ARPA_MAGIC
 from rescore.formats.kaldi.openfst import FstHeader
 from rescore.formats.scanning import parse_number
 from rescore.lattice.lists import totals
+from rescore.reproduce.recipe_file import read_recipe
 from tests.test_formats import EXAMPLES, KALDI, SLF, read
 from tests.toys import check_invariants, jsonl
 
@@ -176,7 +177,11 @@ def files(rescore, write):
     rescore("convert", "in", "--to", "espnet", "-o", "espnet")
 
 
-_MODELS = ["ngram-1.arpa", "ngram-2.arpa"]
+_MODELS = [
+    *("ngram-1.arpa", "ngram-2.arpa", "ngram-1.bin", "ngram-2.bin"),
+    *("network-1.rnn", "network-2.rnn", "network-3.rnn", "feedforward-3.rnn"),
+    *("classes-1.counts", "interpolated-1.counts"),
+]
 _TAKE_OUT = "run lat --words words --lm ngram-1.bin --to jsonl --old-lm"
 COMMANDS = {
     "ref": "wer ref ref --json",
@@ -195,6 +200,27 @@ COMMANDS = {
 @pytest.mark.parametrize("name", COMMANDS)
 def test_tables_models_and_configs(files, name):
     assert_some_are_refused(succeeds, COMMANDS[name], name, ROUNDS)
+
+
+def test_a_recipe(files):
+    def is_sound(name):
+        try:
+            return bool(read_recipe(Path(name)))
+        except InputError:
+            return False
+
+    assert_some_are_refused(is_sound, "recipe-1.toml", "recipe-1.toml", 5 * ROUNDS)
+
+
+def test_damaged_progress_never_changes_a_result(files, rescore, write, monkeypatch):
+    command = "run in --lm ngram-1.bin --ref ref --to jsonl --resume -o out"
+    with monkeypatch.context() as keeping:
+        keeping.setattr(Path, "unlink", lambda *_, **__: None)
+        rescore(*command.split())
+    expected, progress = Path("out").read_text(), Path("out.progress").rename("progress")
+    for _ in damaging(progress, ROUNDS):
+        write("out.progress", progress.read_bytes())
+        assert not succeeds(command) or Path("out").read_text() == expected
 
 
 def test_numbers_are_read_as_python_reads_them():

@@ -109,6 +109,11 @@ def test_an_awkward_word_is_compared(capped, word):
     assert capped("wer in in --json", f"u {word}\n").startswith('{"wer": 0.0,')
 
 
+@pytest.mark.parametrize("parts", [30_000, MANY])
+def test_a_deep_config_is_refused(capped, parts):
+    assert "at most 65,536" in capped("run a.slf --config in", "a." * parts + "a = 1")
+
+
 def test_the_limit_of_a_whole_document(rescore, write, monkeypatch):
     """Its real size, a gigabyte, is too costly to test."""
     monkeypatch.setattr("rescore.formats.kaldi.buffer._BLOCK", 1000)

@@ -8,7 +8,11 @@ from click.testing import CliRunner
 
 from rescore import bundled
 from rescore.cli import main
+from rescore.reproduce.data import Data
 from rescore.reproduce.execution import Execution
+from rescore.reproduce.plan import Plan
+from rescore.reproduce.recipe_file import read_recipe
+from rescore.reproduce.steps import Workshop
 from rescore.search.config import read_config
 from tests.toys import jsonl, toy_text
 
@@ -124,6 +128,35 @@ def test_a_table_holds_what_the_commands_give(rescore, recipe, commands):
     assert "train kn2" not in commands
 
 
+def test_a_figure_is_redone_when_a_model_behind_its_config_changes(rescore, recipe, commands):
+    recipe.write_text(
+        RECIPE[: RECIPE.index('[[rows]]\nname = "Net')].replace("curve", "# ").replace("x = 1", "")
+    )
+    before = rescore.json(*COMMAND)
+    model = Path("work", before["models"]["kn2"])
+    rescore("train", "ngram", "data/train.txt", "--order", 3, "-o", model)
+    workshop = Workshop(Path("work"))
+    steps = Plan(read_recipe(recipe), Data(Path("data"), workshop.folder), quick=False).steps
+    for step in steps:
+        if step.arguments[0] in ("train", "tune"):
+            workshop.finish(step, 0, {})
+    commands.clear()
+    rescore(*COMMAND)
+    assert "rescore speech.jsonl with KN2" in commands
+
+
+def test_a_measures_unit_counts_for_every_row(rescore, recipe, commands):
+    recipe.write_text(
+        RECIPE.replace('guide = "kn2"', 'guide = "kn2", unit = "char"').replace(
+            "weights = [1, 3]", "untuned_flags = { lm-scale = 0.3 }"
+        )
+    )
+    first_pass = rescore.json(*COMMAND, "--quick")["rows"][-1]["measured"]["WER"]
+    rescore("convert", "data/speech.jsonl", "--to", "text", "-o", "heard")
+    counted = rescore.json("wer", "data/speech.jsonl.ref.txt", "heard", "--unit", "char")
+    assert first_pass["value"] == counted["wer"]
+
+
 def test_a_quick_run_is_small_and_says_so(rescore, recipe, commands):
     assert "QUICK RUN" in rescore(*COMMAND, "--quick").stdout
     assert "(quick run)" in Path("work/toy-quick.md").read_text()
@@ -138,6 +171,7 @@ def test_a_failed_step_is_one_error_and_the_others_are_kept(rescore, recipe, wri
         .replace("WER = ", "# ")
         + '[[rows]]\nname = "KN2"\nmodels = ["kn2"]'
     )
+    write("rescore.py", "raise SystemExit('this is not the package')")
     write("data/bad.txt", "a\nb <s> c\n")
     assert "bad.txt:2: <s> or </s>" in rescore.fails(*COMMAND)
     assert "reuse  train kn2" in rescore(*COMMAND, "--dry-run").stderr

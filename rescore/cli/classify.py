@@ -17,8 +17,8 @@ from rescore.errors import name_some, quote
 from rescore.lm.names import model_name
 
 if TYPE_CHECKING:
-    from rescore.lm.mixture import Mixture
     from rescore.search.classifying import Classifier, Evidence
+    from rescore.search.settings import Settings
 
 SMOOTHING = 0.1
 
@@ -73,7 +73,7 @@ def _named(
 )
 @click.option("-o", "--output", type=PATH, default="-", help="The JSON lines to write.")
 @verbatim_option
-@ModelFlags.passed_as("models", "log_linear", "device")
+@ModelFlags.passed_as("models", "log_linear", "unit", "device")
 @threads_option
 def classify(
     texts: tuple[Path, ...],
@@ -92,6 +92,7 @@ def classify(
     import numpy as np
 
     from rescore.search.classifying import Classifier
+    from rescore.search.linear_part import linear_part
     from rescore.writing import check_writable, write_text
 
     if len(classes) < 2:
@@ -101,11 +102,15 @@ def classify(
     if priors and (missing := [name for name in classes if name not in priors]):
         raise click.UsageError(f"There is no --prior for {name_some(missing)}.")
     check_writable(output)
-    classifier = Classifier([_mixture(name, models) for name in classes.values()], smoothing)
+    chosen = [_settings(name, models) for name in classes.values()]
+    unit, *other_units = {each.unit for each in chosen}
+    if other_units:
+        raise click.UsageError("The classes differ in their unit; choose one with --unit.")
+    classifier = Classifier([linear_part(each, models.placement)[0] for each in chosen], smoothing)
     shares = np.array([priors.get(name, 1.0) for name in classes])
     with write_text(output) as file:
         for path in texts:
-            for evidence in _evidence(classifier, path, per, normalize):
+            for evidence in _evidence(classifier, path, per, normalize, unit):
                 posteriors = evidence.posteriors(shares)
                 record = {
                     "file": click.format_filename(path),
@@ -119,24 +124,22 @@ def classify(
                 print(json.dumps(record, ensure_ascii=False), file=file)
 
 
-def _mixture(name: str, models: ModelFlags) -> "Mixture":
-    from rescore.search.linear_part import linear_part
-
+def _settings(name: str, models: ModelFlags) -> "Settings":
     model = model_name(name)
     if isinstance(model, Path):
         model = Path(os.path.expanduser(model))  # noqa: PTH111 (a shell leaves the ~ after =)
         if model.suffix.lower() == ".toml":
-            return linear_part(replace(models, config=model).settings(), models.placement)[0]
-    return linear_part(replace(models, lm=(model,)).settings(), models.placement)[0]
+            return replace(models, config=model).settings()
+    return replace(models, lm=(model,)).settings()
 
 
 def _evidence(
-    classifier: "Classifier", path: Path, per: str, normalize: bool | None
+    classifier: "Classifier", path: Path, per: str, normalize: bool | None, unit: str
 ) -> Iterator["Evidence[tuple[int, ...]]"]:
     from rescore.search.running_text import open_text
 
     depth = ("file", "document", "sentence").index(per)
-    with open_text(path, classifier.mixture, normalize) as text:
+    with open_text(path, classifier.mixture, normalize, unit) as text:
         groups = groupby(text.numbered(), lambda x: (x.document, x.number)[:depth])
         documents = ((key, (sentence.words for sentence in group)) for key, group in groups)
         yield from classifier.weigh(documents, any_case=normalize is not False)

@@ -12,6 +12,7 @@ from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import json_option, show, threads_option
 
 if TYPE_CHECKING:
+    from rescore.lattice.utterance import Utterance
     from rescore.report.summary import Summary
     from rescore.search.search import Search
     from rescore.search.tally import Verdict
@@ -24,6 +25,8 @@ _REFERENCES = bundled.SAMPLES / "ref.txt"
 @json_option
 def demo(as_json: bool) -> None:
     """Rescore the bundled samples with the bundled model."""
+    from concurrent.futures import ProcessPoolExecutor
+
     from rescore.report.terminal import run_lines
 
     click.echo(
@@ -31,9 +34,12 @@ def demo(as_json: bool) -> None:
         "n-gram and LSTM. The first run after installing also compiles the search.\n",
         err=True,
     )
-    search = ModelFlags().plan(InputFlags()).judge().search
-    lists, examples = _rescore_lists(search)
-    lattices = _rescore_lattices(search)
+    # The lattices' reader compiles in another process, while this one compiles the search.
+    with ProcessPoolExecutor(1) as reader:
+        utterances = reader.submit(_read_lattices)
+        search = ModelFlags().plan(InputFlags()).judge().search
+        lists, examples = _rescore_lists(search)
+    lattices = _rescore_lattices(search, utterances.result())
     lines = [
         *examples,
         "20-best lists:",
@@ -70,7 +76,11 @@ def _rescore_lists(search: "Search") -> tuple["Summary", list[str]]:
     return run_summary(tally, evaluation), _examples(changes[at] for at in sorted(changes))
 
 
-def _rescore_lattices(search: "Search") -> "Summary":
+def _read_lattices() -> list["Utterance"]:
+    return list(InputFlags().read([str(bundled.SAMPLES / "slf")]))
+
+
+def _rescore_lattices(search: "Search", utterances: list["Utterance"]) -> "Summary":
     """These lattices have no LM scores, so the first pass is the recogniser's own transcripts."""
     from rescore.formats.references import read_references
     from rescore.formats.transcripts import read_transcripts
@@ -81,8 +91,7 @@ def _rescore_lattices(search: "Search") -> "Summary":
     from rescore.search.tally import Tally
     from rescore.text.comparison import Comparison
 
-    source = InputFlags()
-    collection = source.collect(source.read([str(bundled.SAMPLES / "slf")]))
+    collection = InputFlags().collect(utterances)
     said, heard = read_references(_REFERENCES), read_transcripts(bundled.SAMPLES / "first-pass.txt")
     references = {key: said[key] for key in collection.ids}
     evaluation = Evaluation(references, _REFERENCES, Comparison(), {"the lattices": collection.ids})

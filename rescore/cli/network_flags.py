@@ -108,6 +108,8 @@ class NetworkFlags(Flags):
         values = replace(values, **given(**{x.name: getattr(self, x.name) for x in fields(values)}))
         if isinstance(values, Shape) and not (values.hidden or values.direct):
             raise click.UsageError("--hidden 0 is only for `train feedforward --direct`.")
+        if isinstance(values, Shape) and values.char_cnn and self.tied is not None:
+            raise click.UsageError("With --char-cnn there are no input vectors to tie or untie.")
         return values
 
     def train(

@@ -17,6 +17,12 @@ class _StandardError(logging.Handler):
         click.echo(prefix + record.getMessage(), file=sys.stderr)
 
 
+def _leave(number: int, _: object) -> None:
+    """An exception removes temporary files, and a parent's SIGTERM must not cut that short."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+
 def prepare_process() -> None:
     logger = logging.getLogger("rescore")
     logger.handlers = [_StandardError()]
@@ -25,6 +31,7 @@ def prepare_process() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    # Leaving through an exception removes temporary files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _leave)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _leave)
     reuse_freed_memory()

@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 @click.command()
-@ModelFlags.passed_as("models", "lm", "config", "weights", "log_linear", "device")
+@ModelFlags.passed_as("models", "lm", "config", "weights", "log_linear", "unit", "device")
 @click.option(
     "--prompt", default="", metavar="WORDS", help="The words that each sentence begins with."
 )
@@ -42,12 +42,17 @@ def sample(
     from rescore.lm.sampling.choice import Chooser
     from rescore.lm.sampling.sampler import Sampler
     from rescore.search.linear_part import linear_part
+    from rescore.text.characters import split_unspaced, without_needless_spaces
 
     if any("\ud800" <= letter <= "\udfff" for letter in prompt):
         raise click.UsageError("The prompt is not UTF-8 text.")
     chooser = Chooser(np.random.default_rng(seed), temperature, top_k)
-    sampler = Sampler(*linear_part(models.settings(), models.placement), chooser, prompt.split())
+    settings, heard = models.settings(), prompt.split()
+    if settings.unit == "char":
+        heard = [word for token in heard for word in split_unspaced(token)]
+    sampler = Sampler(*linear_part(settings, models.placement), chooser, heard)
     if sampler.unknown:
         logger.warning("no model knows %s, in the prompt", name_some(sampler.unknown))
     for _ in range(count):
-        click.echo(" ".join([*prompt.split(), *sampler.sentence(max_words)]))
+        line = " ".join([*prompt.split(), *sampler.sentence(max_words)])
+        click.echo(without_needless_spaces(line) if settings.unit == "char" else line)

@@ -17,7 +17,7 @@ _SPACE = re.compile(r"\s*")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a frozen one is slow to make, and there is one for each value
 class Json:
     value: Any
     path: Path
@@ -70,12 +70,12 @@ class Json:
 
 def json_lines(path: Path) -> Iterator[Json]:
     for number, line in read_lines(path):
-        yield from _values(line, path, number)
+        yield from json_values(line, path, number)
 
 
 def json_documents(path: Path) -> Iterator[Json]:
     """Each top-level value of a file, however it is laid out over lines."""
-    return _values(read_text(path), path, 1)
+    return json_values(read_text(path), path, 1)
 
 
 def json_document(path: Path) -> Json:
@@ -96,7 +96,7 @@ def write_json(value: Any, path: Path) -> None:
         print(json.dumps(value, ensure_ascii=False, indent=1), file=file)
 
 
-def _values(text: str, path: Path, line: int) -> Iterator[Json]:
+def json_values(text: str, path: Path, line: int) -> Iterator[Json]:
     first_line, position = line, 0
     while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
         line += text.count("\n", position, start)

@@ -9,8 +9,8 @@ from xopen import xopen
 
 from rescore import reading
 from rescore.errors import InputError
-from rescore.formats.json_values import Json, _values
-from rescore.reading import STANDARD_STREAM, _check_text
+from rescore.formats.json_values import Json, json_values
+from rescore.reading import STANDARD_STREAM, check_text
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Line:
     def record(self) -> Json:
         if self.text is None:
             raise InputError(f"the line has over {reading.MAX_LINE_LENGTH:,} characters")
-        _check_text(self.text, STANDARD_STREAM, self.number)
-        record, *others = itertools.islice(_values(self.text, STANDARD_STREAM, self.number), 2)
+        check_text(self.text, STANDARD_STREAM, self.number)
+        record, *others = itertools.islice(json_values(self.text, STANDARD_STREAM, self.number), 2)
         if others:
             raise InputError("expected one JSON value on the line")
         return record

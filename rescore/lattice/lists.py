@@ -1,9 +1,8 @@
 """N-best lists as lattices, and back."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,31 +32,32 @@ def fold(hypotheses: Sequence[Hypothesis], weights: Weights | None = None) -> La
     """
     hypotheses = hypotheses or [Hypothesis(())]
     is_timed = all(each.times is not None or not each.words for each in hypotheses)
-    children: dict[tuple[int, str, Span], int] = {}
+    # A step is a node, a word and, where they are known, its times.
+    children: dict[tuple[Any, ...], int] = {}
     leaves, ends = [], []
     for hypothesis in hypotheses:
-        node, span = 0, (0.0, 0.0)
-        spans = hypothesis.times if is_timed and hypothesis.times else itertools.repeat(span)
-        for word, span in zip(hypothesis.words, spans, strict=False):
+        node, spans = 0, hypothesis.times or [(0.0, 0.0)]
+        for place, word in enumerate(hypothesis.words):
             if word not in BOUNDARIES:
-                node = children.setdefault((node, word, span), len(children) + 1)
+                step = (node, word, spans[place]) if is_timed else (node, word)
+                node = children.get(step) or children.setdefault(step, len(children) + 1)
         leaves.append(node)
-        ends.append((span[1], span[1]))
+        ends.append((spans[-1][1], spans[-1][1]))
 
     numbers = {word: number for number, word in enumerate(RESERVED_WORDS)}
-    words = [numbers.setdefault(word, len(numbers)) for _, word, _ in children]
+    words = [numbers.setdefault(step[1], len(numbers)) for step in children]
     scores = np.zeros((3, len(children) + len(leaves)))
     scores[:, len(children) :] = np.array([hypothesis[1:4] for hypothesis in hypotheses]).T
     return Lattice(
         words=list(numbers),
-        source=np.array([parent for parent, _, _ in children] + leaves),
+        source=np.array([step[0] for step in children] + leaves),
         target=np.arange(1, scores.shape[1] + 1).clip(max=len(children) + 1),
         word=np.array(words + [FINAL] * len(leaves)),
         first_pass=scores[0],
         lm=scores[1],
         graph=scores[2],
         weights=weights or Weights(),
-        times=np.array([span for _, _, span in children] + ends) if is_timed else None,
+        times=np.array([step[2] for step in children] + ends) if is_timed else None,
     )
 
 

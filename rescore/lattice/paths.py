@@ -13,6 +13,8 @@ DEFAULT_PATHS = 100
 
 
 def best_path(lattice: Lattice, scores: Floats | None = None) -> Ints:
+    if lattice.is_one_path:
+        return np.arange(len(lattice))
     scores = lattice.scores() if scores is None else scores
     _, entry = best_forward(lattice.source, lattice.target, scores)
     return _trace_back(lattice.source, entry, entry[-1])

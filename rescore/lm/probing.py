@@ -24,6 +24,7 @@ _UNKNOWN_ID = 0
 _NONE = -1
 _SIGN = 1 << 31
 _LN_10 = np.log(10)
+_LARGEST_LOG10 = 1e4
 
 
 class ProbingModel:
@@ -37,6 +38,7 @@ class ProbingModel:
     def __init__(self, path: Path, header: NgramHeader) -> None:
         self.vocabulary_sizes = (header.unigrams - 2,)  # <s> and <unk> are not words
         self.form, self.rules_version = header.form, header.rules_version
+        self._path = path
         *tables, end = table_offsets(header.counts)
         data = np.asarray(np.memmap(path, np.uint8, "r"))
         words = data[end:].tobytes().decode(errors="replace").split("\0")[:-1]
@@ -68,6 +70,8 @@ class ProbingModel:
         states = starts.after_room_for(len(forest))
         model = self._cells, self._cells.view("<f4"), self._tables
         log10 = _walk(model, forest.parent, ids, states, self._ids[SENTENCE_END], self._start)
+        if not (np.abs(log10) < _LARGEST_LOG10).all():  # the tables are too large to check first
+            raise InputError("the n-gram model is truncated or damaged", self._path)
         return Scores(_LN_10 * log10[:, None], known[:, None], RowStates(states[keep]))
 
 

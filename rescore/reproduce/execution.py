@@ -21,6 +21,8 @@ from rescore.reproduce.steps import Record, Step, Workshop
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.2
+# -P keeps a user's own rescore.py, in the current folder, from standing in for the package.
+_RESCORE = (sys.executable, "-P", "-m", "rescore")
 
 
 class Execution:
@@ -69,7 +71,7 @@ class Execution:
         return record
 
     def _summary_of_command(self, step: Step) -> dict[str, Any]:
-        command = [sys.executable, "-m", "rescore", *self._workshop.command(step, self._device)]
+        command = [*_RESCORE, *self._workshop.command(step, self._device)]
         log = self._workshop.file(step, ".log")
         with (
             log.open("wb") as file,

@@ -9,6 +9,11 @@ from rescore.reproduce.recipe import NETWORKS, Flags, Measure, Recipe, Row
 from rescore.reproduce.steps import Argument, Step
 
 _SUFFIXES = {"ngram": ".bin", "classes": ".counts", "interpolated": ".counts"}
+_FOR_MIX = {"log-linear", "linear", "raw-unk", "share-unk", "context", "normalize", "verbatim"}
+_FOR_SPEECH = {
+    *("lm-scale", "word-penalty", "old-lm-weight", "exponents", "beam", "mbr", "posteriors"),
+    *("second-sweep", "boost", "boost-weight", "old-lm", "words", "recordings", "keep-going"),
+}
 
 
 class Plan:
@@ -24,7 +29,7 @@ class Plan:
             if (step := self._cell(row, measure))
         }
         wanted = [*self.models.values(), *self.cells.values()]
-        self.steps = list(dict.fromkeys(each for step in wanted for each in _after_needs(step)))
+        self.steps = list(dict.fromkeys(each for step in wanted for each in step.lineage))
 
     def _cell(self, row: Row, measure: Measure) -> Step | None:
         if measure.text:
@@ -34,7 +39,13 @@ class Plan:
         baseline = self.recipe.baseline_of(row)
         other = baseline and self._transcripts(baseline, measure)
         against = ("--against", other) if other else ()
-        arguments = "wer", self.data.one(f"{measure.speech}.ref.txt"), transcripts, *against
+        arguments = (
+            "wer",
+            self.data.one(f"{measure.speech}.ref.txt"),
+            transcripts,
+            *against,
+            *_unit(measure),
+        )
         return Step(f"count the errors of {row.name} on {measure.speech}", arguments, "", True)
 
     def _perplexity(self, row: Row, measure: Measure) -> Step:
@@ -43,12 +54,13 @@ class Plan:
             label = f"take the ids off {measure.text}"
             text = Step(label, ("words", text), ".txt", action=write_without_ids)
         system = self._system(row)
+        flags = {k: x for k, x in (row.flags | row.untuned_flags).items() if k not in _FOR_SPEECH}
         if row.fit_on:
-            arguments = "mix", self.data.one(row.fit_on), *system
+            own = self._flags({name: flags[name] for name in flags.keys() & _FOR_MIX})
+            arguments = "mix", self.data.one(row.fit_on), *system, *own, *_unit(measure)
             system = "--config", _scoring(f"fit the weights of {row.name}", arguments, ".toml")
-        flags = self._flags(row.flags | row.untuned_flags)
         label = f"find the perplexity of {row.name} on {measure.text}"
-        return _scoring(label, ("ppl", text, *system, *flags), "")
+        return _scoring(label, ("ppl", text, *system, *self._flags(flags), *_unit(measure)), "")
 
     def _transcripts(self, row: Row, measure: Measure) -> Source | Step | None:
         speech, own = self.data.one(str(measure.speech)), f"{measure.speech}.first-pass.txt"
@@ -58,7 +70,11 @@ class Plan:
             return self.data.one(own) if self.data.has(own) else converted
         if not row.models:
             return None
-        system = *self._system(self._guided(row, measure.guide)), *self._flags(row.flags)
+        system = (
+            *self._system(self._guided(row, measure.guide)),
+            *self._flags(row.flags),
+            *_unit(measure),
+        )
         if not self.quick:
             dev, references = (self.data.one(f"{measure.tune_on}{x}") for x in ("", ".ref.txt"))
             tuning = "tune", dev, "--ref", references, *system
@@ -108,11 +124,9 @@ class Plan:
                 yield f"--{name}={value}"
 
 
+def _unit(measure: Measure) -> list[str]:
+    return [f"--unit={measure.unit}"] if measure.unit else []
+
+
 def _scoring(label: str, arguments: tuple[Argument, ...], suffix: str) -> Step:
     return Step(label, arguments, suffix, has_summary=True, takes_device=True)
-
-
-def _after_needs(step: Step) -> Iterator[Step]:
-    for needed in step.needs:
-        yield from _after_needs(needed)
-    yield step

@@ -34,6 +34,7 @@ class Measure:
 
     beside: str = ""
     text: str | None = None
+    unit: str | None = None
     has_ids: bool = False
     without_unknown: bool = False
     speech: str | None = None

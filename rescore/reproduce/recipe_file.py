@@ -9,6 +9,7 @@ from typing import Any
 from rescore import bundled
 from rescore.errors import InputError, name_some, quote
 from rescore.reproduce.recipe import FAMILIES, Measure, Model, Recipe, Row, Text
+from rescore.text.characters import UNITS
 from rescore.toml_file import ANY_NUMBER, NOT_NEGATIVE, STRING, SWITCH, Rule, TomlFile, number
 
 RECIPE_VERSION = 1
@@ -94,7 +95,12 @@ def read_recipe(path: Path) -> Recipe:
     file.check(top, _TOP | {"against": a_row})
     model = {"train": _one_of(FAMILIES), "text": _one_of(top["texts"]), "flags": _FLAGS}
     measure = dict.fromkeys(("beside", "text", "speech", "tune_on"), STRING)
-    measure |= {"has_ids": SWITCH, "without_unknown": SWITCH, "guide": a_model}
+    measure |= {
+        "has_ids": SWITCH,
+        "without_unknown": SWITCH,
+        "guide": a_model,
+        "unit": _one_of(UNITS),
+    }
     row: dict[str, Rule] = {
         **dict.fromkeys(("name", "fit_on", "curve"), STRING),
         **dict.fromkeys(("flags", "untuned_flags"), _FLAGS),
@@ -120,6 +126,8 @@ def _fault_of(entry: object) -> str | None:
             return "give either text or speech"
         case Measure() if bool(entry.speech) != bool(entry.tune_on):
             return "speech and tune_on go together"
+        case Row() if "unit" in entry.flags | entry.untuned_flags:
+            return "give the unit in the measure, so that every row is counted alike"
         case Row() if entry.weights and len(entry.weights) != len(entry.models):
             return "give a weight for each model"
         case Row() if entry.weights and entry.fit_on:

@@ -39,13 +39,18 @@ class Step:
     def needs(self) -> list["Step"]:
         return [each for each in self.arguments if isinstance(each, Step)]
 
+    @property
+    def lineage(self) -> list["Step"]:
+        """All the steps that lead to it, in order, and itself. A config only names its models."""
+        return list(dict.fromkeys([*(x for each in self.needs for x in each.lineage), self]))
+
 
 Argument = str | Source | Step
 
 
 @dataclass(frozen=True)
 class Record:
-    """`checksums` are those of the outputs of the steps that it needed, and of its own."""
+    """`checksums` are those of the outputs of its lineage."""
 
     checksums: list[str]
     seconds: float
@@ -93,4 +98,4 @@ class Workshop:
         return record
 
     def _checksums(self, step: Step) -> list[str]:
-        return [checksum(self.path(each)) for each in (*step.needs, step) if each.suffix]
+        return [checksum(self.path(each)) for each in step.lineage if each.suffix]

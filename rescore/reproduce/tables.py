@@ -79,7 +79,9 @@ def _notes(results: Results) -> list[str]:
     if baselines:
         notes.append(f"Percentages are changes within a column, from: {'; '.join(baselines)}.")
     if any("interval" in figure for row in rows for figure in row["measured"].values()):
-        notes.append(f"WER has its 95% interval. † marks a paired test with p < {_SIGNIFICANT}.")
+        notes.append(
+            f"In brackets is the 95% interval. † marks a paired test with p < {_SIGNIFICANT}."
+        )
     return [" ".join(note.split()) for note in notes if note]
 
 

@@ -1,13 +1,14 @@
 """A run's results so far, from which it can be resumed.
 
 The file is JSON lines: a header, and then a result on each. It is only ever appended to. A line
-that a crash tore is skipped, and so its block is done again.
+that a crash tore, or whose checksum is wrong, is skipped, and so its block is done again.
 """
 
 import base64
 import json
 import logging
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass, replace
@@ -59,7 +60,9 @@ class Journal:
         }
         if not verdict.explanation:
             del record["verdict"]["explanation"]
-        _append(self.file or self._open(), self._path, record)
+        content = _encoded(record)
+        line = b'%s, "crc": %d}' % (content[:-1], zlib.crc32(content))
+        _append(self.file or self._open(), self._path, line)
         self.has_results = True
 
     def _open(self) -> BinaryIO:
@@ -68,10 +71,12 @@ class Journal:
         with reporting_write_faults(self._path):
             self.file = self._path.open("ab" if self.is_continued else "wb", buffering=0)
         # When the file is continued, this line ends any torn one.
-        _append(self.file, self._path, self._header)
+        _append(self.file, self._path, _encoded(self._header))
         return self.file
 
     def _decode(self, record: dict[str, Any]) -> Result:
+        if "crc" in record and record.pop("crc") != zlib.crc32(_encoded(record)):
+            raise ValueError
         errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
         stored = record["verdict"].get("explanation")
         decoded = {"errors": errors, "explanation": stored and _explanation(stored)}
@@ -132,18 +137,22 @@ def _is_of_run(path: Path, run: dict[str, Any], resume: bool) -> bool:
         raise InputError("this progress file needs a newer release of rescore", path)
     if resume and changed:
         raise InputError(
-            f"this is from a run that differs in {', '.join(changed)}; "
+            f"this is from a run that differs in {', '.join(changed)[:200]}; "
             "repeat that run's command, or leave out --resume",
             path,
         )
     return not (is_newer or changed)
 
 
-def _append(file: BinaryIO, path: Path, record: dict[str, Any]) -> None:
-    line = memoryview(json.dumps(record, default=_as_json).encode() + b"\n")
+def _append(file: BinaryIO, path: Path, content: bytes) -> None:
+    line = memoryview(content + b"\n")
     with reporting_write_faults(path):
         while line:
             line = line[file.write(line) :]
+
+
+def _encoded(record: dict[str, Any]) -> bytes:
+    return json.dumps(record, default=_as_json).encode()
 
 
 def _fields_of(value: Any) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class RunningText:
 
 @contextmanager
 def open_text(
-    path: Path, mixture: Mixture, normalize: bool | None, unit: str = "word"
+    path: Path, mixture: Mixture, normalize: bool | None, unit: str
 ) -> Iterator[RunningText]:
     with rereadable(path) as copy:
         text = RunningText(copy, mixture, normalize, unit)

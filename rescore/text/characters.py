@@ -25,6 +25,10 @@ def split_unspaced(token: str) -> list[str]:
     return [part for part in _UNSPACED.split(token) if part]
 
 
+def without_needless_spaces(text: str) -> str:
+    return regex.sub(f"(?<={_UNSPACED.pattern}) (?={_UNSPACED.pattern})", "", text)
+
+
 class ByCharacter(Comparison):
     """Its words are characters, so spaces do not count. A token that is no speech is one."""
 

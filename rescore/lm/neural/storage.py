@@ -17,6 +17,7 @@ from rescore.lm.text_form import TextForm
 from rescore.parallel.shards import WHOLE, Shards
 
 _FILE = TensorFile("network", version=3)
+_LARGEST_NORM = 1e8
 _FEWEST_MAPPED = 1 << 19  # weights
 
 
@@ -53,8 +54,8 @@ def load_rnn(path: Path, shards: Shards = WHOLE) -> RnnModel:
         if not (outputs <= len(words) == len(counts) and shape.layers <= len(tensors)):
             raise ValueError("its sizes disagree")
         weights = {name: _in_fp32(own_part(name, x, bands, shards)) for name, x in tensors.items()}
-        if not all(weight.sum().isfinite() for weight in weights.values()):
-            raise ValueError("a weight is not a number")
+        if not all(weight.norm() < _LARGEST_NORM for weight in weights.values()):
+            raise ValueError("a weight is not a number, or is huge")
         network = Network.holding(weights, shape, bands, shards)
         vocabulary = Vocabulary(words, counts, outputs)
         form = TextForm(
