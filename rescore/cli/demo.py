@@ -91,7 +91,7 @@ def _rescore_lattices(search: "Search", utterances: list["Utterance"]) -> "Summa
     from rescore.search.tally import Tally
     from rescore.text.comparison import Comparison
 
-    collection = InputFlags().collect(utterances)
+    collection = InputFlags().collect(iter(utterances))
     said, heard = read_references(_REFERENCES), read_transcripts(bundled.SAMPLES / "first-pass.txt")
     references = {key: said[key] for key in collection.ids}
     evaluation = Evaluation(references, _REFERENCES, Comparison(), {"the lattices": collection.ids})
