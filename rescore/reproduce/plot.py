@@ -23,8 +23,9 @@ def write_plot(results: Results, x_axis: str, path: Path) -> None:
     for place, (side, name) in enumerate(columns, 1):
         panel = figure.add_subplot(1, len(columns), place, xscale="log", xlabel=x_axis)
         panel.set_title(f"{side.capitalize()} {name}", fontsize="medium")
+        panel.set_xticks(sorted({row["x"] for row in rows}))
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-        panel.xaxis.set_minor_formatter("")
+        panel.minorticks_off()
         lines = []
         for curve in curves:
             points = [row for row in rows if row["curve"] == curve and name in row[side]]

@@ -55,20 +55,20 @@ def _cells(results: Results, gap: str) -> list[list[str]]:
     columns = columns_of(results)
     header = ["System", *(f"{side.capitalize()}{gap}{name}" for side, name in columns)]
     rows = (
-        [row["name"], *(_cell(side, row[side].get(name)) for side, name in columns)]
+        [row["name"], *(_cell(side, row[side].get(name), gap) for side, name in columns)]
         for row in results["rows"]
     )
     return [header, *rows]
 
 
-def _cell(side: str, figure: dict[str, Any] | None) -> str:
+def _cell(side: str, figure: dict[str, Any] | None, gap: str) -> str:
     if not figure:
         return ""
     text = f"{figure['value']}" if side == "published" else f"{figure['value']:.1f}"
     if "interval" in figure:
         text = "{:.2f} ({:.1f}–{:.1f})".format(figure["value"], *figure["interval"])
     if "change" in figure:
-        text += f", {figure['change']:+.1f}%".replace("-", "−")
+        text += (", " if gap == " " else gap) + f"{figure['change']:+.1f}%".replace("-", "−")
     return f"{text}†" if figure.get("p_value", 1) < _SIGNIFICANT else text
 
 
