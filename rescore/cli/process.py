@@ -1,5 +1,7 @@
 """Settings for the whole process, which only a command may change."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -35,3 +37,4 @@ def prepare_process() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _leave)
     reuse_freed_memory()
+    atexit.register(gc.freeze)  # a last collection of torch's and numba's objects is slow
