@@ -44,7 +44,9 @@ def test_the_error_rate_is_jiwers_without_spaces(rescore, write, sentences):
         100 * jiwer.cer(*([spaced(x, "none") for x in lines] for lines in (said, heard)))
     )
     assert "CER" in rescore("wer", "ref", "hyp", "--unit", "CHAR", "--report", "r.html").stdout
-    assert "<th>characters</th>" in Path("r.html").read_text()
+    page = Path("r.html").read_text()
+    assert "<th>characters</th>" in page
+    assert "<h2>Character error rate</h2>" in page
 
 
 def test_spaces_change_no_score(rescore, write, sentences):
