@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 
-from tests.toys import WORDS, jsonl, toy_text
+from tests.toys import WORDS, jsonl, slf, toy_text
 
 LISTS = {
     "a-1": [("the cat sat in the mat", -1.0), ("the cat sat on the mat", -1.2)],
@@ -168,6 +168,21 @@ def test_tune_writes_a_config_that_repeats_its_result(rescore, write, toy, tmp_p
         "run", lists, "--config", "moved/best.toml", "--lm-scale", 0, "--word-penalty", 0
     )
     assert unscaled["changed"] == 0
+
+
+def test_tune_goes_on_while_its_weights_uncover_bad_paths(rescore, write, toy, monkeypatch):
+    """Cheap unknown words mend three lattices, and break six whose candidates at first lack one."""
+    monkeypatch.setattr("rescore.search.trials._PATHS_FROM_A_LATTICE", 2)
+    monkeypatch.setattr("rescore.search.tuning._ROUNDS_WHEN_SCORES_MOVE", 1)
+    said = ["zebra"] * 3 + ["cat"] * 6
+    for number, word in enumerate(said):
+        rivals = [("cat", 0), ("zebra", 1), *[("dog", -1)] * (word == "cat")]
+        write(f"dev/a-{number}.lat", slf([("the", 0)], rivals, [("sat", 0)]))
+    write("ref", "".join(f"a-{number} the {word} sat\n" for number, word in enumerate(said)))
+    command = "tune", "dev", "--ref", "ref", "--lm", toy / "lm.bin", "-o", "c.toml", "--jobs", 1
+    assert rescore.json(*command)["errors"] == 3
+    monkeypatch.setattr("rescore.search.tuning._MOST_ROUNDS", 1)
+    assert rescore.json(*command)["errors"] == 6
 
 
 def test_tune_never_loses_to_the_first_pass(rescore, write, models, tmp_path):

@@ -52,16 +52,23 @@ class Point:
     def word_penalty(self) -> float:
         return self.scale * self.bonus
 
+    def totals(self, candidates: Candidates, new_lm: Floats) -> Floats:
+        """`new_lm` is what `mixing` makes of each candidate."""
+        new, old = new_lm + candidates.graph, candidates.old_lm + candidates.graph
+        language = self.lm_scale * new + self.old_lm_weight * old
+        scores: Floats = candidates.first_pass + language + self.word_penalty * candidates.words
+        return scores
+
+    def errors(self, candidates: Candidates) -> int:
+        return candidates.errors(self.totals(candidates, candidates.lm(self.mixing)))
+
 
 def optimise(candidates: Candidates, mixing: Mixing, *, holds_weights: bool = False) -> Point:
     models = 1 if holds_weights else len(mixing.weights)  # that are free to move
-    new_lm = lru_cache(maxsize=1)(lambda mixing: candidates.lm(mixing) + candidates.graph)
-    old_lm = candidates.old_lm + candidates.graph
+    new_lm = lru_cache(maxsize=1)(candidates.lm)
 
     def totals(point: Point) -> Floats:
-        language = point.lm_scale * new_lm(point.mixing) + point.old_lm_weight * old_lm
-        scores: Floats = candidates.first_pass + language + point.word_penalty * candidates.words
-        return scores
+        return point.totals(candidates, new_lm(point.mixing))
 
     def errors(point: Point) -> int:
         return candidates.errors(totals(point))
@@ -84,7 +91,7 @@ def optimise(candidates: Candidates, mixing: Mixing, *, holds_weights: bool = Fa
     point = best_scale(Point(mixing), _WIDE_SCALES, _WIDE_BONUSES)
     for _ in range(_ROUNDS):
         point = best_scale(point, point.scale * _NEAR_SCALES, point.bonus + _NEAR_BONUSES)
-        if old_lm.any():
+        if (candidates.old_lm + candidates.graph).any():
             point = best(
                 [[replace(point, old_share=share) for share in _OLD_SHARES.tolist()]], point
             )

@@ -30,10 +30,11 @@ from rescore.search.surface import Surface, error_surface
 from rescore.search.tally import Tally
 from rescore.search.trials import Outcome, Trial, Trier
 
-_ROUNDS_WHEN_SCORES_MOVE = 2
+_ROUNDS_WHEN_SCORES_MOVE, _MOST_ROUNDS = 2, 6
 _SIGNIFICANT_DIGITS = 4
 _RATE_FACTORS, _DECAY_FACTORS = (1 / 3, 3), (1 / 5, 5)
 _LUCK = 0.1  # times the root of the errors: a smaller gain does not change a rate
+_WORTH_A_ROUND = 0.5  # likewise, for a gain that is only expected
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,7 @@ class Tuner:
         search = self._search
         has_shortlist = search.costly_columns and not self._holds_weights
         settings = self._for_shortlists() if has_shortlist else search.settings
-        scores_move = self._has_lattices or settings.dynamic
-        runs = [self._try(settings, gather=True)]
-        for rounds_left in reversed(range(_ROUNDS_WHEN_SCORES_MOVE if scores_move else 1)):
-            if self._groups:
-                runs.append(self._try(self._optimised(runs[-1].settings), gather=rounds_left > 0))
+        runs = self._rounds(settings)
         best = min(runs[1:] or runs, key=lambda run: run.errors)
         if settings.adapts and search.mixture.heads():
             best = self._with_best_rates(best)
@@ -113,9 +110,27 @@ class Tuner:
         others = total(evaluation.complete(tally.errors("rescored") | cached)).errors
         return error_surface(*self._candidates(self._optimum), self._optimum, others)
 
-    def _optimised(self, settings: Settings) -> Settings:
-        point = optimise(*self._candidates(settings), holds_weights=self._holds_weights)
-        return _settings_at(point, settings)
+    def _rounds(self, settings: Settings) -> list[Tried]:
+        """A run with these settings, and then with the best ones for the candidates so far.
+
+        Weights can look good only because the bad paths that they favour are not yet candidates.
+        So lattices get more rounds, while the latest paths show that other weights would do better.
+        """
+        fewest = _ROUNDS_WHEN_SCORES_MOVE if self._has_lattices or settings.dynamic else 1
+        most = _MOST_ROUNDS if self._has_lattices else fewest
+        runs, points = [self._try(settings, gather=True)], list[Point]()
+        while self._groups and len(points) < most:
+            candidates, mixing = self._candidates(runs[-1].settings)
+            point = optimise(candidates, mixing, holds_weights=self._holds_weights)
+            if len(points) >= fewest:
+                errors = points[-1].errors(candidates)
+                if point.errors(candidates) >= errors - _WORTH_A_ROUND * math.sqrt(errors):
+                    break
+            del candidates  # they are large, and the run gathers more
+            points.append(point)
+            settings = _settings_at(point, runs[-1].settings)
+            runs.append(self._try(settings, gather=len(points) < most))
+        return runs
 
     def _candidates(self, settings: Settings) -> tuple[Candidates, Mixing]:
         mixture = settings.mixture_of(self._search.mixture.models)
