@@ -189,6 +189,32 @@ def test_an_ensemble_trains_resumes_and_beats_its_members(rescore, toy, write):
     assert mixed["perplexity"] < min(alone)
 
 
+def test_members_of_an_ensemble_are_the_networks_of_their_flags(rescore, toy, write):
+    text = toy / "train.txt", "--valid", toy / "valid.txt", *SMALL, "--epochs", 1
+    members = ["--cell GRU --hidden 8", "--min-count 200 --untied", ""]
+    command = "train", "ensemble", *text, "-o", "models"
+    rescore(*command, "--member", members[0], "--member", members[1], "--networks", 3)
+    for seed, flags in enumerate(members, 1):
+        rescore("train", "rnn", *text, *flags.split(), "--seed", seed, "-o", "alone.rnn")
+        assert Path("alone.rnn").read_bytes() == Path(f"models/network{seed}.rnn").read_bytes()
+    assert len(rescore.json(*command, "--member", members[0])["weights"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--member", "--hiden 8"), "'--member': No such option '--hiden'"),
+        (("--member", "--cell 'gru"), "'--member': No closing quotation"),
+        (("--member", "", "--member", "--hidden 0"), "--hidden 0 is only for"),
+        (("--member", "", "--member", "", "--networks", 1), "--networks is 1"),
+    ],
+)
+def test_a_bad_member_is_refused_before_any_trains(rescore, toy, write, flags, message):
+    text = toy / "train.txt", "--valid", toy / "valid.txt"
+    assert message in rescore.fails("train", "ensemble", *text, "-o", "models", *flags)
+    assert not list(Path().glob("models/*"))
+
+
 @pytest.mark.parametrize("flags", [(), ("--unit", "char"), ("--reverse",)], ids=str)
 def test_fine_tuning_learns_new_words_in_any_case(rescore, toy, train_toy, write, flags):
     base = train_toy(f"base{''.join(flags)}.rnn", *flags)

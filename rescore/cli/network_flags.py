@@ -13,7 +13,7 @@ from rescore.cli.options import COUNT, POSITIVE, Number, device_name, given
 from rescore.errors import InputError
 from rescore.lm.neural.shape import CELLS, CONV, FEEDFORWARD, OUTPUT_LAYERS, Shape
 from rescore.parallel.team import Layout
-from rescore.train.neural.options import PRECISIONS, PRESETS, Options
+from rescore.train.neural.options import PRECISIONS, PRESETS, Options, preset
 
 if TYPE_CHECKING:
     from rescore.lm.neural.model import RnnModel
@@ -111,6 +111,10 @@ class NetworkFlags(Flags):
         if isinstance(values, Shape) and values.char_cnn and self.tied is not None:
             raise click.UsageError("With --char-cnn there are no input vectors to tie or untie.")
         return values
+
+    def design(self, tokens: int, family: str = "rnn") -> tuple[Shape, Options]:
+        shape, options = preset(self.preset, tokens, family)
+        return self.over(shape), self.over(options)
 
     def train(
         self,

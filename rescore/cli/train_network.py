@@ -12,7 +12,7 @@ from rescore.cli.parallel_flags import ParallelFlags
 from rescore.cli.text_flags import TextFlags, model_option, texts_argument, valid_option
 from rescore.errors import InputError
 from rescore.lm.neural.shape import CELLS, CONV, FEEDFORWARD
-from rescore.train.neural.options import fine_tuning, preset
+from rescore.train.neural.options import fine_tuning
 
 if TYPE_CHECKING:
     from rescore.lm.neural.model import RnnModel
@@ -64,9 +64,8 @@ def _train(
             model = extended_model(base, corpus, options.min_count)
         else:
             corpus = text.in_units(corpus.reversed() if reverse else corpus)
-            shape, options = preset(network.preset, len(corpus.tokens), family)
-            options = network.over(options)
-            model = fresh_model(corpus, network.over(shape), options)
+            shape, options = network.design(len(corpus.tokens), family)
+            model = fresh_model(corpus, shape, options)
         network.train(model, corpus, held_out, options, output, layout, is_fine_tuning=bool(base))
 
 
