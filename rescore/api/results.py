@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescore.arrays import Ints
-from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_paths
 from rescore.search.jobs import Job
@@ -38,10 +37,7 @@ def results_of(job: Job, search: Search, names: Sequence[str]) -> list[Result]:
     scored, mixture = job.scored, search.mixture
     lattice = scored.rescored(mixture, search.settings)
     paths = best_paths(lattice)
-    by_model = mixture.mixing.shared(
-        scored.logp, scored.known, mixture.vocabulary_sizes, range(len(names))
-    )
-    by_model[:, scored.labels == NO_LABEL] = 0.0
+    by_model = scored.by_model(mixture)
     by_arc = np.vstack([lattice.scores(), scored.lattice.first_pass, lattice.lm, by_model])
     sums = np.stack([by_arc[:, path].sum(1) for path in paths])
     odds = np.exp((sums[:, 0] - sums[:, 0].max()) / lattice.weights.unit)

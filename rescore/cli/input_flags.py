@@ -84,10 +84,13 @@ class InputFlags(Flags):
         for utterance in read_inputs(inputs, options):
             if utterance.damage and not self.keep_going:
                 raise utterance.error(utterance.damage.reason)
-            if self.first_pass_scale is not None:
-                lattice = utterance.lattice.reweighted(lm_scale=self.first_pass_scale)
-                utterance = replace(utterance, lattice=lattice)
-            yield utterance
+            yield self.scaled(utterance)
+
+    def scaled(self, utterance: "Utterance") -> "Utterance":
+        if self.first_pass_scale is None:
+            return utterance
+        lattice = utterance.lattice.reweighted(lm_scale=self.first_pass_scale)
+        return replace(utterance, lattice=lattice)
 
     def collect(self, utterances: Iterator["Utterance"]) -> "Collection":
         from rescore.formats.collection import Collection

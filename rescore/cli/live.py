@@ -1,7 +1,7 @@
 """`rescore run - --from jsonl --to jsonl`, which answers each line as it arrives."""
 
 import sys
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import TYPE_CHECKING
 
 import click
@@ -48,9 +48,7 @@ def answer_live(models: ModelFlags, target: OutputFlags, source: InputFlags) -> 
     recordings = parse_recordings(source.recordings) if source.recordings else None
 
     def describe(utterance: "Utterance") -> "Utterance":
-        if source.first_pass_scale is not None:
-            lattice = utterance.lattice.reweighted(lm_scale=source.first_pass_scale)
-            utterance = replace(utterance, lattice=lattice)
+        utterance = source.scaled(utterance)
         return recordings.place(utterance) if recordings else utterance
 
     stage = LiveStage(Engine(models.plan(source)), describe, target.nbest)

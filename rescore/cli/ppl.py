@@ -1,6 +1,5 @@
 """`rescore ppl`."""
 
-import json
 import logging
 from functools import partial
 from pathlib import Path
@@ -56,13 +55,14 @@ def ppl(
 
     TEXT has one sentence on each line, and a blank line between documents.
     """
+    from rescore.formats.json_values import write_json_lines
     from rescore.parallel.team import open_team
     from rescore.report.summary import perplexity_summary
     from rescore.report.terminal import perplexity_lines
     from rescore.report.text_scores import score_records
     from rescore.search.tally import HIGH_UNKNOWN_RATE
     from rescore.search.text_scoring import SentenceScores, TextScorer, text_perplexity
-    from rescore.writing import check_writable, is_stream, write_text
+    from rescore.writing import check_writable, is_stream
 
     if output and not per:
         raise click.UsageError("-o needs --per word, sentence or document.")
@@ -81,9 +81,7 @@ def ppl(
         with open_team(layout, recipe) as team, team.state.opening(text, normalize) as sentences:
             if per:
                 scores = SentenceScores(team, sentences, shard)
-                with write_text(output) as file:
-                    for record in score_records(scores, per):
-                        print(json.dumps(record, ensure_ascii=False), file=file)
+                write_json_lines(score_records(scores, per), output)
                 result = scores.total
             else:
                 result = text_perplexity(team, sentences, shard)

@@ -110,19 +110,18 @@ def _print_plan(plan: "Plan", workshop: "Workshop") -> None:
 
 
 def _write(results: "Results", x_axis: str, work: Path, stem: str) -> None:
+    from rescore.formats.json_values import write_json
     from rescore.reproduce.tables import as_markdown
     from rescore.writing import write_text
 
     plot = f"{stem}.svg" if any("curve" in row for row in results["rows"]) else None
-    texts = {
-        f"{stem}.json": json.dumps(results, ensure_ascii=False, indent=1) + "\n",
-        f"{stem}.md": as_markdown(results, plot),
-    }
-    for name, text in texts.items():
-        with write_text(work / name) as file:
-            file.write(text)
+    as_json, as_text = f"{stem}.json", f"{stem}.md"
+    write_json(results, work / as_json)
+    with write_text(work / as_text) as file:
+        file.write(as_markdown(results, plot))
     if plot:
         from rescore.reproduce.plot import write_plot
 
         write_plot(results, x_axis, work / plot)
-    logger.info("wrote %s", ", ".join(str(work / name) for name in (*texts, plot) if name))
+    written = (str(work / name) for name in (as_json, as_text, plot) if name)
+    logger.info("wrote %s", ", ".join(written))

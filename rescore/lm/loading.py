@@ -15,7 +15,7 @@ from rescore.lm.pieces import PieceModel
 from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.plugin import ForeignModel
 from rescore.lm.probing import ProbingModel
-from rescore.lm.stored_kind import stored_kind
+from rescore.lm.stored_kind import is_safetensors, stored_kind
 from rescore.text.prose import RULES_VERSION
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def load_file(
 
     if head == BINARY_MAGIC:
         return load_binary(path)
-    if head[4:9] != b"\0\0\0\0{":  # safetensors: the header's length, then its JSON
+    if not is_safetensors(head):
         return load_arpa(path)
     if stored_kind(path) == "count model":
         from rescore.lm.counts.storage import load_count_model

@@ -37,7 +37,8 @@ class Data:
         path = self._folder / name
         if not path.exists():
             path = self._from_treebank(name)
-        self.checksums[name] = checksum(path)
+        if name not in self.checksums:
+            self.checksums[name] = checksum(path)
         return Source(name, path, self.checksums[name])
 
     def matching(self, pattern: str) -> list[Source]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescore.arrays import Ints
-from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.lists import Hypothesis, fold
 from rescore.lattice.paths import best_path
@@ -33,15 +32,8 @@ def explain(search: Search, job: Job, before: list[str], after: list[str]) -> Ex
 
 
 def _scores(search: Search, scored: Scored, rescored: Lattice, path: Ints) -> PathScores:
-    mixture, labelled = search.mixture, path[scored.labels[path] != NO_LABEL]
-    by_model = mixture.mixing.shared(
-        scored.logp[labelled],
-        scored.known[labelled],
-        mixture.vocabulary_sizes,
-        range(len(mixture.models)),
-    )
     return PathScores(
-        models=by_model.sum(1).tolist(),
+        models=scored.by_model(search.mixture)[:, path].sum(1).tolist(),
         mixture=float(rescored.lm[path].sum()),
         recogniser=float(scored.lattice.first_pass[path].sum()),
         old_lm=float(scored.lattice.lm[path].sum()),

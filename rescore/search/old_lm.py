@@ -44,9 +44,9 @@ class OldLm:
                     "its LM is not inside a Kaldi graph score, so leave out --old-lm"
                 )
         jobs = [job for job in batch if job.utterance.holds_old_lm]
-        self._table = WordTable(any_case=True)  # afresh, or it would grow with each new word
-        labelled = [self._label(job.lattice) for job in jobs]
-        for job, scored in zip(jobs, compose(self._model, self._table, labelled), strict=True):
+        table = WordTable(any_case=True)  # afresh, or it would grow with each new word
+        labelled = [_label(job.lattice, table) for job in jobs]
+        for job, scored in zip(jobs, compose(self._model, table, labelled), strict=True):
             if not scored:
                 job.fault = job.utterance.error(TOO_LARGE)
             elif misfit := self._misfit(scored):
@@ -56,11 +56,6 @@ class OldLm:
             else:
                 old = scored.logp[:, 0]
                 job.work = replace(scored.lattice, lm=old, graph=scored.lattice.graph - old)
-
-    def _label(self, lattice: Lattice) -> Labelled:
-        """Unlike the new LM, the old one scored every token as it is spelled, noises too."""
-        labels = self._table.add(lattice.words[FINAL + 1 :])
-        return Labelled(*label_arcs(lattice, [[], [END], *([label] for label in labels)]))
 
     def _misfit(self, scored: Scored) -> str | None:
         lattice, logp = scored.lattice, scored.logp[:, 0]
@@ -82,6 +77,12 @@ class OldLm:
                 f"but the whole graph cost is {0.0 - graph:.1f}"
             )
         return None
+
+
+def _label(lattice: Lattice, table: WordTable) -> Labelled:
+    """Unlike the new LM, the old one scored every token as it is spelled, noises too."""
+    labels = table.add(lattice.words[FINAL + 1 :])
+    return Labelled(*label_arcs(lattice, [[], [END], *([label] for label in labels)]))
 
 
 def _load(path: Path, symbols: Symbols | None) -> LanguageModel[Any]:

@@ -37,6 +37,12 @@ class Scored(Labelled):
         lattice = self.lattice.along(paths)
         return Scored(lattice, self.labels[arcs], self.logp[arcs], self.known[arcs], traces)
 
+    def by_model(self, mixture: Mixture) -> Floats:
+        """`[models, arcs]`: what each model alone would add to a path."""
+        columns = range(len(mixture.models))
+        logp = mixture.mixing.shared(self.logp, self.known, mixture.vocabulary_sizes, columns)
+        return np.where(self.labels == NO_LABEL, 0.0, logp)
+
     def rescored(self, mixture: Mixture, settings: Settings) -> Lattice:
         lattice, weights = self.lattice, settings.weights_for(self.lattice)
         first_pass, graph, old_weight = lattice.first_pass, lattice.graph, settings.old_lm_weight

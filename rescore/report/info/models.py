@@ -15,6 +15,7 @@ from rescore.formats.detect import read_head
 from rescore.formats.kaldi import grammar, openfst
 from rescore.lm.names import ModelName, Pretrained
 from rescore.lm.ngram_header import BINARY_MAGIC, NgramHeader, read_arpa_header, read_binary_header
+from rescore.lm.stored_kind import is_safetensors
 from rescore.reading import read_lines, read_text
 from rescore.report.summary import Summary
 
@@ -31,7 +32,7 @@ def describe_model(name: ModelName) -> Summary | None:
     head = read_head(name)
     if head.startswith(BINARY_MAGIC):
         facts = _kenlm(name)
-    elif head[4:9] == b"\0\0\0\0{":
+    elif is_safetensors(head):
         facts = _tensors(name)
     elif head.startswith(grammar.CONST_ARPA_MAGIC):
         order = grammar.read_const_arpa(name).order
