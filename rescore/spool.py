@@ -1,11 +1,12 @@
 """A list that lives in a temporary file, so that memory does not follow the size of the input."""
 
 import io
+import os
 import pickle
 import tempfile
 import weakref
 from contextlib import suppress
-from typing import IO, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 from rescore.errors import reporting_scratch_faults
 
@@ -15,10 +16,10 @@ _IN_MEMORY_BYTES = 32 << 20
 
 
 class Spool(Generic[Item]):
-    """The file has no name and holds only what this process pickled."""
+    """The file has no name and holds only what this program pickled."""
 
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+    def __init__(self, file: IO[bytes] | None = None) -> None:
+        self._file = file or tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._spans: dict[int, tuple[int, int]] = {}
         weakref.finalize(self, _discard, self._file)
 
@@ -41,6 +42,21 @@ class Spool(Generic[Item]):
         start, size = self._spans[index]
         self._file.seek(start)
         return self._file.read(size)
+
+
+class SharedSpool(Spool[Item]):
+    """A forked child can fill it and send it back. Only the places of its items travel."""
+
+    def __init__(self) -> None:
+        with reporting_scratch_faults():
+            super().__init__(tempfile.TemporaryFile())  # noqa: SIM115
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self._file.fileno(),), {"_spans": self._spans}
+
+
+def _reopened(descriptor: int) -> Spool[Any]:
+    return Spool(os.fdopen(os.dup(descriptor), "r+b"))
 
 
 def _discard(file: IO[bytes]) -> None:

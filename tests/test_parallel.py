@@ -19,7 +19,7 @@ from rescore.lm.neural.storage import load_rnn
 from rescore.parallel.collectives import gathered
 from rescore.parallel.shards import Shards
 from rescore.parallel.team import Layout, open_team
-from tests.toys import SMALL, lm_scores, slf, toy_speech, toy_text
+from tests.toys import SMALL, jsonl, lm_scores, slf, toy_speech, toy_text
 
 PERPLEXITIES = "perplexity", "perplexity_without_oov"
 SHARDS = "--softmax-shards", 2
@@ -109,6 +109,37 @@ def test_workers_can_be_spawned(rescore, speech, pair):
     )
     assert spawned.returncode == 0, spawned.stderr
     assert_same_scores(spawned.stdout, rescore(*command).stdout)
+
+
+def test_a_child_reads_the_input_while_torch_loads(rescore, speech, pair, write):
+    """Only a fresh process has yet to load torch."""
+
+    def run(*arguments, stdin=None):
+        code = (
+            "import sys, rescore.formats.collection as module, rescore.cli\n"
+            "made, check = [], module._check_id\n"
+            "module._check_id = lambda *x: made.append(check(*x))\n"
+            "try: rescore.cli.main()\n"
+            "finally: print('the leader read', len(made), file=sys.stderr)"
+        )
+        command = [sys.executable, "-c", code, "run", *map(str, (*arguments, *pair, "--jobs", 2))]
+        return subprocess.run(command, stdin=stdin, capture_output=True, text=True)
+
+    lists, empty = speech, write("empty.jsonl", "")
+    expected = rescore("run", lists, *pair, "--jobs", 1).stdout
+    with lists.open() as file:
+        done = run("/dev/stdin", empty, "--from", "jsonl", stdin=file)
+    assert done.stdout == expected
+    assert "the leader read 0" in done.stderr
+    assert done.stderr.count("empty.jsonl: there are no utterances") == 1
+
+    twice = run(lists, lists)
+    assert twice.returncode == 1
+    assert twice.stderr.startswith(f"Error: {lists}:1: duplicate id")
+    with write("utt2spk", "r0-0 a\n").open() as file:
+        piped = run(write("one", jsonl({"r0-0": [("a cat", 0)]})), "--recordings", "-", stdin=file)
+    assert piped.stdout == "r0-0 a cat\n"
+    assert "the leader read 1" in piped.stderr
 
 
 def test_a_workers_error_and_warning_reach_the_user_once(rescore, toy, write):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rescore.formats.collection import Collection
     from rescore.formats.kaldi.symbols import Symbols
     from rescore.lattice.utterance import Utterance
+    from rescore.spool import Spool
 
 inputs_argument = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 
@@ -92,10 +93,11 @@ class InputFlags(Flags):
         lattice = utterance.lattice.reweighted(lm_scale=self.first_pass_scale)
         return replace(utterance, lattice=lattice)
 
-    def collect(self, utterances: Iterator["Utterance"]) -> "Collection":
+    def collect(
+        self, utterances: Iterator["Utterance"], spool: "Spool[Utterance] | None" = None
+    ) -> "Collection":
         from rescore.formats.collection import Collection
         from rescore.formats.recordings import parse_recordings
 
-        return Collection(
-            utterances, parse_recordings(self.recordings) if self.recordings else None
-        )
+        recordings = parse_recordings(self.recordings) if self.recordings else None
+        return Collection(utterances, recordings, spool)

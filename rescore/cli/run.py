@@ -47,6 +47,7 @@ def run(
     if is_live(inputs, source, target):
         answer_live(models, target, source)
         return
+    from rescore.cli.head_start import collect
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
     from rescore.search.blocks import cut_into_blocks, most_parcels, part_of
@@ -61,10 +62,10 @@ def run(
             raise click.UsageError(
                 "With --write-words, each --shard would number words its own way."
             )
-        collection = source.collect(source.read(inputs))
+        plan = replace(models.plan(source), reduction=output.reduce, explains=bool(report))
+        collection = collect(inputs, source, plan, layout)
         output.check(collection)
         blocks, evaluation = part_of(cut_into_blocks(collection), *shard), None
-        plan = replace(models.plan(source), reduction=output.reduce, explains=bool(report))
         if ref:
             ids = (collection.ids[index] for block in blocks for index in block.members)
             whole = counting.evaluation(ref, {"the input": collection.ids}, plan.settings.unit)

@@ -49,6 +49,7 @@ def tune(
 
     With --weights, the mixture stays as it is given, and only the other settings are tuned.
     """
+    from rescore.cli.head_start import collect
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
     from rescore.search.blocks import cut_into_blocks, most_parcels
@@ -59,8 +60,8 @@ def tune(
     with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
         check_writable(output)
         check_report(report, output)
-        collection = source.collect(source.read(inputs))
         plan = models.plan(source)
+        collection = collect(inputs, source, plan, layout)
         evaluation = counting.evaluation(ref, {"the input": collection.ids}, plan.settings.unit)
         plan = replace(plan, evaluation=evaluation, explains=bool(report))
         blocks = cut_into_blocks(collection)

@@ -16,9 +16,12 @@ class Collection:
     """`ids` are in the input's order. `recordings` lists their indices in the order spoken."""
 
     def __init__(
-        self, utterances: Iterable[Utterance], recordings: Recordings | None = None
+        self,
+        utterances: Iterable[Utterance],
+        recordings: Recordings | None = None,
+        spool: Spool[Utterance] | None = None,
     ) -> None:
-        self._spool: Spool[Utterance] = Spool()
+        self._spool = Spool[Utterance]() if spool is None else spool
         origins: dict[str, tuple[Path | None, int | None]] = {}
         members: dict[str, list[tuple[float, int]]] = defaultdict(list)
         self._is_guessed, content = False, hashlib.sha256()

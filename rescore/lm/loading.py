@@ -1,5 +1,6 @@
 """Opening any model: a file by its content, and a pretrained one by its name."""
 
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,14 @@ def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[
         raise InputError("this model's normalisation needs a newer release of rescore", name)
     model: LanguageModel[Any] = PieceModel(stored) if stored.form.in_pieces else stored
     return Reversed(model) if stored.form.is_reversed else model
+
+
+def needs_torch(name: ModelName) -> bool:
+    """A guess that is quick and raises nothing: loading reports the faults."""
+    with suppress(OSError):
+        if isinstance(name, Path) and name.is_file():
+            return stored_kind(name) == "network"
+    return isinstance(name, Pretrained)
 
 
 def load_file(

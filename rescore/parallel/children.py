@@ -18,16 +18,17 @@ from rescore.parallel.threads import limit_threads
 _SECONDS_TO_EXIT = 2.0
 
 
-class Children:
-    """They are forked where that is safe, since they then share all that the parent has loaded.
+def may_fork(layout: Layout) -> bool:
+    """OpenMP's threads and CUDA do not survive a fork. A start method that was set is obeyed."""
+    is_safe = sys.platform == "linux" and layout.leader_threads == 1 and layout.device == "cpu"
+    return is_safe and multiprocessing.get_start_method(allow_none=True) in (None, "fork")
 
-    OpenMP's threads and CUDA do not survive a fork. A start method that the program set is obeyed.
-    """
+
+class Children:
+    """They are forked where that is safe, since they then share all that the parent has loaded."""
 
     def __init__(self, layout: Layout) -> None:
-        may_fork = sys.platform == "linux" and layout.leader_threads == 1 and layout.device == "cpu"
-        chosen = multiprocessing.get_start_method(allow_none=True)
-        self.are_forked = may_fork and chosen in (None, "fork")
+        self.are_forked = may_fork(layout)
         self._context: Any = multiprocessing.get_context("fork" if self.are_forked else "spawn")
         self._threads = layout.threads
         self._processes: list[BaseProcess] = []

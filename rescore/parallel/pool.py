@@ -89,6 +89,22 @@ def open_pool(layout: Layout, recipe: Recipe[State]) -> Iterator[Pool[State]]:
         yield Pool(recipe(), processes)
 
 
+def in_a_fork(work: Callable[[], Result], meanwhile: Callable[[], object]) -> Result:
+    """What `work` returns, logs or raises in a child, while this process does `meanwhile`."""
+
+    def tasks() -> Iterator[None]:
+        yield None
+        meanwhile()
+
+    with open_pool(Layout(), _Made(work)) as pool:
+        [result] = pool.share(_call, tasks())
+    return result
+
+
+def _call(work: Callable[[], Result], _: None) -> Iterator[Result]:
+    yield work()
+
+
 class _Made(Generic[State]):
     def __init__(self, state: State) -> None:
         self._state = state
