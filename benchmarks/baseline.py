@@ -14,7 +14,7 @@ from torch import nn
 from benchmarks.measure import EXISTING, timed
 from rescore.formats.inputs import read_inputs
 from rescore.formats.options import ReadOptions
-from rescore.lattice.lists import unfold
+from rescore.lattice.nbest import unfold
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.storage import load_rnn
 from rescore.lm.table import END, UNKNOWN

@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks.measure import EXISTING, print_header, print_row, timed
 from benchmarks.token_passing import pass_tokens
+from rescore.batch.blocks import spoken_order
 from rescore.cli.error_flags import ErrorFlags
 from rescore.cli.input_flags import InputFlags
 from rescore.cli.model_flags import ModelFlags
@@ -22,11 +23,10 @@ from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Weights
 from rescore.lattice.paths import best_path, best_paths
 from rescore.metrics.wer import total
-from rescore.search.blocks import spoken_order
-from rescore.search.cover import Guided
 from rescore.search.jobs import Job
+from rescore.search.pipeline import Search
+from rescore.search.push_forward import Guided
 from rescore.search.scored import Scored
-from rescore.search.search import Search
 
 _LIST_BEAM = 14  # of the n-gram pass that lists are drawn from; a list ends where it does
 Results = dict[str, tuple[list[str], float]]

@@ -12,6 +12,7 @@ import torch
 
 from benchmarks.measure import print_header, print_row, run, timed
 from benchmarks.setting import Setting
+from rescore.batch.blocks import cut_into_blocks, in_parcels
 from rescore.cli.input_flags import InputFlags
 from rescore.cli.model_flags import ModelFlags
 from rescore.formats.collection import Collection
@@ -21,8 +22,7 @@ from rescore.lm.neural.model import RnnModel
 from rescore.lm.trace import Trace
 from rescore.parallel.memory import reuse_freed_memory
 from rescore.parallel.threads import limit_threads
-from rescore.search.blocks import cut_into_blocks, in_parcels
-from rescore.search.search import Search
+from rescore.search.pipeline import Search
 from scripts.kaldi_tools import quoted
 
 _SETTINGS = {

@@ -19,13 +19,13 @@ from torch import Tensor
 from benchmarks.measure import print_header, print_row, timed
 from benchmarks.setting import Setting
 from rescore.cli import main
+from rescore.config_file import read_config
 from rescore.lm.neural.frozen import Frozen
 from rescore.lm.neural.linear import linear
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.normaliser import Outputs
 from rescore.lm.neural.storage import load_rnn
 from rescore.parallel.threads import limit_threads
-from rescore.search.config import read_config
 
 _CONTEXTS = 8192
 _PENALTY = 0.1  # on the square of each log-normaliser (Devlin et al. 2014)

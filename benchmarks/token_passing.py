@@ -16,8 +16,8 @@ from rescore.lattice.paths import best_backward, best_path
 from rescore.lm.interface import Forest, combine_keys
 from rescore.lm.mixture import MixtureStates
 from rescore.search.compose import node_levels
-from rescore.search.cover import Guided
-from rescore.search.search import Search
+from rescore.search.pipeline import Search
+from rescore.search.push_forward import Guided
 
 
 def start_states(search: Search, batch: Sequence[Guided], follows: Sequence[bool]) -> MixtureStates:

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from rescore.lm.adaptive.learner import Learner
-from rescore.lm.adaptive.listener import Heard, Listener
 from rescore.lm.adaptive.rule import Rule
+from rescore.lm.adaptive.session import Heard, Listener
 from rescore.lm.boost import Boost
 from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model

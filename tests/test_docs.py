@@ -12,8 +12,8 @@ import pytest
 
 from rescore import bundled
 from rescore.cli import main
-from rescore.reproduce.recipe_file import read_recipe
-from rescore.search.config import read_config
+from rescore.config_file import read_config
+from rescore.recipes.recipe_file import read_recipe
 from tests.toys import jsonl, toy_text
 
 ROOT = Path(__file__).resolve().parents[1]

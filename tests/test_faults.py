@@ -21,7 +21,7 @@ _RESCORE = sys.executable, "-m", "rescore"
 _STALLING = """
 import itertools, time
 from rescore.cli import main
-from rescore.search.judge import Judge
+from rescore.batch.evaluate import Judge
 
 def results(judge, parcel, whole=Judge.results):
     for number, result in enumerate(whole(judge, parcel)):
@@ -151,7 +151,7 @@ def test_a_failed_write_keeps_the_results(rescore, toy, write, monkeypatch, form
     rescore(*command, "unbroken.lat")
 
     with monkeypatch.context() as idle:
-        idle.delattr("rescore.search.search.Search.score")
+        idle.delattr("rescore.search.pipeline.Search.score")
         rescore(*command, "out.lat")
     assert Path("out.lat").read_text() == Path("unbroken.lat").read_text()
 

@@ -14,8 +14,8 @@ from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.names import FORMAT_NAMES
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.output import Output
-from rescore.formats.table import FORMATS, Holds
-from rescore.lattice.lists import totals
+from rescore.formats.registry import FORMATS, Holds
+from rescore.lattice.nbest import totals
 from rescore.lattice.utterance import Utterance
 from tests.toys import best_by_words, check_invariants, every_path, random_lattice
 

@@ -22,8 +22,8 @@ from rescore.errors import InputError
 from rescore.formats.kaldi.grammar import CONST_ARPA_MAGIC
 from rescore.formats.kaldi.openfst import FstHeader
 from rescore.formats.scanning import parse_number
-from rescore.lattice.lists import totals
-from rescore.reproduce.recipe_file import read_recipe
+from rescore.lattice.nbest import totals
+from rescore.recipes.recipe_file import read_recipe
 from tests.test_formats import EXAMPLES, KALDI, SLF, read
 from tests.toys import check_invariants, jsonl
 

@@ -59,7 +59,7 @@ def test_a_reversed_model_is_as_good_as_a_forward_one(rescore, toy, backward):
 
 def test_reversed_context_does_not_depend_on_the_batch(rescore, backward, monkeypatch):
     whole = scores_of(rescore, LISTS, "--lm", backward)
-    monkeypatch.setattr("rescore.search.late.BATCH_TOKENS", 1)
+    monkeypatch.setattr("rescore.search.nbest_stage.BATCH_TOKENS", 1)
     for key, scores in scores_of(rescore, LISTS, "--lm", backward).items():
         assert scores == pytest.approx(whole[key], abs=1e-4)
 

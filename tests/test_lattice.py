@@ -7,10 +7,10 @@ import jiwer
 import numpy as np
 import pytest
 
-from rescore.lattice.consensus import consensus
 from rescore.lattice.labels import NO_LABEL, hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
-from rescore.lattice.lists import Hypothesis, fold, unfold
+from rescore.lattice.mbr import consensus
+from rescore.lattice.nbest import Hypothesis, fold, unfold
 from rescore.lattice.paths import best_paths, best_words
 from rescore.lattice.prune import prune, unmerge
 from rescore.metrics.oracle import oracle_errors

@@ -10,9 +10,9 @@ import pytest
 
 from rescore.api.engine import Engine
 from rescore.api.live import LiveStage
+from rescore.batch.plan import Plan
+from rescore.config import Settings
 from rescore.formats.stream import Line
-from rescore.search.plan import Plan
-from rescore.search.settings import Settings
 from tests.test_api import ROOT, records_of, run_examples
 from tests.toys import jsonl, toy_speech
 
@@ -127,7 +127,7 @@ def test_flags_that_need_the_whole_input_make_a_batch_run(rescore, toy, write):
 @pytest.mark.parametrize("recordings", [1, 10**6])
 def test_memory_is_bounded(toy, monkeypatch, recordings):
     monkeypatch.setattr("rescore.api.live.MOST_ADAPTING_RECORDINGS", 2)
-    monkeypatch.setattr("rescore.search.memory.CONTEXT_BLOCK", 5)
+    monkeypatch.setattr("rescore.search.session.CONTEXT_BLOCK", 5)
     engine = Engine(Plan(Settings((toy / "lm.arpa", toy / "lm.rnn"), dynamic=True)))
     stage = LiveStage(engine, lambda utterance: utterance, None)
 

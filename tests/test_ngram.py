@@ -9,9 +9,9 @@ import pytest
 
 from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model
-from rescore.lm.ngram import NgramModel
-from rescore.lm.ngram_header import read_binary_header
-from rescore.lm.probing import ProbingModel
+from rescore.lm.ngram.header import read_binary_header
+from rescore.lm.ngram.kenlm_model import NgramModel
+from rescore.lm.ngram.probing import ProbingModel
 from rescore.lm.table import END, WordTable
 
 

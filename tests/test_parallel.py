@@ -17,8 +17,8 @@ from rescore.lm.neural.shape import Band, Shape
 from rescore.lm.neural.sharding import own_part, put_back
 from rescore.lm.neural.storage import load_rnn
 from rescore.parallel.collectives import gathered
+from rescore.parallel.executor import Layout, open_team
 from rescore.parallel.shards import Shards
-from rescore.parallel.team import Layout, open_team
 from tests.toys import SMALL, jsonl, lm_scores, slf, toy_speech, toy_text
 
 PERPLEXITIES = "perplexity", "perplexity_without_oov"
@@ -28,7 +28,7 @@ SHARDS = "--softmax-shards", 2
 @pytest.fixture
 def speech(write, monkeypatch):
     """Lists of several recordings, one of which is longer than a block."""
-    monkeypatch.setattr("rescore.search.blocks._SMALLEST_PARCEL", 1)
+    monkeypatch.setattr("rescore.batch.blocks._SMALLEST_PARCEL", 1)
     lists, references = toy_speech(random.Random(0), [230, 3, 20, 9])
     write("ref.txt", references)
     return write("lists.jsonl", lists)
@@ -60,7 +60,7 @@ def test_a_run_is_the_same_in_several_processes(rescore, speech, pair, learning,
 
 @pytest.mark.parametrize("spread", [("--jobs", 2), ("--softmax-shards", 2)], ids=str)
 def test_tuning_is_the_same_in_several_processes(rescore, write, pair, spread, monkeypatch):
-    monkeypatch.setattr("rescore.search.blocks._SMALLEST_PARCEL", 1)
+    monkeypatch.setattr("rescore.batch.blocks._SMALLEST_PARCEL", 1)
     lists, references = toy_speech(random.Random(1), [6, 5, 4])
     command = "tune", write("lists.jsonl", lists), "--ref", write("ref.txt", references), *pair
     one = rescore.json(*command, "--dynamic", "-o", "one.toml")
@@ -71,7 +71,7 @@ def test_tuning_is_the_same_in_several_processes(rescore, write, pair, spread, m
 @pytest.mark.parametrize("learning", ["--static", "--dynamic"])
 def test_perplexity_is_the_same_in_several_processes(rescore, toy, pair, learning, monkeypatch):
     for name in ("_MOST_TOKENS", "_FEWEST_TOKENS"):
-        monkeypatch.setattr(f"rescore.search.passages.{name}", 100)
+        monkeypatch.setattr(f"rescore.documents.passages.{name}", 100)
     command = "ppl", toy / "valid.txt", *pair, learning
     one = rescore.json(*command)
     # There are more ranks than some bands have rows.

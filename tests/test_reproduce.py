@@ -8,12 +8,12 @@ from click.testing import CliRunner
 
 from rescore import bundled
 from rescore.cli import main
-from rescore.reproduce.data import Data
-from rescore.reproduce.execution import Execution
-from rescore.reproduce.plan import Plan
-from rescore.reproduce.recipe_file import read_recipe
-from rescore.reproduce.steps import Workshop
-from rescore.search.config import read_config
+from rescore.config_file import read_config
+from rescore.recipes.data import Data
+from rescore.recipes.execution import Execution
+from rescore.recipes.plan import Plan
+from rescore.recipes.recipe_file import read_recipe
+from rescore.recipes.steps import Workshop
 from tests.toys import jsonl, toy_text
 
 RECIPE = """

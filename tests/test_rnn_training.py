@@ -11,7 +11,7 @@ import pytest
 
 from rescore.lm.neural.shape import Shape
 from rescore.lm.neural.storage import load_rnn
-from rescore.parallel.team import Layout
+from rescore.parallel.executor import Layout
 from rescore.text.sentences import read_sentences
 from rescore.train.corpus import read_corpus
 from rescore.train.neural.options import Options

@@ -172,8 +172,8 @@ def test_tune_writes_a_config_that_repeats_its_result(rescore, write, toy, tmp_p
 
 def test_tune_goes_on_while_its_weights_uncover_bad_paths(rescore, write, toy, monkeypatch):
     """Cheap unknown words mend three lattices, and break six whose candidates at first lack one."""
-    monkeypatch.setattr("rescore.search.trials._PATHS_FROM_A_LATTICE", 2)
-    monkeypatch.setattr("rescore.search.tuning._ROUNDS_WHEN_SCORES_MOVE", 1)
+    monkeypatch.setattr("rescore.tuning.trials._PATHS_FROM_A_LATTICE", 2)
+    monkeypatch.setattr("rescore.tuning.tuner._ROUNDS_WHEN_SCORES_MOVE", 1)
     said = ["zebra"] * 3 + ["cat"] * 6
     for number, word in enumerate(said):
         rivals = [("cat", 0), ("zebra", 1), *[("dog", -1)] * (word == "cat")]
@@ -181,7 +181,7 @@ def test_tune_goes_on_while_its_weights_uncover_bad_paths(rescore, write, toy, m
     write("ref", "".join(f"a-{number} the {word} sat\n" for number, word in enumerate(said)))
     command = "tune", "dev", "--ref", "ref", "--lm", toy / "lm.bin", "-o", "c.toml", "--jobs", 1
     assert rescore.json(*command)["errors"] == 3
-    monkeypatch.setattr("rescore.search.tuning._MOST_ROUNDS", 1)
+    monkeypatch.setattr("rescore.tuning.tuner._MOST_ROUNDS", 1)
     assert rescore.json(*command)["errors"] == 6
 
 

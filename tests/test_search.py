@@ -6,21 +6,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rescore.batch.blocks import spoken_order
+from rescore.batch.evaluate import Judge
+from rescore.config import Settings
 from rescore.formats.collection import Collection
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
-from rescore.lattice.lists import Hypothesis, fold
+from rescore.lattice.nbest import Hypothesis, fold
 from rescore.lattice.paths import best_words
 from rescore.lattice.prune import prune
 from rescore.lattice.utterance import Utterance
 from rescore.lm.table import END, WordTable
-from rescore.search.blocks import spoken_order
 from rescore.search.compose import compose
-from rescore.search.judge import Judge
-from rescore.search.near_best import NearBest
+from rescore.search.pipeline import Search, Wanted
 from rescore.search.scored import Labelled
-from rescore.search.search import Search, Wanted
-from rescore.search.settings import Settings
+from rescore.search.token_pruning import NearBest
 from tests.toys import (
     WORDS,
     best_by_words,
@@ -141,7 +141,7 @@ def test_what_stays_of_the_old_lm(toy, old_weight):
 
 @pytest.mark.parametrize("batch_tokens", [1, 10**5])
 def test_context_is_the_first_pass_in_spoken_order(toy, monkeypatch, batch_tokens):
-    monkeypatch.setattr("rescore.search.search.BATCH_TOKENS", batch_tokens)
+    monkeypatch.setattr("rescore.search.pipeline.BATCH_TOKENS", batch_tokens)
     generator, settings = random.Random(1), settings_for(toy, "lm.bin", "lm.rnn")
     lists = {key: random_list(generator) for key in ("a-10", "b-1", "a-2", "b-2", "a-9")}
     results = rescored(settings, lists)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from rescore.config import Settings, Shortlist
+from rescore.config_file import read_config
 from rescore.lm.names import Pretrained
-from rescore.search.config import read_config
-from rescore.search.settings import Settings, Shortlist
 from tests.toys import jsonl
 
 STORED = Path(__file__).resolve().parent / "stored"

@@ -14,7 +14,7 @@ import torch
 from rescore.lm.loading import load_model
 from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
-from rescore.lm.ngram_file import read_words
+from rescore.lm.ngram.file import read_words
 from rescore.lm.sampling.choice import Chooser
 from tests.toys import SUBJECTS, VERBS, WORDS, sentence_logp, toy_text
 
@@ -53,7 +53,7 @@ def test_a_lazy_choice_has_the_plain_distribution(temperature, top_k):
 
 
 def test_a_mixture_is_sampled_as_it_scores(rescore, write, monkeypatch):
-    monkeypatch.setattr("rescore.lm.sampling.voices._BLOCK_ENDS", (3, 6))
+    monkeypatch.setattr("rescore.lm.sampling.word_samplers._BLOCK_ENDS", (3, 6))
     rescore("train", "ngram", write("own", "the fox ran\nthe fox\nthe cat\n"), "-o", "own.arpa")
     paths = NGRAM, Path("own.arpa"), STORED / "interpolated-1.counts"
     flags = "--weights", "2,5,3", "--prompt", "the", "--max-words", 1, "-n", 500, "--seed", 0

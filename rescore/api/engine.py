@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rescore.api.results import Result, results_of
+from rescore.batch.plan import Plan
 from rescore.lattice.utterance import Utterance
 from rescore.lm.names import ModelName
 from rescore.search.jobs import Job
-from rescore.search.memory import Memory
-from rescore.search.plan import Plan
+from rescore.search.session import Memory
 
 
 class Engine:

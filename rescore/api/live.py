@@ -14,9 +14,9 @@ from rescore.formats.json_values import Json
 from rescore.formats.lists import jsonl
 from rescore.formats.recordings import guess_recording
 from rescore.formats.stream import Line
-from rescore.lattice.lists import fold
+from rescore.lattice.nbest import fold
 from rescore.lattice.utterance import Utterance
-from rescore.search.memory import Memory
+from rescore.search.session import Memory
 
 logger = logging.getLogger(__name__)
 

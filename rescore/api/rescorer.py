@@ -17,6 +17,10 @@ from rescore.api.arguments import (
 )
 from rescore.api.engine import Engine
 from rescore.api.results import Result
+from rescore.batch.blocks import spoken_order
+from rescore.batch.plan import Plan
+from rescore.config import Settings
+from rescore.config_file import chosen_settings, overridden
 from rescore.errors import InputError, quote
 from rescore.formats.collection import Collection
 from rescore.formats.kaldi.symbols import Symbols
@@ -24,12 +28,8 @@ from rescore.formats.names import format_name
 from rescore.formats.options import ReadOptions
 from rescore.lm.names import Pretrained, is_device, model_name
 from rescore.lm.placement import Placement
-from rescore.search.blocks import spoken_order
-from rescore.search.config import chosen_settings, overridden
 from rescore.search.jobs import Job
-from rescore.search.memory import Memory
-from rescore.search.plan import Plan
-from rescore.search.settings import Settings
+from rescore.search.session import Memory
 
 AnyPath: TypeAlias = str | PathLike[str]
 Hypotheses: TypeAlias = (

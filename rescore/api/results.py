@@ -9,7 +9,7 @@ from rescore.arrays import Ints
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_paths
 from rescore.search.jobs import Job
-from rescore.search.search import Search
+from rescore.search.pipeline import Search
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,8 +17,8 @@ from rescore.errors import name_some, quote
 from rescore.lm.names import model_name
 
 if TYPE_CHECKING:
-    from rescore.search.classifying import Classifier, Evidence
-    from rescore.search.settings import Settings
+    from rescore.config import Settings
+    from rescore.documents.classifying import Classifier, Evidence
 
 SMOOTHING = 0.1
 
@@ -91,8 +91,8 @@ def classify(
     """
     import numpy as np
 
-    from rescore.search.classifying import Classifier
-    from rescore.search.linear_part import linear_part
+    from rescore.documents.classifying import Classifier
+    from rescore.documents.linear_part import linear_part
     from rescore.writing import check_writable, write_text
 
     if len(classes) < 2:
@@ -136,7 +136,7 @@ def _settings(name: str, models: ModelFlags) -> "Settings":
 def _evidence(
     classifier: "Classifier", path: Path, per: str, normalize: bool | None, unit: str
 ) -> Iterator["Evidence[tuple[int, ...]]"]:
-    from rescore.search.running_text import open_text
+    from rescore.documents.running_text import open_text
 
     depth = ("file", "document", "sentence").index(per)
     with open_text(path, classifier.mixture, normalize, unit) as text:

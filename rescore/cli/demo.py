@@ -12,10 +12,10 @@ from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import json_option, show, threads_option
 
 if TYPE_CHECKING:
+    from rescore.batch.stats import Verdict
     from rescore.lattice.utterance import Utterance
     from rescore.report.summary import Summary
-    from rescore.search.search import Search
-    from rescore.search.tally import Verdict
+    from rescore.search.pipeline import Search
 
 _REFERENCES = bundled.SAMPLES / "ref.txt"
 
@@ -52,11 +52,11 @@ def demo(as_json: bool) -> None:
 
 
 def _rescore_lists(search: "Search") -> tuple["Summary", list[str]]:
+    from rescore.batch.blocks import spoken_order
+    from rescore.batch.evaluate import Judge
+    from rescore.batch.stats import Tally
     from rescore.lattice.paths import best_words
     from rescore.report.summary import run_summary
-    from rescore.search.blocks import spoken_order
-    from rescore.search.judge import Judge
-    from rescore.search.tally import Tally
 
     source, files = InputFlags(), sorted(bundled.SAMPLES.glob("*.jsonl"))
     collection = source.collect(source.read(list(map(str, files))))
@@ -82,13 +82,13 @@ def _read_lattices() -> list["Utterance"]:
 
 def _rescore_lattices(search: "Search", utterances: list["Utterance"]) -> "Summary":
     """These lattices have no LM scores, so the first pass is the recogniser's own transcripts."""
+    from rescore.batch.blocks import spoken_order
+    from rescore.batch.evaluate import Judge
+    from rescore.batch.stats import Tally
     from rescore.formats.references import read_references
     from rescore.formats.transcripts import read_transcripts
     from rescore.metrics.evaluation import Evaluation
     from rescore.report.summary import run_summary
-    from rescore.search.blocks import spoken_order
-    from rescore.search.judge import Judge
-    from rescore.search.tally import Tally
     from rescore.text.comparison import Comparison
 
     collection = InputFlags().collect(iter(utterances))

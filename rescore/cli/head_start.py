@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+from rescore.batch.plan import Plan
 from rescore.cli.input_flags import InputFlags
 from rescore.formats.collection import Collection
 from rescore.lattice.utterance import Utterance
 from rescore.lm.loading import needs_torch
 from rescore.parallel.children import may_fork
+from rescore.parallel.executor import Layout
 from rescore.parallel.pool import in_a_fork
-from rescore.parallel.team import Layout
 from rescore.reading import STANDARD_STREAM
-from rescore.search.plan import Plan
 from rescore.spool import SharedSpool
 
 

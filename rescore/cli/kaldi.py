@@ -15,7 +15,7 @@ from rescore.cli.parallel_flags import ParallelFlags
 from rescore.errors import InputError
 
 if TYPE_CHECKING:
-    from rescore.search.settings import Settings
+    from rescore.config import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -55,11 +55,11 @@ def kaldi(
     Takes OLD_LANG's G.carpa or G.fst out of IN_DECODE's lattices, puts the new models in, writes
     OUT_DECODE, and runs local/score.sh. Run it from the recipe's directory.
     """
+    from rescore.batch.blocks import cut_into_blocks, most_parcels
+    from rescore.batch.run import rescoring
     from rescore.formats.kaldi.folders import job_archives, write_jobs
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines
-    from rescore.search.blocks import cut_into_blocks, most_parcels
-    from rescore.search.run import rescoring
 
     if not skip_scoring and not os.access(_SCORING_SCRIPT, os.X_OK):
         raise InputError(

@@ -9,7 +9,7 @@ from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import PATH, json_option, show, threads_option, verbatim_option
 
 if TYPE_CHECKING:
-    from rescore.search.settings import Settings
+    from rescore.config import Settings
 
 
 @click.command()
@@ -42,12 +42,12 @@ def fit_and_show(
     output: Path,
     as_json: bool,
 ) -> None:
+    from rescore.config_file import write_config
+    from rescore.documents.scoring import TextScorer, text_perplexity
     from rescore.lm.placement import Placement
-    from rescore.parallel.team import Alone
+    from rescore.parallel.executor import Alone
     from rescore.report.summary import perplexity_summary
     from rescore.report.terminal import perplexity_lines
-    from rescore.search.config import write_config
-    from rescore.search.text_scoring import TextScorer, text_perplexity
 
     scorer = TextScorer(settings, Placement(device))
     with scorer.opening(text, normalize) as sentences:

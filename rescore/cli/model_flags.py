@@ -19,8 +19,8 @@ from rescore.lm.names import ModelName, model_name
 from rescore.lm.placement import SCORING_PRECISIONS, Placement
 
 if TYPE_CHECKING:
-    from rescore.search.plan import Plan
-    from rescore.search.settings import Settings
+    from rescore.batch.plan import Plan
+    from rescore.config import Settings
 
 _RATES = ("dynamic_rule", "dynamic_rate", "dynamic_decay", "cache_weight")
 LEARNING_FLAGS = ("dynamic", *_RATES, "adapt_text")
@@ -170,8 +170,8 @@ class ModelFlags(Flags):
         return Placement(self.device, self.precision)
 
     def settings(self) -> "Settings":
-        from rescore.search.config import chosen_settings
-        from rescore.search.settings import Settings
+        from rescore.config import Settings
+        from rescore.config_file import chosen_settings
 
         settings = chosen_settings(self.config, self.lm)
         for name, values in (("weights", self.weights), ("exponents", self.exponents)):
@@ -203,6 +203,6 @@ class ModelFlags(Flags):
                     raise click.UsageError(f"--{name.replace('_', '-')} needs {needed}.")
 
     def plan(self, source: InputFlags) -> "Plan":
-        from rescore.search.plan import Plan
+        from rescore.batch.plan import Plan
 
         return Plan(self.settings(), self.placement, self.old_lm, source.symbols, source.keep_going)

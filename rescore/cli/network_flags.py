@@ -12,7 +12,7 @@ from rescore.cli.flags import Flags, flag
 from rescore.cli.options import COUNT, POSITIVE, Number, device_name, given
 from rescore.errors import InputError
 from rescore.lm.neural.shape import CELLS, CONV, FEEDFORWARD, OUTPUT_LAYERS, Shape
-from rescore.parallel.team import Layout
+from rescore.parallel.executor import Layout
 from rescore.train.neural.options import PRECISIONS, PRESETS, Options, preset
 
 if TYPE_CHECKING:

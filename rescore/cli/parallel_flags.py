@@ -9,8 +9,8 @@ import click
 
 from rescore.cli.flags import Flags, flag
 from rescore.cli.options import COUNT
+from rescore.parallel.executor import Layout
 from rescore.parallel.launch import launched_ranks, ranks_on_this_host
-from rescore.parallel.team import Layout
 from rescore.parallel.threads import allowed_cores, limit_threads
 
 _PROCESSES = click.IntRange(1, 1024)

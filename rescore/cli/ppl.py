@@ -55,13 +55,13 @@ def ppl(
 
     TEXT has one sentence on each line, and a blank line between documents.
     """
+    from rescore.batch.stats import HIGH_UNKNOWN_RATE
+    from rescore.documents.scoring import SentenceScores, TextScorer, text_perplexity
     from rescore.formats.json_values import write_json_lines
-    from rescore.parallel.team import open_team
+    from rescore.parallel.executor import open_team
     from rescore.report.summary import perplexity_summary
     from rescore.report.terminal import perplexity_lines
     from rescore.report.text_scores import score_records
-    from rescore.search.tally import HIGH_UNKNOWN_RATE
-    from rescore.search.text_scoring import SentenceScores, TextScorer, text_perplexity
     from rescore.writing import check_writable, is_stream
 
     if output and not per:

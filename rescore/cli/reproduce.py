@@ -11,9 +11,9 @@ from rescore.cli.options import COUNT, device_name, json_option
 from rescore.errors import InputError
 
 if TYPE_CHECKING:
-    from rescore.reproduce.plan import Plan
-    from rescore.reproduce.results import Results
-    from rescore.reproduce.steps import Workshop
+    from rescore.recipes.plan import Plan
+    from rescore.recipes.results import Results
+    from rescore.recipes.steps import Workshop
 
 logger = logging.getLogger(__name__)
 
@@ -60,13 +60,13 @@ def reproduce(
     from rich.console import Console
 
     from rescore.parallel.threads import allowed_cores
-    from rescore.reproduce.data import Data
-    from rescore.reproduce.execution import Execution
-    from rescore.reproduce.plan import Plan
-    from rescore.reproduce.recipe_file import find_recipe, read_recipe
-    from rescore.reproduce.results import gather
-    from rescore.reproduce.steps import Workshop
-    from rescore.reproduce.tables import for_terminal
+    from rescore.recipes.data import Data
+    from rescore.recipes.execution import Execution
+    from rescore.recipes.plan import Plan
+    from rescore.recipes.recipe_file import find_recipe, read_recipe
+    from rescore.recipes.results import gather
+    from rescore.recipes.steps import Workshop
+    from rescore.recipes.tables import for_terminal
 
     recipe = read_recipe(path := find_recipe(name))
     workshop = Workshop(work)
@@ -111,7 +111,7 @@ def _print_plan(plan: "Plan", workshop: "Workshop") -> None:
 
 def _write(results: "Results", x_axis: str, work: Path, stem: str) -> None:
     from rescore.formats.json_values import write_json
-    from rescore.reproduce.tables import as_markdown
+    from rescore.recipes.tables import as_markdown
     from rescore.writing import write_text
 
     plot = f"{stem}.svg" if any("curve" in row for row in results["rows"]) else None
@@ -120,7 +120,7 @@ def _write(results: "Results", x_axis: str, work: Path, stem: str) -> None:
     with write_text(work / as_text) as file:
         file.write(as_markdown(results, plot))
     if plot:
-        from rescore.reproduce.plot import write_plot
+        from rescore.recipes.plot import write_plot
 
         write_plot(results, x_axis, work / plot)
     written = (str(work / name) for name in (as_json, as_text, plot) if name)

@@ -47,11 +47,11 @@ def run(
     if is_live(inputs, source, target):
         answer_live(models, target, source)
         return
+    from rescore.batch.blocks import cut_into_blocks, most_parcels, part_of
+    from rescore.batch.run import rescoring
     from rescore.cli.head_start import collect
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
-    from rescore.search.blocks import cut_into_blocks, most_parcels, part_of
-    from rescore.search.run import rescoring
 
     with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
         output = target.open(source)

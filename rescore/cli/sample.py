@@ -39,9 +39,9 @@ def sample(
     """Generate sentences from a model or a mixture."""
     import numpy as np
 
+    from rescore.documents.linear_part import linear_part
     from rescore.lm.sampling.choice import Chooser
     from rescore.lm.sampling.sampler import Sampler
-    from rescore.search.linear_part import linear_part
     from rescore.text.characters import split_unspaced, without_needless_spaces
 
     if any("\ud800" <= letter <= "\udfff" for letter in prompt):

@@ -82,8 +82,8 @@ def ensemble(
 
     If the run is killed, the same command resumes it. So does one that asks for more networks.
     """
+    from rescore.config import Settings
     from rescore.reading import rereadable
-    from rescore.search.settings import Settings
     from rescore.train.neural.starting import fresh_model
     from rescore.train.ngram.kneser_ney import estimate
     from rescore.train.ngram.probing import write_probing

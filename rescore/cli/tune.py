@@ -49,12 +49,12 @@ def tune(
 
     With --weights, the mixture stays as it is given, and only the other settings are tuned.
     """
+    from rescore.batch.blocks import cut_into_blocks, most_parcels
     from rescore.cli.head_start import collect
+    from rescore.config_file import write_config
     from rescore.report.summary import run_summary
     from rescore.report.terminal import run_lines, warn_if_worse
-    from rescore.search.blocks import cut_into_blocks, most_parcels
-    from rescore.search.config import write_config
-    from rescore.search.tuning import tune_weights
+    from rescore.tuning.tuner import tune_weights
     from rescore.writing import check_writable
 
     with processes.leading(models.device, has_pipes=models.has_pipes) as layout:

@@ -10,7 +10,7 @@ from rescore.errors import InputError
 from rescore.formats.fields import parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import FINAL
-from rescore.lattice.lists import Hypothesis, Span, fold, with_confidence
+from rescore.lattice.nbest import Hypothesis, Span, fold, with_confidence
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import write_text

@@ -15,8 +15,8 @@ from rescore.formats.kaldi.folders import job_archives, numbered_archives
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.lists import espnet
 from rescore.formats.options import ReadOptions
+from rescore.formats.registry import FORMATS
 from rescore.formats.slf.reader import SUFFIXES
-from rescore.formats.table import FORMATS
 from rescore.lattice.utterance import Utterance
 from rescore.reading import content_suffix, rereadable
 

@@ -11,7 +11,7 @@ from rescore.formats.ctm import check_times
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.options import WriteOptions
 from rescore.formats.reduction import Reduction
-from rescore.formats.table import FORMATS, Holds
+from rescore.formats.registry import FORMATS, Holds
 from rescore.lattice.utterance import Utterance
 from rescore.reading import STANDARD_STREAM, content_suffix
 from rescore.writing import check_new_folder, check_writable, is_stream

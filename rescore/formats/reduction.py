@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from rescore.formats.table import Holds
-from rescore.lattice.consensus import TooLongError, consensus
+from rescore.formats.registry import Holds
+from rescore.lattice.mbr import TooLongError, consensus
 from rescore.lattice.paths import best_path, best_paths
 from rescore.lattice.utterance import Utterance
 

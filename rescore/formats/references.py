@@ -8,7 +8,7 @@ from rescore.formats.detect import detect_format, is_json, read_head
 from rescore.formats.fields import unique
 from rescore.formats.lists.nemo import manifest_entries
 from rescore.formats.options import ReadOptions
-from rescore.formats.table import FORMATS
+from rescore.formats.registry import FORMATS
 from rescore.formats.transcripts import read_transcripts
 from rescore.reading import rereadable
 from rescore.text.reference import Reference

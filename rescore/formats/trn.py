@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.transcripts import trn_lines
-from rescore.lattice.lists import Hypothesis, fold
+from rescore.lattice.nbest import Hypothesis, fold
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
 from rescore.writing import write_text

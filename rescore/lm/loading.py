@@ -9,13 +9,13 @@ from rescore.errors import InputError
 from rescore.lm.deferred import Reversed
 from rescore.lm.interface import LanguageModel
 from rescore.lm.names import ModelName, Plugin, Pretrained
-from rescore.lm.ngram import NgramModel
-from rescore.lm.ngram_file import load_arpa, load_binary
-from rescore.lm.ngram_header import BINARY_MAGIC
+from rescore.lm.ngram.file import load_arpa, load_binary
+from rescore.lm.ngram.header import BINARY_MAGIC
+from rescore.lm.ngram.kenlm_model import NgramModel
+from rescore.lm.ngram.probing import ProbingModel
 from rescore.lm.pieces import PieceModel
 from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.plugin import ForeignModel
-from rescore.lm.probing import ProbingModel
 from rescore.lm.stored_kind import is_safetensors, stored_kind
 from rescore.text.prose import RULES_VERSION
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
-from rescore.lm.adaptive.listener import Heard, Listener
+from rescore.lm.adaptive.session import Heard, Listener
 from rescore.lm.chains import score_text
 from rescore.lm.em import fit_weights
 from rescore.lm.interface import CONTEXT_BLOCK

@@ -44,7 +44,7 @@ def total(utterances: Iterable[WordErrors]) -> WordErrors:
 def count_errors(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> WordErrors:
     if reference.has_choices:
         # Imported here so that plain references need no compiled code.
-        from rescore.lattice.lists import Hypothesis, fold
+        from rescore.lattice.nbest import Hypothesis, fold
         from rescore.metrics.oracle import oracle_errors
 
         return oracle_errors(reference, fold([Hypothesis(tokens)]), comparison)

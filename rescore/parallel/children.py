@@ -11,8 +11,8 @@ from multiprocessing.process import BaseProcess
 from typing import Any, Self
 
 from rescore.errors import InputError
+from rescore.parallel.executor import Layout
 from rescore.parallel.memory import reuse_freed_memory
-from rescore.parallel.team import Layout
 from rescore.parallel.threads import limit_threads
 
 _SECONDS_TO_EXIT = 2.0

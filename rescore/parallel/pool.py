@@ -14,7 +14,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, Generic, cast
 
 from rescore.parallel.children import Children, loss_of
-from rescore.parallel.team import Layout, Recipe, Result, State, Task, Work
+from rescore.parallel.executor import Layout, Recipe, Result, State, Task, Work
 
 logger = logging.getLogger(__name__)
 

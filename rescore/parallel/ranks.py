@@ -22,8 +22,8 @@ from torch import distributed
 from rescore.errors import InputError
 from rescore.parallel.children import Children
 from rescore.parallel.collectives import LostRankError, exchanging
+from rescore.parallel.executor import Layout, Recipe, Result, State, Task, Work
 from rescore.parallel.shards import Shards
-from rescore.parallel.team import Layout, Recipe, Result, State, Task, Work
 
 # A rank that dies closes its sockets, which the others notice at once. One that lives may wait
 # long, while the leader reads its input or validates.

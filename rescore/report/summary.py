@@ -10,9 +10,9 @@ from rescore.metrics.significance import paired_test, wer_interval
 from rescore.metrics.wer import WordErrors, total
 
 if TYPE_CHECKING:  # `wer` starts faster without them
+    from rescore.batch.stats import Tally
+    from rescore.config import Settings
     from rescore.metrics.perplexity import Perplexity
-    from rescore.search.settings import Settings
-    from rescore.search.tally import Tally
 
 Summary = dict[str, Any]
 

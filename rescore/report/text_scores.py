@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from rescore.documents.passages import ScoredSentence
 from rescore.metrics.perplexity import Perplexity
-from rescore.search.passages import ScoredSentence
 from rescore.text.words import SENTENCE_END
 
 Record = dict[str, Any]

@@ -1,1 +1,1 @@
-"""Putting new language models on lattices, and finding their weights."""
+"""The pipeline and its stages: lattices in, rescored lattices out."""

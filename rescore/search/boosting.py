@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rescore.errors import InputError
 from rescore.lm.boost import Boost, Phrase
-from rescore.lm.speller import Speller
+from rescore.lm.normalizer import Speller
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.reading import read_lines
 from rescore.search.compose import compose

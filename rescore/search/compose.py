@@ -16,8 +16,8 @@ from rescore.lattice.order import connected
 from rescore.lm.interface import LanguageModel
 from rescore.lm.table import WordTable
 from rescore.search.automaton import START, Automaton
-from rescore.search.near_best import NearBest, Pruner
 from rescore.search.scored import Labelled, Scored
+from rescore.search.token_pruning import NearBest, Pruner
 
 MAX_COMPOSED_ARCS = 100_000_000
 TOO_LARGE = f"scoring it exactly takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first"

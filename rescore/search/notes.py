@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rescore.arrays import Floats
 from rescore.errors import InputError
-from rescore.lm.adaptive.listener import Heard
+from rescore.lm.adaptive.session import Heard
 from rescore.lm.chains import score_text
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
-from rescore.lm.speller import Speller
+from rescore.lm.normalizer import Speller
 from rescore.text.sentences import read_sentences
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
+from rescore.config import Settings
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import Lattice
 from rescore.lm.mixture import Mixture
 from rescore.lm.trace import Trace
-from rescore.search.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from rescore.formats.kaldi.buffer import ArchiveError, Buffer
 from rescore.formats.kaldi.openfst import MAGIC
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import fold
+from rescore.lattice.nbest import fold
 from rescore.lattice.order import CycleError
 from rescore.lattice.utterance import Damage, Utterance
 from rescore.reading import open_bytes

@@ -15,7 +15,7 @@ from rescore.formats.kaldi.arcs import KALDI_WEIGHTS, UnusableError, spell
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import FINAL, Alignment, Lattice
-from rescore.lattice.lists import Hypothesis, fold
+from rescore.lattice.nbest import Hypothesis, fold
 from rescore.lattice.paths import best_paths
 from rescore.lattice.utterance import Utterance
 from rescore.writing import atomic_folder, write_text

@@ -8,7 +8,7 @@ from pathlib import Path
 from rescore.errors import InputError
 from rescore.formats.fields import keyed_lines, parse_score, same_ids, unique
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.nbest import Hypothesis, fold, totals
 from rescore.lattice.utterance import Utterance
 from rescore.writing import atomic_folder, write_text
 

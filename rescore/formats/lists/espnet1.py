@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rescore.formats.json_values import json_document, write_json
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.nbest import Hypothesis, fold, totals
 from rescore.lattice.utterance import Utterance
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from rescore.formats.fields import name_of
 from rescore.formats.json_values import Json, json_document, write_json
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import by_rank, totals
+from rescore.lattice.nbest import by_rank, totals
 from rescore.lattice.utterance import Utterance
 
 

@@ -9,7 +9,7 @@ from rescore.errors import quote
 from rescore.formats.json_values import Json, json_lines, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import Weights
-from rescore.lattice.lists import Hypothesis, fold, rank_scores, unfold
+from rescore.lattice.nbest import Hypothesis, fold, rank_scores, unfold
 from rescore.lattice.utterance import Utterance
 
 _MOST_TOKENS = 10**9

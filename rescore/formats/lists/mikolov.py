@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rescore.formats.fields import keyed_lines
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import by_rank, totals
+from rescore.lattice.nbest import by_rank, totals
 from rescore.lattice.utterance import Utterance
 from rescore.writing import write_text
 

@@ -7,7 +7,7 @@ from typing import Any
 from rescore.formats.fields import natural_order
 from rescore.formats.json_values import json_document, write_json
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.nbest import Hypothesis, fold, totals
 from rescore.lattice.utterance import Utterance
 
 

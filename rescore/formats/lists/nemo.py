@@ -8,7 +8,7 @@ from rescore.errors import InputError
 from rescore.formats.fields import name_of, parse_score, unique
 from rescore.formats.json_values import json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import Hypothesis, fold, totals
+from rescore.lattice.nbest import Hypothesis, fold, totals
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import write_text

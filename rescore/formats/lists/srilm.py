@@ -9,7 +9,7 @@ from rescore.errors import InputError
 from rescore.formats.fields import file_for, name_of, parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import Weights
-from rescore.lattice.lists import Hypothesis, Span, fold, unfold
+from rescore.lattice.nbest import Hypothesis, Span, fold, unfold
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import atomic_folder, write_text

@@ -6,7 +6,7 @@ from pathlib import Path
 from rescore.formats.fields import name_of
 from rescore.formats.json_values import Json, json_documents, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.lists import Hypothesis, fold, totals, with_confidence
+from rescore.lattice.nbest import Hypothesis, fold, totals, with_confidence
 from rescore.lattice.utterance import Utterance
 
 

@@ -16,7 +16,7 @@ from rescore.formats.options import ReadOptions
 from rescore.formats.slf import scan
 from rescore.formats.slf.header import Header, unquote
 from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice, Weights
-from rescore.lattice.lists import fold
+from rescore.lattice.nbest import fold
 from rescore.lattice.order import CycleError, put_in_order
 from rescore.lattice.utterance import Damage, Utterance
 from rescore.reading import MAX_DOCUMENT_LENGTH, content_suffix, open_bytes

@@ -7,10 +7,10 @@ from typing import Any
 from rescore.errors import InputError
 from rescore.lm.counts.model import CountModel
 from rescore.lm.names import ModelName
-from rescore.lm.ngram import NgramModel
-from rescore.lm.ngram_file import read_words
+from rescore.lm.ngram.file import read_words
+from rescore.lm.ngram.kenlm_model import NgramModel
+from rescore.lm.ngram.probing import ProbingModel
 from rescore.lm.pieces import RESERVED
-from rescore.lm.probing import ProbingModel
 from rescore.text.words import UNKNOWN_WORD
 
 _NOT_WORDS = RESERVED | {UNKNOWN_WORD.upper()}

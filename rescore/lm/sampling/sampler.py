@@ -8,11 +8,11 @@ import numpy as np
 from rescore.errors import InputError
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import ModelName, Pretrained
+from rescore.lm.normalizer import Speller
 from rescore.lm.pieces import PieceModel
 from rescore.lm.sampling.choice import Chooser
 from rescore.lm.sampling.listing import listed_words
-from rescore.lm.sampling.voices import PieceVoice, Voice, WordVoice, after
-from rescore.lm.speller import Speller
+from rescore.lm.sampling.word_samplers import PieceVoice, Voice, WordVoice, after
 from rescore.text.words import SENTENCE_END
 
 
@@ -69,7 +69,7 @@ class Sampler:
 
 def _spelling_voice(model: Any, name: ModelName) -> Voice:
     if isinstance(name, Pretrained):
-        from rescore.lm.pretrained.voice import TokenVoice
+        from rescore.lm.pretrained.sampler import TokenVoice
 
         return TokenVoice(model)
     return PieceVoice(model, listed_words(model.inner, name))

@@ -14,7 +14,7 @@ from rescore.errors import InputError
 from rescore.formats.detect import read_head
 from rescore.formats.kaldi import grammar, openfst
 from rescore.lm.names import ModelName, Pretrained
-from rescore.lm.ngram_header import BINARY_MAGIC, NgramHeader, read_arpa_header, read_binary_header
+from rescore.lm.ngram.header import BINARY_MAGIC, NgramHeader, read_arpa_header, read_binary_header
 from rescore.lm.stored_kind import is_safetensors
 from rescore.reading import read_lines, read_text
 from rescore.report.summary import Summary

@@ -26,7 +26,7 @@ def describe_stored(name: ModelName) -> Summary | None:
 
 
 def _config(path: Path) -> Summary:
-    from rescore.search.config import read_config
+    from rescore.config_file import read_config
 
     settings = read_config(path)
     facts = settings_summary(settings)

@@ -11,7 +11,7 @@ from rescore.metrics.wer import WordErrors
 from rescore.text.reference import Reference
 
 if TYPE_CHECKING:
-    from rescore.search.tally import Explanation, Tally
+    from rescore.batch.stats import Explanation, Tally
 
 # It has a space, so it is the name of no recording.
 NO_RECORDING = "(no hypothesis)"

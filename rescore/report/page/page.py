@@ -20,7 +20,7 @@ from rescore.report.terminal import UNIT_NAMES, chance, shown
 from rescore.writing import write_bytes
 
 if TYPE_CHECKING:
-    from rescore.search.surface import Surface
+    from rescore.tuning.surface import Surface
 
 
 @dataclass(frozen=True)

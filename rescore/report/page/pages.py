@@ -12,9 +12,9 @@ from rescore.report.terminal import SYSTEM_NAMES
 from rescore.text.reference import Reference
 
 if TYPE_CHECKING:
-    from rescore.search.plan import Plan
-    from rescore.search.surface import Surface
-    from rescore.search.tally import Tally
+    from rescore.batch.plan import Plan
+    from rescore.batch.stats import Tally
+    from rescore.tuning.surface import Surface
 
 
 def run_page(

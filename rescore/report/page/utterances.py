@@ -11,7 +11,7 @@ from rescore.metrics.alignment import Pair
 from rescore.report.page.entries import NO_RECORDING, Entry
 
 if TYPE_CHECKING:
-    from rescore.search.tally import Explanation, PathScores
+    from rescore.batch.stats import Explanation, PathScores
 
 Marked = tuple[str, str]  # classes for the style sheet, and text
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from rescore.errors import InputError
+from rescore.parallel.executor import Layout, Recipe, Team, open_team
 from rescore.parallel.shards import Shards
-from rescore.parallel.team import Layout, Recipe, Team, open_team
 from rescore.train.neural.replica import Blueprint, Replica
 
 

@@ -25,7 +25,7 @@ from rescore.lm.neural.vocabulary import RARE
 from rescore.lm.pieces import PieceModel
 from rescore.lm.table import WordTable
 from rescore.metrics.perplexity import perplexity
-from rescore.parallel.team import Layout, Team
+from rescore.parallel.executor import Layout, Team
 from rescore.text.words import UNKNOWN_WORD
 from rescore.train.corpus import Corpus
 from rescore.train.neural.batches import Passages

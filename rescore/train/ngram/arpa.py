@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rescore.arrays import Bytes, Floats, Ints
-from rescore.lm.ngram_header import arpa_comment
+from rescore.lm.ngram.header import arpa_comment
 from rescore.train.ngram.kneser_ney import BackoffModel
 from rescore.writing import write_bytes
 

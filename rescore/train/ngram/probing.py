@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescore.arrays import Bytes, Floats, Hashes
-from rescore.lm.ngram_header import (
+from rescore.lm.ngram.header import (
     KEY_FACTOR,
     WORD_FACTOR,
     binary_header,

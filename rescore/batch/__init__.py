@@ -1,0 +1,1 @@
+"""A whole run: blocks, resuming and totals."""

@@ -1,0 +1,180 @@
+"""A run's results so far, from which it can be resumed.
+
+The file is JSON lines: a header, and then a result on each. It is only ever appended to. A line
+that a crash tore, or whose checksum is wrong, is skipped, and so its block is done again.
+"""
+
+import base64
+import json
+import logging
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from rescore.batch.evaluate import Result
+from rescore.batch.stats import Explanation, PathScores, Verdict
+from rescore.errors import InputError, reporting_write_faults
+from rescore.formats.collection import Collection
+from rescore.lattice.lattice import Alignment, Lattice, Weights
+from rescore.metrics.wer import WordErrors
+
+logger = logging.getLogger(__name__)
+
+_KIND, _VERSION = "rescore progress", 2  # version 2 is version 1 with explanations
+_SECONDS_WORTH_KEEPING = 60
+_LONGEST_HEADER = 1 << 20
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class Journal:
+    """Its file is not touched until there is a result, so a mistyped command destroys nothing."""
+
+    def __init__(
+        self, path: Path, run: dict[str, Any], collection: Collection, resume: bool, explains: bool
+    ) -> None:
+        self._path, self._collection, self._resume = path, collection, resume
+        self._header = {"kind": _KIND, "version": _VERSION if explains else 1, "run": run}
+        self.is_continued = _is_of_run(path, run, resume)
+        self.file: BinaryIO | None = None
+        self.has_results = False
+
+    def earlier_results(self) -> Iterator[Result]:
+        if self._resume and self.is_continued:
+            with self._path.open("rb") as file:
+                for line in file:
+                    with suppress(*_DAMAGE):
+                        yield self._decode(json.loads(line))
+
+    def add(self, result: Result) -> None:
+        utterance, verdict = result
+        record: dict[str, Any] = {
+            "verdict": _fields_of(verdict),
+            "holds_old_lm": utterance.holds_old_lm,
+            "lattice": _fields_of(utterance.lattice),
+        }
+        if not verdict.explanation:
+            del record["verdict"]["explanation"]
+        content = _encoded(record)
+        line = b'%s, "crc": %d}' % (content[:-1], zlib.crc32(content))
+        _append(self.file or self._open(), self._path, line)
+        self.has_results = True
+
+    def _open(self) -> BinaryIO:
+        if self._path.exists() and not self.is_continued:
+            logger.warning("replacing %s, the progress of another run", self._path)
+        with reporting_write_faults(self._path):
+            self.file = self._path.open("ab" if self.is_continued else "wb", buffering=0)
+        # When the file is continued, this line ends any torn one.
+        _append(self.file, self._path, _encoded(self._header))
+        return self.file
+
+    def _decode(self, record: dict[str, Any]) -> Result:
+        if "crc" in record and record.pop("crc") != zlib.crc32(_encoded(record)):
+            raise ValueError
+        errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
+        stored = record["verdict"].get("explanation")
+        decoded = {"errors": errors, "explanation": stored and _explanation(stored)}
+        verdict = Verdict(**record["verdict"] | decoded)
+        parts = record["lattice"]
+        others = {name: parts.pop(name) for name in ("words", "weights", "alignment")}
+        lattice = Lattice(
+            others["words"],
+            weights=Weights(**others["weights"]),
+            alignment=others["alignment"] and Alignment(**_arrays(others["alignment"])),
+            **_arrays(parts),
+        )
+        utterance = replace(
+            self._collection[verdict.index],
+            lattice=lattice,
+            holds_old_lm=record["holds_old_lm"],
+            is_rescored=not verdict.is_passed_through,
+        )
+        return utterance, verdict
+
+
+@contextmanager
+def open_journal(
+    output: Path, run: dict[str, Any], collection: Collection, *, resume: bool, explains: bool
+) -> Iterator[Journal]:
+    """It is removed when the block ends well, or fails too soon for a new start to cost much."""
+    path, began = output.parent / f"{output.name}.progress", time.monotonic()
+    journal, is_needless = Journal(path, run, collection, resume, explains), True
+    try:
+        yield journal
+    except BaseException:
+        is_long = time.monotonic() - began > _SECONDS_WORTH_KEEPING
+        is_worthwhile = journal.is_continued or (journal.has_results and (resume or is_long))
+        is_needless = bool(journal.file) and not is_worthwhile
+        if is_worthwhile:
+            logger.info("the results so far are in %s; --resume goes on from them", path)
+        raise
+    finally:
+        if journal.file:
+            journal.file.close()
+        if is_needless:
+            path.unlink(missing_ok=True)
+
+
+def _is_of_run(path: Path, run: dict[str, Any], resume: bool) -> bool:
+    if not path.exists() or not path.stat().st_size:
+        return False
+    try:
+        with path.open("rb") as file:
+            header = json.loads(file.readline(_LONGEST_HEADER))
+        is_ours, is_newer = header["kind"] == _KIND, header["version"] > _VERSION
+        changed = [name for name, value in header["run"].items() if value != run.get(name)]
+    except _DAMAGE:
+        is_ours = False
+    if not is_ours:
+        raise InputError("this run's progress goes here, but this file is not one; move it", path)
+    if resume and is_newer:
+        raise InputError("this progress file needs a newer release of rescore", path)
+    if resume and changed:
+        raise InputError(
+            f"this is from a run that differs in {', '.join(changed)[:200]}; "
+            "repeat that run's command, or leave out --resume",
+            path,
+        )
+    return not (is_newer or changed)
+
+
+def _append(file: BinaryIO, path: Path, content: bytes) -> None:
+    line = memoryview(content + b"\n")
+    with reporting_write_faults(path):
+        while line:
+            line = line[file.write(line) :]
+
+
+def _encoded(record: dict[str, Any]) -> bytes:
+    return json.dumps(record, default=_as_json).encode()
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return [value.dtype.str, value.shape, base64.b64encode(value.tobytes()).decode()]
+    if isinstance(value, np.generic):
+        return value.item()
+    return _fields_of(value) if is_dataclass(value) else list(value)
+
+
+def _explanation(stored: dict[str, Any]) -> Explanation:
+    for name in ("searched", "alone"):
+        stored[name] = [scores and PathScores(**scores) for scores in stored[name]]
+    return Explanation(**stored)
+
+
+def _arrays(encoded: dict[str, Any]) -> dict[str, Any]:
+    def decode(dtype: str, shape: list[int], data: str) -> Any:
+        return np.frombuffer(base64.b64decode(data, validate=True), dtype).reshape(shape).copy()
+
+    return {name: value and decode(*value) for name, value in encoded.items()}

@@ -1,0 +1,89 @@
+"""Text for `ppl`: scored as it is, unless the models plainly spell it another way."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from rescore.errors import InputError
+from rescore.lm.mixture import Mixture
+from rescore.lm.normalizer import Speller
+from rescore.reading import rereadable
+from rescore.text.sentences import read_sentences
+
+_SAMPLE_LINES = 2000
+# Normalising must mend this share of all words to be worth departing from KenLM's figure.
+_WORTHWHILE = 0.05
+
+
+class Sentence(NamedTuple):
+    """Both numbers count from 1. One that respelling left without words is not scored."""
+
+    document: int
+    number: int  # within its document
+    words: list[str]
+
+
+class RunningText:
+    """`normalize` is None to let the models and the text decide."""
+
+    def __init__(self, path: Path, mixture: Mixture, normalize: bool | None, unit: str) -> None:
+        self._path, self._speller = path, Speller(mixture, unit)
+        self._is_prose = bool(mixture.rules_version) if normalize is None else normalize
+        self.is_respelled = self._is_prose or (
+            normalize is None and self._gains_by_respelling(mixture)
+        )
+
+    def last_first(self) -> list[list[str]]:
+        return [sentence[::-1] for sentence in self][::-1]
+
+    def __str__(self) -> str:
+        if self._is_prose:
+            return "prose split into sentences, without case or punctuation"
+        return "case and punctuation matched to the models" if self.is_respelled else "verbatim"
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """The sentences that have words. An empty list ends a document."""
+        for _, document in itertools.groupby(self.numbered(), lambda each: each.document):
+            yield from (sentence.words for sentence in document if sentence.words)
+            yield []
+
+    def numbered(self) -> Iterator[Sentence]:
+        groups = itertools.groupby(read_sentences(self._path, prose=self._is_prose), bool)
+        for document, group in enumerate((group for has_words, group in groups if has_words), 1):
+            for number, words in enumerate(map(self._in_units, group), 1):
+                yield Sentence(
+                    document, number, self._respell(words) if self.is_respelled else words
+                )
+
+    def _in_units(self, tokens: list[str]) -> list[str]:
+        return [word for token in tokens for word in self._speller.split(token)]
+
+    def _respell(self, words: list[str]) -> list[str]:
+        spellings = self._speller.table.spellings
+        return [spellings[label] for labels in self._speller.spell(words) for label in labels]
+
+    def _gains_by_respelling(self, mixture: Mixture) -> bool:
+        table, words, mended = self._speller.table, 0, 0
+        for sentence in map(
+            self._in_units, itertools.islice(read_sentences(self._path), _SAMPLE_LINES)
+        ):
+            words += len(sentence)
+            for word, labels in zip(sentence, self._speller.spell(sentence), strict=True):
+                forms = (table.forms(table.spellings[label]) for label in labels)
+                mended += not mixture.knows(word) and all(
+                    any(map(mixture.knows, each)) for each in forms
+                )
+        return mended > _WORTHWHILE * words
+
+
+@contextmanager
+def open_text(
+    path: Path, mixture: Mixture, normalize: bool | None, unit: str
+) -> Iterator[RunningText]:
+    with rereadable(path) as copy:
+        text = RunningText(copy, mixture, normalize, unit)
+        if not any(text):
+            raise InputError("the file has no words", path)
+        yield text

@@ -1,0 +1,157 @@
+"""A config's models on running text: their perplexity, and the weights that lower it."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from rescore.arrays import Bools, Floats
+from rescore.config import Settings
+from rescore.documents.passages import Passage, ScoredSentence, in_passages
+from rescore.documents.running_text import RunningText, Sentence, open_text
+from rescore.errors import InputError
+from rescore.lm.adaptive.session import Listener
+from rescore.lm.deferred import Reversed
+from rescore.lm.interface import CONTEXT_BLOCK
+from rescore.lm.mixture import Mixture
+from rescore.lm.placement import ON_CPU, Placement
+from rescore.lm.table import WordTable
+from rescore.metrics.perplexity import Perplexity, Reader, likeliest_weights, token_scores
+from rescore.parallel.executor import Recipe, Team
+from rescore.parallel.shards import Shards
+from rescore.search.notes import read_notes
+
+logger = logging.getLogger(__name__)
+
+_ADAPTED_SENTENCES = 20 * CONTEXT_BLOCK  # a longer document starts afresh, so workers can share it
+
+
+class TextScorer:
+    """It uses the part of the mixture that sums to one: the linear interpolation."""
+
+    def __init__(
+        self, settings: Settings, placement: Placement = ON_CPU, as_kenlm: bool = False
+    ) -> None:
+        if settings.log_linear and len(settings.models) > 1:
+            raise InputError(
+                "a log-linear mixture does not sum to one, so it has no perplexity; add --linear"
+            )
+        self._settings, self._block = settings, CONTEXT_BLOCK if settings.context else 1
+        whole = settings.load_mixture(placement)
+        everyone = range(len(whole.models))
+        self._columns = [at for at in everyone if at not in whole.mixing.reversed_columns]
+        self.is_reversed = not self._columns
+        if settings.exponents or 0 < len(self._columns) < len(everyone):
+            logger.info("perplexity leaves out exponents, and right-to-left models beside others")
+        self._columns = self._columns or list(everyone)
+        self._weights = list(whole.mixing.weights)
+        part = whole.part(self._columns)
+        models = [model.inner if isinstance(model, Reversed) else model for model in part.models]
+        if as_kenlm and len(models) == 1 and not whole.spans_sentences:
+            part.mixing = replace(part.mixing, raw_unk=True)
+        self._mixture = Mixture(models, part.mixing)
+        self._prepared = self._listener() if settings.adapts else None
+
+    @classmethod
+    def recipe(
+        cls, settings: Settings, placement: Placement, as_kenlm: bool, shards: Shards
+    ) -> Recipe["TextScorer"]:
+        return partial(cls, settings, replace(placement, shards=shards), as_kenlm)
+
+    def opening(self, path: Path, normalize: bool | None) -> AbstractContextManager[RunningText]:
+        return open_text(path, self._mixture, normalize, self._settings.unit)
+
+    def passages(self, text: RunningText, workers: int, part: tuple[int, int]) -> Iterator[Passage]:
+        stride = _ADAPTED_SENTENCES if self._settings.dynamic else CONTEXT_BLOCK
+        sentences: Iterable[Sentence] = text.numbered()
+        if self.is_reversed:
+            sentences = [each._replace(words=each.words[::-1]) for each in sentences][::-1]
+        return in_passages(sentences, text.is_respelled, stride, workers, part)
+
+    def score(self, passage: Passage) -> Iterator[tuple[int, Floats, Bools]]:
+        """Its number; then for each token, the log-probability and whether no model knows it."""
+        table, is_dynamic = WordTable(any_case=passage.any_case), self._settings.dynamic
+        reader = Reader(self._prepared, keeps_learning=is_dynamic) if self._prepared else None
+        sentences = map(table.add, passage.words())
+        parts = token_scores(self._mixture, sentences, table, self._block, reader)
+        logp, oov = zip((np.empty(0), np.empty(0, bool)), *parts, strict=True)
+        yield passage.number, np.concatenate(logp), np.concatenate(oov)
+
+    def fit(self, text: RunningText) -> Settings:
+        """Takes up the likeliest weights. A model that is left out keeps its own."""
+        table = WordTable(any_case=text.is_respelled)
+        sentences = map(table.add, self._in_order(text))
+        fitted = likeliest_weights(self._mixture, sentences, table, self._block)
+        self._mixture.mixing = replace(self._mixture.mixing, weights=fitted)
+        share = sum(self._weights[column] for column in self._columns) or 1.0
+        for column, weight in zip(self._columns, fitted, strict=True):
+            self._weights[column] = round(share * weight, 4)
+        return replace(self._settings, weights=tuple(self._weights))
+
+    def _in_order(self, text: RunningText) -> Iterable[list[str]]:
+        return text.last_first() if self.is_reversed else text
+
+    def _listener(self) -> Listener:
+        settings = self._settings
+        listener = Listener(self._mixture, settings.rule)
+        if settings.adapt_text:
+            if self.is_reversed:
+                raise InputError("--adapt-text needs a left-to-right model")
+            listener.study(*read_notes(settings.adapt_text, self._mixture, settings.unit))
+        return listener
+
+
+def text_perplexity(
+    team: Team[TextScorer], text: RunningText, part: tuple[int, int] = (1, 1)
+) -> Perplexity:
+    parts = (Perplexity.of(logp, oov) for _, logp, oov in _scored(team, text, part))
+    return sum(parts, Perplexity())
+
+
+class SentenceScores:
+    """They come in the text's order. `total` is complete once they have all been read."""
+
+    def __init__(self, team: Team[TextScorer], text: RunningText, part: tuple[int, int]) -> None:
+        self._passages, self._is_reversed = _scored(team, text, part), team.state.is_reversed
+        self.total = Perplexity()
+
+    def __iter__(self) -> Iterator[ScoredSentence]:
+        if self._is_reversed:
+            return map(_left_to_right, reversed(list(self._as_read())))
+        return self._as_read()
+
+    def _as_read(self) -> Iterator[ScoredSentence]:
+        for passage, logp, oov in self._passages:
+            self.total += Perplexity.of(logp, oov)
+            yield from passage.by_sentence(logp, oov)
+
+
+def _scored(
+    team: Team[TextScorer], text: RunningText, part: tuple[int, int]
+) -> Iterator[tuple[Passage, Floats, Bools]]:
+    """In the order of reading, whichever worker finishes first."""
+    sent, done = deque[Passage](), {}
+
+    def tasks() -> Iterator[Passage]:
+        for passage in team.state.passages(text, team.workers, part):
+            sent.append(passage)
+            yield passage
+
+    for number, logp, oov in team.share(TextScorer.score, tasks()):
+        done[number] = logp, oov
+        while sent and sent[0].number in done:
+            passage = sent.popleft()
+            yield passage, *done.pop(passage.number)
+
+
+def _left_to_right(scored: ScoredSentence) -> ScoredSentence:
+    """The boundary stays last, though to a right-to-left model it is the sentence's start."""
+    sentence, order = scored.sentence, np.roll(np.arange(len(scored.logp))[::-1], -1)
+    return ScoredSentence(
+        sentence._replace(words=sentence.words[::-1]), scored.logp[order], scored.oov[order]
+    )

@@ -1,0 +1,1 @@
+"""Back-off n-gram models, and their files."""

@@ -1,0 +1,132 @@
+"""The steps that lead from the data to each cell of a recipe's table."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from rescore.recipes.data import Data, Source, write_excerpt, write_without_ids
+from rescore.recipes.recipe import NETWORKS, Flags, Measure, Recipe, Row
+from rescore.recipes.steps import Argument, Step
+
+_SUFFIXES = {"ngram": ".bin", "classes": ".counts", "interpolated": ".counts"}
+_FOR_MIX = {"log-linear", "linear", "raw-unk", "share-unk", "context", "normalize", "verbatim"}
+_FOR_SPEECH = {
+    *("lm-scale", "word-penalty", "old-lm-weight", "exponents", "beam", "mbr", "posteriors"),
+    *("second-sweep", "boost", "boost-weight", "old-lm", "words", "recordings", "keep-going"),
+}
+
+
+class Plan:
+    """A quick one trains for one epoch on the start of each text, and tunes nothing."""
+
+    def __init__(self, recipe: Recipe, data: Data, *, quick: bool) -> None:
+        self.recipe, self.data, self.quick = recipe, data, quick
+        self.models: dict[str, Step] = {}
+        self.cells = {
+            (row.name, name): step
+            for row in recipe.rows
+            for name, measure in recipe.measures.items()
+            if (step := self._cell(row, measure))
+        }
+        wanted = [*self.models.values(), *self.cells.values()]
+        self.steps = list(dict.fromkeys(each for step in wanted for each in step.lineage))
+
+    def _cell(self, row: Row, measure: Measure) -> Step | None:
+        if measure.text:
+            return self._perplexity(row, measure) if row.models else None
+        if not (transcripts := self._transcripts(row, measure)):
+            return None
+        baseline = self.recipe.baseline_of(row)
+        other = baseline and self._transcripts(baseline, measure)
+        against = ("--against", other) if other else ()
+        arguments = (
+            "wer",
+            self.data.one(f"{measure.speech}.ref.txt"),
+            transcripts,
+            *against,
+            *_unit(measure),
+        )
+        return Step(f"count the errors of {row.name} on {measure.speech}", arguments, "", True)
+
+    def _perplexity(self, row: Row, measure: Measure) -> Step:
+        text: Source | Step = self.data.one(str(measure.text))
+        if measure.has_ids:
+            label = f"take the ids off {measure.text}"
+            text = Step(label, ("words", text), ".txt", action=write_without_ids)
+        system = self._system(row)
+        flags = {k: x for k, x in (row.flags | row.untuned_flags).items() if k not in _FOR_SPEECH}
+        if row.fit_on:
+            own = self._flags({name: flags[name] for name in flags.keys() & _FOR_MIX})
+            arguments = "mix", self.data.one(row.fit_on), *system, *own, *_unit(measure)
+            system = "--config", _scoring(f"fit the weights of {row.name}", arguments, ".toml")
+        label = f"find the perplexity of {row.name} on {measure.text}"
+        return _scoring(label, ("ppl", text, *system, *self._flags(flags), *_unit(measure)), "")
+
+    def _transcripts(self, row: Row, measure: Measure) -> Source | Step | None:
+        speech, own = self.data.one(str(measure.speech)), f"{measure.speech}.first-pass.txt"
+        if row.first_pass:
+            label, arguments = f"read the first pass of {speech.name}", ("--to", "text")
+            converted = Step(label, ("convert", speech, *arguments), ".txt")
+            return self.data.one(own) if self.data.has(own) else converted
+        if not row.models:
+            return None
+        system = (
+            *self._system(self._guided(row, measure.guide)),
+            *self._flags(row.flags),
+            *_unit(measure),
+        )
+        if not self.quick:
+            dev, references = (self.data.one(f"{measure.tune_on}{x}") for x in ("", ".ref.txt"))
+            tuning = "tune", dev, "--ref", references, *system
+            system = "--config", _scoring(f"tune {row.name} on {dev.name}", tuning, ".toml")
+        running = "run", speech, *system, *self._flags(row.untuned_flags)
+        return _scoring(f"rescore {speech.name} with {row.name}", running, ".txt")
+
+    def _guided(self, row: Row, guide: str | None) -> Row:
+        """A guide only prunes the lattices, for networks that have no n-gram model beside them."""
+        if not guide or any(self.recipe.models[name].train not in NETWORKS for name in row.models):
+            return row
+        weights = row.weights or [1] * len(row.models)
+        return replace(row, models=[guide, *row.models], weights=[0, *weights])
+
+    def _system(self, row: Row) -> tuple[Argument, ...]:
+        models = [part for name in row.models for part in ("--lm", self._model(name))]
+        weights = [f"--weights={','.join(map(str, row.weights))}"] if row.weights else []
+        return *models, *weights
+
+    def _model(self, name: str) -> Step:
+        model = self.recipe.models[name]
+        is_network, flags = model.train in NETWORKS, dict(model.flags)
+        if is_network:
+            flags |= {"seed": model.seed} | ({"epochs": 1} if self.quick else {})
+        if is_network or model.train == "interpolated":
+            flags["valid"] = {"data": self.recipe.texts[model.text].valid}
+        arguments = "train", model.train, *self._text(model.text), *self._flags(flags)
+        suffix = _SUFFIXES.get(model.train, ".rnn")
+        self.models[name] = Step(f"train {name}", arguments, suffix, takes_device=is_network)
+        return self.models[name]
+
+    def _text(self, name: str) -> tuple[Argument, ...]:
+        text = self.recipe.texts[name]
+        files = tuple(each for pattern in text.files for each in self.data.matching(pattern))
+        if not (words := text.quick_words if self.quick else text.words):
+            return files
+        label, action = f"take {words:,} words of {name}", partial(write_excerpt, words)
+        return (Step(label, ("excerpt", str(words), *files), ".txt", action=action),)
+
+    def _flags(self, flags: Flags) -> Iterator[Argument]:
+        for name, value in sorted(flags.items()):
+            if isinstance(value, bool):
+                yield f"--{name}" if value else f"--no-{name}"
+            elif isinstance(value, dict):
+                yield from (f"--{name}", self.data.one(value["data"]))
+            else:
+                yield f"--{name}={value}"
+
+
+def _unit(measure: Measure) -> list[str]:
+    return [f"--unit={measure.unit}"] if measure.unit else []
+
+
+def _scoring(label: str, arguments: tuple[Argument, ...], suffix: str) -> Step:
+    return Step(label, arguments, suffix, has_summary=True, takes_device=True)

@@ -1,0 +1,101 @@
+"""Scoring each utterance again, with what was learned from the transcripts around it."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from rescore.arrays import Floats, Ints
+from rescore.config import Settings
+from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.lattice import FINAL, NO_WORD, Lattice, Weights
+from rescore.lattice.mbr import TooLongError, consensus
+from rescore.lattice.paths import best_path
+from rescore.lm.adaptive.session import Heard, Listener
+from rescore.lm.mixture import Mixture
+from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.search.jobs import Job
+from rescore.search.scored import Scored
+from rescore.spool import Spool
+
+
+class Adapter:
+    """`prepared` knows the user's notes, if any. Each block starts from it."""
+
+    def __init__(
+        self, prepared: Listener, mixture: Mixture, settings: Settings, table: WordTable
+    ) -> None:
+        self._table = table
+        self._prepared, self._mixture, self._settings = prepared, mixture, settings
+
+    def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        for _, block in itertools.groupby(jobs, lambda job: job.block):
+            adapted = self.sweep(block, self._prepared.fresh())
+            if self._settings.second_sweep and self._settings.dynamic:
+                backward = self.sweep(_last_first(adapted), self._prepared.fresh())
+                adapted = _last_first(backward)
+            yield from adapted
+
+    def sweep(self, jobs: Iterable[Job], listener: Listener) -> Iterator[Job]:
+        for job in jobs:
+            if not job.fault:
+                static = job.static or job.scored
+                adapted = _adapted(static, self._table, listener)
+                if job.static:
+                    adapted = _from_both_sides(job.scored, adapted)
+                job = replace(job, work=adapted, static=static)
+                if self._settings.dynamic:
+                    self._learn(adapted, listener)
+            yield job
+
+    def _learn(self, scored: Scored, listener: Listener) -> None:
+        lattice = scored.rescored(self._mixture, self._settings)
+        path = best_path(lattice)
+        arcs = path[scored.labels[path] != NO_LABEL]
+        weights = 1.0 * (scored.labels[arcs] != UNKNOWN)  # <unk> is no one word to hear again
+        if self._settings.posteriors:
+            weights[:-1] *= _posteriors(lattice, scored.labels)  # the last is the end of sentence
+        listener.observe(Heard(self._table, scored.labels, scored.traces).take(arcs), weights)
+
+
+def _adapted(static: Scored, table: WordTable, listener: Listener) -> Scored:
+    arcs = np.flatnonzero(static.labels != NO_LABEL)
+    heard = Heard(table, static.labels, static.traces)
+    logp, recalled = static.logp.copy(), np.zeros((len(static.labels), 2))
+    logp[arcs], recalled[arcs] = listener.score(
+        heard if len(arcs) == len(logp) else heard.take(arcs), logp[arcs]
+    )
+    return replace(static, logp=logp, recalled=recalled)
+
+
+def _from_both_sides(forward: Scored, backward: Scored) -> Scored:
+    """The networks' two opinions are averaged, and the two caches are one."""
+    assert forward.recalled is not None and backward.recalled is not None
+    logp = np.logaddexp(forward.logp, backward.logp) - np.log(2)
+    return replace(forward, logp=logp, recalled=forward.recalled + backward.recalled)
+
+
+def _posteriors(lattice: Lattice, labels: Ints) -> Floats | float:
+    """For each word that the models score on the best path."""
+    word = np.where(labels > END, labels + FINAL, np.where(lattice.word == FINAL, FINAL, NO_WORD))
+    of_labels = replace(
+        lattice,
+        word=word,
+        first_pass=lattice.scores() / lattice.weights.unit,
+        weights=Weights(),
+        times=None,
+        confidence=None,
+    )
+    try:
+        confidence = consensus(of_labels, minimise_risk=False).confidence
+    except TooLongError:
+        confidence = None
+    return 1.0 if confidence is None else confidence[:-1]
+
+
+def _last_first(jobs: Iterable[Job]) -> Iterator[Job]:
+    spool: Spool[Job] = Spool()
+    for place, job in enumerate(jobs):
+        spool[place] = job
+    return map(spool.__getitem__, reversed(range(len(spool))))

@@ -1,0 +1,21 @@
+"""What a recording has left so far, for a search that gets its utterances one call at a time."""
+
+from dataclasses import dataclass, field
+
+from rescore.lm.adaptive.session import Listener
+from rescore.lm.interface import CONTEXT_BLOCK, States
+
+EARLY = -1
+
+
+@dataclass
+class Memory:
+    # After the last best path: the early models' state, and each late one's by its column.
+    states: dict[int, States] = field(default_factory=dict)
+    listener: Listener | None = None
+    utterances: int = 0
+
+    def make_room(self) -> None:
+        """It starts again where a whole recording would be cut into blocks, so the two agree."""
+        if self.utterances == CONTEXT_BLOCK:
+            self.states, self.listener, self.utterances = {}, None, 0

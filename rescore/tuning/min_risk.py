@@ -1,0 +1,26 @@
+"""Log-linear weights with the fewest expected errors.
+
+Models' scores are so alike that their weights must move together, which no grid can afford.
+"""
+
+import numpy as np
+
+from rescore.arrays import Floats
+from rescore.tuning.candidates import Candidates
+
+_STEPS = 40
+
+
+def least_risk(candidates: Candidates, totals: Floats, features: Floats, priors: Floats) -> Floats:
+    """The weights of `[paths, features]` to add to `totals`, which are log-posteriors.
+
+    A weight `w` costs `prior * w**2 / 2` errors. Each step is a natural gradient.
+    """
+    weights = np.zeros(len(priors))
+    for _ in range(_STEPS):
+        posteriors = candidates.posteriors(totals + features @ weights)
+        deviations = features - candidates.summed(posteriors[:, None] * features)
+        gradient = deviations.T @ (posteriors * candidates.path_errors) + priors * weights
+        curvature = (deviations.T * posteriors) @ deviations + np.diag(priors)
+        weights -= np.linalg.solve(curvature, gradient)
+    return weights

@@ -1,0 +1,237 @@
+"""Tuning on a development set.
+
+The models run once over n-best lists. A lattice holds too many paths to cache, so each of a few
+passes adds its best paths under the latest weights to those already seen.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rescore.batch.blocks import Block, in_parcels
+from rescore.batch.plan import Plan
+from rescore.batch.run import warn_of_one_recording
+from rescore.batch.stats import Tally
+from rescore.config import Settings, Shortlist
+from rescore.formats.collection import Collection
+from rescore.lattice.lattice import FINAL, Weights
+from rescore.lm.deferred import Deferred
+from rescore.lm.mixing import Mixing
+from rescore.metrics.evaluation import Evaluation
+from rescore.metrics.wer import WordErrors, total
+from rescore.parallel.executor import Layout, Team, open_team
+from rescore.search.pipeline import Search, Wanted
+from rescore.tuning.candidates import Candidates, Group
+from rescore.tuning.optimise import Point, optimise
+from rescore.tuning.surface import Surface, error_surface
+from rescore.tuning.trials import Outcome, Trial, Trier
+
+_ROUNDS_WHEN_SCORES_MOVE, _MOST_ROUNDS = 2, 6
+_SIGNIFICANT_DIGITS = 4
+_RATE_FACTORS, _DECAY_FACTORS = (1 / 3, 3), (1 / 5, 5)
+_LUCK = 0.1  # times the root of the errors: a smaller gain does not change a rate
+_WORTH_A_ROUND = 0.5  # likewise, for a gain that is only expected
+
+
+@dataclass(frozen=True)
+class Tried:
+    settings: Settings
+    tally: Tally
+    surface: Surface | None = None  # for a report
+
+    @property
+    def errors(self) -> int:
+        return self.tally.total("rescored")
+
+
+def tune_weights(
+    plan: Plan,
+    collection: Collection,
+    blocks: list[Block],
+    layout: Layout,
+    *,
+    holds_weights: bool = False,
+) -> Tried:
+    warn_of_one_recording(collection, plan.settings)
+    with open_team(layout, partial(Trier.recipe, plan)) as team:
+        tuner = Tuner(team, team.state.search, collection, blocks, holds_weights)
+        best = tuner.tune()
+        if plan.explains and plan.evaluation:
+            best = replace(best, surface=tuner.surface(best.tally, plan.evaluation))
+    best.tally.warn()
+    return best
+
+
+class Tuner:
+    def __init__(
+        self,
+        team: Team[Trier],
+        search: Search,
+        collection: Collection,
+        blocks: list[Block],
+        holds_weights: bool = False,
+    ) -> None:
+        self._team, self._search, self._collection, self._blocks = team, search, collection, blocks
+        self._holds_weights = holds_weights
+        self._groups: dict[int, list[Group]] = defaultdict(list)
+        self._kept_for: Settings | None = None  # what the workers' kept scores depend on
+        self._optimum = search.settings  # even if the first pass is better
+        self._has_lattices = not all(collection.is_list)
+        lattices = (utterance.lattice for utterance in collection)
+        self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
+
+    def tune(self) -> Tried:
+        """The settings with the fewest errors. If none beat the first pass, some that keep it."""
+        search = self._search
+        has_shortlist = search.costly_columns and not self._holds_weights
+        settings = self._for_shortlists() if has_shortlist else search.settings
+        runs = self._rounds(settings)
+        best = min(runs[1:] or runs, key=lambda run: run.errors)
+        if settings.adapts and search.mixture.heads():
+            best = self._with_best_rates(best)
+        if search.can_shorten_lists and any(self._collection.is_list):
+            best = self._try(best.settings, Wanted.BEST_PATH)  # as `run` will find it
+        self._optimum = best.settings
+        gain = best.tally.total("first_pass") - best.errors
+        if gain <= 0 and (unchanged := self._unchanged(best.settings)):
+            self._kept_for = None  # they may be boosted, or lack the first pass's choice
+            return self._try(unchanged)
+        return best
+
+    def surface(self, tally: Tally, evaluation: Evaluation) -> Surface | None:
+        """Around the best weights that `tune` found."""
+        if not self._groups:
+            return None
+        cached = {each.id: WordErrors() for each in tally.verdicts if each.index in self._groups}
+        others = total(evaluation.complete(tally.errors("rescored") | cached)).errors
+        return error_surface(*self._candidates(self._optimum), self._optimum, others)
+
+    def _rounds(self, settings: Settings) -> list[Tried]:
+        """A run with these settings, and then with the best ones for the candidates so far.
+
+        Weights can look good only because the bad paths that they favour are not yet candidates.
+        So lattices get more rounds, while the latest paths show that other weights would do better.
+        """
+        fewest = _ROUNDS_WHEN_SCORES_MOVE if self._has_lattices or settings.dynamic else 1
+        most = _MOST_ROUNDS if self._has_lattices else fewest
+        runs, points = [self._try(settings, gather=True)], list[Point]()
+        while self._groups and len(points) < most:
+            candidates, mixing = self._candidates(runs[-1].settings)
+            point = optimise(candidates, mixing, holds_weights=self._holds_weights)
+            if len(points) >= fewest:
+                errors = points[-1].errors(candidates)
+                if point.errors(candidates) >= errors - _WORTH_A_ROUND * math.sqrt(errors):
+                    break
+            del candidates  # they are large, and the run gathers more
+            points.append(point)
+            settings = _settings_at(point, runs[-1].settings)
+            runs.append(self._try(settings, gather=len(points) < most))
+        return runs
+
+    def _candidates(self, settings: Settings) -> tuple[Candidates, Mixing]:
+        mixture = settings.mixture_of(self._search.mixture.models)
+        utterances = [self._groups[index] for index in sorted(self._groups)]
+        return Candidates(utterances, mixture.vocabulary_sizes), mixture.mixing
+
+    def _for_shortlists(self) -> Settings:
+        """The other models choose what a costly one sees, so they are tuned by themselves first."""
+        search, settings = self._search, self._search.settings
+        models = search.early_mixture.models
+        early = [column for column, model in enumerate(models) if not isinstance(model, Deferred)]
+        alone = replace(
+            settings.with_models(tuple(settings.models[column] for column in early)),
+            dynamic=False,
+            adapt_text=None,
+        )
+        cheap = search.with_models_of(alone)
+        tuned = Tuner(self._team, cheap, self._collection, self._blocks).tune().settings
+        if not tuned.lm_scale:
+            return settings
+        weights, exponents = np.array(search.mixture.mixing.weights), np.zeros(len(models))
+        shares = tuned.mixture_of(cheap.mixture.models).mixing.weights
+        weights[early] = weights[early].sum() * np.array(shares)
+        exponents[early] = tuned.exponents or 0.0
+        shortlist = Shortlist(
+            tuple(map(_rounded, weights.tolist())),
+            tuple(exponents.tolist()),
+            tuned.lm_scale,
+            tuned.word_penalty or 0.0,
+            tuned.old_lm_weight,
+            tuned.unseen_words,
+        )
+        return replace(settings, shortlist=shortlist).for_shortlist()
+
+    def _with_best_rates(self, best: Tried) -> Tried:
+        def better(best: Tried, trials: list[Settings]) -> Tried:
+            run = min(map(self._try, trials), key=lambda run: run.errors)
+            return run if run.errors < best.errors - _LUCK * math.sqrt(best.errors) else best
+
+        rates = (_rounded(best.settings.rule.rate * factor) for factor in _RATE_FACTORS)
+        best = better(best, [replace(best.settings, dynamic_rate=rate) for rate in rates])
+        if (settings := best.settings).dynamic_rule == "rms":
+            decays = (_rounded(min(settings.dynamic_decay * x, 1)) for x in _DECAY_FACTORS)
+            best = better(best, [replace(settings, dynamic_decay=decay) for decay in decays])
+        return best
+
+    def _try(
+        self, settings: Settings, wanted: Wanted = Wanted.LIKELY_PATHS, *, gather: bool = False
+    ) -> Tried:
+        if gather and not self._has_lattices:
+            self._groups.clear()
+        keeps = wanted is Wanted.LIKELY_PATHS and (settings.adapts or not self._has_lattices)
+        verdicts = []
+        for verdict, group in self._outcomes(Trial(settings, wanted, gather, keeps)):
+            verdicts.append(verdict)
+            if group:
+                self._groups[verdict.index].append(group)
+        return Tried(settings, Tally(verdicts))
+
+    def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
+        """Static scores are kept: for lists they suit any weights, and for lattices any rates."""
+        depends_on = self._search.settings
+        if self._has_lattices:
+            depends_on = replace(trial.settings, dynamic_rate=None, dynamic_decay=0.0)
+        if trial.keeps and self._kept_for == depends_on:
+            return self._team.everyone(Trier.replay, trial)
+        list(self._team.everyone(Trier.forget, None))
+        self._kept_for = depends_on if trial.keeps else None
+        parcels = in_parcels(self._blocks, self._collection, self._team.workers)
+        return self._team.share(Trier.score, ((trial, parcel) for parcel in parcels))
+
+    def _unchanged(self, settings: Settings) -> Settings | None:
+        """The first pass, as settings. None if no settings give all its utterances' own weights."""
+        own = next(iter(self._own_weights), Weights())
+        if len(self._own_weights) > 1 or (own.word_penalty and settings.unit != "word"):
+            return None
+        return replace(
+            settings,
+            lm_scale=0.0,
+            word_penalty=own.word_penalty,
+            old_lm_weight=own.lm_scale,
+            boost=None,
+            shortlist=None,
+        )
+
+
+def _rounded(value: float) -> float:
+    return float(f"{round(value, 9):.{_SIGNIFICANT_DIGITS}g}")
+
+
+def _settings_at(point: Point, settings: Settings) -> Settings:
+    mixing = point.mixing
+    if settings.adapts:
+        rate = settings.rule.rate
+        settings = replace(settings, cache_weight=_rounded(mixing.cache_weight), dynamic_rate=rate)
+    return replace(
+        settings,
+        weights=tuple(map(_rounded, mixing.weights)),
+        exponents=tuple(map(_rounded, mixing.exponents)) if any(mixing.exponents) else None,
+        unseen_words=mixing.unseen_words,
+        lm_scale=_rounded(point.lm_scale),
+        word_penalty=_rounded(point.word_penalty),
+        old_lm_weight=_rounded(point.old_lm_weight),
+    )
