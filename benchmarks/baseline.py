@@ -14,7 +14,7 @@ from torch import nn
 from benchmarks.measure import EXISTING, timed
 from rescore.formats.inputs import read_inputs
 from rescore.formats.options import ReadOptions
-from rescore.lattice.nbest import unfold
+from rescore.lattice.nbest import to_nbest
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.storage import load_rnn
 from rescore.lm.table import END, UNKNOWN
@@ -55,7 +55,7 @@ def main(lists: Path, network: Path) -> None:
     """Prints the seconds that the scoring itself took."""
     reuse_freed_memory()
     utterances = read_inputs([str(lists)], ReadOptions())
-    texts = [[list(each.words) for each in unfold(utterance.lattice)] for utterance in utterances]
+    texts = [[list(each.words) for each in to_nbest(utterance.lattice)] for utterance in utterances]
     usual = UsualWay(load_rnn(network)).eval()
     seconds, _ = timed(lambda: [usual(hypotheses) for hypotheses in texts])
     print(seconds)

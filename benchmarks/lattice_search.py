@@ -24,7 +24,7 @@ from rescore.lattice.lattice import Weights
 from rescore.lattice.paths import best_path, best_paths
 from rescore.metrics.wer import total
 from rescore.search.jobs import Job
-from rescore.search.pipeline import Search
+from rescore.search.pipeline import Pipeline
 from rescore.search.push_forward import Guided
 from rescore.search.scored import Scored
 
@@ -32,11 +32,11 @@ _LIST_BEAM = 14  # of the n-gram pass that lists are drawn from; a list ends whe
 Results = dict[str, tuple[list[str], float]]
 
 
-def with_beam(search: Search, beam: float) -> Search:
+def with_beam(search: Pipeline, beam: float) -> Pipeline:
     return search.with_settings(replace(search.settings, beam=beam))
 
 
-def finish(search: Search, jobs: Iterator[Job]) -> Results:
+def finish(search: Pipeline, jobs: Iterator[Job]) -> Results:
     results = {}
     for job in jobs:
         assert isinstance(job.work, Scored)
@@ -46,18 +46,18 @@ def finish(search: Search, jobs: Iterator[Job]) -> Results:
     return results
 
 
-def by_lattice(search: Search, collection: Collection, beam: float) -> Results:
+def by_lattice(search: Pipeline, collection: Collection, beam: float) -> Results:
     return finish(search, with_beam(search, beam).score(spoken_order(collection, context=True)))
 
 
-def by_tokens(search: Search, collection: Collection, beam: float) -> Results:
+def by_tokens(search: Pipeline, collection: Collection, beam: float) -> Results:
     jobs = list(with_beam(search, beam).guide(spoken_order(collection, context=True)))
     batch = [job.work for job in jobs if isinstance(job.work, Guided)]
     results = pass_tokens(search, batch, [job.follows for job in jobs], beam)
     return {job.utterance.id: result for job, result in zip(jobs, results, strict=True)}
 
 
-def by_lists(search: Search, collection: Collection, size: int) -> Results:
+def by_lists(search: Pipeline, collection: Collection, size: int) -> Results:
     def lists() -> Iterator[Job]:
         for job in spoken_order(collection, context=True):
             lattice = job.utterance.lattice
@@ -109,7 +109,7 @@ def main(lattices: str, references: Path, models: ModelFlags, source: InputFlags
     runs = {name: timed(method) for name, method in methods.items()}
     best = {key: max(results[key][1] for _, results in runs.values()) for key in collection.ids}
     unit = search.settings.unit_for(collection[0].lattice)
-    print_header(["Search", "Errors", "Search loss", "Seconds", "Time against 100-best"])
+    print_header(["Pipeline", "Errors", "Search loss", "Seconds", "Time against 100-best"])
     for name, (seconds, results) in runs.items():
         errors = total(
             evaluation.errors({key: words for key, (words, _) in results.items()})

@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.measure import print_header, print_row, run, timed
 from benchmarks.setting import Setting
-from rescore.batch.blocks import cut_into_blocks, in_parcels
+from rescore.batch.blocks import cut_into_blocks, in_tasks
 from rescore.cli.input_flags import InputFlags
 from rescore.cli.model_flags import ModelFlags
 from rescore.formats.collection import Collection
@@ -22,7 +22,7 @@ from rescore.lm.neural.model import RnnModel
 from rescore.lm.trace import Trace
 from rescore.parallel.memory import reuse_freed_memory
 from rescore.parallel.threads import limit_threads
-from rescore.search.pipeline import Search
+from rescore.search.pipeline import Pipeline
 from scripts.kaldi_tools import quoted
 
 _SETTINGS = {
@@ -65,7 +65,7 @@ def against_the_usual_way(setting: Setting) -> None:
         )
 
 
-def _score(search: Search, collection: Collection) -> tuple[float, int]:
+def _score(search: Pipeline, collection: Collection) -> tuple[float, int]:
     """The seconds from lists in memory to their scores, and the networks' operations."""
     flops, score = [], RnnModel.score
 
@@ -74,8 +74,8 @@ def _score(search: Search, collection: Collection) -> tuple[float, int]:
         flops.append(_flops(model, scores.traces[0]))
         return scores
 
-    parcels = in_parcels(cut_into_blocks(collection), collection, 1)
-    jobs = (job for parcel in parcels for job in search.score(parcel.jobs(context=True)))
+    tasks = in_tasks(cut_into_blocks(collection), collection, 1)
+    jobs = (job for task in tasks for job in search.score(task.jobs(context=True)))
     with mock.patch.object(RnnModel, "score", counted):
         seconds, _ = timed(lambda: deque(jobs, maxlen=0))
     return seconds, sum(flops)

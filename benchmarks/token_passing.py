@@ -16,11 +16,13 @@ from rescore.lattice.paths import best_backward, best_path
 from rescore.lm.interface import Forest, combine_keys
 from rescore.lm.mixture import MixtureStates
 from rescore.search.compose import node_levels
-from rescore.search.pipeline import Search
+from rescore.search.pipeline import Pipeline
 from rescore.search.push_forward import Guided
 
 
-def start_states(search: Search, batch: Sequence[Guided], follows: Sequence[bool]) -> MixtureStates:
+def start_states(
+    search: Pipeline, batch: Sequence[Guided], follows: Sequence[bool]
+) -> MixtureStates:
     """Each lattice starts after the guide's best path through the one before."""
     paths = [each.labels[best_path(each.lattice, each.guide)] for each in batch]
     chains = [path[path != NO_LABEL] for path in paths]
@@ -33,7 +35,7 @@ def start_states(search: Search, batch: Sequence[Guided], follows: Sequence[bool
 
 
 def pass_tokens(
-    search: Search, batch: Sequence[Guided], follows: Sequence[bool], beam: float
+    search: Pipeline, batch: Sequence[Guided], follows: Sequence[bool], beam: float
 ) -> list[tuple[list[str], float]]:
     """The words and the total of each lattice's best token."""
     lattices, mixture = [each.lattice for each in batch], search.mixture

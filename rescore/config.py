@@ -16,12 +16,12 @@ from rescore.lm.adaptive.rule import (
     DEFAULT_RATES,
     Rule,
 )
-from rescore.lm.deferred import Reversed
 from rescore.lm.interface import LanguageModel
 from rescore.lm.loading import load_model
 from rescore.lm.mixing import UNSEEN_WORDS, Mixing
 from rescore.lm.mixture import Mixture, default_weights
 from rescore.lm.names import ModelName
+from rescore.lm.nbest_model import Reversed
 from rescore.lm.placement import ON_CPU, Placement
 from rescore.text.characters import ByCharacter, split_unspaced
 
@@ -48,7 +48,7 @@ class Shortlist:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Config:
     """A setting that is None is chosen to suit the models or the input."""
 
     models: tuple[ModelName, ...]
@@ -85,10 +85,10 @@ class Settings:
         rate = DEFAULT_RATES[self.dynamic_rule] if self.dynamic_rate is None else self.dynamic_rate
         return Rule(self.dynamic_rule, rate, self.dynamic_decay)
 
-    def for_shortlist(self) -> "Settings":
+    def for_shortlist(self) -> "Config":
         return replace(self, **asdict(self.shortlist)) if self.shortlist else self
 
-    def with_models(self, models: tuple[ModelName, ...]) -> "Settings":
+    def with_models(self, models: tuple[ModelName, ...]) -> "Config":
         """The same files keep their weights in any order; as many others take them by place."""
         old, new = ([name.resolve() for name in names] for names in (self.models, models))
         if len(new) != len(old):

@@ -8,7 +8,7 @@ from typing import Any
 import tomli_w
 
 from rescore import bundled
-from rescore.config import Settings, Shortlist
+from rescore.config import Config, Shortlist
 from rescore.errors import InputError
 from rescore.lm.adaptive.rule import DEFAULT_RATES
 from rescore.lm.names import ModelName, model_name
@@ -60,15 +60,15 @@ _MODEL: dict[str, Rule] = {
 }
 
 
-def chosen_settings(config: Path | None, models: tuple[ModelName, ...]) -> Settings:
+def chosen_settings(config: Path | None, models: tuple[ModelName, ...]) -> Config:
     """`models` take the place of the config's. With neither, the bundled config serves."""
     if models and not config:
-        return Settings(models)
+        return Config(models)
     settings = read_config(config or bundled.CONFIG)
     return settings.with_models(models) if models else settings
 
 
-def overridden(settings: Settings, table: dict[str, Any]) -> Settings:
+def overridden(settings: Config, table: dict[str, Any]) -> Config:
     """`table` is checked as a config's top level is. Its paths are as given."""
     check(table, _SETTINGS)
     if table.get("dynamic_rule", settings.dynamic_rule) != settings.dynamic_rule:
@@ -80,7 +80,7 @@ def _with_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     return {name: folder / x if _SETTINGS[name] is STRING else x for name, x in table.items()}
 
 
-def read_config(path: Path) -> Settings:
+def read_config(path: Path) -> Config:
     file = TomlFile(path, CONFIG_VERSION)
     table = file.table
     models = table.pop("models", None)
@@ -99,7 +99,7 @@ def read_config(path: Path) -> Settings:
         raise InputError("give every model a weight, not all of them 0, or give none", path)
     exponents = tuple(model.get("exponent", 0.0) for model in models)
     folder = path.resolve().parent
-    return Settings(
+    return Config(
         tuple(_read_name(model["path"], folder) for model in models),
         weights or None,
         exponents=exponents if any(exponents) else None,
@@ -142,7 +142,7 @@ def _written_name(name: ModelName, config: Path) -> str:
     return Path(os.path.relpath(folder / name.name, config.resolve().parent)).as_posix()
 
 
-def write_config(settings: Settings, path: Path) -> None:
+def write_config(settings: Config, path: Path) -> None:
     """In the oldest version that can hold the settings."""
     names = [*_SETTINGS_OF_VERSION_1]
     names += _LEARNING if settings.adapts else ()

@@ -10,7 +10,7 @@ import torch
 
 from rescore.lm.adaptive.learner import Learner
 from rescore.lm.adaptive.rule import Rule
-from rescore.lm.adaptive.session import Heard, Listener
+from rescore.lm.adaptive.session import AdaptiveSession, Heard
 from rescore.lm.boost import Boost
 from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model
@@ -71,10 +71,10 @@ def test_what_rms_learned_decays():
 def test_adapted_probabilities_sum_to_one(toy, rule, has_network):
     model = random_network(SHAPES["lstm"]) if has_network else load_model(toy / "lm.bin")
     mixture = Mixture([model], Mixing((1.0,), unseen_words=50, cache_weight=0.4))
-    listener, forest = Listener(mixture, Rule(rule, 0.1, 0.001)), random_forest(0)
+    adaptive, forest = AdaptiveSession(mixture, Rule(rule, 0.1, 0.001)), random_forest(0)
     lesson = Heard(forest.table, forest.word, mixture.score(mixture.start(), forest).traces)
-    listener.study(lesson, np.zeros(len(forest)))
-    listener.observe(lesson, np.ones(len(forest)))
+    adaptive.study(lesson, np.zeros(len(forest)))
+    adaptive.observe(lesson, np.ones(len(forest)))
 
     spellings = {*NETWORK_WORDS, *(toy / "train.txt").read_text().split()} - {"<unk>"}
     words = {word for word in spellings if model.knows(word)} | set(forest.table.spellings[2:])
@@ -82,7 +82,7 @@ def test_adapted_probabilities_sum_to_one(toy, rule, has_network):
     table = WordTable()
     labels = np.array(table.add(words))
     static = mixture.score(mixture.start(), Forest(np.full(len(labels), -1), labels, table))
-    logp, recalled = listener.score(Heard(table, labels, static.traces), static.logp)
+    logp, recalled = adaptive.score(Heard(table, labels, static.traces), static.logp)
     adapted = np.exp(mixture.mix(logp, static.known, recalled))
     assert adapted.sum() == pytest.approx(1, abs=1e-4)
     assert np.abs(adapted - np.exp(mixture.mix(static.logp, static.known))).sum() > 0.01

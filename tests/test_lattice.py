@@ -9,10 +9,10 @@ import pytest
 
 from rescore.lattice.labels import NO_LABEL, hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
-from rescore.lattice.mbr import consensus
-from rescore.lattice.nbest import Hypothesis, fold, unfold
+from rescore.lattice.mbr import mbr_decode
+from rescore.lattice.nbest import Hypothesis, from_nbest, to_nbest
 from rescore.lattice.paths import best_paths, best_words
-from rescore.lattice.prune import prune, unmerge
+from rescore.lattice.prune import expand_histories, prune
 from rescore.metrics.oracle import oracle_errors
 from rescore.numbering import Numbering
 from rescore.text.comparison import Comparison
@@ -56,7 +56,7 @@ def test_pruning_keeps_just_the_arcs_of_near_paths(lattice, beam):
 
 def test_unmerged_nodes_have_one_recent_history(lattice):
     labels = np.where(lattice.word > 0, lattice.word, NO_LABEL)
-    split, _ = unmerge(lattice, labels, lattice.scores(), np.inf, 2, 10**6)
+    split, _ = expand_histories(lattice, labels, lattice.scores(), np.inf, 2, 10**6)
     check_invariants(split)
     assert best_by_words(split) == pytest.approx(best_by_words(lattice))
     histories = {}
@@ -99,10 +99,10 @@ def test_the_oracle_is_the_closest_path(lattice):
 
 def test_a_list_keeps_its_order_on_ties_and_shares_prefixes():
     hypotheses = [Hypothesis(text.split(), -1.0) for text in ("a b c", "a b", "", "a b c")]
-    lattice = fold(hypotheses)
+    lattice = from_nbest(hypotheses)
     check_invariants(lattice)
     assert (lattice.is_tree, len(lattice)) == (True, 3 + 4)
-    assert unfold(lattice) == hypotheses
+    assert to_nbest(lattice) == hypotheses
 
 
 def test_ties_do_not_make_the_nbest_search_explode():
@@ -115,8 +115,8 @@ def test_ties_do_not_make_the_nbest_search_explode():
 
 def test_least_risk_can_be_a_sentence_that_no_path_has():
     posteriors = {"a b c": 0.4, "a d x": 0.3, "y d c": 0.3}
-    lattice = fold([Hypothesis(text.split(), np.log(p)) for text, p in posteriors.items()])
-    best, safest = (consensus(lattice, minimise_risk=choice) for choice in (False, True))
+    lattice = from_nbest([Hypothesis(text.split(), np.log(p)) for text, p in posteriors.items()])
+    best, safest = (mbr_decode(lattice, minimise_risk=choice) for choice in (False, True))
     assert (best_words(best), best_words(safest)) == (["a", "b", "c"], ["a", "d", "c"])
     assert best.confidence[:3] == pytest.approx([0.7, 0.4, 0.7])
     assert safest.confidence[:3] == pytest.approx([0.7, 0.6, 0.7])
@@ -124,7 +124,7 @@ def test_least_risk_can_be_a_sentence_that_no_path_has():
 
 def test_a_certain_path_is_its_own_consensus(lattice):
     certain = replace(lattice, first_pass=lattice.first_pass * 1e5)
-    assert best_words(consensus(certain, minimise_risk=True)) == best_words(certain)
+    assert best_words(mbr_decode(certain, minimise_risk=True)) == best_words(certain)
 
 
 def test_numbering_agrees_with_a_dictionary():

@@ -11,7 +11,7 @@ import pytest
 from rescore.api.engine import Engine
 from rescore.api.live import LiveStage
 from rescore.batch.plan import Plan
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.formats.stream import Line
 from tests.test_api import ROOT, records_of, run_examples
 from tests.toys import jsonl, toy_speech
@@ -38,8 +38,8 @@ def test_the_manual_keeps_a_child_that_answers_at_once(monkeypatch):
 
 @pytest.mark.parametrize("flags", [(), ("--dynamic", "--nbest", 2), ("--recordings", "none")])
 def test_interleaved_recordings_agree_with_a_batch_run(live, monkeypatch, flags):
-    for module in ("blocks", "memory"):
-        monkeypatch.setattr(f"rescore.search.{module}.CONTEXT_BLOCK", 4)
+    for module in ("batch.blocks", "search.session"):
+        monkeypatch.setattr(f"rescore.{module}.CONTEXT_BLOCK", 4)
     lines = toy_speech(random.Random(0), [10, 6, 1])[0].splitlines(keepends=True)
     stdin = "".join(sorted(lines, key=lambda line: json.loads(line)["id"][3:]))
     batch = live(stdin, *flags, "--shard", "1/1")
@@ -128,7 +128,7 @@ def test_flags_that_need_the_whole_input_make_a_batch_run(rescore, toy, write):
 def test_memory_is_bounded(toy, monkeypatch, recordings):
     monkeypatch.setattr("rescore.api.live.MOST_ADAPTING_RECORDINGS", 2)
     monkeypatch.setattr("rescore.search.session.CONTEXT_BLOCK", 5)
-    engine = Engine(Plan(Settings((toy / "lm.arpa", toy / "lm.rnn"), dynamic=True)))
+    engine = Engine(Plan(Config((toy / "lm.arpa", toy / "lm.rnn"), dynamic=True)))
     stage = LiveStage(engine, lambda utterance: utterance, None)
 
     def held_after(numbers):

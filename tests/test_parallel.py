@@ -17,7 +17,7 @@ from rescore.lm.neural.shape import Band, Shape
 from rescore.lm.neural.sharding import own_part, put_back
 from rescore.lm.neural.storage import load_rnn
 from rescore.parallel.collectives import gathered
-from rescore.parallel.executor import Layout, open_team
+from rescore.parallel.executor import Layout, open_executor
 from rescore.parallel.shards import Shards
 from tests.toys import SMALL, jsonl, lm_scores, slf, toy_speech, toy_text
 
@@ -28,7 +28,7 @@ SHARDS = "--softmax-shards", 2
 @pytest.fixture
 def speech(write, monkeypatch):
     """Lists of several recordings, one of which is longer than a block."""
-    monkeypatch.setattr("rescore.batch.blocks._SMALLEST_PARCEL", 1)
+    monkeypatch.setattr("rescore.batch.blocks._SMALLEST_TASK", 1)
     lists, references = toy_speech(random.Random(0), [230, 3, 20, 9])
     write("ref.txt", references)
     return write("lists.jsonl", lists)
@@ -60,7 +60,7 @@ def test_a_run_is_the_same_in_several_processes(rescore, speech, pair, learning,
 
 @pytest.mark.parametrize("spread", [("--jobs", 2), ("--softmax-shards", 2)], ids=str)
 def test_tuning_is_the_same_in_several_processes(rescore, write, pair, spread, monkeypatch):
-    monkeypatch.setattr("rescore.batch.blocks._SMALLEST_PARCEL", 1)
+    monkeypatch.setattr("rescore.batch.blocks._SMALLEST_TASK", 1)
     lists, references = toy_speech(random.Random(1), [6, 5, 4])
     command = "tune", write("lists.jsonl", lists), "--ref", write("ref.txt", references), *pair
     one = rescore.json(*command, "--dynamic", "-o", "one.toml")
@@ -216,8 +216,8 @@ def test_sharded_probabilities_and_gradients_equal_whole_ones(tied, ranks, monke
         own = {name: own_part(name, x, BANDS, shards).clone() for name, x in weights.items()}
         return partial(Network.holding, own, shape, BANDS, shards)
 
-    with open_team(Layout(ranks=ranks), recipe) as team:
-        [(logp, of_ranks)] = team.everyone(gradients_of_all_ranks, words)
+    with open_executor(Layout(ranks=ranks), recipe) as executor:
+        [(logp, of_ranks)] = executor.everyone(gradients_of_all_ranks, words)
     [(expected_logp, expected)] = gradients(whole, words)
     torch.testing.assert_close(logp, expected_logp, atol=1e-4, rtol=0)
     for name, gradient in expected.items():

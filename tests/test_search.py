@@ -8,19 +8,19 @@ import pytest
 
 from rescore.batch.blocks import spoken_order
 from rescore.batch.evaluate import Judge
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.formats.collection import Collection
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
-from rescore.lattice.nbest import Hypothesis, fold
+from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.prune import prune
 from rescore.lattice.utterance import Utterance
 from rescore.lm.table import END, WordTable
 from rescore.search.compose import compose
-from rescore.search.pipeline import Search, Wanted
+from rescore.search.pipeline import Pipeline, Wanted
 from rescore.search.scored import Labelled
-from rescore.search.token_pruning import NearBest
+from rescore.search.token_pruning import TokenBeam
 from tests.toys import (
     WORDS,
     best_by_words,
@@ -41,11 +41,11 @@ def scored_words(tokens):
 
 
 def settings_for(toy, *names, **changes):
-    return Settings(tuple(toy / name for name in names), lm_scale=1.5, word_penalty=0.3, **changes)
+    return Config(tuple(toy / name for name in names), lm_scale=1.5, word_penalty=0.3, **changes)
 
 
 def rescored(settings, lattices):
-    search = Search(settings.load_mixture(), settings)
+    search = Pipeline(settings.load_mixture(), settings)
     collection = Collection(Utterance(key, lattice) for key, lattice in lattices.items())
     results = map(Judge(search).result, search.score(spoken_order(collection, context=True)))
     return {each.id: each.lattice for each, _ in results}
@@ -62,7 +62,7 @@ def expected_totals(settings, lattice, before=()):
 
 def random_list(generator):
     texts = (generator.choices(TOKENS, k=generator.randrange(5)) for _ in range(6))
-    return fold([Hypothesis(words, -5 * generator.random()) for words in texts])
+    return from_nbest([Hypothesis(words, -5 * generator.random()) for words in texts])
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_pruning_while_composing_equals_pruning_after(toy, beam):
     batch = [
         Labelled(each, labels[each.word]) for each in (random_lattice(generator) for _ in range(20))
     ]
-    early = compose(mixture, table, batch, NearBest(mixture, settings, beam, width=100))
+    early = compose(mixture, table, batch, TokenBeam(mixture, settings, beam, width=100))
     for near, whole in zip(early, compose(mixture, table, batch), strict=True):
         near, whole = near.rescored(mixture, settings), whole.rescored(mixture, settings)
         check_invariants(near)
@@ -107,7 +107,7 @@ def test_few_tokens_at_a_node_leave_whole_paths_with_their_scores(toy):
     labels = np.array([NO_LABEL, END, *table.add(WORDS)])
     lattices = [random_lattice(generator) for _ in range(20)]
     batch = [Labelled(each, labels[each.word]) for each in lattices]
-    narrow = compose(mixture, table, batch, NearBest(mixture, settings, 100, width=1))
+    narrow = compose(mixture, table, batch, TokenBeam(mixture, settings, 100, width=1))
     for scored, lattice in zip(narrow, lattices, strict=True):
         result, expected = scored.rescored(mixture, settings), expected_totals(settings, lattice)
         check_invariants(result)
@@ -155,7 +155,7 @@ def test_context_is_the_first_pass_in_spoken_order(toy, monkeypatch, batch_token
 def test_lattices_hear_the_utterance_before(toy):
     said, lattice = ["the", "dog", "sat"], random_lattice(random.Random(2), TOKENS)
     settings = settings_for(toy, "lm.bin", "lm.rnn", exact=True)
-    result = rescored(settings, {"a-2": lattice, "a-1": fold([Hypothesis(said)])})["a-2"]
+    result = rescored(settings, {"a-2": lattice, "a-1": from_nbest([Hypothesis(said)])})["a-2"]
     assert best_by_words(result) == pytest.approx(
         expected_totals(settings, lattice, [said]), abs=1e-3
     )
@@ -170,8 +170,10 @@ def test_a_shared_prefix_is_scored_once(toy, monkeypatch):
         mixture, "score", lambda s, forest, k: sizes.append(len(forest)) or score(s, forest, k)
     )
     texts = ("the cat sat", "the cat slept", "the [noise] cat, sat")
-    collection = Collection([Utterance("u", fold([Hypothesis(text.split()) for text in texts]))])
-    list(Search(mixture, settings).score(spoken_order(collection, context=True)))
+    collection = Collection(
+        [Utterance("u", from_nbest([Hypothesis(text.split()) for text in texts]))]
+    )
+    list(Pipeline(mixture, settings).score(spoken_order(collection, context=True)))
     assert sizes == [len(["the", "cat", "sat", "</s>", "slept", "</s>"])]
 
 
@@ -192,7 +194,7 @@ def test_a_shortened_list_keeps_its_scores_and_its_context(toy, models):
     generator, settings = random.Random(4), settings_for(toy, *models, beam=1.0)
     lists = {f"a-{number}": random_list(generator) for number in range(30)}
     collection = Collection(Utterance(key, lattice) for key, lattice in lists.items())
-    search = Search(settings.load_mixture(), settings, wanted=Wanted.BEST_PATH)
+    search = Pipeline(settings.load_mixture(), settings, wanted=Wanted.BEST_PATH)
     whole, dropped = rescored(settings, lists), 0
     for job in search.score(spoken_order(collection, context=True)):
         short = job.scored.rescored(search.mixture, settings)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from rescore.config import Settings, Shortlist
+from rescore.config import Config, Shortlist
 from rescore.config_file import read_config
 from rescore.lm.names import Pretrained
 from tests.toys import jsonl
@@ -44,7 +44,7 @@ def test_models_score_as_they_did(rescore, flag, name, perplexity, normalization
 
 
 def test_a_config_keeps_every_setting():
-    assert read_config(STORED / "config-1.toml") == Settings(
+    assert read_config(STORED / "config-1.toml") == Config(
         models=(STORED / "ngram-1.bin", STORED / "network-1.rnn"),
         weights=(0.7, 0.3),
         lm_scale=1.5,
@@ -69,7 +69,7 @@ def test_a_checkpoint_resumes(rescore, write, version, flags, perplexity):
 
 
 def test_a_config_of_version_2_keeps_every_setting():
-    assert read_config(STORED / "config-2.toml") == Settings(
+    assert read_config(STORED / "config-2.toml") == Config(
         models=(STORED / "ngram-2.bin", STORED / "network-2.rnn", Pretrained("owner/name")),
         weights=(0.5, 0.25, 0.25),
         exponents=(-0.125, 0.0, 0.5),
@@ -88,7 +88,7 @@ def test_a_config_of_version_2_keeps_every_setting():
 
 
 def test_a_config_of_version_3_keeps_its_unit():
-    assert read_config(STORED / "config-3.toml") == Settings(
+    assert read_config(STORED / "config-3.toml") == Config(
         (STORED / "ngram-2.bin",), word_penalty=0.25, unit="char"
     )
 

@@ -9,11 +9,11 @@ from rescore.batch.plan import Plan
 from rescore.lattice.utterance import Utterance
 from rescore.lm.names import ModelName
 from rescore.search.jobs import Job
-from rescore.search.session import Memory
+from rescore.search.session import Session
 
 
 class Engine:
-    """Calls take turns, since models keep caches. What a recording leaves is in its `Memory`."""
+    """Calls take turns, since models keep caches. What a recording leaves is in its `Session`."""
 
     def __init__(self, plan: Plan) -> None:
         self._search, self._turn = plan.judge().search, threading.Lock()
@@ -31,7 +31,7 @@ class Engine:
         with self._turn:
             return self._results(jobs)
 
-    def results_after(self, memory: Memory, utterance: Utterance) -> list[Result]:
+    def results_after(self, memory: Session, utterance: Utterance) -> list[Result]:
         with self._turn:
             memory.make_room()
             job = Job(0, utterance, "", 0, follows=self.settings.context)
@@ -40,7 +40,7 @@ class Engine:
             return results
 
     def _results(
-        self, jobs: Iterable[Job], memory: Memory | None = None
+        self, jobs: Iterable[Job], memory: Session | None = None
     ) -> dict[int, list[Result]]:
         search = self._search
         search.forget_spellings()

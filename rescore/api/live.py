@@ -14,9 +14,9 @@ from rescore.formats.json_values import Json
 from rescore.formats.lists import jsonl
 from rescore.formats.recordings import guess_recording
 from rescore.formats.stream import Line
-from rescore.lattice.nbest import fold
+from rescore.lattice.nbest import from_nbest
 from rescore.lattice.utterance import Utterance
-from rescore.search.session import Memory
+from rescore.search.session import Session
 
 logger = logging.getLogger(__name__)
 
@@ -34,14 +34,14 @@ class LiveStage:
         self, engine: Engine, describe: Callable[[Utterance], Utterance], nbest: int | None
     ) -> None:
         self._engine, self._describe, self._nbest = engine, describe, nbest
-        self._memories: OrderedDict[int, Memory] = OrderedDict()
+        self._memories: OrderedDict[int, Session] = OrderedDict()
         if engine.looks_ahead:
             logger.warning(
                 "a second sweep or right-to-left context needs the whole recording; "
                 "live, they are left out"
             )
         # Compiled loops load at their first use, which no answer should wait for.
-        engine.results_after(Memory(), Utterance("", fold([])))
+        engine.results_after(Session(), Utterance("", from_nbest([])))
 
     def answers(self, lines: Iterable[Line]) -> Iterator[bytes]:
         """One line of JSON for each line."""
@@ -66,10 +66,10 @@ class LiveStage:
         hypotheses = [_hypothesis(result, entries) for result in results]
         return _without(record.value, _SPENT_OF_LINE) | {"hypotheses": hypotheses}
 
-    def _memory_of(self, recording: str) -> Memory:
+    def _memory_of(self, recording: str) -> Session:
         """The recording that has been silent longest makes room."""
         key = hash(recording)  # a name may be as long as a line
-        memory = self._memories.setdefault(key, Memory())
+        memory = self._memories.setdefault(key, Session())
         self._memories.move_to_end(key)
         most = MOST_ADAPTING_RECORDINGS if self._engine.settings.dynamic else MOST_RECORDINGS
         if len(self._memories) > most:

@@ -19,7 +19,7 @@ from rescore.api.engine import Engine
 from rescore.api.results import Result
 from rescore.batch.blocks import spoken_order
 from rescore.batch.plan import Plan
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.config_file import chosen_settings, overridden
 from rescore.errors import InputError, quote
 from rescore.formats.collection import Collection
@@ -29,7 +29,7 @@ from rescore.formats.options import ReadOptions
 from rescore.lm.names import Pretrained, is_device, model_name
 from rescore.lm.placement import Placement
 from rescore.search.jobs import Job
-from rescore.search.session import Memory
+from rescore.search.session import Session
 
 AnyPath: TypeAlias = str | PathLike[str]
 Hypotheses: TypeAlias = (
@@ -121,7 +121,7 @@ class Recording:
     """The utterances of one recording, in the order spoken. It comes from `Rescorer.recording`."""
 
     def __init__(self, rescorer: Rescorer) -> None:
-        self._engine, self._options, self._memory = rescorer._engine, rescorer._options, Memory()
+        self._engine, self._options, self._memory = rescorer._engine, rescorer._options, Session()
 
     def rescore(self, hypotheses: Hypotheses) -> list[Result]:
         """As `Rescorer.rescore`, with the context and the adaptation of the calls before."""
@@ -129,7 +129,7 @@ class Recording:
 
 
 @contextmanager
-def _without_progress_bars(settings: Settings) -> Iterator[None]:
+def _without_progress_bars(settings: Config) -> Iterator[None]:
     """`transformers` draws one as it loads."""
     if not any(isinstance(x, Pretrained) for x in settings.models) or not find_spec("transformers"):
         yield

@@ -9,7 +9,7 @@ from rescore.arrays import Ints
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_paths
 from rescore.search.jobs import Job
-from rescore.search.pipeline import Search
+from rescore.search.pipeline import Pipeline
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Result:
     """Its place in the list that was given. A path of a lattice has none."""
 
 
-def results_of(job: Job, search: Search, names: Sequence[str]) -> list[Result]:
+def results_of(job: Job, search: Pipeline, names: Sequence[str]) -> list[Result]:
     """Best first. `names` are the models'."""
     if job.fault:
         raise job.fault

@@ -11,7 +11,7 @@ from rescore.search.jobs import Job
 
 _MOST_BLOCK_ARCS = 4_000_000
 # Large parcels make efficient batches. Small ones, at the end, let the workers finish together.
-_SMALLEST_PARCEL, _LARGEST_PARCEL = 20_000, 400_000
+_SMALLEST_TASK, _LARGEST_TASK = 20_000, 400_000
 _GRAPH_ARCS_PER_LIST_ARC = 4  # that take as long
 
 
@@ -23,13 +23,13 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Task:
     """Blocks, with their utterances still pickled: the leader only passes them on."""
 
     blocks: list[tuple[Block, list[bytes]]]
 
     @classmethod
-    def of(cls, blocks: Iterable[Block], collection: Collection) -> "Parcel":
+    def of(cls, blocks: Iterable[Block], collection: Collection) -> "Task":
         return cls([(block, list(map(collection.pickled, block.members))) for block in blocks])
 
     def jobs(self, *, context: bool) -> Iterator[Job]:
@@ -68,27 +68,27 @@ def part_of(blocks: list[Block], part: int, parts: int) -> list[Block]:
     ]
 
 
-def most_parcels(blocks: list[Block]) -> int:
-    return min(len(blocks), 1 + sum(block.cost for block in blocks) // _SMALLEST_PARCEL)
+def most_tasks(blocks: list[Block]) -> int:
+    return min(len(blocks), 1 + sum(block.cost for block in blocks) // _SMALLEST_TASK)
 
 
-def in_parcels(blocks: list[Block], collection: Collection, workers: int) -> Iterator[Parcel]:
+def in_tasks(blocks: list[Block], collection: Collection, workers: int) -> Iterator[Task]:
     """The costliest first, which also batches blocks of like length together."""
     waiting = sorted(blocks, key=lambda block: block.cost)
     left = sum(block.cost for block in waiting)
     while waiting:
         share = left if workers == 1 else left // (workers + 1)
-        chosen, room = [], min(max(share, _SMALLEST_PARCEL), _LARGEST_PARCEL)
+        chosen, room = [], min(max(share, _SMALLEST_TASK), _LARGEST_TASK)
         while waiting and room > 0:
             chosen.append(waiting.pop())
             room, left = room - chosen[-1].cost, left - chosen[-1].cost
-        yield Parcel.of(chosen, collection)
+        yield Task.of(chosen, collection)
 
 
 def spoken_order(collection: Collection, *, context: bool) -> Iterator[Job]:
     """All the jobs, for a search in this process."""
     for block in cut_into_blocks(collection):
-        yield from Parcel.of([block], collection).jobs(context=context)
+        yield from Task.of([block], collection).jobs(context=context)
 
 
 def _cut(recording: list[int], collection: Collection) -> Iterator[list[int]]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rescore.batch.blocks import Parcel
+from rescore.batch.blocks import Task
 from rescore.batch.explanation import explain
-from rescore.batch.stats import Verdict
+from rescore.batch.stats import UtteranceStats
 from rescore.formats.reduction import Reduction
 from rescore.lattice.paths import best_path, best_words
 from rescore.lattice.utterance import Utterance
@@ -17,23 +17,23 @@ from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.oracle import oracle_errors
 from rescore.metrics.wer import WordErrors
 from rescore.search.jobs import Job
-from rescore.search.pipeline import Search
+from rescore.search.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
-Result = tuple[Utterance, Verdict]
+Result = tuple[Utterance, UtteranceStats]
 
 
 @dataclass(frozen=True)
 class Judge:
-    search: Search
+    search: Pipeline
     evaluation: Evaluation | None = None
     reduce: Reduction = field(default_factory=Reduction)
     keep_going: bool = False
     explains: bool = False
 
-    def results(self, parcel: Parcel) -> Iterator[Result]:
-        jobs = parcel.jobs(context=self.search.settings.context)
+    def results(self, task: Task) -> Iterator[Result]:
+        jobs = task.jobs(context=self.search.settings.context)
         return map(self.result, self.search.score(jobs))
 
     def result(self, job: Job, heard: list[str] | None = None) -> Result:
@@ -43,7 +43,7 @@ class Judge:
         result = self.reduce(whole)
         before = best_words(original.lattice) if heard is None else heard
         after = best_words(result.lattice)
-        return result, Verdict(
+        return result, UtteranceStats(
             job.index,
             original.id,
             job.recording,

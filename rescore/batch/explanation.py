@@ -8,15 +8,15 @@ import numpy as np
 from rescore.arrays import Ints
 from rescore.batch.stats import Explanation, PathScores
 from rescore.lattice.lattice import FINAL, Lattice
-from rescore.lattice.nbest import Hypothesis, fold
+from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_path
 from rescore.lattice.utterance import Utterance
 from rescore.search.jobs import Job
-from rescore.search.pipeline import Search, Wanted
+from rescore.search.pipeline import Pipeline, Wanted
 from rescore.search.scored import Scored
 
 
-def explain(search: Search, job: Job, before: list[str], after: list[str]) -> Explanation:
+def explain(search: Pipeline, job: Job, before: list[str], after: list[str]) -> Explanation:
     weights = search.settings.weights_for(job.lattice)
     known = before, after, weights.lm_scale, weights.word_penalty
     if job.fault:
@@ -31,7 +31,7 @@ def explain(search: Search, job: Job, before: list[str], after: list[str]) -> Ex
     return Explanation(*known, searched, alone)
 
 
-def _scores(search: Search, scored: Scored, rescored: Lattice, path: Ints) -> PathScores:
+def _scores(search: Pipeline, scored: Scored, rescored: Lattice, path: Ints) -> PathScores:
     return PathScores(
         models=scored.by_model(search.mixture)[:, path].sum(1).tolist(),
         mixture=float(rescored.lm[path].sum()),
@@ -42,12 +42,18 @@ def _scores(search: Search, scored: Scored, rescored: Lattice, path: Ints) -> Pa
     )
 
 
-def _scored_alone(search: Search, job: Job, transcripts: list[list[str]]) -> list[PathScores]:
+def _scored_alone(search: Pipeline, job: Job, transcripts: list[list[str]]) -> list[PathScores]:
     """A transcript that the search never saw has no context, so neither is given one."""
     search = search.with_settings(search.settings, Wanted.ALL_PATHS)
     search.old_lm = None
     jobs = [
-        Job(at, Utterance(job.utterance.id, fold([Hypothesis(words)])), job.recording, at, False)
+        Job(
+            at,
+            Utterance(job.utterance.id, from_nbest([Hypothesis(words)])),
+            job.recording,
+            at,
+            False,
+        )
         for at, words in enumerate(transcripts)
     ]
     scores, original = [], job.utterance.lattice

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from rescore.batch.evaluate import Judge
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.reduction import Reduction
 from rescore.lm.placement import ON_CPU, Placement
@@ -13,12 +13,12 @@ from rescore.metrics.evaluation import Evaluation
 from rescore.parallel.executor import Recipe
 from rescore.parallel.shards import Shards
 from rescore.search.old_lm import OldLm
-from rescore.search.pipeline import Search, Wanted
+from rescore.search.pipeline import Pipeline, Wanted
 
 
 @dataclass(frozen=True)
 class Plan:
-    settings: Settings
+    settings: Config
     placement: Placement = ON_CPU
     old_lm: Path | None = None
     symbols: Symbols | None = None
@@ -29,7 +29,7 @@ class Plan:
 
     def judge(self) -> Judge:
         wanted = Wanted.LIKELY_PATHS if self.reduction.is_one_path else Wanted.ALL_PATHS
-        search = Search(
+        search = Pipeline(
             self.settings.load_mixture(self.placement),
             self.settings,
             OldLm(self.old_lm, self.symbols) if self.old_lm else None,

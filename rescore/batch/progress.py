@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rescore.batch.evaluate import Result
-from rescore.batch.stats import Explanation, PathScores, Verdict
+from rescore.batch.stats import Explanation, PathScores, UtteranceStats
 from rescore.errors import InputError, reporting_write_faults
 from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Alignment, Lattice, Weights
@@ -32,7 +32,7 @@ _LONGEST_HEADER = 1 << 20
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-class Journal:
+class ProgressFile:
     """Its file is not touched until there is a result, so a mistyped command destroys nothing."""
 
     def __init__(
@@ -80,7 +80,7 @@ class Journal:
         errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
         stored = record["verdict"].get("explanation")
         decoded = {"errors": errors, "explanation": stored and _explanation(stored)}
-        verdict = Verdict(**record["verdict"] | decoded)
+        verdict = UtteranceStats(**record["verdict"] | decoded)
         parts = record["lattice"]
         others = {name: parts.pop(name) for name in ("words", "weights", "alignment")}
         lattice = Lattice(
@@ -99,24 +99,24 @@ class Journal:
 
 
 @contextmanager
-def open_journal(
+def open_progress(
     output: Path, run: dict[str, Any], collection: Collection, *, resume: bool, explains: bool
-) -> Iterator[Journal]:
+) -> Iterator[ProgressFile]:
     """It is removed when the block ends well, or fails too soon for a new start to cost much."""
     path, began = output.parent / f"{output.name}.progress", time.monotonic()
-    journal, is_needless = Journal(path, run, collection, resume, explains), True
+    progress, is_needless = ProgressFile(path, run, collection, resume, explains), True
     try:
-        yield journal
+        yield progress
     except BaseException:
         is_long = time.monotonic() - began > _SECONDS_WORTH_KEEPING
-        is_worthwhile = journal.is_continued or (journal.has_results and (resume or is_long))
-        is_needless = bool(journal.file) and not is_worthwhile
+        is_worthwhile = progress.is_continued or (progress.has_results and (resume or is_long))
+        is_needless = bool(progress.file) and not is_worthwhile
         if is_worthwhile:
             logger.info("the results so far are in %s; --resume goes on from them", path)
         raise
     finally:
-        if journal.file:
-            journal.file.close()
+        if progress.file:
+            progress.file.close()
         if is_needless:
             path.unlink(missing_ok=True)
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rescore.batch.blocks import Block, in_parcels
+from rescore.batch.blocks import Block, in_tasks
 from rescore.batch.evaluate import Judge, Result
 from rescore.batch.fingerprint import fingerprint
 from rescore.batch.plan import Plan
-from rescore.batch.progress import Journal, open_journal
-from rescore.batch.stats import Tally, Verdict
-from rescore.config import Settings
+from rescore.batch.progress import ProgressFile, open_progress
+from rescore.batch.stats import RunReport, UtteranceStats
+from rescore.config import Config
 from rescore.formats.collection import Collection
 from rescore.formats.registry import Holds
 from rescore.lattice.utterance import Utterance
-from rescore.parallel.executor import Layout, open_team
+from rescore.parallel.executor import Layout, open_executor
 from rescore.spool import Spool
 
 logger = logging.getLogger(__name__)
@@ -30,19 +30,21 @@ class Run:
         collection: Collection,
         blocks: list[Block],
         layout: Layout,
-        journal: Journal | None = None,
+        progress: ProgressFile | None = None,
     ) -> None:
         self._results: Spool[Utterance] = Spool()
-        self._verdicts: dict[int, Verdict] = {}
+        self._verdicts: dict[int, UtteranceStats] = {}
         warn_of_one_recording(collection, plan.settings)
-        if journal:
-            blocks = self._unfinished(blocks, journal, plan.explains)
-        with open_team(layout, plan.recipe) as team:
-            for result in team.share(Judge.results, in_parcels(blocks, collection, team.workers)):
+        if progress:
+            blocks = self._unfinished(blocks, progress, plan.explains)
+        with open_executor(layout, plan.recipe) as executor:
+            for result in executor.share(
+                Judge.results, in_tasks(blocks, collection, executor.workers)
+            ):
                 self._keep(result)
-                if journal:
-                    journal.add(result)
-        self.tally = Tally(self._verdicts.values())
+                if progress:
+                    progress.add(result)
+        self.tally = RunReport(self._verdicts.values())
         self.tally.warn()
 
     def __iter__(self) -> Iterator[Utterance]:
@@ -52,9 +54,11 @@ class Run:
         utterance, verdict = result
         self._results[verdict.index], self._verdicts[verdict.index] = utterance, verdict
 
-    def _unfinished(self, blocks: list[Block], journal: Journal, explains: bool) -> list[Block]:
+    def _unfinished(
+        self, blocks: list[Block], progress: ProgressFile, explains: bool
+    ) -> list[Block]:
         unexplained = set()
-        for utterance, verdict in journal.earlier_results():
+        for utterance, verdict in progress.earlier_results():
             if explains and not verdict.explanation:
                 unexplained.add(verdict.index)
             else:
@@ -85,11 +89,11 @@ def rescoring(
         yield Run(plan, collection, blocks, layout)
         return
     run = fingerprint(plan, collection, blocks)
-    with open_journal(output, run, collection, resume=resume, explains=plan.explains) as journal:
-        yield Run(plan, collection, blocks, layout, journal)
+    with open_progress(output, run, collection, resume=resume, explains=plan.explains) as progress:
+        yield Run(plan, collection, blocks, layout, progress)
 
 
-def warn_of_one_recording(collection: Collection, settings: Settings) -> None:
+def warn_of_one_recording(collection: Collection, settings: Config) -> None:
     if (settings.context or settings.dynamic) and collection.is_one_guessed_recording:
         logger.warning(
             "the ids suggest that all %d utterances are one recording; "

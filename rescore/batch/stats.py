@@ -38,7 +38,7 @@ class Explanation:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class UtteranceStats:
     index: int  # in the input
     id: str
     recording: str
@@ -54,8 +54,8 @@ class Verdict:
     explanation: Explanation | None = None  # for a report
 
 
-class Tally:
-    def __init__(self, verdicts: Iterable[Verdict]) -> None:
+class RunReport:
+    def __init__(self, verdicts: Iterable[UtteranceStats]) -> None:
         self.verdicts = sorted(verdicts, key=lambda verdict: verdict.index)
         self.unknown = Counter(word for verdict in self.verdicts for word in verdict.unknown)
 

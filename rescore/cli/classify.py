@@ -17,7 +17,7 @@ from rescore.errors import name_some, quote
 from rescore.lm.names import model_name
 
 if TYPE_CHECKING:
-    from rescore.config import Settings
+    from rescore.config import Config
     from rescore.documents.classifying import Classifier, Evidence
 
 SMOOTHING = 0.1
@@ -124,7 +124,7 @@ def classify(
                 print(json.dumps(record, ensure_ascii=False), file=file)
 
 
-def _settings(name: str, models: ModelFlags) -> "Settings":
+def _settings(name: str, models: ModelFlags) -> "Config":
     model = model_name(name)
     if isinstance(model, Path):
         model = Path(os.path.expanduser(model))  # noqa: PTH111 (a shell leaves the ~ after =)

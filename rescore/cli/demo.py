@@ -12,10 +12,10 @@ from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import json_option, show, threads_option
 
 if TYPE_CHECKING:
-    from rescore.batch.stats import Verdict
+    from rescore.batch.stats import UtteranceStats
     from rescore.lattice.utterance import Utterance
     from rescore.report.summary import Summary
-    from rescore.search.pipeline import Search
+    from rescore.search.pipeline import Pipeline
 
 _REFERENCES = bundled.SAMPLES / "ref.txt"
 
@@ -51,10 +51,10 @@ def demo(as_json: bool) -> None:
     show(lists | {"lattices": lattices}, lines, as_json)
 
 
-def _rescore_lists(search: "Search") -> tuple["Summary", list[str]]:
+def _rescore_lists(search: "Pipeline") -> tuple["Summary", list[str]]:
     from rescore.batch.blocks import spoken_order
     from rescore.batch.evaluate import Judge
-    from rescore.batch.stats import Tally
+    from rescore.batch.stats import RunReport
     from rescore.lattice.paths import best_words
     from rescore.report.summary import run_summary
 
@@ -72,7 +72,7 @@ def _rescore_lists(search: "Search") -> tuple["Summary", list[str]]:
                 f"  reference   {' '.join(evaluation.references[verdict.id].tokens())}\n"
             ),
         )
-    tally = Tally(verdict for verdict, _ in changes.values())
+    tally = RunReport(verdict for verdict, _ in changes.values())
     return run_summary(tally, evaluation), _examples(changes[at] for at in sorted(changes))
 
 
@@ -80,11 +80,11 @@ def _read_lattices() -> list["Utterance"]:
     return list(InputFlags().read([str(bundled.SAMPLES / "slf")]))
 
 
-def _rescore_lattices(search: "Search", utterances: list["Utterance"]) -> "Summary":
+def _rescore_lattices(search: "Pipeline", utterances: list["Utterance"]) -> "Summary":
     """These lattices have no LM scores, so the first pass is the recogniser's own transcripts."""
     from rescore.batch.blocks import spoken_order
     from rescore.batch.evaluate import Judge
-    from rescore.batch.stats import Tally
+    from rescore.batch.stats import RunReport
     from rescore.formats.references import read_references
     from rescore.formats.transcripts import read_transcripts
     from rescore.metrics.evaluation import Evaluation
@@ -97,10 +97,10 @@ def _rescore_lattices(search: "Search", utterances: list["Utterance"]) -> "Summa
     evaluation = Evaluation(references, _REFERENCES, Comparison(), {"the lattices": collection.ids})
     judge, jobs = Judge(search, evaluation), search.score(spoken_order(collection, context=True))
     verdicts = (judge.result(job, heard[job.utterance.id].tokens())[1] for job in jobs)
-    return run_summary(Tally(verdicts), evaluation)
+    return run_summary(RunReport(verdicts), evaluation)
 
 
-def _examples(changes: Iterable[tuple["Verdict", str]]) -> list[str]:
+def _examples(changes: Iterable[tuple["UtteranceStats", str]]) -> list[str]:
     """The first changes of each kind, about in proportion to how often it happens."""
     better, worse = list[str](), list[str]()
     for verdict, shown in changes:

@@ -15,7 +15,7 @@ from rescore.cli.parallel_flags import ParallelFlags
 from rescore.errors import InputError
 
 if TYPE_CHECKING:
-    from rescore.config import Settings
+    from rescore.config import Config
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def kaldi(
     Takes OLD_LANG's G.carpa or G.fst out of IN_DECODE's lattices, puts the new models in, writes
     OUT_DECODE, and runs local/score.sh. Run it from the recipe's directory.
     """
-    from rescore.batch.blocks import cut_into_blocks, most_parcels
+    from rescore.batch.blocks import cut_into_blocks, most_tasks
     from rescore.batch.run import rescoring
     from rescore.formats.kaldi.folders import job_archives, write_jobs
     from rescore.report.summary import run_summary
@@ -85,7 +85,7 @@ def kaldi(
     _warn_if_off_the_grid(plan.settings)
     out_decode.parent.mkdir(parents=True, exist_ok=True)
     with processes.leading(models.device, has_pipes=models.has_pipes) as layout:
-        layout = processes.fitted(layout, most_parcels(blocks))
+        layout = processes.fitted(layout, most_tasks(blocks))
         with rescoring(plan, collection, blocks, layout, out_decode, resume) as results:
             write_jobs(results, archives, out_decode, source.symbols)
     summary = run_summary(results.tally, None)
@@ -95,7 +95,7 @@ def kaldi(
         _score([*options, str(data), str(old_lang), str(out_decode)], out_decode)
 
 
-def _warn_if_off_the_grid(settings: "Settings") -> None:
+def _warn_if_off_the_grid(settings: "Config") -> None:
     if settings.lm_scale is not None and (scale := settings.lm_scale + settings.old_lm_weight) > 0:
         penalty = 0.0 - (settings.word_penalty or 0.0) / scale
         if not (7 <= round(scale) <= 17 and -0.25 <= penalty <= 1.25):

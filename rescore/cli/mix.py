@@ -9,7 +9,7 @@ from rescore.cli.model_flags import ModelFlags
 from rescore.cli.options import PATH, json_option, show, threads_option, verbatim_option
 
 if TYPE_CHECKING:
-    from rescore.config import Settings
+    from rescore.config import Config
 
 
 @click.command()
@@ -35,7 +35,7 @@ def mix(
 
 
 def fit_and_show(
-    settings: "Settings",
+    settings: "Config",
     text: Path,
     normalize: bool | None,
     device: str,

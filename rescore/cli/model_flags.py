@@ -20,7 +20,7 @@ from rescore.lm.placement import SCORING_PRECISIONS, Placement
 
 if TYPE_CHECKING:
     from rescore.batch.plan import Plan
-    from rescore.config import Settings
+    from rescore.config import Config
 
 _RATES = ("dynamic_rule", "dynamic_rate", "dynamic_decay", "cache_weight")
 LEARNING_FLAGS = ("dynamic", *_RATES, "adapt_text")
@@ -169,8 +169,8 @@ class ModelFlags(Flags):
     def placement(self) -> Placement:
         return Placement(self.device, self.precision)
 
-    def settings(self) -> "Settings":
-        from rescore.config import Settings
+    def settings(self) -> "Config":
+        from rescore.config import Config
         from rescore.config_file import chosen_settings
 
         settings = chosen_settings(self.config, self.lm)
@@ -185,14 +185,14 @@ class ModelFlags(Flags):
             settings = replace(settings, dynamic_rate=None)  # it was the other rule's
         settings = replace(
             settings,
-            **given(**{each.name: getattr(self, each.name, None) for each in fields(Settings)}),
+            **given(**{each.name: getattr(self, each.name, None) for each in fields(Config)}),
         )
         self._refuse_idle_flags(settings)
         if settings.exact and self.precision != "fp32":
             raise click.UsageError(f"--exact is in fp32, not {self.precision}.")
         return settings
 
-    def _refuse_idle_flags(self, settings: "Settings") -> None:
+    def _refuse_idle_flags(self, settings: "Config") -> None:
         for names, is_active, needed in (
             (_RATES, settings.adapts, "--dynamic or --adapt-text"),
             (("posteriors", "second_sweep"), settings.dynamic, "--dynamic"),

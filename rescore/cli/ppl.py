@@ -58,7 +58,7 @@ def ppl(
     from rescore.batch.stats import HIGH_UNKNOWN_RATE
     from rescore.documents.scoring import SentenceScores, TextScorer, text_perplexity
     from rescore.formats.json_values import write_json_lines
-    from rescore.parallel.executor import open_team
+    from rescore.parallel.executor import open_executor
     from rescore.report.summary import perplexity_summary
     from rescore.report.terminal import perplexity_lines
     from rescore.report.text_scores import score_records
@@ -78,13 +78,16 @@ def ppl(
         recipe = partial(
             TextScorer.recipe, models.settings(), models.placement, models.raw_unk is None
         )
-        with open_team(layout, recipe) as team, team.state.opening(text, normalize) as sentences:
+        with (
+            open_executor(layout, recipe) as executor,
+            executor.state.opening(text, normalize) as sentences,
+        ):
             if per:
-                scores = SentenceScores(team, sentences, shard)
+                scores = SentenceScores(executor, sentences, shard)
                 write_json_lines(score_records(scores, per), output)
                 result = scores.total
             else:
-                result = text_perplexity(team, sentences, shard)
+                result = text_perplexity(executor, sentences, shard)
 
     summary = perplexity_summary(result, str(sentences))
     show(summary, perplexity_lines(summary), as_json, err=may_reach_standard and not as_json)

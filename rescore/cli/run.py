@@ -47,7 +47,7 @@ def run(
     if is_live(inputs, source, target):
         answer_live(models, target, source)
         return
-    from rescore.batch.blocks import cut_into_blocks, most_parcels, part_of
+    from rescore.batch.blocks import cut_into_blocks, most_tasks, part_of
     from rescore.batch.run import rescoring
     from rescore.cli.head_start import collect
     from rescore.report.summary import run_summary
@@ -71,7 +71,7 @@ def run(
             whole = counting.evaluation(ref, {"the input": collection.ids}, plan.settings.unit)
             evaluation = whole.of_part(ids, takes_missing=shard[0] == 1)
         plan = replace(plan, evaluation=evaluation)
-        layout = processes.fitted(layout, most_parcels(blocks))
+        layout = processes.fitted(layout, most_tasks(blocks))
         with rescoring(plan, collection, blocks, layout, output.stored_at, resume) as results:
             if not (as_json and output.is_standard):
                 output.write(results)

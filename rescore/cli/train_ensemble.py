@@ -82,7 +82,7 @@ def ensemble(
 
     If the run is killed, the same command resumes it. So does one that asks for more networks.
     """
-    from rescore.config import Settings
+    from rescore.config import Config
     from rescore.reading import rereadable
     from rescore.train.neural.starting import fresh_model
     from rescore.train.ngram.kneser_ney import estimate
@@ -106,5 +106,5 @@ def ensemble(
             model = fresh_model(corpus, shape, options)
             each.train(model, corpus, held_out, options, paths[-1], layout, reuse=True)
         write_probing(estimate(corpus, _ORDER), output / "kn5.bin")
-        settings = Settings((output / "kn5.bin", *paths))
+        settings = Config((output / "kn5.bin", *paths))
         fit_and_show(settings, valid, None, network.device, output / "ensemble.toml", as_json)

@@ -49,7 +49,7 @@ def tune(
 
     With --weights, the mixture stays as it is given, and only the other settings are tuned.
     """
-    from rescore.batch.blocks import cut_into_blocks, most_parcels
+    from rescore.batch.blocks import cut_into_blocks, most_tasks
     from rescore.cli.head_start import collect
     from rescore.config_file import write_config
     from rescore.report.summary import run_summary
@@ -69,7 +69,7 @@ def tune(
             plan,
             collection,
             blocks,
-            processes.fitted(layout, most_parcels(blocks)),
+            processes.fitted(layout, most_tasks(blocks)),
             holds_weights=bool(models.weights),
         )
     settings = best.settings

@@ -2,7 +2,7 @@
 
 import logging
 
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.errors import InputError
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import ModelName
@@ -11,7 +11,7 @@ from rescore.lm.placement import Placement
 logger = logging.getLogger(__name__)
 
 
-def linear_part(settings: Settings, placement: Placement) -> tuple[Mixture, list[ModelName]]:
+def linear_part(settings: Config, placement: Placement) -> tuple[Mixture, list[ModelName]]:
     """The static interpolation of the left-to-right models, and their names."""
     if settings.log_linear and len(settings.models) > 1:
         raise InputError("a log-linear mixture does not sum to one; add --linear")

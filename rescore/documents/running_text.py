@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rescore.errors import InputError
 from rescore.lm.mixture import Mixture
-from rescore.lm.normalizer import Speller
+from rescore.lm.normalizer import Normalizer
 from rescore.reading import rereadable
 from rescore.text.sentences import read_sentences
 
@@ -29,7 +29,7 @@ class RunningText:
     """`normalize` is None to let the models and the text decide."""
 
     def __init__(self, path: Path, mixture: Mixture, normalize: bool | None, unit: str) -> None:
-        self._path, self._speller = path, Speller(mixture, unit)
+        self._path, self._normalizer = path, Normalizer(mixture, unit)
         self._is_prose = bool(mixture.rules_version) if normalize is None else normalize
         self.is_respelled = self._is_prose or (
             normalize is None and self._gains_by_respelling(mixture)
@@ -58,19 +58,19 @@ class RunningText:
                 )
 
     def _in_units(self, tokens: list[str]) -> list[str]:
-        return [word for token in tokens for word in self._speller.split(token)]
+        return [word for token in tokens for word in self._normalizer.split(token)]
 
     def _respell(self, words: list[str]) -> list[str]:
-        spellings = self._speller.table.spellings
-        return [spellings[label] for labels in self._speller.spell(words) for label in labels]
+        spellings = self._normalizer.table.spellings
+        return [spellings[label] for labels in self._normalizer.spell(words) for label in labels]
 
     def _gains_by_respelling(self, mixture: Mixture) -> bool:
-        table, words, mended = self._speller.table, 0, 0
+        table, words, mended = self._normalizer.table, 0, 0
         for sentence in map(
             self._in_units, itertools.islice(read_sentences(self._path), _SAMPLE_LINES)
         ):
             words += len(sentence)
-            for word, labels in zip(sentence, self._speller.spell(sentence), strict=True):
+            for word, labels in zip(sentence, self._normalizer.spell(sentence), strict=True):
                 forms = (table.forms(table.spellings[label]) for label in labels)
                 mended += not mixture.knows(word) and all(
                     any(map(mixture.knows, each)) for each in forms

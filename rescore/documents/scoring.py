@@ -11,18 +11,18 @@ from pathlib import Path
 import numpy as np
 
 from rescore.arrays import Bools, Floats
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.documents.passages import Passage, ScoredSentence, in_passages
 from rescore.documents.running_text import RunningText, Sentence, open_text
 from rescore.errors import InputError
-from rescore.lm.adaptive.session import Listener
-from rescore.lm.deferred import Reversed
+from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import CONTEXT_BLOCK
 from rescore.lm.mixture import Mixture
+from rescore.lm.nbest_model import Reversed
 from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.table import WordTable
 from rescore.metrics.perplexity import Perplexity, Reader, likeliest_weights, token_scores
-from rescore.parallel.executor import Recipe, Team
+from rescore.parallel.executor import Executor, Recipe
 from rescore.parallel.shards import Shards
 from rescore.search.notes import read_notes
 
@@ -35,7 +35,7 @@ class TextScorer:
     """It uses the part of the mixture that sums to one: the linear interpolation."""
 
     def __init__(
-        self, settings: Settings, placement: Placement = ON_CPU, as_kenlm: bool = False
+        self, settings: Config, placement: Placement = ON_CPU, as_kenlm: bool = False
     ) -> None:
         if settings.log_linear and len(settings.models) > 1:
             raise InputError(
@@ -55,11 +55,11 @@ class TextScorer:
         if as_kenlm and len(models) == 1 and not whole.spans_sentences:
             part.mixing = replace(part.mixing, raw_unk=True)
         self._mixture = Mixture(models, part.mixing)
-        self._prepared = self._listener() if settings.adapts else None
+        self._prepared = self._adaptive() if settings.adapts else None
 
     @classmethod
     def recipe(
-        cls, settings: Settings, placement: Placement, as_kenlm: bool, shards: Shards
+        cls, settings: Config, placement: Placement, as_kenlm: bool, shards: Shards
     ) -> Recipe["TextScorer"]:
         return partial(cls, settings, replace(placement, shards=shards), as_kenlm)
 
@@ -82,7 +82,7 @@ class TextScorer:
         logp, oov = zip((np.empty(0), np.empty(0, bool)), *parts, strict=True)
         yield passage.number, np.concatenate(logp), np.concatenate(oov)
 
-    def fit(self, text: RunningText) -> Settings:
+    def fit(self, text: RunningText) -> Config:
         """Takes up the likeliest weights. A model that is left out keeps its own."""
         table = WordTable(any_case=text.is_respelled)
         sentences = map(table.add, self._in_order(text))
@@ -96,28 +96,33 @@ class TextScorer:
     def _in_order(self, text: RunningText) -> Iterable[list[str]]:
         return text.last_first() if self.is_reversed else text
 
-    def _listener(self) -> Listener:
+    def _adaptive(self) -> AdaptiveSession:
         settings = self._settings
-        listener = Listener(self._mixture, settings.rule)
+        adaptive = AdaptiveSession(self._mixture, settings.rule)
         if settings.adapt_text:
             if self.is_reversed:
                 raise InputError("--adapt-text needs a left-to-right model")
-            listener.study(*read_notes(settings.adapt_text, self._mixture, settings.unit))
-        return listener
+            adaptive.study(*read_notes(settings.adapt_text, self._mixture, settings.unit))
+        return adaptive
 
 
 def text_perplexity(
-    team: Team[TextScorer], text: RunningText, part: tuple[int, int] = (1, 1)
+    executor: Executor[TextScorer], text: RunningText, part: tuple[int, int] = (1, 1)
 ) -> Perplexity:
-    parts = (Perplexity.of(logp, oov) for _, logp, oov in _scored(team, text, part))
+    parts = (Perplexity.of(logp, oov) for _, logp, oov in _scored(executor, text, part))
     return sum(parts, Perplexity())
 
 
 class SentenceScores:
     """They come in the text's order. `total` is complete once they have all been read."""
 
-    def __init__(self, team: Team[TextScorer], text: RunningText, part: tuple[int, int]) -> None:
-        self._passages, self._is_reversed = _scored(team, text, part), team.state.is_reversed
+    def __init__(
+        self, executor: Executor[TextScorer], text: RunningText, part: tuple[int, int]
+    ) -> None:
+        self._passages, self._is_reversed = (
+            _scored(executor, text, part),
+            executor.state.is_reversed,
+        )
         self.total = Perplexity()
 
     def __iter__(self) -> Iterator[ScoredSentence]:
@@ -132,17 +137,17 @@ class SentenceScores:
 
 
 def _scored(
-    team: Team[TextScorer], text: RunningText, part: tuple[int, int]
+    executor: Executor[TextScorer], text: RunningText, part: tuple[int, int]
 ) -> Iterator[tuple[Passage, Floats, Bools]]:
     """In the order of reading, whichever worker finishes first."""
     sent, done = deque[Passage](), {}
 
     def tasks() -> Iterator[Passage]:
-        for passage in team.state.passages(text, team.workers, part):
+        for passage in executor.state.passages(text, executor.workers, part):
             sent.append(passage)
             yield passage
 
-    for number, logp, oov in team.share(TextScorer.score, tasks()):
+    for number, logp, oov in executor.share(TextScorer.score, tasks()):
         done[number] = logp, oov
         while sent and sent[0].number in done:
             passage = sent.popleft()

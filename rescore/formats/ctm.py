@@ -10,7 +10,7 @@ from rescore.errors import InputError
 from rescore.formats.fields import parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import FINAL
-from rescore.lattice.nbest import Hypothesis, Span, fold, with_confidence
+from rescore.lattice.nbest import Hypothesis, Span, from_nbest, with_confidence
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import write_text
@@ -37,7 +37,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
                 *sorted(timed, key=lambda each: each[0][0]), strict=True
             )
             key = name if len(channels) == 1 else f"{name}-{channel}"
-            lattice = with_confidence(fold([Hypothesis(words, times=spans)]), confidences)
+            lattice = with_confidence(from_nbest([Hypothesis(words, times=spans)]), confidences)
             yield Utterance(key, lattice, path, recording=name, start=0.0, channel=channel)
 
 

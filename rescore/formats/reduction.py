@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from rescore.formats.registry import Holds
-from rescore.lattice.mbr import TooLongError, consensus
+from rescore.lattice.mbr import TooLongError, mbr_decode
 from rescore.lattice.paths import best_path, best_paths
 from rescore.lattice.utterance import Utterance
 
@@ -29,7 +29,7 @@ class Reduction:
             lattice = lattice.along([best_path(lattice)])
         elif self.is_one_path:
             try:
-                lattice = consensus(lattice, minimise_risk=self.mbr)
+                lattice = mbr_decode(lattice, minimise_risk=self.mbr)
             except TooLongError as error:
                 raise utterance.error(str(error)) from error
         elif self.holds is Holds.LIST or self.nbest:

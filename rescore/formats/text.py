@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rescore.formats.fields import keyed_lines
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.nbest import Hypothesis, fold
+from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
 from rescore.writing import write_text
@@ -13,7 +13,7 @@ from rescore.writing import write_text
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     for line, key, text in keyed_lines(path):
-        yield Utterance(key, fold([Hypothesis(text.split())]), path, line)
+        yield Utterance(key, from_nbest([Hypothesis(text.split())]), path, line)
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.transcripts import trn_lines
-from rescore.lattice.nbest import Hypothesis, fold
+from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
 from rescore.writing import write_text
@@ -13,7 +13,7 @@ from rescore.writing import write_text
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     for line, key, reference in trn_lines(path):
-        yield Utterance(key, fold([Hypothesis(reference.tokens())]), path, line)
+        yield Utterance(key, from_nbest([Hypothesis(reference.tokens())]), path, line)
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

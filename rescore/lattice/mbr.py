@@ -13,7 +13,7 @@ from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.paths import best_path
 from rescore.lattice.prune import prune
 
-CONSENSUS_BEAM = 12.0  # paths further behind than this have no posterior to speak of
+MBR_BEAM = 12.0  # paths further behind than this have no posterior to speak of
 _MOST_CELLS = 50_000_000  # nodes times slots; the beam is narrowed to fit
 _MOST_ROUNDS = 100
 _INSERTION = 1 + 1e-5  # so that an extra word takes a gap where it can
@@ -24,7 +24,7 @@ class TooLongError(ValueError):
     pass
 
 
-def consensus(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
+def mbr_decode(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
     """One path with confidences: the one of least risk, or else the best one."""
     if lattice.is_one_path:  # there is nothing to align
         return lattice
@@ -49,7 +49,7 @@ def consensus(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
 
 
 def _likely_part(lattice: Lattice, slots: int) -> Lattice:
-    for beam in CONSENSUS_BEAM * 0.7 ** np.arange(12):
+    for beam in MBR_BEAM * 0.7 ** np.arange(12):
         lattice, _ = prune(lattice, lattice.scores(), beam * lattice.weights.unit)
         if lattice.nodes * slots <= _MOST_CELLS:
             return lattice

@@ -25,7 +25,7 @@ class Hypothesis(NamedTuple):
         return self.first_pass + language + weights.word_penalty * len(self.words)
 
 
-def fold(hypotheses: Sequence[Hypothesis], weights: Weights | None = None) -> Lattice:
+def from_nbest(hypotheses: Sequence[Hypothesis], weights: Weights | None = None) -> Lattice:
     """A prefix tree, with each hypothesis's scores on a FINAL arc of its own, in list order.
 
     A list without hypotheses becomes one with an empty hypothesis.
@@ -71,7 +71,7 @@ def with_confidence(path: Lattice, confidence: Sequence[float]) -> Lattice:
 def by_rank(texts: Sequence[str]) -> Lattice:
     """A list without scores. Repeats are padding."""
     distinct = list(dict.fromkeys(tuple(text.split()) for text in texts))
-    return fold(list(map(Hypothesis, distinct, rank_scores(distinct))))
+    return from_nbest(list(map(Hypothesis, distinct, rank_scores(distinct))))
 
 
 def rank_scores(texts: Sequence[tuple[str, ...]]) -> list[float]:
@@ -80,7 +80,7 @@ def rank_scores(texts: Sequence[tuple[str, ...]]) -> list[float]:
     return [float(-ranks.setdefault(words, len(ranks))) for words in texts]
 
 
-def unfold(lattice: Lattice) -> list[Hypothesis]:
+def to_nbest(lattice: Lattice) -> list[Hypothesis]:
     """The best hypotheses, best first."""
     fields = np.stack([lattice.first_pass, lattice.lm, lattice.graph], 1)
     hypotheses = []
@@ -93,5 +93,5 @@ def unfold(lattice: Lattice) -> list[Hypothesis]:
 def totals(lattice: Lattice) -> list[tuple[str, float]]:
     """Each hypothesis's text and whole score, best first."""
     return [
-        (" ".join(each.words), round(each.total(lattice.weights), 6)) for each in unfold(lattice)
+        (" ".join(each.words), round(each.total(lattice.weights), 6)) for each in to_nbest(lattice)
     ]

@@ -26,7 +26,7 @@ def prune(lattice: Lattice, scores: Floats, beam: float) -> tuple[Lattice, Ints]
     return pruned, arcs[useful]
 
 
-def unmerge(
+def expand_histories(
     lattice: Lattice, labels: Ints, scores: Floats, beam: float, history: int, most_arcs: int
 ) -> tuple[Lattice, Ints] | None:
     """Prunes, and splits nodes until the paths into each agree in their last `history` labels.

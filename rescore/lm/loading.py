@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rescore.errors import InputError
-from rescore.lm.deferred import Reversed
 from rescore.lm.interface import LanguageModel
 from rescore.lm.names import ModelName, Plugin, Pretrained
+from rescore.lm.nbest_model import Reversed
 from rescore.lm.ngram.file import load_arpa, load_binary
 from rescore.lm.ngram.header import BINARY_MAGIC
 from rescore.lm.ngram.kenlm_model import NgramModel

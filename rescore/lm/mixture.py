@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Hashes, Ints
-from rescore.lm.deferred import Deferred
 from rescore.lm.interface import NO_NODES, Forest, LanguageModel, Scores, States, combine_keys
 from rescore.lm.mixing import Mixing
+from rescore.lm.nbest_model import NbestModel
 from rescore.lm.pieces import PieceModel
 from rescore.lm.trace import Head
 
@@ -89,10 +89,10 @@ class Mixture:
         exponents = self.mixing.exponents
         return self.part([at for at in columns if not exponents or exponents[at] >= 0] or columns)
 
-    def deferring(self, columns: Collection[int]) -> "Mixture":
+    def before_nbest_stage(self, columns: Collection[int]) -> "Mixture":
         """The mixture as it is until those models, and any right-to-left ones, have scored."""
-        models = [Deferred(x) if at in columns else x for at, x in enumerate(self.models)]
-        is_early = np.array([not isinstance(model, Deferred) for model in models])
+        models = [NbestModel(x) if at in columns else x for at, x in enumerate(self.models)]
+        is_early = np.array([not isinstance(model, NbestModel) for model in models])
         if is_early.all():
             return self
         weights = is_early * np.array(self.mixing.weights)

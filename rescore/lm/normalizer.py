@@ -9,7 +9,7 @@ from rescore.text.characters import split_unspaced
 from rescore.text.words import is_non_speech, is_unknown_token, lower_case, plain_words
 
 
-class Speller:
+class Normalizer:
     """A token that some model knows, in any letter case, is scored whole.
 
     Any other loses its punctuation, which may leave no word or several. Non-speech is no word.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
-from rescore.lm.adaptive.session import Heard, Listener
+from rescore.lm.adaptive.session import AdaptiveSession, Heard
 from rescore.lm.chains import score_text
 from rescore.lm.em import fit_weights
 from rescore.lm.interface import CONTEXT_BLOCK
@@ -57,19 +57,19 @@ def _per_token(logp: float, tokens: int) -> float:
 class Reader:
     """Adapts to each document apart. A sentence is scored before it is learned from."""
 
-    def __init__(self, prepared: Listener, *, keeps_learning: bool) -> None:
-        self._prepared = self._listener = prepared
+    def __init__(self, prepared: AdaptiveSession, *, keeps_learning: bool) -> None:
+        self._prepared = self._adaptive = prepared
         self._keeps_learning = keeps_learning
 
     def score(self, heard: Heard, static: Floats, openings: list[int]) -> tuple[Floats, Floats]:
         parts, opens = [], set(openings)
         for first, last in _steps(heard):
             if first in opens:
-                self._listener = self._prepared.fresh()
+                self._adaptive = self._prepared.fresh()
             step = heard.take(np.arange(first, last))
-            parts.append(self._listener.score(step, static[first:last]))
+            parts.append(self._adaptive.score(step, static[first:last]))
             if self._keeps_learning:
-                self._listener.observe(step, np.ones(last - first))
+                self._adaptive.observe(step, np.ones(last - first))
         logp, recalled = zip(*parts, strict=True)
         return np.concatenate(logp), np.concatenate(recalled)
 

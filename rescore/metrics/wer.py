@@ -44,10 +44,10 @@ def total(utterances: Iterable[WordErrors]) -> WordErrors:
 def count_errors(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> WordErrors:
     if reference.has_choices:
         # Imported here so that plain references need no compiled code.
-        from rescore.lattice.nbest import Hypothesis, fold
+        from rescore.lattice.nbest import Hypothesis, from_nbest
         from rescore.metrics.oracle import oracle_errors
 
-        return oracle_errors(reference, fold([Hypothesis(tokens)]), comparison)
+        return oracle_errors(reference, from_nbest([Hypothesis(tokens)]), comparison)
     words = comparison.words(reference.tokens())
     edits = Counter(edit.tag for edit in Levenshtein.editops(words, comparison.words(tokens)))
     return WordErrors(edits["replace"], edits["delete"], edits["insert"], len(words))

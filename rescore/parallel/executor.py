@@ -1,6 +1,6 @@
 """Processes that each hold a state, such as loaded models, and do tasks with it.
 
-The process that opens a team leads it: it alone reads input and writes output.
+The process that opens an executor leads it: it alone reads input and writes output.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -36,7 +36,7 @@ class Layout:
         return 1 if self.workers > 1 else self.threads
 
 
-class Team(Protocol[State]):
+class Executor(Protocol[State]):
     """Read each iterator to its end before asking for more."""
 
     state: State  # the leader's own
@@ -64,9 +64,9 @@ class Alone(Generic[State]):
 
 
 @contextmanager
-def open_team(
+def open_executor(
     layout: Layout, recipe_for: Callable[[Shards], Recipe[State]]
-) -> Iterator[Team[State]]:
+) -> Iterator[Executor[State]]:
     """No process outlives the block."""
     limit_threads(layout.leader_threads)
     if layout.ranks > 1:

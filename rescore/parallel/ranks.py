@@ -127,7 +127,7 @@ def _follow_locally(layout: Layout, rank: int, meeting: Path) -> None:
 
 
 def _follow() -> None:
-    """Serves one team after another, until the leader has no more."""
+    """Serves one executor after another, until the leader has no more."""
     logging.getLogger("rescore").setLevel(logging.ERROR)
     while _announced(None):
         received: list[Any] = [None]

@@ -10,8 +10,8 @@ from rescore.metrics.significance import paired_test, wer_interval
 from rescore.metrics.wer import WordErrors, total
 
 if TYPE_CHECKING:  # `wer` starts faster without them
-    from rescore.batch.stats import Tally
-    from rescore.config import Settings
+    from rescore.batch.stats import RunReport
+    from rescore.config import Config
     from rescore.metrics.perplexity import Perplexity
 
 Summary = dict[str, Any]
@@ -50,7 +50,7 @@ def perplexity_summary(result: "Perplexity", normalization: str) -> Summary:
     }
 
 
-def run_summary(tally: "Tally", evaluation: Evaluation | None) -> Summary:
+def run_summary(tally: "RunReport", evaluation: Evaluation | None) -> Summary:
     verdicts = tally.verdicts
     summary: Summary = {
         "utterances": len(verdicts),
@@ -85,7 +85,7 @@ def rates_by_system(summary: Summary) -> dict[str, Summary]:
     return {"first_pass": before, **static, "rescored": summary, "oracle": oracle}
 
 
-def settings_summary(settings: "Settings") -> Summary:
+def settings_summary(settings: "Config") -> Summary:
     values = {each.name: getattr(settings, each.name) for each in fields(settings)}
     names, weights, exponents = map(values.pop, ("models", "weights", "exponents"))
     values["shortlist"] = settings.shortlist and asdict(settings.shortlist)
@@ -101,7 +101,7 @@ def _path_as_text(path: object) -> str:
     return str(path).encode(errors="replace").decode()
 
 
-def _adaptation_summary(tally: "Tally", evaluation: Evaluation) -> Summary:
+def _adaptation_summary(tally: "RunReport", evaluation: Evaluation) -> Summary:
     adapted = tally.errors("rescored")
     static = adapted | tally.errors("static")
     by_recording: dict[str, dict[str, int]] = {}

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from rescore.arrays import Floats, Ints
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice, Weights
-from rescore.lattice.mbr import TooLongError, consensus
+from rescore.lattice.mbr import TooLongError, mbr_decode
 from rescore.lattice.paths import best_path
-from rescore.lm.adaptive.session import Heard, Listener
+from rescore.lm.adaptive.session import AdaptiveSession, Heard
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.jobs import Job
@@ -24,7 +24,7 @@ class Adapter:
     """`prepared` knows the user's notes, if any. Each block starts from it."""
 
     def __init__(
-        self, prepared: Listener, mixture: Mixture, settings: Settings, table: WordTable
+        self, prepared: AdaptiveSession, mixture: Mixture, settings: Config, table: WordTable
     ) -> None:
         self._table = table
         self._prepared, self._mixture, self._settings = prepared, mixture, settings
@@ -37,33 +37,33 @@ class Adapter:
                 adapted = _last_first(backward)
             yield from adapted
 
-    def sweep(self, jobs: Iterable[Job], listener: Listener) -> Iterator[Job]:
+    def sweep(self, jobs: Iterable[Job], adaptive: AdaptiveSession) -> Iterator[Job]:
         for job in jobs:
             if not job.fault:
                 static = job.static or job.scored
-                adapted = _adapted(static, self._table, listener)
+                adapted = _adapted(static, self._table, adaptive)
                 if job.static:
                     adapted = _from_both_sides(job.scored, adapted)
                 job = replace(job, work=adapted, static=static)
                 if self._settings.dynamic:
-                    self._learn(adapted, listener)
+                    self._learn(adapted, adaptive)
             yield job
 
-    def _learn(self, scored: Scored, listener: Listener) -> None:
+    def _learn(self, scored: Scored, adaptive: AdaptiveSession) -> None:
         lattice = scored.rescored(self._mixture, self._settings)
         path = best_path(lattice)
         arcs = path[scored.labels[path] != NO_LABEL]
         weights = 1.0 * (scored.labels[arcs] != UNKNOWN)  # <unk> is no one word to hear again
         if self._settings.posteriors:
             weights[:-1] *= _posteriors(lattice, scored.labels)  # the last is the end of sentence
-        listener.observe(Heard(self._table, scored.labels, scored.traces).take(arcs), weights)
+        adaptive.observe(Heard(self._table, scored.labels, scored.traces).take(arcs), weights)
 
 
-def _adapted(static: Scored, table: WordTable, listener: Listener) -> Scored:
+def _adapted(static: Scored, table: WordTable, adaptive: AdaptiveSession) -> Scored:
     arcs = np.flatnonzero(static.labels != NO_LABEL)
     heard = Heard(table, static.labels, static.traces)
     logp, recalled = static.logp.copy(), np.zeros((len(static.labels), 2))
-    logp[arcs], recalled[arcs] = listener.score(
+    logp[arcs], recalled[arcs] = adaptive.score(
         heard if len(arcs) == len(logp) else heard.take(arcs), logp[arcs]
     )
     return replace(static, logp=logp, recalled=recalled)
@@ -88,7 +88,7 @@ def _posteriors(lattice: Lattice, labels: Ints) -> Floats | float:
         confidence=None,
     )
     try:
-        confidence = consensus(of_labels, minimise_risk=False).confidence
+        confidence = mbr_decode(of_labels, minimise_risk=False).confidence
     except TooLongError:
         confidence = None
     return 1.0 if confidence is None else confidence[:-1]

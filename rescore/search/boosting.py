@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rescore.errors import InputError
 from rescore.lm.boost import Boost, Phrase
-from rescore.lm.normalizer import Speller
+from rescore.lm.normalizer import Normalizer
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.reading import read_lines
 from rescore.search.compose import compose
@@ -17,17 +17,17 @@ _LONGEST_PHRASE = 32
 
 
 class Booster:
-    def __init__(self, path: Path, weight: float, speller: Speller) -> None:
+    def __init__(self, path: Path, weight: float, normalizer: Normalizer) -> None:
         bonuses: dict[Phrase, float] = {}
         for number, line in read_lines(path):
             # Speech may have a listed "Jean-Luc" as one token or as two.
             for tokens in (line.split(), plain_words(line)):
-                labels = list(itertools.chain.from_iterable(speller.spell(tokens)))
+                labels = list(itertools.chain.from_iterable(normalizer.spell(tokens)))
                 if len(labels) > _LONGEST_PHRASE:
                     message = f"a phrase has at most {_LONGEST_PHRASE} words; give one on each line"
                     raise InputError(message, path, number)
                 if labels and END not in labels and UNKNOWN not in labels:
-                    phrase = tuple(speller.table.spellings[label] for label in labels)
+                    phrase = tuple(normalizer.table.spellings[label] for label in labels)
                     bonuses[phrase] = weight * len(phrase)
         if not bonuses:
             raise InputError("the file has no words", path)

@@ -17,7 +17,7 @@ from rescore.lm.interface import LanguageModel
 from rescore.lm.table import WordTable
 from rescore.search.automaton import START, Automaton
 from rescore.search.scored import Labelled, Scored
-from rescore.search.token_pruning import NearBest, Pruner
+from rescore.search.token_pruning import Pruner, TokenBeam
 
 MAX_COMPOSED_ARCS = 100_000_000
 TOO_LARGE = f"scoring it exactly takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first"
@@ -27,7 +27,7 @@ def compose(
     model: LanguageModel[Any],
     table: WordTable,
     batch: Sequence[Labelled],
-    near_best: NearBest | None = None,
+    token_beam: TokenBeam | None = None,
 ) -> Iterator[Scored | None]:
     """Each lattice, split until a node has one state; None if that takes too many arcs."""
     if not batch:
@@ -40,10 +40,10 @@ def compose(
     target = np.concatenate([each.target for each in lattices]) + shift
     labels = np.concatenate([each.labels for each in batch])
     automaton = Automaton(model, table)
-    pruner = Pruner(near_best, lattices, automaton, MAX_COMPOSED_ARCS) if near_best else None
+    pruner = Pruner(token_beam, lattices, automaton, MAX_COMPOSED_ARCS) if token_beam else None
     if not (passed := _pass_tokens(automaton, source, target, labels, first_node, pruner)):
         for each in batch:
-            yield from compose(model, table, [each], near_best) if len(batch) > 1 else [None]
+            yield from compose(model, table, [each], token_beam) if len(batch) > 1 else [None]
         return
 
     copies, token_nodes = passed

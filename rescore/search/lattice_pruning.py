@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator
 
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.lattice.lattice import Lattice
-from rescore.lattice.mbr import CONSENSUS_BEAM
+from rescore.lattice.mbr import MBR_BEAM
 from rescore.lattice.paths import best_path
-from rescore.lattice.prune import WHOLE_HISTORY, prune, unmerge
+from rescore.lattice.prune import WHOLE_HISTORY, expand_histories, prune
 from rescore.lm.interface import MERGE_WORDS
 from rescore.lm.mixture import Mixture
 from rescore.search.compose import MAX_COMPOSED_ARCS
 from rescore.search.jobs import Job
 from rescore.search.push_forward import Guided
-from rescore.search.token_pruning import NearBest
+from rescore.search.token_pruning import TokenBeam
 
 # The first pass is a poorer guide than the n-gram pass, so it prunes with a wider beam.
 _FIRST_PASS_BEAMS = 1.5
@@ -26,23 +26,25 @@ _ARCS_PER_BEAM, _ARCS_PER_INPUT_ARC_AND_BEAM = 4000, 0.2
 _NARROWINGS = 8
 
 
-def by_first_pass(lattice: Lattice, settings: Settings, largest_bonus: float) -> Lattice:
+def by_first_pass(lattice: Lattice, settings: Config, largest_bonus: float) -> Lattice:
     beam = (_FIRST_PASS_BEAMS * settings.beam + largest_bonus) * lattice.weights.unit
     return prune(lattice, lattice.scores(), beam)[0]
 
 
-def while_composing(ngrams: Mixture, settings: Settings, *, has_network: bool) -> NearBest:
+def while_composing(ngrams: Mixture, settings: Config, *, has_network: bool) -> TokenBeam:
     beam, width = settings.beam, 4 + round(_TOKENS_PER_NODE_AND_BEAM * settings.beam)
     if not has_network:
-        beam, width = max(beam, CONSENSUS_BEAM), max(width, _NGRAM_TOKENS_PER_NODE)
-    return NearBest(ngrams, settings, beam, width)
+        beam, width = max(beam, MBR_BEAM), max(width, _NGRAM_TOKENS_PER_NODE)
+    return TokenBeam(ngrams, settings, beam, width)
 
 
-def unmerged(job: Job, settings: Settings) -> Job:
+def unmerged(job: Job, settings: Config) -> Job:
     if not isinstance(work := job.work, Guided) or work.lattice.is_tree:
         return job
     for beam, history, most_arcs in _attempts(work, len(job.utterance.lattice), settings):
-        if result := unmerge(work.lattice, work.labels, work.guide, beam, history, most_arcs):
+        if result := expand_histories(
+            work.lattice, work.labels, work.guide, beam, history, most_arcs
+        ):
             lattice, arcs = result
             job.work = Guided(lattice, work.labels[arcs], work.guide[arcs])
             return job
@@ -50,9 +52,7 @@ def unmerged(job: Job, settings: Settings) -> Job:
     return job
 
 
-def _attempts(
-    work: Guided, input_arcs: int, settings: Settings
-) -> Iterator[tuple[float, int, int]]:
+def _attempts(work: Guided, input_arcs: int, settings: Config) -> Iterator[tuple[float, int, int]]:
     """A beam, a history and a size. The last attempt splits no node, so it cannot fail."""
     if settings.exact:
         yield math.inf, WHOLE_HISTORY, _MOST_EXACT_ARCS

@@ -7,13 +7,13 @@ import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
 from rescore.compiled import compiled
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.lattice.paths import best_forward
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import WordTable
 from rescore.search.jobs import Job, in_batches
-from rescore.search.push_forward import Cover, Guided
+from rescore.search.push_forward import Guided, PushForward
 
 # A network agrees better with half an n-gram model's opinion than with all of it, or with none.
 _NGRAM_SHARE = 0.5
@@ -22,7 +22,7 @@ _GUIDED_BEAMS, _UNGUIDED_BEAMS = 4 / 3, 1.75
 
 
 def contenders(
-    jobs: Iterable[Job], ngrams: Mixture | None, settings: Settings, table: WordTable
+    jobs: Iterable[Job], ngrams: Mixture | None, settings: Config, table: WordTable
 ) -> Iterator[Job]:
     for batch in in_batches(jobs, BATCH_TOKENS):
         lists = [job for job in batch if not job.fault and job.utterance.lattice.is_tree]
@@ -34,7 +34,7 @@ def contenders(
 
 
 def _opinions(ngrams: Mixture, table: WordTable, lists: list[Guided]) -> Sequence[Floats]:
-    scored = Cover(ngrams, table).score(lists, [False] * len(lists))
+    scored = PushForward(ngrams, table).score(lists, [False] * len(lists))
     logp, known = (
         np.concatenate([x.logp for x in scored]),
         np.concatenate([x.known for x in scored]),
@@ -44,7 +44,7 @@ def _opinions(ngrams: Mixture, table: WordTable, lists: list[Guided]) -> Sequenc
     )
 
 
-def _shortened(whole: Guided, of_ngrams: Floats | None, settings: Settings) -> Guided:
+def _shortened(whole: Guided, of_ngrams: Floats | None, settings: Config) -> Guided:
     lattice, source, target = whole.lattice, whole.lattice.source, whole.lattice.target
     # The input's own LM scores, if it has any, stand in for the rest of the new ones.
     lm, beams = lattice.lm, _UNGUIDED_BEAMS

@@ -5,32 +5,32 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_paths
 from rescore.lattice.prune import lowest_within
-from rescore.lm.deferred import Deferred, Reversed
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
+from rescore.lm.nbest_model import NbestModel, Reversed
 from rescore.lm.table import END, WordTable
 from rescore.search.jobs import Job, in_batches
-from rescore.search.push_forward import Cover, Guided
+from rescore.search.push_forward import Guided, PushForward
 from rescore.search.scored import Scored
-from rescore.search.session import Memory
+from rescore.search.session import Session
 
 
-class LateModels:
+class NbestStage:
     """`early` is the mixture as it is without them. Paths over `beam` behind in it are dropped."""
 
-    def __init__(self, early: Mixture, settings: Settings, table: WordTable, beam: float) -> None:
+    def __init__(self, early: Mixture, settings: Config, table: WordTable, beam: float) -> None:
         self._early, self._settings, self._table, self._beam = early, settings, table, beam
-        self._models: Mapping[int, Deferred] = {
+        self._models: Mapping[int, NbestModel] = {
             column: model
             for column, model in enumerate(early.models)
-            if isinstance(model, Deferred)
+            if isinstance(model, NbestModel)
         }
 
-    def score(self, jobs: Iterable[Job], memory: Memory) -> Iterator[Job]:
+    def score(self, jobs: Iterable[Job], memory: Session) -> Iterator[Job]:
         shortlisted = map(self._shortlist, jobs)
         for batch in in_batches(shortlisted, BATCH_TOKENS, whole_contexts=True):
             if sound := [job for job in batch if not job.fault]:
@@ -46,11 +46,11 @@ class LateModels:
         job.work = job.scored.along([path for path in paths if scores[path].sum() >= floor])
         return job
 
-    def _score_batch(self, jobs: list[Job], memory: Memory) -> None:
+    def _score_batch(self, jobs: list[Job], memory: Session) -> None:
         follows = [job.follows for job in jobs]
         guided = [Guided(job.lattice, job.scored.labels, self._guide(job)) for job in jobs]
         for column, model in self._models.items():
-            cover = Cover(model.inner, self._table, memory.states.get(column))
+            cover = PushForward(model.inner, self._table, memory.states.get(column))
             if isinstance(model, Reversed):
                 scores = _right_to_left(cover, guided, follows)
             else:
@@ -71,7 +71,7 @@ class LateModels:
 
 
 def _right_to_left(
-    cover: Cover, batch: list[Guided], follows: list[bool]
+    cover: PushForward, batch: list[Guided], follows: list[bool]
 ) -> list[tuple[Floats, Bools]]:
     """Each path's score goes on its end of sentence. Its context is the utterances after it."""
     paths = [best_paths(each.lattice) for each in batch]

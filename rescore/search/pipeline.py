@@ -17,15 +17,15 @@ from typing import cast
 
 import numpy as np
 
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import DEFAULT_PATHS
-from rescore.lm.adaptive.session import Listener
+from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import Pretrained
-from rescore.lm.normalizer import Speller
+from rescore.lm.normalizer import Normalizer
 from rescore.lm.table import END
 from rescore.search import lattice_pruning
 from rescore.search.adaptation import Adapter
@@ -33,12 +33,12 @@ from rescore.search.boosting import Booster
 from rescore.search.compose import TOO_LARGE, compose
 from rescore.search.jobs import Job, in_batches, with_context
 from rescore.search.list_pruning import contenders
-from rescore.search.nbest_stage import LateModels
+from rescore.search.nbest_stage import NbestStage
 from rescore.search.notes import read_notes
 from rescore.search.old_lm import OldLm
-from rescore.search.push_forward import Cover, Guided
+from rescore.search.push_forward import Guided, PushForward
 from rescore.search.scored import Labelled, Scored
-from rescore.search.session import EARLY, Memory
+from rescore.search.session import EARLY, Session
 
 logger = logging.getLogger(__name__)
 
@@ -54,11 +54,11 @@ class Wanted(Enum):
     BEST_PATH = auto()
 
 
-class Search:
+class Pipeline:
     def __init__(
         self,
         mixture: Mixture,
-        settings: Settings,
+        settings: Config,
         old_lm: OldLm | None = None,
         wanted: Wanted = Wanted.ALL_PATHS,
     ) -> None:
@@ -66,7 +66,7 @@ class Search:
         self.forget_spellings()
         self._warnings: set[str] = set()
         self._booster = settings.boost and Booster(
-            settings.boost, settings.boost_weight, self._speller
+            settings.boost, settings.boost_weight, self._normalizer
         )
         self._notes = settings.adapt_text and read_notes(
             settings.adapt_text, self.early_mixture, settings.unit
@@ -74,13 +74,13 @@ class Search:
 
     def forget_spellings(self) -> None:
         """Starts a new word table, so that a search kept for good does not grow with new words."""
-        self._speller = Speller(self.mixture, self.settings.unit)
-        self.table = self._speller.table
+        self._normalizer = Normalizer(self.mixture, self.settings.unit)
+        self.table = self._normalizer.table
 
     @property
     def can_shorten_lists(self) -> bool:
         """Late models draw up a shortlist of their own, and n-gram models alone need none."""
-        return self.mixture.spans_sentences and not (self.settings.exact or self.has_late_models)
+        return self.mixture.spans_sentences and not (self.settings.exact or self.has_nbest_stage)
 
     @property
     def costly_columns(self) -> list[int]:
@@ -90,7 +90,7 @@ class Search:
         return costly if len(costly) + len(backward) < len(names) else []
 
     @property
-    def has_late_models(self) -> bool:
+    def has_nbest_stage(self) -> bool:
         return bool(self.costly_columns or self.mixture.mixing.reversed_columns)
 
     @property
@@ -98,9 +98,9 @@ class Search:
         mixture = self.mixture
         if self.settings.shortlist:
             mixture = self.settings.for_shortlist().mixture_of(mixture.models)
-        return mixture.deferring(self.costly_columns)
+        return mixture.before_nbest_stage(self.costly_columns)
 
-    def with_settings(self, settings: Settings, wanted: Wanted | None = None) -> "Search":
+    def with_settings(self, settings: Config, wanted: Wanted | None = None) -> "Pipeline":
         """The same models and word table, weighted anew."""
         search = copy.copy(self)
         search.settings, search.mixture = settings, settings.mixture_of(self.mixture.models)
@@ -108,44 +108,44 @@ class Search:
         vars(search).pop("_prepared", None)
         return search
 
-    def with_models_of(self, settings: Settings) -> "Search":
+    def with_models_of(self, settings: Config) -> "Pipeline":
         """A new search, with some of the models that this one has loaded."""
         loaded = dict(zip(self.settings.models, self.mixture.models, strict=True))
         mixture = settings.mixture_of([loaded[name] for name in settings.models])
-        return Search(mixture, settings, self.old_lm, self.wanted)
+        return Pipeline(mixture, settings, self.old_lm, self.wanted)
 
-    def score(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
+    def score(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
         """Each job comes out in turn, with a `fault`, or else with `work` that is `Scored`.
 
         With a `memory`, there is one job, which goes on from it and adds to it.
         """
         return self.adapt(self.score_late(self.score_early(jobs, memory), memory), memory)
 
-    def score_early(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
+    def score_early(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
         jobs = (lattice_pruning.unmerged(job, self.settings) for job in self.guide(jobs))
         if self._shortens_lists:
             jobs = contenders(jobs, self.mixture.ngram_part(), self.settings, self.table)
         return self.cover(jobs, memory)
 
-    def score_late(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
-        if not self.has_late_models:
+    def score_late(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
+        if not self.has_nbest_stage:
             return iter(jobs)
         early, beam = self.early_mixture, math.inf
         if self.costly_columns and not (self.wanted is Wanted.ALL_PATHS or self.settings.exact):
             weights = np.array(early.mixing.weights)
             is_led_by_networks = weights[list(early.heads())].sum() >= weights.sum() / 2
             beam = self.settings.beam * (_BEAMS_AFTER_A_NETWORK if is_led_by_networks else 1)
-        late = LateModels(early, self.settings.for_shortlist(), self.table, beam)
-        return late.score(jobs, memory or Memory())
+        late = NbestStage(early, self.settings.for_shortlist(), self.table, beam)
+        return late.score(jobs, memory or Session())
 
-    def adapt(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
+    def adapt(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
         if not self.settings.adapts:
             return iter(jobs)
         adapter = Adapter(self._prepared, self.mixture, self.settings, self.table)
         if not memory:
             return adapter.adapt(jobs)
-        memory.listener = memory.listener or self._prepared.fresh()
-        return adapter.sweep(jobs, memory.listener)
+        memory.adaptive = memory.adaptive or self._prepared.fresh()
+        return adapter.sweep(jobs, memory.adaptive)
 
     def guide(self, jobs: Iterable[Job]) -> Iterator[Job]:
         """Leaves each job `Scored` if n-gram models can finish it, and otherwise `Guided`."""
@@ -170,10 +170,10 @@ class Search:
                     self._take_composed(job, next(composed), ngrams)
                 yield job
 
-    def cover(self, jobs: Iterable[Job], memory: Memory | None = None) -> Iterator[Job]:
+    def cover(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
         """Scores the jobs that are `Guided`."""
         states = memory.states if memory else {}
-        cover = Cover(
+        cover = PushForward(
             self.early_mixture, self.table, states.get(EARLY), traced=self.settings.adapts
         )
         for batch in in_batches(jobs if memory else with_context(jobs), BATCH_TOKENS):
@@ -187,11 +187,11 @@ class Search:
             yield from batch
 
     @cached_property
-    def _prepared(self) -> Listener:
-        listener = Listener(self.mixture, self.settings.rule)
+    def _prepared(self) -> AdaptiveSession:
+        adaptive = AdaptiveSession(self.mixture, self.settings.rule)
         if self._notes:
-            listener.study(*self._notes)
-        return listener
+            adaptive.study(*self._notes)
+        return adaptive
 
     @property
     def _shortens_lists(self) -> bool:
@@ -204,7 +204,7 @@ class Search:
             self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
         if not self.mixture.spans_sentences or self.settings.exact or lattice.is_tree:
             return job
-        if self.wanted is Wanted.ALL_PATHS and self.has_late_models:
+        if self.wanted is Wanted.ALL_PATHS and self.has_nbest_stage:
             self._warn(
                 f"with a right-to-left or pretrained model, a lattice keeps {DEFAULT_PATHS} paths"
             )
@@ -222,7 +222,7 @@ class Search:
 
     def _label(self, job: Job) -> Labelled:
         lattice, as_kaldi = job.lattice, self.settings.raw_unk and job.utterance.holds_old_lm
-        pieces = [[], [END], *self._speller.spell(lattice.words[FINAL + 1 :], whole=as_kaldi)]
+        pieces = [[], [END], *self._normalizer.spell(lattice.words[FINAL + 1 :], whole=as_kaldi)]
         lattice, labels = label_arcs(lattice, pieces)
         return Labelled(lattice, hoist_labels(lattice, labels))
 
@@ -230,8 +230,8 @@ class Search:
         settings, has_network = self.settings, self.mixture.spans_sentences
         if settings.exact or (self.wanted is Wanted.ALL_PATHS and not has_network):
             return compose(ngrams, self.table, batch)
-        near_best = lattice_pruning.while_composing(ngrams, settings, has_network=has_network)
-        return compose(ngrams, self.table, batch, near_best)
+        token_beam = lattice_pruning.while_composing(ngrams, settings, has_network=has_network)
+        return compose(ngrams, self.table, batch, token_beam)
 
     def _take_composed(self, job: Job, scored: Scored | None, ngrams: Mixture) -> None:
         if not scored:

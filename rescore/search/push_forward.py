@@ -26,7 +26,7 @@ class Guided(Labelled):
     guide: Floats  # the arc scores that choose the histories
 
 
-class Cover:
+class PushForward:
     """Keeps the state after each batch's last best path, for the next batch to go on from."""
 
     def __init__(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import Lattice
 from rescore.lm.mixture import Mixture
@@ -43,7 +43,7 @@ class Scored(Labelled):
         logp = mixture.mixing.shared(self.logp, self.known, mixture.vocabulary_sizes, columns)
         return np.where(self.labels == NO_LABEL, 0.0, logp)
 
-    def rescored(self, mixture: Mixture, settings: Settings) -> Lattice:
+    def rescored(self, mixture: Mixture, settings: Config) -> Lattice:
         lattice, weights = self.lattice, settings.weights_for(self.lattice)
         first_pass, graph, old_weight = lattice.first_pass, lattice.graph, settings.old_lm_weight
         mixed = mixture.mix(self.logp, self.known, self.recalled)

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from rescore.lm.adaptive.session import Listener
+from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import CONTEXT_BLOCK, States
 
 EARLY = -1
 
 
 @dataclass
-class Memory:
+class Session:
     # After the last best path: the early models' state, and each late one's by its column.
     states: dict[int, States] = field(default_factory=dict)
-    listener: Listener | None = None
+    adaptive: AdaptiveSession | None = None
     utterances: int = 0
 
     def make_room(self) -> None:
         """It starts again where a whole recording would be cut into blocks, so the two agree."""
         if self.utterances == CONTEXT_BLOCK:
-            self.states, self.listener, self.utterances = {}, None, 0
+            self.states, self.adaptive, self.utterances = {}, None, 0

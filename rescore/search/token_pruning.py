@@ -7,7 +7,7 @@ import numpy as np
 
 from rescore.arrays import Bools, Floats, GrowingArray, Ints
 from rescore.compiled import compiled
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.prune import lowest_within
 from rescore.lm.mixture import Mixture
@@ -17,9 +17,9 @@ Parts = tuple[Floats, Floats, Floats]  # by arc, the rest and the LM's scale; by
 
 
 @dataclass(frozen=True)
-class NearBest:
+class TokenBeam:
     mixture: Mixture
-    settings: Settings
+    settings: Config
     beam: float  # in natural logs of the LM
     width: int  # tokens at one node
 
@@ -28,7 +28,7 @@ class Pruner:
     """A copy is a row of an arc, its two tokens and its step. Token `i` starts lattice `i`."""
 
     def __init__(
-        self, near: NearBest, lattices: Sequence[Lattice], automaton: Automaton, most_arcs: int
+        self, near: TokenBeam, lattices: Sequence[Lattice], automaton: Automaton, most_arcs: int
     ) -> None:
         settings, sizes = near.settings, [len(lattice) for lattice in lattices]
         self._mixture, self._automaton = near.mixture, automaton

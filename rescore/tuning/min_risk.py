@@ -11,7 +11,7 @@ from rescore.tuning.candidates import Candidates
 _STEPS = 40
 
 
-def least_risk(candidates: Candidates, totals: Floats, features: Floats, priors: Floats) -> Floats:
+def min_risk(candidates: Candidates, totals: Floats, features: Floats, priors: Floats) -> Floats:
     """The weights of `[paths, features]` to add to `totals`, which are log-posteriors.
 
     A weight `w` costs `prior * w**2 / 2` errors. Each step is a natural gradient.

@@ -14,7 +14,7 @@ import numpy as np
 from rescore.arrays import Floats
 from rescore.lm.mixing import Mixing
 from rescore.tuning.candidates import Candidates
-from rescore.tuning.min_risk import least_risk
+from rescore.tuning.min_risk import min_risk
 
 Change = Callable[[Mixing, Any], Mixing]
 
@@ -130,7 +130,7 @@ def _with_best_exponents(candidates: Candidates, point: Point, totals: Floats) -
     language = start - candidates.first_pass / point.scale - point.bonus * candidates.words
     priors = np.array([_SCALE_PRIOR, _BONUS_PRIOR, *[_EXPONENT_PRIOR] * models])
     features = np.stack([language, candidates.words, *apart], 1)
-    gain, bonus, *exponents = least_risk(candidates, start, features, priors).tolist()
+    gain, bonus, *exponents = min_risk(candidates, start, features, priors).tolist()
     if not max(map(abs, exponents)) < _MOST_EXPONENT * (1 + gain):
         return point
     mixing = replace(point.mixing, exponents=tuple(round(x / (1 + gain), 3) for x in exponents))

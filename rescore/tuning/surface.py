@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescore.config import Settings
+from rescore.config import Config
 from rescore.lm.mixing import Mixing
 from rescore.tuning.candidates import Candidates
 
@@ -22,7 +22,7 @@ class Surface:
 
 
 def error_surface(
-    candidates: Candidates, mixing: Mixing, settings: Settings, other_errors: int
+    candidates: Candidates, mixing: Mixing, settings: Config, other_errors: int
 ) -> Surface:
     """`other_errors` are those of the utterances without candidates."""
     scale, penalty = settings.lm_scale or 0.0, settings.word_penalty or 0.0

@@ -4,27 +4,27 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from rescore.batch.blocks import Parcel
+from rescore.batch.blocks import Task
 from rescore.batch.plan import Plan
-from rescore.batch.stats import Verdict
-from rescore.config import Settings
+from rescore.batch.stats import UtteranceStats
+from rescore.config import Config
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_paths
 from rescore.parallel.executor import Recipe
 from rescore.parallel.shards import Shards
 from rescore.search.jobs import Job
-from rescore.search.pipeline import Search, Wanted
+from rescore.search.pipeline import Pipeline, Wanted
 from rescore.spool import Spool
 from rescore.tuning.candidates import Group
 
 _PATHS_FROM_A_LATTICE = 200
 
-Outcome = tuple[Verdict, Group | None]
+Outcome = tuple[UtteranceStats, Group | None]
 
 
 @dataclass(frozen=True)
 class Trial:
-    settings: Settings  # its models are among those that were loaded
+    settings: Config  # its models are among those that were loaded
     wanted: Wanted
     gathers: bool  # candidates
     keeps: bool  # the scored jobs, for `replay`
@@ -44,10 +44,10 @@ class Trier:
         self._kept = Spool()
         return ()
 
-    def score(self, task: tuple[Trial, Parcel]) -> Iterator[Outcome]:
-        trial, parcel = task
+    def score(self, task: tuple[Trial, Task]) -> Iterator[Outcome]:
+        trial, task = task
         search = self._search_for(trial)
-        jobs = search.score_late(search.score_early(parcel.jobs(context=trial.settings.context)))
+        jobs = search.score_late(search.score_early(task.jobs(context=trial.settings.context)))
         return self._outcomes(search, map(self._keep, jobs) if trial.keeps else jobs, trial)
 
     def replay(self, trial: Trial) -> Iterator[Outcome]:
@@ -58,7 +58,7 @@ class Trier:
         self._kept[len(self._kept)] = job
         return job
 
-    def _search_for(self, trial: Trial) -> Search:
+    def _search_for(self, trial: Trial) -> Pipeline:
         """Kept jobs index the latest search's word table, so that search stays while it can."""
         settings, latest = trial.settings, self._latest.settings
         if (settings.models, settings.boost) != (latest.models, latest.boost) or (
@@ -67,7 +67,7 @@ class Trier:
             self._latest = self.search.with_models_of(settings)
         return self._latest.with_settings(settings, trial.wanted)
 
-    def _outcomes(self, search: Search, jobs: Iterable[Job], trial: Trial) -> Iterator[Outcome]:
+    def _outcomes(self, search: Pipeline, jobs: Iterable[Job], trial: Trial) -> Iterator[Outcome]:
         judge = replace(self._judge, search=search)
         for job in search.adapt(jobs):
             result, verdict = judge.result(job)

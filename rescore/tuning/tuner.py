@@ -12,19 +12,19 @@ from functools import partial
 
 import numpy as np
 
-from rescore.batch.blocks import Block, in_parcels
+from rescore.batch.blocks import Block, in_tasks
 from rescore.batch.plan import Plan
 from rescore.batch.run import warn_of_one_recording
-from rescore.batch.stats import Tally
-from rescore.config import Settings, Shortlist
+from rescore.batch.stats import RunReport
+from rescore.config import Config, Shortlist
 from rescore.formats.collection import Collection
 from rescore.lattice.lattice import FINAL, Weights
-from rescore.lm.deferred import Deferred
 from rescore.lm.mixing import Mixing
+from rescore.lm.nbest_model import NbestModel
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.wer import WordErrors, total
-from rescore.parallel.executor import Layout, Team, open_team
-from rescore.search.pipeline import Search, Wanted
+from rescore.parallel.executor import Executor, Layout, open_executor
+from rescore.search.pipeline import Pipeline, Wanted
 from rescore.tuning.candidates import Candidates, Group
 from rescore.tuning.optimise import Point, optimise
 from rescore.tuning.surface import Surface, error_surface
@@ -39,8 +39,8 @@ _WORTH_A_ROUND = 0.5  # likewise, for a gain that is only expected
 
 @dataclass(frozen=True)
 class Tried:
-    settings: Settings
-    tally: Tally
+    settings: Config
+    tally: RunReport
     surface: Surface | None = None  # for a report
 
     @property
@@ -57,8 +57,8 @@ def tune_weights(
     holds_weights: bool = False,
 ) -> Tried:
     warn_of_one_recording(collection, plan.settings)
-    with open_team(layout, partial(Trier.recipe, plan)) as team:
-        tuner = Tuner(team, team.state.search, collection, blocks, holds_weights)
+    with open_executor(layout, partial(Trier.recipe, plan)) as executor:
+        tuner = Tuner(executor, executor.state.search, collection, blocks, holds_weights)
         best = tuner.tune()
         if plan.explains and plan.evaluation:
             best = replace(best, surface=tuner.surface(best.tally, plan.evaluation))
@@ -69,16 +69,21 @@ def tune_weights(
 class Tuner:
     def __init__(
         self,
-        team: Team[Trier],
-        search: Search,
+        executor: Executor[Trier],
+        search: Pipeline,
         collection: Collection,
         blocks: list[Block],
         holds_weights: bool = False,
     ) -> None:
-        self._team, self._search, self._collection, self._blocks = team, search, collection, blocks
+        self._executor, self._search, self._collection, self._blocks = (
+            executor,
+            search,
+            collection,
+            blocks,
+        )
         self._holds_weights = holds_weights
         self._groups: dict[int, list[Group]] = defaultdict(list)
-        self._kept_for: Settings | None = None  # what the workers' kept scores depend on
+        self._kept_for: Config | None = None  # what the workers' kept scores depend on
         self._optimum = search.settings  # even if the first pass is better
         self._has_lattices = not all(collection.is_list)
         lattices = (utterance.lattice for utterance in collection)
@@ -102,7 +107,7 @@ class Tuner:
             return self._try(unchanged)
         return best
 
-    def surface(self, tally: Tally, evaluation: Evaluation) -> Surface | None:
+    def surface(self, tally: RunReport, evaluation: Evaluation) -> Surface | None:
         """Around the best weights that `tune` found."""
         if not self._groups:
             return None
@@ -110,7 +115,7 @@ class Tuner:
         others = total(evaluation.complete(tally.errors("rescored") | cached)).errors
         return error_surface(*self._candidates(self._optimum), self._optimum, others)
 
-    def _rounds(self, settings: Settings) -> list[Tried]:
+    def _rounds(self, settings: Config) -> list[Tried]:
         """A run with these settings, and then with the best ones for the candidates so far.
 
         Weights can look good only because the bad paths that they favour are not yet candidates.
@@ -132,23 +137,23 @@ class Tuner:
             runs.append(self._try(settings, gather=len(points) < most))
         return runs
 
-    def _candidates(self, settings: Settings) -> tuple[Candidates, Mixing]:
+    def _candidates(self, settings: Config) -> tuple[Candidates, Mixing]:
         mixture = settings.mixture_of(self._search.mixture.models)
         utterances = [self._groups[index] for index in sorted(self._groups)]
         return Candidates(utterances, mixture.vocabulary_sizes), mixture.mixing
 
-    def _for_shortlists(self) -> Settings:
+    def _for_shortlists(self) -> Config:
         """The other models choose what a costly one sees, so they are tuned by themselves first."""
         search, settings = self._search, self._search.settings
         models = search.early_mixture.models
-        early = [column for column, model in enumerate(models) if not isinstance(model, Deferred)]
+        early = [column for column, model in enumerate(models) if not isinstance(model, NbestModel)]
         alone = replace(
             settings.with_models(tuple(settings.models[column] for column in early)),
             dynamic=False,
             adapt_text=None,
         )
         cheap = search.with_models_of(alone)
-        tuned = Tuner(self._team, cheap, self._collection, self._blocks).tune().settings
+        tuned = Tuner(self._executor, cheap, self._collection, self._blocks).tune().settings
         if not tuned.lm_scale:
             return settings
         weights, exponents = np.array(search.mixture.mixing.weights), np.zeros(len(models))
@@ -166,7 +171,7 @@ class Tuner:
         return replace(settings, shortlist=shortlist).for_shortlist()
 
     def _with_best_rates(self, best: Tried) -> Tried:
-        def better(best: Tried, trials: list[Settings]) -> Tried:
+        def better(best: Tried, trials: list[Config]) -> Tried:
             run = min(map(self._try, trials), key=lambda run: run.errors)
             return run if run.errors < best.errors - _LUCK * math.sqrt(best.errors) else best
 
@@ -178,7 +183,7 @@ class Tuner:
         return best
 
     def _try(
-        self, settings: Settings, wanted: Wanted = Wanted.LIKELY_PATHS, *, gather: bool = False
+        self, settings: Config, wanted: Wanted = Wanted.LIKELY_PATHS, *, gather: bool = False
     ) -> Tried:
         if gather and not self._has_lattices:
             self._groups.clear()
@@ -188,7 +193,7 @@ class Tuner:
             verdicts.append(verdict)
             if group:
                 self._groups[verdict.index].append(group)
-        return Tried(settings, Tally(verdicts))
+        return Tried(settings, RunReport(verdicts))
 
     def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
         """Static scores are kept: for lists they suit any weights, and for lattices any rates."""
@@ -196,13 +201,13 @@ class Tuner:
         if self._has_lattices:
             depends_on = replace(trial.settings, dynamic_rate=None, dynamic_decay=0.0)
         if trial.keeps and self._kept_for == depends_on:
-            return self._team.everyone(Trier.replay, trial)
-        list(self._team.everyone(Trier.forget, None))
+            return self._executor.everyone(Trier.replay, trial)
+        list(self._executor.everyone(Trier.forget, None))
         self._kept_for = depends_on if trial.keeps else None
-        parcels = in_parcels(self._blocks, self._collection, self._team.workers)
-        return self._team.share(Trier.score, ((trial, parcel) for parcel in parcels))
+        tasks = in_tasks(self._blocks, self._collection, self._executor.workers)
+        return self._executor.share(Trier.score, ((trial, task) for task in tasks))
 
-    def _unchanged(self, settings: Settings) -> Settings | None:
+    def _unchanged(self, settings: Config) -> Config | None:
         """The first pass, as settings. None if no settings give all its utterances' own weights."""
         own = next(iter(self._own_weights), Weights())
         if len(self._own_weights) > 1 or (own.word_penalty and settings.unit != "word"):
@@ -221,7 +226,7 @@ def _rounded(value: float) -> float:
     return float(f"{round(value, 9):.{_SIGNIFICANT_DIGITS}g}")
 
 
-def _settings_at(point: Point, settings: Settings) -> Settings:
+def _settings_at(point: Point, settings: Config) -> Config:
     mixing = point.mixing
     if settings.adapts:
         rate = settings.rule.rate

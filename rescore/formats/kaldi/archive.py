@@ -15,7 +15,7 @@ from rescore.formats.kaldi.buffer import ArchiveError, Buffer
 from rescore.formats.kaldi.openfst import MAGIC
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.nbest import fold
+from rescore.lattice.nbest import from_nbest
 from rescore.lattice.order import CycleError
 from rescore.lattice.utterance import Damage, Utterance
 from rescore.reading import open_bytes
@@ -85,14 +85,16 @@ def _read_entry(
         raise InputError(f"utterance {key}: {error}", path, line) from error
     except text.MalformedLineError as error:
         malformed, line = Damage(str(error), "kaldi", error.entry), line and line + error.offset
-        return Utterance(key, fold([]), path, line, damage=malformed), error.entry.count(b"\n")
+        return Utterance(key, from_nbest([]), path, line, damage=malformed), error.entry.count(
+            b"\n"
+        )
     lattice = damage = None
     try:
         lattice = to_lattice(arcs, options.symbols, options.frame_shift)
     except (UnusableError, CycleError) as error:
         damage = Damage(str(error), "kaldi", entry)
     utterance = Utterance(
-        key, lattice or fold([]), path, line, holds_old_lm=bool(lattice), damage=damage
+        key, lattice or from_nbest([]), path, line, holds_old_lm=bool(lattice), damage=damage
     )
     return utterance, 0 if is_binary else entry.count(b"\n")
 

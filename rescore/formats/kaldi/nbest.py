@@ -15,7 +15,7 @@ from rescore.formats.kaldi.arcs import KALDI_WEIGHTS, UnusableError, spell
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import FINAL, Alignment, Lattice
-from rescore.lattice.nbest import Hypothesis, fold
+from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_paths
 from rescore.lattice.utterance import Utterance
 from rescore.writing import atomic_folder, write_text
@@ -69,7 +69,7 @@ class _Job:
             lists[ranked[1]].append(key)
         for name, keys in lists.items():
             keys.sort(key=natural_order)
-            lattice = fold([self._hypothesis(key) for key in keys], KALDI_WEIGHTS)
+            lattice = from_nbest([self._hypothesis(key) for key in keys], KALDI_WEIGHTS)
             if "ali" in self._tables:
                 lattice = _with_alignments(lattice, [self._integers("ali", key) for key in keys])
             yield Utterance(name, lattice, self._folder, holds_old_lm=not self._is_apart)

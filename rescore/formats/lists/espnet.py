@@ -8,7 +8,7 @@ from pathlib import Path
 from rescore.errors import InputError
 from rescore.formats.fields import keyed_lines, parse_score, same_ids, unique
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.nbest import Hypothesis, fold, totals
+from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 from rescore.writing import atomic_folder, write_text
 
@@ -62,7 +62,7 @@ def _read_job(job: Path) -> Iterator[Utterance]:
             lists[key].append((text, parse_score(score, score_file, score_line)))
     for key, pairs in lists.items():
         hypotheses = [Hypothesis(text.split(), score) for text, score in pairs]
-        yield Utterance(key, fold(hypotheses), first_file, first_lines[key])
+        yield Utterance(key, from_nbest(hypotheses), first_file, first_lines[key])
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

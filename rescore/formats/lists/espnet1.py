@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rescore.formats.json_values import json_document, write_json
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.nbest import Hypothesis, fold, totals
+from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 
 
@@ -18,7 +18,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             for entry in entries
         ]
         reference = entries[0].optional_text("text") if entries else None
-        yield Utterance(key, fold(hypotheses), path, reference=reference)
+        yield Utterance(key, from_nbest(hypotheses), path, reference=reference)
 
 
 def _words(text: str) -> list[str]:

@@ -9,7 +9,7 @@ from rescore.errors import quote
 from rescore.formats.json_values import Json, json_lines, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import Weights
-from rescore.lattice.nbest import Hypothesis, fold, rank_scores, unfold
+from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, to_nbest
 from rescore.lattice.utterance import Utterance
 
 _MOST_TOKENS = 10**9
@@ -39,7 +39,7 @@ def utterance_of(record: Json) -> Utterance:
         record[key].number() if key in record else 0.0 for key in ("lm_scale", "word_penalty")
     )
     recording = record["recording"].label() if "recording" in record else None
-    lattice = fold(hypotheses, Weights(scale, penalty))
+    lattice = from_nbest(hypotheses, Weights(scale, penalty))
     holds_old_lm = not has_lm and bool(lattice.graph.any())
     key = record["id"].label()
     return Utterance(key, lattice, record.path, record.line, recording, holds_old_lm=holds_old_lm)
@@ -73,7 +73,7 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
         record |= {"lm_scale": weights.lm_scale, "word_penalty": weights.word_penalty}
     has_lm, has_graph = lattice.lm.any(), lattice.graph.any() and not utterance.is_rescored
     record["hypotheses"] = []
-    for hypothesis in unfold(lattice):
+    for hypothesis in to_nbest(lattice):
         scores = {
             "score": hypothesis.total(weights) if utterance.is_rescored else hypothesis.first_pass
         }

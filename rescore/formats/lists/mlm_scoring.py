@@ -7,7 +7,7 @@ from typing import Any
 from rescore.formats.fields import natural_order
 from rescore.formats.json_values import json_document, write_json
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.nbest import Hypothesis, fold, totals
+from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 
 
@@ -20,7 +20,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         hypotheses = [
             Hypothesis(entry["text"].text().split(), entry["score"].number()) for entry in entries
         ]
-        yield Utterance(key, fold(hypotheses), path, reference=record.optional_text("ref"))
+        yield Utterance(key, from_nbest(hypotheses), path, reference=record.optional_text("ref"))
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

@@ -8,7 +8,7 @@ from rescore.errors import InputError
 from rescore.formats.fields import name_of, parse_score, unique
 from rescore.formats.json_values import json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.nbest import Hypothesis, fold, totals
+from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import write_text
@@ -37,7 +37,9 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         beam = [next(lines) for _ in range(size)]
         hypotheses = [_hypothesis(line, bool(tabbed[True]), path, n) for n, line in beam]
         recording = None if options.manifest else key
-        yield Utterance(key, fold(list(dict.fromkeys(hypotheses))), path, beam[0][0], recording)
+        yield Utterance(
+            key, from_nbest(list(dict.fromkeys(hypotheses))), path, beam[0][0], recording
+        )
 
 
 def _hypothesis(line: str, has_tabs: bool, path: Path, number: int) -> Hypothesis:

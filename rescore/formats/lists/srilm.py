@@ -9,7 +9,7 @@ from rescore.errors import InputError
 from rescore.formats.fields import file_for, name_of, parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.lattice import Weights
-from rescore.lattice.nbest import Hypothesis, Span, fold, unfold
+from rescore.lattice.nbest import Hypothesis, Span, from_nbest, to_nbest
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import atomic_folder, write_text
@@ -28,15 +28,17 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     lines = [(number, line) for number, line in read_lines(path) if line]
     header = lines[0][1].lower() if lines else ""
     if header == "nbestlist1.0":
-        lattice = fold([_with_total(line, path, number) for number, line in lines[1:]])
+        lattice = from_nbest([_with_total(line, path, number) for number, line in lines[1:]])
     elif header == "nbestlist2.0":
         # Its LM scores are scaled already.
-        lattice = fold(
+        lattice = from_nbest(
             [_with_times(line, path, number) for number, line in lines[1:]], Weights(1.0)
         )
     else:
         hypotheses = [_with_scores(line, path, number) for number, line in lines]
-        lattice = fold(hypotheses, SRILM_WEIGHTS if any(each.lm for each in hypotheses) else None)
+        lattice = from_nbest(
+            hypotheses, SRILM_WEIGHTS if any(each.lm for each in hypotheses) else None
+        )
     yield Utterance(name_of(path, ".nbest", ".score", ".txt"), lattice, path)
 
 
@@ -87,6 +89,6 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
     with atomic_folder(path) as folder:
         for utterance in utterances:
             with write_text(file_for(utterance, folder, ".nbest")) as file:
-                for each in unfold(utterance.lattice):
+                for each in to_nbest(utterance.lattice):
                     scores = f"{each.first_pass / _LOG10:.6f} {(each.lm + each.graph) / _LOG10:.6f}"
                     print(scores, len(each.words), *each.words, file=file)

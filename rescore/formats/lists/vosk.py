@@ -6,7 +6,7 @@ from pathlib import Path
 from rescore.formats.fields import name_of
 from rescore.formats.json_values import Json, json_documents, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.nbest import Hypothesis, fold, totals, with_confidence
+from rescore.lattice.nbest import Hypothesis, from_nbest, totals, with_confidence
 from rescore.lattice.utterance import Utterance
 
 
@@ -22,10 +22,12 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     for number, result in enumerate(results, 1):
         if "alternatives" in result:
             entries = result["alternatives"].items()
-            lattice = fold([_hypothesis(entry, entry["confidence"].number()) for entry in entries])
+            lattice = from_nbest(
+                [_hypothesis(entry, entry["confidence"].number()) for entry in entries]
+            )
         else:
             confidences = [word["conf"].number() for word in _timed(result) if "conf" in word]
-            lattice = with_confidence(fold([_hypothesis(result, 0.0)]), confidences)
+            lattice = with_confidence(from_nbest([_hypothesis(result, 0.0)]), confidences)
         if "id" in result:
             yield Utterance(result["id"].label(), lattice, path, result.line)
         else:

@@ -16,7 +16,7 @@ from rescore.formats.options import ReadOptions
 from rescore.formats.slf import scan
 from rescore.formats.slf.header import Header, unquote
 from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice, Weights
-from rescore.lattice.nbest import fold
+from rescore.lattice.nbest import from_nbest
 from rescore.lattice.order import CycleError, put_in_order
 from rescore.lattice.utterance import Damage, Utterance
 from rescore.reading import MAX_DOCUMENT_LENGTH, content_suffix, open_bytes
@@ -82,10 +82,12 @@ def _utterance(text: bytes, path: Path, line: int, is_pocketsphinx: bool) -> Utt
             key = name_of(Path(named), *_SPEECH_FILES) if is_file else "_".join(named.split())
         lattice = _lattice(text, body, line + text.count(b"\n", 0, body), header, is_pocketsphinx)
     except InputError as error:
-        return Utterance(key, fold([]), path, error.line, damage=Damage(error.message, "slf", text))
+        return Utterance(
+            key, from_nbest([]), path, error.line, damage=Damage(error.message, "slf", text)
+        )
     except CycleError as error:
-        return Utterance(key, fold([]), path, damage=Damage(str(error), "slf", text))
-    return Utterance(key, lattice or fold([]), path)
+        return Utterance(key, from_nbest([]), path, damage=Damage(str(error), "slf", text))
+    return Utterance(key, lattice or from_nbest([]), path)
 
 
 def _lattice(

@@ -31,7 +31,7 @@ class Heard:
         return Heard(self.table, self.words[nodes], traces)
 
 
-class Listener:
+class AdaptiveSession:
     """A learner for each network, and one cache, whose keys are the first network's contexts."""
 
     def __init__(self, mixture: Mixture, rule: Rule) -> None:
@@ -43,8 +43,8 @@ class Listener:
         self._known = TableView(lambda word: hash(word) if mixture.knows(word) else None)
         self._unknown = TableView(lambda word: hash(lower_case(word)))
 
-    def fresh(self) -> "Listener":
-        """A listener for a new recording. What this one has learned is its stored state."""
+    def fresh(self) -> "AdaptiveSession":
+        """A session for a new recording. What this one has learned is its stored state."""
         fresh = copy.copy(self)
         fresh._learners = {at: Learner(x.head, self._rule) for at, x in self._learners.items()}
         return fresh

@@ -15,7 +15,7 @@ _BEGINS = regex.compile(r" [\p{L}\p{M}\p{N}]+(?:'\p{L}+)?")
 _CONTINUES = regex.compile(r"'?[\p{L}\p{M}\p{N}]+")
 
 
-class TokenVoice:
+class TokenSampler:
     """It says what it is given to score: words, and no punctuation but the closing full stop.
 
     A word ends when the token drawn is one that would begin another.

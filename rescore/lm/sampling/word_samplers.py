@@ -18,7 +18,7 @@ _BLOCK_ENDS = (1000, 5000, 20_000)
 _ROUNDING = 1e-5  # in a sum of probabilities
 
 
-class Voice(Protocol):
+class WordSampler(Protocol):
     @property
     def model(self) -> LanguageModel[Any]: ...
 
@@ -34,7 +34,7 @@ def after(model: LanguageModel[Any], state: Any, words: Sequence[int], table: Wo
     return model.score(state, chain, np.array([len(words) - 1])).states
 
 
-class WordVoice:
+class VocabularySampler:
     """Models that list their words. The common ones are scored first, and mostly suffice."""
 
     def __init__(self, model: Mixture, vocabularies: Sequence[list[str]]) -> None:
@@ -66,7 +66,7 @@ class WordVoice:
         return self.model.mix(scores.logp, scores.known)
 
 
-class PieceVoice:
+class PieceSampler:
     """A model of subwords or characters spells the word out."""
 
     def __init__(self, model: Any, pieces: list[str]) -> None:

@@ -11,7 +11,7 @@ from rescore.metrics.wer import WordErrors
 from rescore.text.reference import Reference
 
 if TYPE_CHECKING:
-    from rescore.batch.stats import Explanation, Tally
+    from rescore.batch.stats import Explanation, RunReport
 
 # It has a space, so it is the name of no recording.
 NO_RECORDING = "(no hypothesis)"
@@ -41,7 +41,7 @@ class Entry:
         return after - before
 
 
-def run_entries(tally: "Tally", evaluation: Evaluation | None) -> Iterator[Entry]:
+def run_entries(tally: "RunReport", evaluation: Evaluation | None) -> Iterator[Entry]:
     systems = ("first_pass", "rescored")
     for verdict in tally.verdicts:
         explanation = verdict.explanation

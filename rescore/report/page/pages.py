@@ -13,7 +13,7 @@ from rescore.text.reference import Reference
 
 if TYPE_CHECKING:
     from rescore.batch.plan import Plan
-    from rescore.batch.stats import Tally
+    from rescore.batch.stats import RunReport
     from rescore.tuning.surface import Surface
 
 
@@ -21,7 +21,7 @@ def run_page(
     command: str,
     about: Mapping[str, Any],
     summary: Summary,
-    tally: "Tally",
+    tally: "RunReport",
     plan: "Plan",
     surface: "Surface | None" = None,
 ) -> Page:

@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from rescore.errors import InputError
-from rescore.parallel.executor import Layout, Recipe, Team, open_team
+from rescore.parallel.executor import Executor, Layout, Recipe, open_executor
 from rescore.parallel.shards import Shards
 from rescore.train.neural.replica import Blueprint, Replica
 
 
-def open_replicas(blueprint: Blueprint, layout: Layout) -> AbstractContextManager[Team[Replica]]:
+def open_replicas(
+    blueprint: Blueprint, layout: Layout
+) -> AbstractContextManager[Executor[Replica]]:
     """Ranks split the word vectors or each batch. Workers each take whole rounds."""
     if layout.workers > 1:
         _share_memory(blueprint)
@@ -22,7 +24,7 @@ def open_replicas(blueprint: Blueprint, layout: Layout) -> AbstractContextManage
         split = blueprint.with_rows if layout.splits_softmax else blueprint.with_columns
         return partial(Replica, split(shards))
 
-    return open_team(layout, recipe)
+    return open_executor(layout, recipe)
 
 
 def _share_memory(blueprint: Blueprint) -> None:

@@ -25,7 +25,7 @@ from rescore.lm.neural.vocabulary import RARE
 from rescore.lm.pieces import PieceModel
 from rescore.lm.table import WordTable
 from rescore.metrics.perplexity import perplexity
-from rescore.parallel.executor import Layout, Team
+from rescore.parallel.executor import Executor, Layout
 from rescore.text.words import UNKNOWN_WORD
 from rescore.train.corpus import Corpus
 from rescore.train.neural.batches import Passages
@@ -132,12 +132,12 @@ class Trainer:
                 first_round / passages.rounds_per_epoch,
             )
         blueprint = self._blueprint(layout.device)
-        with open_replicas(blueprint, layout) as team:
-            began, done, stride = time.monotonic(), first_round, team.workers
+        with open_replicas(blueprint, layout) as executor:
+            began, done, stride = time.monotonic(), first_round, executor.workers
             while done < self._rounds and not self._has_stalled():
                 end = min(done + stride, self._rounds)
                 end = next(filter(self._validates_after, range(done + 1, end)), end)
-                for lesson in self._learn(team, blueprint, range(done, end)):
+                for lesson in self._learn(executor, blueprint, range(done, end)):
                     done += 1
                     pace = (time.monotonic() - began) / (done - first_round)
                     if done < end:
@@ -147,7 +147,9 @@ class Trainer:
                 state.save(checkpoint)
                 self._spectral_radius = _spectral_radius(self.model)
                 yield self._progress(done, lesson, pace, has_validated=validates)
-                stride = team.workers * max(int(checkpoint_seconds / pace / team.workers), 1)
+                stride = executor.workers * max(
+                    int(checkpoint_seconds / pace / executor.workers), 1
+                )
         state.network.eval().load_state_dict(state.best_weights)
 
     def _blueprint(self, device: str) -> Blueprint:
@@ -162,13 +164,17 @@ class Trainer:
             network.shape, network.bands, self.options, device, self._in_bf16, tensors, spellings
         )
 
-    def _learn(self, team: Team[Replica], blueprint: Blueprint, numbers: range) -> Iterator[Lesson]:
+    def _learn(
+        self, executor: Executor[Replica], blueprint: Blueprint, numbers: range
+    ) -> Iterator[Lesson]:
         """After the last round, all the processes are at rest."""
         average = self.options.average
         rounds = (
             self._round(at, reports_rows=bool(average) or at == numbers[-1]) for at in numbers
         )
-        for done, (lesson, rows) in enumerate(team.share(Replica.learn, rounds), numbers.start + 1):
+        for done, (lesson, rows) in enumerate(
+            executor.share(Replica.learn, rounds), numbers.start + 1
+        ):
             if not lesson.loss < 100:  # NaN fails this too
                 raise InputError(
                     "training diverged; run again with --restart and a lower --learning-rate"

@@ -9,7 +9,7 @@ from rescore.lm.interface import NO_NODES, Forest, LanguageModel, Scores
 from rescore.lm.row_states import RowStates
 
 
-class Deferred:
+class NbestModel:
     """Its column holds zeros, until the search has whole hypotheses to give to `inner`."""
 
     spans_sentences = True
@@ -29,5 +29,5 @@ class Deferred:
         return Scores(logp, logp == 0, self.start().take(np.zeros_like(keep)))
 
 
-class Reversed(Deferred):
+class Reversed(NbestModel):
     """`inner` reads from right to left."""
