@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from rescore.arrays import ranges
+from rescore.formats.collection import Collection
 from rescore.formats.inputs import read_inputs
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.formats.names import FORMAT_NAMES
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.output import Output
-from rescore.formats.registry import FORMATS, Holds
+from rescore.formats.registry import FORMAT_NAMES, Holds, load_format
 from rescore.lattice.nbest import totals
 from rescore.lattice.utterance import Utterance
 from tests.toys import best_by_words, check_invariants, every_path, random_lattice
@@ -68,8 +68,13 @@ EXAMPLES = {
     ),
     "hyporadise": (
         "x",
-        '[{"id": "u1", "input": ["hi", "high", "high"], "output": "hi"}]\n',
+        '[{"id": "u1", "input": ["hi", "high"], "input1": "hi.", "input2": "high. hi. "}]\n',
         [("hi", 0), ("high", -1)],
+    ),
+    "hyporadise scored": (
+        "x",
+        '[{"id": "u1", "input": ["hi", "high"], "output": "hi", "am_score": [-0.25, -9]}]\n',
+        [("hi", -0.25), ("high", -9)],
     ),
     "hyporadise split": (
         "x",
@@ -110,6 +115,8 @@ EXAMPLES = {
         [("'em 'n'", -6 + 2 * math.log(0.65) * 9.5 / 6.5)],
     ),
 }
+FORMATS = {name: load_format(name) for name in FORMAT_NAMES}
+LIST_FORMATS = [name for name, form in FORMATS.items() if form.write and form.holds is Holds.LIST]
 SAVED_AS = {
     "clean": str.encode,
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
@@ -131,8 +138,8 @@ def assert_hypotheses(lattice, expected):
     )
 
 
-def test_the_table_has_every_name():
-    assert tuple(FORMATS) == FORMAT_NAMES
+def test_a_format_that_is_only_read_is_refused_as_output(rescore, write):
+    assert "not written" in rescore.fails("convert", write("a.slf", SLF), "--to", "scp")
 
 
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
@@ -228,7 +235,7 @@ def test_a_lattice_loses_nothing(write, utterances, form):
             assert after[2:] == before[2:]
 
 
-@pytest.mark.parametrize("form", [name for name in FORMATS if FORMATS[name].holds is Holds.LIST])
+@pytest.mark.parametrize("form", LIST_FORMATS)
 def test_a_list_keeps_the_best_hypotheses(write, utterances, form):
     for original, copy in zip(utterances, written(utterances, form, nbest=4), strict=True):
         assert form == "nemo" or copy.id == original.id
@@ -335,3 +342,12 @@ def test_references_that_a_list_carries(rescore, write, toy):
         rescore.json("run", lists, "--ref", lists, "--lm", toy / "lm.bin")["first_pass"]["errors"]
         == 1
     )
+
+
+@pytest.mark.parametrize("scores", [None, [-0.1, -0.2, -0.4, -0.5]])
+def test_hyporadise_reads_as_the_same_list_in_jsonl(write, scores):
+    texts = ["a b", "a b", "a c", "a b"]
+    entries = [{"text": text, "score": scores and scores[n]} for n, text in enumerate(texts)]
+    ours = write("ours", json.dumps({"id": "u", "hypotheses": entries}))
+    theirs = write("theirs", json.dumps([{"id": "u", "input": texts, "score": scores}]))
+    assert Collection(read(theirs)).digest == Collection(read(ours)).digest

@@ -130,7 +130,7 @@ def test_faults_name_the_plugin(rescore, write):
         (("run", lists, "--lm", "counting:nan"), "counting gave a score that is not a number"),
         (("convert", write("bad.tsv", b"\xff")), "bad.tsv: the plugin tsv failed with Unicode"),
         (("convert", lists, "--to", "mute"), "the plugin mute cannot write"),
-        (("convert", lists, "--to", "csv"), "vosk, tsv"),
+        (("convert", lists, "--to", "csv"), "text, tsv"),
     ]:
         assert message in rescore.fails(*arguments)
     with pytest.raises(InputError, match="the plugin broken failed"):

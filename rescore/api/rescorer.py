@@ -24,8 +24,8 @@ from rescore.config_file import chosen_settings, overridden
 from rescore.errors import InputError, quote
 from rescore.formats.collection import Collection
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.formats.names import format_name
 from rescore.formats.options import ReadOptions
+from rescore.formats.registry import format_name
 from rescore.lm.names import Pretrained, is_device, model_name
 from rescore.lm.placement import Placement
 from rescore.search.jobs import Job

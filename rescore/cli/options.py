@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from rescore.errors import InputError
-from rescore.formats.names import FORMAT_NAMES, format_name
+from rescore.formats.registry import FORMAT_NAMES, format_name
 from rescore.lm.names import is_device
 from rescore.parallel.threads import limit_threads
 

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from rescore.errors import InputError
+from rescore.formats.detect import NUMBER, Sample
 from rescore.formats.fields import parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, with_confidence
 from rescore.lattice.utterance import Utterance
@@ -41,15 +43,16 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             yield Utterance(key, lattice, path, recording=name, start=0.0, channel=channel)
 
 
-def check_times(utterance: Utterance) -> None:
-    if utterance.lattice.times is not None or not (utterance.lattice.word > FINAL).any():
-        return
-    if utterance.lattice.alignment is None:
-        raise utterance.error("ctm needs word times, and this input has none")
-    raise utterance.error(
-        "Kaldi's lattices have word times only after lattice-align-words; run it, "
-        "then give --word-aligned and --frame-shift (0.01, or 0.03 for chain models)"
-    )
+def check_times(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    for utterance in utterances:
+        if utterance.lattice.times is not None or not (utterance.lattice.word > FINAL).any():
+            continue
+        if utterance.lattice.alignment is None:
+            raise utterance.error("ctm needs word times, and this input has none")
+        raise utterance.error(
+            "Kaldi's lattices have word times only after lattice-align-words; run it, "
+            "then give --word-aligned and --frame-shift (0.01, or 0.03 for chain models)"
+        )
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
@@ -69,3 +72,12 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
             rows.append((source, start, line))
     with write_text(path) as file:
         file.writelines(line for _, _, line in sorted(rows, key=lambda row: row[:2]))
+
+
+def recognises(sample: Sample) -> bool:
+    """A time must show a point, because spoken digits are numbers too."""
+    times = rf"(?=(?:\S+\s+)?\S*\.){NUMBER}\s+{NUMBER}"
+    return sample.is_named(".ctm") or sample.mostly(rf"\S+\s+\S+\s+{times}\s+\S+(?:\s+{NUMBER})?")
+
+
+FORMAT = Format(Holds.TIMED_PATH, read, write, recognises, check=check_times)

@@ -1,35 +1,61 @@
-"""Telling a file's format from its first bytes."""
+"""Telling an input's format, by showing its first bytes to each format in turn."""
 
-import itertools
 import re
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from rescore import plugins
-from rescore.formats.kaldi.openfst import MAGIC
-from rescore.formats.names import FORMAT_NAMES
-from rescore.formats.transcripts import looks_like_trn
+from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.reading import content_suffix, open_bytes
 
-SCRIPT = "scp"  # a list of Kaldi lattices, which is no format of its own
-SRILM_SUFFIXES = (".nbest", ".score")
+NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+|inf|nan)(?:e[-+]?\d+)?"
 _HEAD = 1 << 16
-_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+|inf|nan)(?:e[-+]?\d+)?"
-_JSON_KEYS = {
-    "jsonl": "hypotheses",
-    "espnet1": "utts",
-    "mlm-scoring": r"hyp_\d+",
-    "hyporadise": "input1?",
-    "vosk": "alternatives|partial|result",
-}
-# A format is recognised when most lines fit, so that a bad line is reported as one. Scores and
-# times must show a sign or a point, because spoken digits are numbers too.
-_LINES = {
-    SCRIPT: r"\S+\s+(?:\S*[./]\S*:\d+|.*\|)",
-    "srilm": rf"(?=(?:\S+\s+)?\S*[-.]){_NUMBER}\s+{_NUMBER}\s+\d+(?:\s.*)?",
-    "ctm": rf"\S+\s+\S+\s+(?=(?:\S+\s+)?\S*\.){_NUMBER}\s+{_NUMBER}\s+\S+(?:\s+{_NUMBER})?",
-    "nemo": rf"(?:[^\t]*\t)?(?=[^\t]*[-.]){_NUMBER}",
-}
-_KALDI_ROW = re.compile(r"\d+(?:\s+\d+){2,3}|\d+(?:\s+\d+){0,3}\s+\S+,\S+")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The start of a file, decompressed."""
+
+    path: Path
+    head: bytes
+
+    @cached_property
+    def suffix(self) -> str:
+        return content_suffix(self.path)
+
+    @cached_property
+    def text(self) -> str:
+        return self.head.decode("utf-8-sig", errors="replace")
+
+    @cached_property
+    def is_json(self) -> bool:
+        is_named = self.suffix in (".json", ".jsonl")
+        return is_json(self.head) or is_named or bool(re.search(r'(?m)^\{"', self.text))
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """Whole lines in lower case, without blank ones, comments, or the middle of long ones."""
+        whole = self.text.splitlines()[: -1 if len(self.head) == _HEAD else None]
+        return [
+            line[:1000] + line[1000:][-100:]
+            for line in (each.strip().lower() for each in whole if not self.is_json)
+            if line and not line.startswith(("#", ";;"))
+        ]
+
+    def is_named(self, *suffixes: str) -> bool:
+        """For formats of plain lines, so JSON is not believed whatever its name."""
+        return self.suffix in suffixes and not self.is_json
+
+    def has_key(self, pattern: str) -> bool:
+        return self.is_json and bool(re.search(rf'"(?:{pattern})"\s*:', self.text))
+
+    def starts_with(self, pattern: str) -> bool:
+        return bool(self.lines and re.match(pattern, self.lines[0]))
+
+    def mostly(self, pattern: str) -> bool:
+        """Most lines decide, so that a bad line is reported as one."""
+        return 2 * sum(bool(re.fullmatch(pattern, line)) for line in self.lines) > len(self.lines)
 
 
 def read_head(path: Path) -> bytes:
@@ -45,46 +71,13 @@ def detect_format(path: Path) -> str:
     suffix = path.suffix.lower().lstrip(".")
     if suffix and suffix not in FORMAT_NAMES and suffix in plugins.installed(plugins.FORMATS):
         return suffix
-    head = read_head(path)
-    if re.match(rb"\s*\S+ " + re.escape(MAGIC), head):
-        return "kaldi"
-    text = head.decode("utf-8-sig", errors="replace")
-    if is_json(head) or content_suffix(path) in (".json", ".jsonl") or re.search(r'(?m)^\{"', text):
-        found = (name for name, key in _JSON_KEYS.items() if re.search(rf'"(?:{key})"\s*:', text))
-        return next(found, "vosk" if re.match(r'\s*\{\s*"text"\s*:', text) else "jsonl")
-    if content_suffix(path) in (".scp", ".ctm"):
-        return content_suffix(path).lstrip(".")
-
-    stripped = (
-        line.strip().lower() for line in text.splitlines()[: -1 if len(head) == _HEAD else None]
-    )
-    lines = [
-        line[:1000] + line[1000:][-100:]
-        for line in stripped
-        if line and not line.startswith(("#", ";;"))
-    ]
-    is_srilm_file = content_suffix(path) in SRILM_SUFFIXES
-    if not lines:
-        return "srilm" if is_srilm_file else "text"
-    if re.match(r"[a-z_]+=", lines[0]):
-        return "slf"
-    if lines[0].startswith("nbestlist"):
-        return "srilm"
-    if len(lines[0].split()) == 1 and _is_kaldi_text(lines, text):
-        return "kaldi-text"
-    for name, pattern in _LINES.items():
-        if 2 * sum(bool(re.fullmatch(pattern, line)) for line in lines) > len(lines):
+    sample = Sample(path, read_head(path))
+    for name in FORMAT_NAMES:
+        if (recognises := load_format(name).recognises) and recognises(sample):
             return name
-    if content_suffix(path) == ".trn" or looks_like_trn(lines):
-        return "trn"
-    if is_srilm_file and re.match(rf"{_NUMBER}\s+{_NUMBER}\s+\d", lines[0]):
-        return "srilm"
-    keys = [line.split()[0] for line in lines]
-    return "mikolov" if any(one == other for one, other in itertools.pairwise(keys)) else "text"
+    return "jsonl" if sample.is_json else "text"
 
 
-def _is_kaldi_text(lines: list[str], text: str) -> bool:
-    rows = [line for line in lines if len(line.split()) > 1]
-    if not rows:  # nothing but empty lattices
-        return bool(re.search(r"\n\s*\n", text))
-    return 2 * sum(bool(_KALDI_ROW.fullmatch(row)) for row in rows) > len(rows)
+def detect_folder(path: Path) -> str | None:
+    """None for a folder whose files are each an input."""
+    return next((name for name in FORMAT_NAMES if load_format(name).recognises_folder(path)), None)

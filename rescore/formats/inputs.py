@@ -7,24 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from rescore.errors import InputError, name_some
-from rescore.formats.detect import SCRIPT, SRILM_SUFFIXES, detect_format
+from rescore.formats.detect import detect_folder, detect_format
 from rescore.formats.fields import natural_order
-from rescore.formats.kaldi import archive
-from rescore.formats.kaldi import nbest as kaldi_nbest
-from rescore.formats.kaldi.folders import job_archives, numbered_archives
 from rescore.formats.kaldi.specifiers import Specifier
-from rescore.formats.lists import espnet
 from rescore.formats.options import ReadOptions
-from rescore.formats.registry import FORMATS
-from rescore.formats.slf.reader import SUFFIXES
+from rescore.formats.registry import FORMAT_NAMES, Holds, load_format
 from rescore.lattice.utterance import Utterance
 from rescore.reading import content_suffix, rereadable
 
 logger = logging.getLogger(__name__)
-
-_KALDI = ("kaldi", "kaldi-text")
-_FOLDER_FORMATS = {"espnet": espnet.job_folders, "kaldi-nbest": kaldi_nbest.job_folders}
-_UTTERANCE_FILES = (*SUFFIXES, *SRILM_SUFFIXES)
 
 
 def read_inputs(names: Sequence[str], options: ReadOptions) -> Iterator[Utterance]:
@@ -32,7 +23,7 @@ def read_inputs(names: Sequence[str], options: ReadOptions) -> Iterator[Utteranc
     for name in names:
         specifier, form = Specifier.parse(name), options.format
         if specifier:
-            form = SCRIPT if "scp" in specifier.flags else "kaldi"
+            form = "scp" if "scp" in specifier.flags else "kaldi"
         with (
             specifier.for_reading() if specifier else nullcontext(Path(name)) as given,
             rereadable(given) as path,
@@ -55,39 +46,26 @@ def _read(path: Path, form: str | None, options: ReadOptions) -> Iterator[Uttera
     if not path.exists():
         raise InputError("No such file or directory", path)
     if not path.is_dir():
-        yield from _read_file(path, form or detect_format(path), options)
-    elif form in (None, *_KALDI) and numbered_archives(path):
-        for file in job_archives(path):
-            yield from _read_file(file, "kaldi", options)
-    elif (
-        form := form or next((name for name, jobs in _FOLDER_FORMATS.items() if jobs(path)), None)
-    ) in _FOLDER_FORMATS:
-        yield from FORMATS[form].read(path, options)
-    else:
-        for file in _files_in(path):
-            if (found := form or detect_format(file)) in ("text", "trn") and not form:
-                raise InputError(
-                    "this is no lattice or n-best list; name the files to read, or give --from",
-                    file,
-                )
-            yield from _read_file(file, found, options)
-
-
-def _read_file(path: Path, form: str, options: ReadOptions) -> Iterator[Utterance]:
-    if form in _KALDI and content_suffix(path) == ".scp":
-        form = SCRIPT
-    if form in (SCRIPT, *_KALDI) and options.needs_words and not options.symbols:
-        raise InputError(
-            "Kaldi's lattices hold word ids; give their table with --words words.txt", path
-        )
-    return (archive.read_script if form == SCRIPT else FORMATS[form].read)(path, options)
+        yield from load_format(form or detect_format(path)).read(path, options)
+        return
+    whole = load_format(name) if (name := form or detect_folder(path)) else None
+    if whole and (not whole.recognises or whole.recognises_folder(path)):
+        yield from whole.read(path, options)
+        return
+    for file in _files_in(path):
+        if (found := whole or load_format(detect_format(file))).holds is Holds.PATH and not form:
+            raise InputError(
+                "this is no lattice or n-best list; name the files to read, or give --from", file
+            )
+        yield from found.read(file, options)
 
 
 def _files_in(folder: Path) -> list[Path]:
     """If some files are named as lattices or lists, the others are taken for notes."""
+    suffixes = {suffix for name in FORMAT_NAMES for suffix in load_format(name).suffixes}
     entries = sorted(folder.glob("[!.]*"), key=lambda path: natural_order(path.name))
     files = [path for path in entries if not path.is_dir()]
-    files = [path for path in files if content_suffix(path) in _UTTERANCE_FILES] or files
+    files = [path for path in files if content_suffix(path) in suffixes] or files
     if files and (others := set(entries) - set(files)):
         logger.warning(
             "%s: not reading %s", folder, name_some(sorted(path.name for path in others))

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rescore.errors import InputError
-from rescore.formats.ctm import check_times
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.options import WriteOptions
 from rescore.formats.reduction import Reduction
-from rescore.formats.registry import FORMATS, Holds
+from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.lattice.utterance import Utterance
 from rescore.reading import STANDARD_STREAM, content_suffix
 from rescore.writing import check_new_folder, check_writable, is_stream
@@ -36,7 +35,10 @@ class Output:
                 raise InputError(f"{self.name} is a Kaldi archive, which cannot hold {self.format}")
             self.format = "kaldi-text" if "t" in specifier.flags else self.format or "kaldi"
             self.options = replace(self.options, script=specifier.script)
-        self._format = FORMATS[self.format or "text"]
+        self._format = load_format(self.format or "text")
+        if not self._format.write:
+            raise InputError(f"{self.format} can be read, but not written")
+        self._write = self._format.write
         self.path = specifier.output if specifier else Path(self.name)
         if self.path:
             (check_new_folder if self._format.writes_folder(self.path) else check_writable)(
@@ -45,7 +47,7 @@ class Output:
         for path in filter(None, (self.options.script, self.options.write_words)):
             check_writable(path)
         named = content_suffix(self.path).lstrip(".") if self.path else ""
-        if not self.format and named in FORMATS and named != "text":
+        if not self.format and named in FORMAT_NAMES and named != "text":
             logger.warning(
                 "writing `id words` lines to %s; did you mean --to %s?", self.path, named
             )
@@ -70,9 +72,7 @@ class Output:
         return self.path if self.path and (self.path.is_dir() or not is_stream(self.path)) else None
 
     def check(self, utterances: Iterable[Utterance]) -> None:
-        if self._format.holds is Holds.TIMED_PATH:
-            for utterance in utterances:
-                check_times(utterance)
+        self._format.check(utterances, Path(self.name), self.options)
 
     def write(self, reduced: Iterable[Utterance]) -> None:
         with (
@@ -80,7 +80,7 @@ class Output:
             if self._specifier
             else nullcontext(Path(self.name)) as path
         ):
-            self._format.write(self._minding_weights(reduced), path, self.options)
+            self._write(self._minding_weights(reduced), path, self.options)
 
     def _minding_weights(self, utterances: Iterable[Utterance]) -> Iterator[Utterance]:
         assumed = self._format.assumed_weights

@@ -8,7 +8,7 @@ from rescore.formats.detect import detect_format, is_json, read_head
 from rescore.formats.fields import unique
 from rescore.formats.lists.nemo import manifest_entries
 from rescore.formats.options import ReadOptions
-from rescore.formats.registry import FORMATS
+from rescore.formats.registry import load_format
 from rescore.formats.transcripts import read_transcripts
 from rescore.reading import rereadable
 from rescore.text.reference import Reference
@@ -29,5 +29,5 @@ def read_references(path: Path) -> dict[str, Reference]:
 def _carried(path: Path) -> Iterator[tuple[int, str, str | None]]:
     if b'"audio_filepath"' in read_head(path):
         return manifest_entries(path)
-    utterances = FORMATS[detect_format(path)].read(path, ReadOptions())
+    utterances = load_format(detect_format(path)).read(path, ReadOptions())
     return ((utterance.line or 0, utterance.id, utterance.reference) for utterance in utterances)

@@ -1,31 +1,44 @@
-"""The one table of formats."""
+"""The one list of formats. Their modules are imported late, so that `--help` needs no NumPy."""
 
+from __future__ import annotations
+
+import pkgutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rescore.formats import ctm, slf, text, trn
-from rescore.formats.kaldi import archive
-from rescore.formats.kaldi import nbest as kaldi_nbest
-from rescore.formats.kaldi.arcs import KALDI_WEIGHTS
-from rescore.formats.lists import (
-    espnet,
-    espnet1,
-    hyporadise,
-    jsonl,
-    mikolov,
-    mlm_scoring,
-    nemo,
-    srilm,
-    vosk,
-)
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.plugin import PluginFormat
-from rescore.formats.slf.writer import names_a_file
-from rescore.lattice.lattice import Weights
-from rescore.lattice.utterance import Utterance
+from rescore import plugins
+from rescore.errors import InputError, quote
+
+if TYPE_CHECKING:
+    from rescore.formats.detect import Sample
+    from rescore.formats.options import ReadOptions, WriteOptions
+    from rescore.lattice.lattice import Weights
+    from rescore.lattice.utterance import Utterance
+
+# An input is of the first format that recognises it, so the surest signs come first.
+_PLACES = {
+    "kaldi": "kaldi.lattices:BINARY",
+    "espnet": "lists.espnet:FORMAT",
+    "kaldi-nbest": "kaldi.nbest:FORMAT",
+    "jsonl": "lists.jsonl:FORMAT",
+    "espnet1": "lists.espnet1:FORMAT",
+    "mlm-scoring": "lists.mlm_scoring:FORMAT",
+    "hyporadise": "lists.hyporadise:FORMAT",
+    "vosk": "lists.vosk:FORMAT",
+    "slf": "slf:FORMAT",
+    "kaldi-text": "kaldi.lattices:TEXT",
+    "scp": "kaldi.lattices:SCRIPT",
+    "ctm": "ctm:FORMAT",
+    "srilm": "lists.srilm:FORMAT",
+    "nemo": "lists.nemo:FORMAT",
+    "trn": "trn:FORMAT",
+    "mikolov": "lists.mikolov:FORMAT",
+    "text": "text:FORMAT",
+}
+FORMAT_NAMES = tuple(_PLACES)
 
 
 class Holds(Enum):
@@ -39,44 +52,30 @@ class Holds(Enum):
 class Format:
     holds: Holds
     read: Callable[[Path, ReadOptions], Iterator[Utterance]]
-    write: Callable[[Iterable[Utterance], Path, WriteOptions], None]
+    write: Callable[[Iterable[Utterance], Path, WriteOptions], None] | None = None
+    recognises: Callable[[Sample], object] | None = None  # None if it is never a single file
+    recognises_folder: Callable[[Path], object] = lambda _: False  # `read` then gets the folder
+    suffixes: tuple[str, ...] = ()  # beside files so named, a folder's others are taken for notes
     writes_folder: Callable[[Path], bool] = lambda _: False
+    # Raises what `write` would, before any scoring.
+    check: Callable[[Iterable[Utterance], Path, WriteOptions], None] = lambda *_: None
     assumed_weights: Weights | None = None  # where it holds scores apart, but not their weights
 
 
-def _always(_: Path) -> bool:
-    return True
+def format_name(given: object) -> str:
+    """One of ours or a plugin's, given in any letter case."""
+    name = str(given).lower()
+    if name not in FORMAT_NAMES and name not in (added := plugins.installed(plugins.FORMATS)):
+        raise InputError(f"{quote(given)} is not one of {', '.join([*FORMAT_NAMES, *added])}")
+    return name
 
 
-class _Formats(dict[str, Format]):
+def load_format(name: str) -> Format:
     """A plugin is loaded only when it is named."""
+    if name in _PLACES:
+        own: Format = pkgutil.resolve_name(f"rescore.formats.{_PLACES[name]}")
+        return own
+    from rescore.formats.plugin import PluginFormat
 
-    def __missing__(self, name: str) -> Format:
-        plugin = PluginFormat(name)
-        return Format(Holds.LIST, plugin.read, plugin.write)
-
-
-_OWN_FORMATS = {
-    "text": Format(Holds.PATH, text.read, text.write),
-    "trn": Format(Holds.PATH, trn.read, trn.write),
-    "ctm": Format(Holds.TIMED_PATH, ctm.read, ctm.write),
-    "jsonl": Format(Holds.LIST, jsonl.read, jsonl.write),
-    "kaldi": Format(Holds.LATTICE, archive.read, archive.write, assumed_weights=KALDI_WEIGHTS),
-    "kaldi-text": Format(
-        Holds.LATTICE,
-        archive.read,
-        partial(archive.write, as_text=True),
-        assumed_weights=KALDI_WEIGHTS,
-    ),
-    "kaldi-nbest": Format(Holds.LIST, kaldi_nbest.read, kaldi_nbest.write, _always, KALDI_WEIGHTS),
-    "slf": Format(Holds.LATTICE, slf.read, slf.write, lambda path: not names_a_file(path)),
-    "srilm": Format(Holds.LIST, srilm.read, srilm.write, _always, srilm.SRILM_WEIGHTS),
-    "mikolov": Format(Holds.LIST, mikolov.read, mikolov.write),
-    "espnet": Format(Holds.LIST, espnet.read, espnet.write, _always),
-    "espnet1": Format(Holds.LIST, espnet1.read, espnet1.write),
-    "mlm-scoring": Format(Holds.LIST, mlm_scoring.read, mlm_scoring.write),
-    "nemo": Format(Holds.LIST, nemo.read, nemo.write),
-    "hyporadise": Format(Holds.LIST, hyporadise.read, hyporadise.write),
-    "vosk": Format(Holds.LIST, vosk.read, vosk.write),
-}
-FORMATS = _Formats(_OWN_FORMATS)
+    plugin = PluginFormat(name)
+    return Format(Holds.LIST, plugin.read, plugin.write, recognises=lambda _: False)

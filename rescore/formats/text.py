@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rescore.formats.fields import keyed_lines
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
@@ -20,3 +21,6 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
     with write_text(path) as file:
         for utterance in utterances:
             print(utterance.id, *best_words(utterance.lattice), file=file)
+
+
+FORMAT = Format(Holds.PATH, read, write, lambda sample: not sample.is_json)

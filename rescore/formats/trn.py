@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rescore.formats.detect import Sample
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.transcripts import trn_lines
+from rescore.formats.registry import Format, Holds
+from rescore.formats.transcripts import looks_like_trn, trn_lines
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
@@ -22,3 +24,10 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
             if {"(", ")"} & set(utterance.id):
                 raise utterance.error("trn cannot hold an id with parentheses")
             print(*best_words(utterance.lattice), f"({utterance.id})", file=file)
+
+
+def recognises(sample: Sample) -> bool:
+    return sample.is_named(".trn") or looks_like_trn(sample.lines)
+
+
+FORMAT = Format(Holds.PATH, read, write, recognises)

@@ -14,6 +14,7 @@ from rescore.formats.fields import Table, keyed_lines, natural_order, parse_scor
 from rescore.formats.kaldi.arcs import KALDI_WEIGHTS, UnusableError, spell
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import FINAL, Alignment, Lattice
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_paths
@@ -153,3 +154,13 @@ def _fields(utterance: Utterance, arcs: Ints, labels: Ints | None) -> dict[str, 
     elif not fields["words_text"]:
         fields["ali"] = []  # an empty lattice among aligned ones
     return fields
+
+
+FORMAT = Format(
+    Holds.LIST,
+    read,
+    write,
+    recognises_folder=job_folders,
+    writes_folder=lambda _: True,
+    assumed_weights=KALDI_WEIGHTS,
+)

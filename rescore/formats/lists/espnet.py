@@ -8,6 +8,7 @@ from pathlib import Path
 from rescore.errors import InputError
 from rescore.formats.fields import keyed_lines, parse_score, same_ids, unique
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 from rescore.writing import atomic_folder, write_text
@@ -76,3 +77,8 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
             (folder / f"{rank}best_recog").mkdir(exist_ok=True)
             with write_text(folder / f"{rank}best_recog" / name) as file:
                 file.writelines(f"{line}\n" for line in content)
+
+
+FORMAT = Format(
+    Holds.LIST, read, write, recognises_folder=job_folders, writes_folder=lambda _: True
+)

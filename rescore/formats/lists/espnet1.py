@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rescore.formats.json_values import json_document, write_json
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 
@@ -36,3 +37,6 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
             ]
         }
     write_json({"utts": records}, path)
+
+
+FORMAT = Format(Holds.LIST, read, write, lambda sample: sample.has_key("utts"))

@@ -1,4 +1,4 @@
-"""HyPoradise's JSON: ranked hypotheses, with no scores and no ids."""
+"""HyPoradise's JSON: ranked hypotheses, often with no scores and no ids."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -6,7 +6,8 @@ from pathlib import Path
 from rescore.formats.fields import name_of
 from rescore.formats.json_values import Json, json_document, write_json
 from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.lattice.nbest import by_rank, totals
+from rescore.formats.registry import Format, Holds
+from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, totals
 from rescore.lattice.utterance import Utterance
 
 
@@ -16,23 +17,30 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         # The lists are shuffled, so each is a recording of its own.
         yield Utterance(
             key,
-            by_rank(_texts(record)),
+            from_nbest(_hypotheses(record)),
             path,
             recording=key,
             reference=record.optional_text("output"),
         )
 
 
-def _texts(record: Json) -> list[str]:
-    if "input1" not in record:
-        return [entry.text() for entry in record["input"].items()]
+def _hypotheses(record: Json) -> list[Hypothesis]:
+    texts = [tuple(entry.text().split()) for entry in _entries(record)]
+    given = next((record[name] for name in ("score", "am_score") if name in record), None)
+    scores = [entry.number() for entry in given.items()] if given else rank_scores(texts)
+    if given and len(scores) != len(texts):
+        raise given.error(f"has {len(scores)} scores for {len(texts)} hypotheses")
+    return list(map(Hypothesis, texts, scores))
+
+
+def _entries(record: Json) -> list[Json]:
+    """`input1` is the best hypothesis. `input2` is the others, usually joined into one string."""
+    if "input" in record or "input1" not in record:
+        return record["input"].items()
+    if "input2" in record and isinstance(record["input2"].value, str):
+        raise record["input2"].error('joins its hypotheses into one string; list them as "input"')
     parts = [record[name] for name in ("input1", "input2") if name in record]
-    entries = [
-        entry
-        for part in parts
-        for entry in (part.items() if isinstance(part.value, list) else [part])
-    ]
-    return [entry.text() for entry in entries]
+    return [x for part in parts for x in (part.items() if isinstance(part.value, list) else [part])]
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
@@ -47,3 +55,6 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
             }
         )
     write_json(records, path)
+
+
+FORMAT = Format(Holds.LIST, read, write, lambda sample: sample.has_key("input1?"))

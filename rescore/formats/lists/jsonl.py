@@ -8,6 +8,7 @@ from typing import Any
 from rescore.errors import quote
 from rescore.formats.json_values import Json, json_lines, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import Weights
 from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, to_nbest
 from rescore.lattice.utterance import Utterance
@@ -84,3 +85,6 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
         rounded = {name: round(score, 6) for name, score in scores.items()}
         record["hypotheses"].append({"text": " ".join(hypothesis.words), **rounded})
     return record
+
+
+FORMAT = Format(Holds.LIST, read, write, lambda sample: sample.has_key("hypotheses"))

@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rescore.formats.detect import Sample
 from rescore.formats.fields import keyed_lines
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import by_rank, totals
 from rescore.lattice.utterance import Utterance
 from rescore.writing import write_text
@@ -22,3 +24,11 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
         for utterance in utterances:
             for text, _ in totals(utterance.lattice):
                 print(f"{utterance.id} {text}".rstrip(), file=file)
+
+
+def recognises(sample: Sample) -> bool:
+    keys = (line.split()[0] for line in sample.lines)
+    return any(one == other for one, other in itertools.pairwise(keys))
+
+
+FORMAT = Format(Holds.LIST, read, write, recognises)

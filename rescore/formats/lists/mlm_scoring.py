@@ -7,6 +7,7 @@ from typing import Any
 from rescore.formats.fields import natural_order
 from rescore.formats.json_values import json_document, write_json
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 
@@ -32,3 +33,6 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
         for rank, (text, score) in enumerate(totals(utterance.lattice), 1):
             record[f"hyp_{rank}"] = {"text": text, "score": score}
     write_json(records, path)
+
+
+FORMAT = Format(Holds.LIST, read, write, lambda sample: sample.has_key(r"hyp_\d+"))

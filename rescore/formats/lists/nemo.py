@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 from rescore.errors import InputError
+from rescore.formats.detect import NUMBER, Sample
 from rescore.formats.fields import name_of, parse_score, unique
 from rescore.formats.json_values import json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
@@ -75,3 +77,11 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
             file.writelines(
                 f"{text}\t{score}\n" for text, score in scored + scored[-1:] * (size - len(scored))
             )
+
+
+def recognises(sample: Sample) -> bool:
+    """A score must show a sign or a point, because spoken digits are numbers too."""
+    return sample.mostly(rf"(?:[^\t]*\t)?(?=[^\t]*[-.]){NUMBER}")
+
+
+FORMAT = Format(Holds.LIST, read, write, recognises)

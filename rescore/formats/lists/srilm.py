@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rescore.errors import InputError
+from rescore.formats.detect import NUMBER, Sample
 from rescore.formats.fields import file_for, name_of, parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import Weights
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, to_nbest
 from rescore.lattice.utterance import Utterance
@@ -17,6 +19,7 @@ from rescore.writing import atomic_folder, write_text
 _BYTELOG = 1024 * math.log(1.0001)
 _LOG10 = math.log(10)
 SRILM_WEIGHTS = Weights(lm_scale=8.0)
+_SUFFIXES = (".nbest", ".score")
 _PAUSE = "-pau-"
 _TOTAL = re.compile(r"\(\s*([^\s)]+)\s*\)(.*)")
 _TIMED_WORD = re.compile(
@@ -39,7 +42,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         lattice = from_nbest(
             hypotheses, SRILM_WEIGHTS if any(each.lm for each in hypotheses) else None
         )
-    yield Utterance(name_of(path, ".nbest", ".score", ".txt"), lattice, path)
+    yield Utterance(name_of(path, *_SUFFIXES, ".txt"), lattice, path)
 
 
 def _with_scores(line: str, path: Path, number: int) -> Hypothesis:
@@ -92,3 +95,24 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
                 for each in to_nbest(utterance.lattice):
                     scores = f"{each.first_pass / _LOG10:.6f} {(each.lm + each.graph) / _LOG10:.6f}"
                     print(scores, len(each.words), *each.words, file=file)
+
+
+def recognises(sample: Sample) -> bool:
+    """Unless the name tells, a score must show a sign or a point, as spoken digits do not."""
+    scores = rf"{NUMBER}\s+{NUMBER}\s+\d+"
+    if sample.is_named(*_SUFFIXES) and (not sample.lines or sample.starts_with(scores)):
+        return True
+    return sample.starts_with("nbestlist") or sample.mostly(
+        rf"(?=(?:\S+\s+)?\S*[-.]){scores}(?:\s.*)?"
+    )
+
+
+FORMAT = Format(
+    Holds.LIST,
+    read,
+    write,
+    recognises,
+    suffixes=_SUFFIXES,
+    writes_folder=lambda _: True,
+    assumed_weights=SRILM_WEIGHTS,
+)

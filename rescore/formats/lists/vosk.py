@@ -1,11 +1,14 @@
 """Vosk's results: a JSON object for each utterance, and a file for each recording."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rescore.formats.detect import Sample
 from rescore.formats.fields import name_of
 from rescore.formats.json_values import Json, json_documents, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals, with_confidence
 from rescore.lattice.utterance import Utterance
 
@@ -57,3 +60,11 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
         for each in utterances
     )
     write_json_lines(records, path)
+
+
+def recognises(sample: Sample) -> bool:
+    is_plain_result = bool(re.match(r'\s*\{\s*"text"\s*:', sample.text))
+    return is_plain_result or sample.has_key("alternatives|partial|result")
+
+
+FORMAT = Format(Holds.LIST, read, write, recognises)

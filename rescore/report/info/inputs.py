@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from rescore.formats.collection import Collection
-from rescore.formats.detect import detect_format
-from rescore.formats.kaldi import nbest as kaldi_nbest
+from rescore.formats.detect import detect_folder, detect_format
 from rescore.formats.kaldi.specifiers import Specifier
-from rescore.formats.lists import espnet
+from rescore.formats.registry import load_format
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import best_words
 from rescore.report.summary import Summary
@@ -61,10 +60,8 @@ def _format_of(name: str, files: Sequence[Path]) -> str:
         return "kaldi"
     if not (path := Path(name)).is_dir():
         return detect_format(path)
-    if espnet.job_folders(path):
-        return "espnet"
-    if kaldi_nbest.job_folders(path):
-        return "kaldi-nbest"
+    if (whole := detect_folder(path)) and not load_format(whole).recognises:
+        return whole
     return ", ".join(sorted(set(map(detect_format, files))))
 
 
