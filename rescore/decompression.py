@@ -2,6 +2,7 @@
 
 import io
 import math
+import zlib
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -13,18 +14,20 @@ from rescore.errors import InputError
 MAX_EXPANSION = 200
 _ALWAYS_ALLOWED = 1 << 24
 _BUFFER = 1 << 17
+_PROBE_EVERY, _PROBE, _REPETITIVE = 1 << 20, 1 << 14, 20
 
 
 def open_decompressed(path: Path) -> BinaryIO:
     file = xopen(path, "rb", threads=0)
     if isinstance(getattr(file, "raw", None), io.FileIO):
         return file
-    return io.BufferedReader(_Expanded(cast(io.BufferedIOBase, file), path), _BUFFER)
+    return io.BufferedReader(_Expanded(file, path, probes=path.is_file()), _BUFFER)
 
 
 class _Expanded(io.RawIOBase):
-    def __init__(self, file: io.BufferedIOBase, path: Path) -> None:
-        self._file, self._path, self._position = file, path, 0
+    def __init__(self, file: BinaryIO, path: Path, *, probes: bool) -> None:
+        self._file, self._path, self._position = cast(io.BufferedIOBase, file), path, 0
+        self._next_probe = _PROBE_EVERY if probes else math.inf
         size = path.stat().st_size if path.is_file() else math.inf
         self._limit = max(_ALWAYS_ALLOWED, MAX_EXPANSION * size)
 
@@ -47,7 +50,18 @@ class _Expanded(io.RawIOBase):
         if self._position > self._limit:
             message = f"the file expands over {MAX_EXPANSION} times; decompress it first"
             raise InputError(message, self._path)
+        if self._position > self._next_probe:
+            self._probe(buffer[: min(size, _PROBE)])
         return size
+
+    def _probe(self, piece: bytes) -> None:
+        """Parsing up to the limit could take minutes, so a repetitive file is measured first."""
+        self._next_probe += _PROBE_EVERY
+        if len(piece) > _REPETITIVE * len(zlib.compress(piece, 1)):
+            self._next_probe = math.inf
+            with _Expanded(xopen(self._path, "rb", threads=0), self._path, probes=False) as ahead:
+                while ahead.read(_BUFFER):
+                    pass
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         """It goes forward by reading, so that the limit holds."""

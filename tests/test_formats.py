@@ -171,7 +171,7 @@ def test_espnet_jobs(rescore, write):
 
 
 def test_nemo_takes_ids_and_references_from_its_manifest(rescore, write, toy):
-    beams = write("beams.tsv", "the cat\t-1.5\n\t-2\nthe dog\t-3\na dog\t-1\n")
+    beams = write("beams.tsv", "the cat\t-1.5\n\t-2\na dog\t-1\nthe dog\t-3\n")
     manifest = write(
         "m.json",
         '{"audio_filepath": "x/a.wav", "text": "the cat"}\n'

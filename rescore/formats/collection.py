@@ -79,8 +79,8 @@ def _content(utterance: Utterance) -> Iterator[bytes]:
 
 def _check_id(utterance: Utterance, origins: dict[str, tuple[Path | None, int | None]]) -> None:
     key, place = utterance.id, (utterance.path, utterance.line)
-    if key.split() != [key] or not key.isprintable():
-        raise InputError(f"the id {quote(key)} must be one word of printable characters", *place)
+    if not key.strip() or not key.isprintable():
+        raise InputError(f"the id {quote(key)} must be made of printable characters", *place)
     if key in origins:
         first = ":".join(str(part) for part in origins[key] if part is not None)
         raise InputError(f"duplicate id {quote(key)}, first in {first}", *place)

@@ -14,6 +14,7 @@ Table = dict[str, tuple[int, Value]]  # each id's line number and value
 
 # Sums of scores below this cannot overflow, even in Kaldi's 32-bit weights.
 LARGEST_SCORE = 1e30
+_LONGEST_FILE_NAME = 255
 _TENSOR = re.compile(r"tensor\(\s*([^,\s)]+)\s*(?:,\s*[a-z_]+=[^)]*)?\)", re.IGNORECASE)
 
 
@@ -54,10 +55,11 @@ def name_of(path: Path, *suffixes: str) -> str:
     return "_".join((path.stem if path.suffix.lower() in suffixes else path.name).split())
 
 
-def file_for(utterance: Utterance, folder: Path, suffix: str) -> Path:
-    if utterance.id.startswith(".") or re.search(r"[/\\]", utterance.id):
-        raise utterance.error("this id cannot be the name of a file")
-    return folder / f"{utterance.id}{suffix}"
+def file_for(utterance: Utterance, folder: Path, suffix: str, name: str | None = None) -> Path:
+    name = name or utterance.id
+    if re.search(r"^\.|[/\\]", name) or len(f"{name}{suffix}".encode()) > _LONGEST_FILE_NAME:
+        raise utterance.error(f"{quote(name)} cannot be the name of a file")
+    return folder / f"{name}{suffix}"
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rescore.errors import InputError, name_some
 from rescore.formats.detect import detect_folder, detect_format
+from rescore.formats.doubts import voicing_doubts
 from rescore.formats.fields import natural_order
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.options import ReadOptions
@@ -29,11 +30,13 @@ def read_inputs(names: Sequence[str], options: ReadOptions) -> Iterator[Utteranc
             rereadable(given) as path,
         ):
             is_empty, shown = True, Path(specifier.target if specifier else name)
-            for utterance in _read(path, form, options):
+            named = (
+                replace(utterance, path=shown) if utterance.path == path != shown else utterance
+                for utterance in _read(path, form, options)
+            )
+            for utterance in voicing_doubts(named, shown):
                 is_empty = False
-                yield (
-                    replace(utterance, path=shown) if utterance.path == path != shown else utterance
-                )
+                yield utterance
             if is_empty:
                 empty.append(shown)
     if empty and len(empty) == len(names):

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from rescore.errors import InputError, quote
+from rescore.formats.detect import read_head
 from rescore.formats.fields import LARGEST_SCORE
 from rescore.reading import read_lines, read_text
 from rescore.writing import write_text
 
 _LONGEST_NAME = 100  # each value below a key has a copy of it
 _SPACE = re.compile(r"\s*")
+_SPANS_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[|\{(?:[^\r\n]*[,:\[{])?[ \t]*[\r\n])")
+_STRING_OR_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|Infinity|NaN')
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -78,6 +81,17 @@ def json_documents(path: Path) -> Iterator[Json]:
     return json_values(read_text(path), path, 1)
 
 
+def json_records(path: Path) -> Iterator[Json]:
+    """Objects on a line each, or indented, or in an array."""
+    is_whole = _SPANS_LINES.match(read_head(path))
+    return without_arrays(json_documents(path) if is_whole else json_lines(path))
+
+
+def without_arrays(values: Iterable[Json]) -> Iterator[Json]:
+    for value in values:
+        yield from value.items() if isinstance(value.value, list) else [value]
+
+
 def json_document(path: Path) -> Json:
     documents = list(json_documents(path))
     if len(documents) != 1:
@@ -85,10 +99,22 @@ def json_document(path: Path) -> Json:
     return documents[0]
 
 
+def json_line(value: Any) -> str:
+    """Valid JSON and UTF-8, whatever was passed through: 1e999, NaN or half a surrogate pair."""
+    try:
+        text = json.dumps(value, ensure_ascii=False)
+    except RecursionError as error:
+        raise InputError("the JSON is nested too deeply") from error
+    if "Infinity" in text or "NaN" in text:
+        valid = {"Infinity": "1e999", "NaN": "null"}
+        text = _STRING_OR_NOT_FINITE.sub(lambda match: valid.get(match[0], match[0]), text)
+    return text.encode(errors="backslashreplace").decode()
+
+
 def write_json_lines(values: Iterable[Any], path: Path) -> None:
     with write_text(path) as file:
         for value in values:
-            print(json.dumps(value, ensure_ascii=False), file=file)
+            print(json_line(value), file=file)
 
 
 def write_json(value: Any, path: Path) -> None:
@@ -109,9 +135,9 @@ def json_values(text: str, path: Path, line: int) -> Iterator[Json]:
             raise InputError(f"invalid JSON: {error}", path, line) from error
         except RecursionError as error:
             raise InputError("the JSON is nested too deeply", path, line) from error
-        # A value that spans lines is better located by its name.
+        # A whole file's value is better located by its name.
         spanned = text.count("\n", start, position)
-        yield Json(value, path, None if spanned else line)
+        yield Json(value, path, None if spanned and line == first_line else line)
         line += spanned
 
 

@@ -6,7 +6,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rescore.errors import InputError
+from rescore.errors import InputError, quote
+from rescore.formats.collection import Collection
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.options import WriteOptions
 from rescore.formats.reduction import Reduction
@@ -71,8 +72,13 @@ class Output:
         """The file or folder, unless the output is a stream."""
         return self.path if self.path and (self.path.is_dir() or not is_stream(self.path)) else None
 
-    def check(self, utterances: Iterable[Utterance]) -> None:
-        self._format.check(utterances, Path(self.name), self.options)
+    def check(self, collection: Collection) -> None:
+        """Refuses what the writer could not hold."""
+        for index, key in enumerate(collection.ids):
+            if " " in key and not self._format.holds_spaced_ids:
+                message = f"the id {quote(key)} must be one word, unless the output is jsonl"
+                raise InputError(message, collection[index].path, collection[index].line)
+        self._format.check(collection, Path(self.name), self.options)
 
     def write(self, reduced: Iterable[Utterance]) -> None:
         with (

@@ -28,6 +28,9 @@ class PluginFormat:
         with write_text(path) as file, plugins.reporting_plugin_faults(self._name, path):
             write(map(jsonl.record_of, utterances), file)
 
+    def check(self, utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+        self._function("write")
+
     def _function(self, name: str) -> Any:
         if not hasattr(self._module, name):
             raise InputError(f"the plugin {self._name} cannot {name} its format")

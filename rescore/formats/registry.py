@@ -59,6 +59,7 @@ class Format:
     writes_folder: Callable[[Path], bool] = lambda _: False
     # Raises what `write` would, before any scoring.
     check: Callable[[Iterable[Utterance], Path, WriteOptions], None] = lambda *_: None
+    holds_spaced_ids: bool = False
     assumed_weights: Weights | None = None  # where it holds scores apart, but not their weights
 
 
@@ -78,4 +79,4 @@ def load_format(name: str) -> Format:
     from rescore.formats.plugin import PluginFormat
 
     plugin = PluginFormat(name)
-    return Format(Holds.LIST, plugin.read, plugin.write, recognises=lambda _: False)
+    return Format(Holds.LIST, plugin.read, plugin.write, lambda _: False, check=plugin.check)

@@ -6,6 +6,7 @@ from pathlib import Path
 from rescore.formats.fields import keyed_lines
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
+from rescore.formats.transcripts import check_ids
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
@@ -13,6 +14,8 @@ from rescore.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    if not options.format:
+        check_ids(path, "; if it is not, give --from text")
     for line, key, text in keyed_lines(path):
         yield Utterance(key, from_nbest([Hypothesis(text.split())]), path, line)
 

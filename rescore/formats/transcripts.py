@@ -50,12 +50,13 @@ def read_transcripts(path: Path) -> dict[str, Reference]:
         return {key: reference for key, (_, reference) in unique(rows, file).items()}
 
 
-def check_ids(path: Path) -> None:
+def check_ids(path: Path, advice: str = "") -> None:
     """Any text reads as `id words`, so this refuses a file that is likelier something else."""
     filled = (line for _, line in read_lines(path) if line)
     lines = list(itertools.islice(filled, _SAMPLE))
     if content := _other_content(lines):
-        raise InputError(f"expected an id and words on each line, but this is like {content}", path)
+        message = f"expected an id and words on each line, but this is like {content}{advice}"
+        raise InputError(message, path)
     if len(words := _first_words(lines)) * 2 > len(lines):
         logger.warning(
             "%s: the first word of each line is taken as its id: %s", path, name_some(words, 3)

@@ -18,11 +18,15 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         yield Utterance(key, from_nbest([Hypothesis(reference.tokens())]), path, line)
 
 
+def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    for utterance in utterances:
+        if {"(", ")"} & set(utterance.id):
+            raise utterance.error("trn cannot hold an id with parentheses")
+
+
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     with write_text(path) as file:
         for utterance in utterances:
-            if {"(", ")"} & set(utterance.id):
-                raise utterance.error("trn cannot hold an id with parentheses")
             print(*best_words(utterance.lattice), f"({utterance.id})", file=file)
 
 
@@ -30,4 +34,4 @@ def recognises(sample: Sample) -> bool:
     return sample.is_named(".trn") or looks_like_trn(sample.lines)
 
 
-FORMAT = Format(Holds.PATH, read, write, recognises)
+FORMAT = Format(Holds.PATH, read, write, recognises, check=check)

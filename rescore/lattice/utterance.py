@@ -29,6 +29,7 @@ class Utterance:
     is_rescored: bool = False
     damage: Damage | None = None
     channel: str = "1"  # of the recording
+    doubt: str | None = None  # what its reader had to assume
 
     @property
     def fate(self) -> str:

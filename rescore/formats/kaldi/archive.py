@@ -99,6 +99,12 @@ def _read_entry(
     return utterance, 0 if is_binary else entry.count(b"\n")
 
 
+def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Every word needs an id, unless a new table is to be written."""
+    for utterance in () if options.write_words else utterances:
+        (options.symbols or Symbols()).arc_labels(utterance, may_add=False)
+
+
 def write(
     utterances: Iterable[Utterance], path: Path, options: WriteOptions, *, as_text: bool = False
 ) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from rescore.arrays import Ints, ranges
 from rescore.errors import InputError, quote
 from rescore.formats.fields import Table, keyed_lines, natural_order, parse_score, same_ids, unique
+from rescore.formats.kaldi import archive
 from rescore.formats.kaldi.arcs import KALDI_WEIGHTS, UnusableError, spell
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import ReadOptions, WriteOptions
@@ -116,6 +117,11 @@ def _with_alignments(lattice: Lattice, alignments: list[list[int]]) -> Lattice:
     return replace(lattice, alignment=Alignment(ids, np.cumsum(length) - length, length))
 
 
+def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    if options.symbols:
+        archive.check(utterances, path, options)
+
+
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     symbols = options.symbols or (Symbols() if options.write_words else None)
     tables: dict[str, list[str]] = defaultdict(list)
@@ -162,5 +168,6 @@ FORMAT = Format(
     write,
     recognises_folder=job_folders,
     writes_folder=lambda _: True,
+    check=check,
     assumed_weights=KALDI_WEIGHTS,
 )

@@ -39,4 +39,6 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
     write_json({"utts": records}, path)
 
 
-FORMAT = Format(Holds.LIST, read, write, lambda sample: sample.has_key("utts"))
+FORMAT = Format(
+    Holds.LIST, read, write, lambda sample: sample.has_key("utts"), holds_spaced_ids=True
+)

@@ -57,4 +57,6 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
     write_json(records, path)
 
 
-FORMAT = Format(Holds.LIST, read, write, lambda sample: sample.has_key("input1?"))
+FORMAT = Format(
+    Holds.LIST, read, write, lambda sample: sample.has_key("input1?"), holds_spaced_ids=True
+)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rescore.errors import quote
-from rescore.formats.json_values import Json, json_lines, write_json_lines
+from rescore.formats.json_values import Json, json_records, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import Weights
@@ -19,7 +19,7 @@ _NAMES_A_SCORE = re.compile("score|prob|logp|likelihood|confidence|cost|loss", r
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    return map(utterance_of, json_lines(path))
+    return map(utterance_of, json_records(path))
 
 
 def utterance_of(record: Json) -> Utterance:
@@ -87,4 +87,6 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
     return record
 
 
-FORMAT = Format(Holds.LIST, read, write, lambda sample: sample.has_key("hypotheses"))
+FORMAT = Format(
+    Holds.LIST, read, write, lambda sample: sample.has_key("hypotheses"), holds_spaced_ids=True
+)

@@ -8,12 +8,15 @@ from rescore.formats.detect import Sample
 from rescore.formats.fields import keyed_lines
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
+from rescore.formats.transcripts import check_ids
 from rescore.lattice.nbest import by_rank, totals
 from rescore.lattice.utterance import Utterance
 from rescore.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    if not options.format:
+        check_ids(path, "; if it is not, give --from mikolov")
     for key, group in itertools.groupby(keyed_lines(path), lambda row: row[1]):
         rows = list(group)
         yield Utterance(key, by_rank([text for _, _, text in rows]), path, rows[0][0])

@@ -35,4 +35,6 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
     write_json(records, path)
 
 
-FORMAT = Format(Holds.LIST, read, write, lambda sample: sample.has_key(r"hyp_\d+"))
+FORMAT = Format(
+    Holds.LIST, read, write, lambda sample: sample.has_key(r"hyp_\d+"), holds_spaced_ids=True
+)

@@ -1,7 +1,7 @@
 """NeMo's beams: a text, a tab and a score on each line, and as many lines for each utterance."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
 from rescore.errors import InputError
@@ -19,29 +19,48 @@ _MOST_FOLDERS = 30
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    tabbed = Counter("\t" in line for _, line in read_lines(path) if line)
-    count = tabbed.total()
+    lines = [(number, line) for number, line in read_lines(path) if line]
     if options.manifest:
         keys = list(unique(manifest_entries(options.manifest), options.manifest))
     elif options.list_size:
         name = name_of(path, ".tsv", ".txt")
-        keys = [f"{name}-{number + 1}" for number in range(-(-count // options.list_size))]
+        keys = [f"{name}-{number + 1}" for number in range(-(-len(lines) // options.list_size))]
     else:
         raise InputError(
             "NeMo's beams do not say where a list ends; give --manifest or --list-size", path
         )
-    size = options.list_size or count // max(len(keys), 1)
-    if not size or size * len(keys) != count:
-        raise InputError(f"its {count} lines do not make {len(keys)} lists of equal size", path)
-
-    lines = ((number, line) for number, line in read_lines(path) if line)
-    for key in keys:
-        beam = [next(lines) for _ in range(size)]
-        hypotheses = [_hypothesis(line, bool(tabbed[True]), path, n) for n, line in beam]
+    has_tabs = any("\t" in line for _, line in lines)
+    hypotheses = [_hypothesis(line, has_tabs, path, number) for number, line in lines]
+    starts, doubt = _starts([each.first_pass for each in hypotheses], len(keys), path, options)
+    for key, (start, end) in zip(keys, itertools.pairwise([*starts, len(lines)]), strict=True):
+        beam = from_nbest(list(dict.fromkeys(hypotheses[start:end])))
         recording = None if options.manifest else key
-        yield Utterance(
-            key, from_nbest(list(dict.fromkeys(hypotheses))), path, beam[0][0], recording
-        )
+        yield Utterance(key, beam, path, lines[start][0], recording, doubt=doubt)
+
+
+def _starts(
+    scores: list[float], lists: int, path: Path, options: ReadOptions
+) -> tuple[Sequence[int], str | None]:
+    """A decoder may find too few hypotheses. If beams are sorted, one starts at each rise."""
+    count = len(scores)
+    rises = [at for at in range(count) if not at or scores[at] > scores[at - 1]]
+    size = options.list_size or count // max(lists, 1)
+    is_even = size > 0 and size * lists == count
+    if is_even and (
+        all(at % size == 0 for at in rises) or (options.list_size and options.manifest)
+    ):
+        return range(0, count, size), None
+    if options.manifest and len(rises) == lists > 0:
+        return rises, "the beams differ in size, so each is taken to start where the score rises"
+    if is_even and (len(rises) > lists or options.list_size):
+        return range(
+            0, count, size
+        ), f"scores rise inside beams; each is taken to have {size} lines"
+    raise InputError(
+        f"its {count} lines do not make {lists} lists of equal size, best first; "
+        "pad short beams with their last line, and give --list-size",
+        path,
+    )
 
 
 def _hypothesis(line: str, has_tabs: bool, path: Path, number: int) -> Hypothesis:

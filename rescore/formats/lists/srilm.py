@@ -13,11 +13,12 @@ from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import Weights
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, to_nbest
 from rescore.lattice.utterance import Utterance
-from rescore.reading import read_lines
+from rescore.reading import read_lines, read_text
 from rescore.writing import atomic_folder, write_text
 
 _BYTELOG = 1024 * math.log(1.0001)
 _LOG10 = math.log(10)
+_LOG10_OF_ZERO = -9999.0  # finite, as a new LM may yet allow the hypothesis
 SRILM_WEIGHTS = Weights(lm_scale=8.0)
 _SUFFIXES = (".nbest", ".score")
 _PAUSE = "-pau-"
@@ -39,6 +40,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         )
     else:
         hypotheses = [_with_scores(line, path, number) for number, line in lines]
+        _check_last_line(lines, path)
         lattice = from_nbest(
             hypotheses, SRILM_WEIGHTS if any(each.lm for each in hypotheses) else None
         )
@@ -51,8 +53,30 @@ def _with_scores(line: str, path: Path, number: int) -> Hypothesis:
         raise InputError(
             "expected an acoustic score, an LM score, a word count and words", path, number
         )
-    acoustic, lm = (parse_score(field, path, number) * _LOG10 for field in fields[:2])
+    acoustic, lm = (_log10(field, path, number) * _LOG10 for field in fields[:2])
     return Hypothesis(_spoken(fields[3:]), acoustic, lm)
+
+
+def _log10(field: str, path: Path, number: int) -> float:
+    return (
+        _LOG10_OF_ZERO
+        if field.lower() in ("-inf", "-infinity")
+        else parse_score(field, path, number)
+    )
+
+
+def _check_last_line(lines: list[tuple[int, str]], path: Path) -> None:
+    """The word count shows a cut, if it is right on the other lines."""
+    is_short = [
+        float(fields[2]) > len(fields) - 3 for fields in (line.split() for _, line in lines)
+    ]
+    if (
+        len(lines) > 1
+        and is_short[-1]
+        and not any(is_short[:-1])
+        and not read_text(path).endswith("\n")
+    ):
+        raise InputError("the file is truncated: this line lacks words", path, lines[-1][0])
 
 
 def _split_total(line: str, path: Path, number: int) -> tuple[float, str]:
@@ -88,6 +112,11 @@ def _spoken(words: list[str]) -> list[str]:
     return [word for word in words if word.lower() != _PAUSE]
 
 
+def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    for utterance in utterances:
+        file_for(utterance, path, ".nbest")
+
+
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     with atomic_folder(path) as folder:
         for utterance in utterances:
@@ -114,5 +143,6 @@ FORMAT = Format(
     recognises,
     suffixes=_SUFFIXES,
     writes_folder=lambda _: True,
+    check=check,
     assumed_weights=SRILM_WEIGHTS,
 )

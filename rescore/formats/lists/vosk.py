@@ -6,20 +6,20 @@ from pathlib import Path
 
 from rescore.formats.detect import Sample
 from rescore.formats.fields import name_of
-from rescore.formats.json_values import Json, json_documents, write_json_lines
+from rescore.formats.json_values import Json, json_values, without_arrays, write_json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals, with_confidence
 from rescore.lattice.utterance import Utterance
+from rescore.reading import read_text
+
+# Vosk prints numbers in the locale's way, which in French or German is not JSON's.
+_DECIMAL_COMMA = re.compile(r'("(?:conf|confidence|start|end)"\s*:\s*-?\d+),(?=\d)')
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    documents = json_documents(path)
-    values = [
-        value
-        for each in documents
-        for value in (each.items() if isinstance(each.value, list) else [each])
-    ]
+    text = _DECIMAL_COMMA.sub(r"\1.", read_text(path))
+    values = without_arrays(json_values(text, path, 1))
     results = [value for value in values if "partial" not in value]
     name = name_of(path, ".json", ".jsonl", ".txt")
     for number, result in enumerate(results, 1):
@@ -67,4 +67,4 @@ def recognises(sample: Sample) -> bool:
     return is_plain_result or sample.has_key("alternatives|partial|result")
 
 
-FORMAT = Format(Holds.LIST, read, write, recognises)
+FORMAT = Format(Holds.LIST, read, write, recognises, holds_spaced_ids=True)

@@ -2,7 +2,7 @@
 
 from rescore.formats.registry import Format, Holds
 from rescore.formats.slf.reader import SUFFIXES, read
-from rescore.formats.slf.writer import names_a_file, write
+from rescore.formats.slf.writer import check, names_a_file, write
 
 FORMAT = Format(
     Holds.LATTICE,
@@ -11,4 +11,5 @@ FORMAT = Format(
     recognises=lambda sample: sample.starts_with("[a-z_]+="),
     suffixes=SUFFIXES,
     writes_folder=lambda path: not names_a_file(path),
+    check=check,
 )

@@ -10,7 +10,7 @@ from rescore.formats.fields import parse_score
 from rescore.lattice.order import MAX_ARCS
 
 _FIELD = re.compile(
-    rb"""\s*([A-Za-z_]+)=("(?:\\.|[^"\\])*"(?!\S)|'(?:\\.|[^'\\])*'(?!\S)|(?:\\.|\S)*)"""
+    rb"""\s*([A-Za-z_][A-Za-z_0-9]*)=("(?:\\.|[^"\\])*"(?!\S)|'(?:\\.|[^'\\])*'(?!\S)|(?:\\.|\S)*)"""
 )
 _COMMENT = re.compile(rb"\s*#")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")

@@ -15,6 +15,7 @@ from rescore.formats.fields import LARGEST_SCORE, name_of
 from rescore.formats.options import ReadOptions
 from rescore.formats.slf import scan
 from rescore.formats.slf.header import Header, unquote
+from rescore.formats.slf.omissions import lost_fields, with_scale
 from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice, Weights
 from rescore.lattice.nbest import from_nbest
 from rescore.lattice.order import CycleError, put_in_order
@@ -87,7 +88,10 @@ def _utterance(text: bytes, path: Path, line: int, is_pocketsphinx: bool) -> Utt
         )
     except CycleError as error:
         return Utterance(key, from_nbest([]), path, damage=Damage(str(error), "slf", text))
-    return Utterance(key, lattice or from_nbest([]), path)
+    if not lattice:
+        return Utterance(key, from_nbest([]), path)
+    lattice, doubt = with_scale(lattice, text, header)
+    return Utterance(key, lattice, path, doubt=lost_fields(text, header) or doubt)
 
 
 def _lattice(
@@ -110,6 +114,8 @@ def _lattice(
                 path,
                 line,
             )
+    if re.search(rb"\s[A-Za-z]+=\Z", text[-20:]):
+        raise InputError("the lattice is truncated in its last line", path, line)
     if not len(nodes):
         return None
     ends = links[:, [scan.START, scan.END]]
@@ -120,6 +126,8 @@ def _lattice(
         path,
     )
     source, target = ends.T.astype(np.int64)
+    for column in range(scan.ACOUSTIC, scan.COLUMNS):  # a node's score is that of the links into it
+        np.copyto(links[:, column], nodes[target, column], where=np.isnan(links[:, column]))
     start, finals = _terminals(header, source, target, len(nodes))
     words, numbers = _words([text[low:high] for low, high in spans], is_pocketsphinx, path)
     node_word, link_word = (

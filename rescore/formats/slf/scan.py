@@ -17,7 +17,6 @@ from rescore.formats.scanning import (
 # Columns. A word is held as its number in the table of spellings; NaN marks an absent field.
 LINE, WORD, TIME, START, END, ACOUSTIC, LANGUAGE, NGRAM, PRONUNCIATION = range(9)
 COLUMNS = 9
-_SUBLATTICE = COLUMNS
 
 FAULTS = (
     "",
@@ -31,7 +30,7 @@ FAULTS = (
 _MALFORMED, _NOT_A_DEFINITION, _OUT_OF_RANGE, _TWICE, _NOT_A_NUMBER, _HAS_SUBLATTICE = range(1, 7)
 
 _EQUALS, _HASH, _BACKSLASH, _SPACE, _APOSTROPHE, _QUOTE, _NODE, _LINK = b"=#\\ '\"ij"
-_LOWER_CASE = 32
+_SUBLATTICE, _LOWER_CASE = ord("L"), 32
 
 
 def _names(columns: dict[int, str]) -> Ints:
@@ -40,18 +39,10 @@ def _names(columns: dict[int, str]) -> Ints:
     return np.array([(int.from_bytes(name[-8:], "big"), column) for name, column in pairs])
 
 
-_NODE_FIELDS = _names({WORD: "w word", TIME: "t time", _SUBLATTICE: "l"})
-_LINK_FIELDS = _names(
-    {
-        START: "s start",
-        END: "e end",
-        ACOUSTIC: "a acoustic",
-        LANGUAGE: "l language",
-        WORD: "w word",
-        NGRAM: "n ngram",
-        PRONUNCIATION: "r",
-    }
-)
+# SRILM may put scores on nodes.
+_SCORES = {ACOUSTIC: "a acoustic", LANGUAGE: "l language", NGRAM: "n ngram", PRONUNCIATION: "r"}
+_NODE_FIELDS = _names({WORD: "w word", TIME: "t time", **_SCORES})
+_LINK_FIELDS = _names({START: "s start", END: "e end", WORD: "w word", **_SCORES})
 
 
 @compiled
@@ -101,8 +92,10 @@ def _scan_fields(
         if equals == end:
             return _MALFORMED, 0, 0
         column = _column(is_node, _packed_name(text, position, equals))
-        if column == _SUBLATTICE:
+        if is_node and text[position] == _SUBLATTICE and equals == position + 1:
             return _HAS_SUBLATTICE, 0, 0
+        if column == START and not np.isnan(row[START]):  # after S=, s= is SRILM's list of states
+            column = -1
         if has_quoting and (column == WORD or column < 0):
             end = _string_end(text, equals + 1)
         if column == WORD:
