@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -14,6 +14,7 @@ from xopen import xopen
 
 from rescore.errors import InputError, reporting_scratch_faults, reporting_write_faults
 from rescore.reading import STANDARD_STREAM
+from rescore.staging import staging
 
 
 def check_writable(path: Path) -> None:
@@ -48,12 +49,19 @@ def is_stream(path: Path) -> bool:
 def _replacing(path: Path) -> Iterator[Path]:
     """A temporary name, which becomes `path` if the block ends without an error."""
     target = path.resolve()
-    with (
-        reporting_write_faults(path),
-        tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder,
-    ):
-        yield (temporary := Path(folder, path.name or target.name))
-        temporary.replace(target)
+    with reporting_write_faults(path), staging(target) as folder:
+        yield (temporary := folder / (path.name or target.name))
+        replace_keeping_mode(temporary, target)
+
+
+def replace_keeping_mode(new: Path, old: Path) -> None:
+    """As after a shell's redirection, the same people can read the file as before."""
+    if old.exists():
+        with suppress(OSError):  # the group may not be one of this user's
+            shutil.chown(new, group=old.stat().st_gid)
+        with suppress(OSError):  # some file systems have no modes
+            shutil.copymode(old, new)
+    new.replace(old)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,7 +11,8 @@ from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import WriteOptions
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_text
-from rescore.writing import write_text
+from rescore.staging import staging
+from rescore.writing import replace_keeping_mode, write_text
 
 _JOB_ARCHIVE = re.compile(r"lat\.([0-9]+)\.gz")
 
@@ -47,15 +47,16 @@ def write_jobs(
 ) -> None:
     """Each utterance goes to the archive named like its source. All appear, or none does."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+    with staging(folder / "num_jobs") as new:
         options = WriteOptions(symbols)
         for source in sources:  # a job may have no utterances
-            archive.write([], Path(staging, source.name), options)
+            archive.write([], new / source.name, options)
         for name, job in itertools.groupby(utterances, lambda each: each.path and each.path.name):
-            archive.write(job, Path(staging, str(name)), options)
-        with write_text(Path(staging, "num_jobs")) as file:
+            archive.write(job, new / str(name), options)
+        with write_text(new / "num_jobs") as file:
             print(len(sources), file=file)
         for stale in numbered_archives(folder).values():  # scoring reads every lat.*.gz
-            stale.unlink()
-        for path in list(Path(staging).iterdir()):
-            path.replace(folder / path.name)
+            if not (new / stale.name).exists():
+                stale.unlink()
+        for path in list(new.iterdir()):
+            replace_keeping_mode(path, folder / path.name)
