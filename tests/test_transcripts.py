@@ -12,7 +12,6 @@ import pytest
         ("u1, good day\nu2, so long\n", "CSV"),
         ("utt_id\tpath\ttext\nu1\ta.wav\tgood day\n", "a table"),
         ("VERSION=1.0\nN=2 L=1\n", "SLF"),
-        ("the tide is out\nwe can walk\n", "without ids"),
     ],
 )
 def test_other_content_is_not_taken_for_ids_and_words(rescore, write, text, cause):

@@ -56,6 +56,10 @@ def test_each_kind_of_error(rescore, write):
         ("($5), 50%. C++?", "$5 50% c++", [], 0),
         ("a [background noise], b", "a b", ["--ignore-non-speech"], 0),
         ("<s> a b </s>", "a b", [], 0),
+        ("up\u2010to\u2011date R&D’s \u22122 ‘$3’", "up-to-date R&D's -2 '$3'", [], 0),
+        ("9%… or $2—less", "9%... or $2--less", [], 0),
+        ("9%… or $2—less", "9% or $2 less", [], 0),
+        ("it’s", "it's", ["--verbatim"], 1),
     ],
 )
 def test_what_counts_as_an_error(rescore, write, said, heard, flags, errors):
@@ -94,7 +98,7 @@ def test_ids_on_one_side_are_reported(rescore, write):
         ["u3"],
     )
     assert rescore.json("wer", *files, "--only-present")["words"] == 2
-    assert "no id here" in rescore.fails("wer", files[0], write("other", "U1 a b"))
+    assert "no id here" in rescore.fails("wer", files[0], write("other", "v1 a b"))
 
 
 def test_bad_transcripts(rescore, write):

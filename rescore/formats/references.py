@@ -14,10 +14,10 @@ from rescore.reading import rereadable
 from rescore.text.reference import Reference
 
 
-def read_references(path: Path) -> dict[str, Reference]:
+def read_references(path: Path, format: str | None = None) -> dict[str, Reference]:
     with rereadable(path) as file:
-        if not is_json(read_head(file)):
-            return read_transcripts(file)
+        if format or not is_json(read_head(file)):
+            return read_transcripts(file, format)
         references = {}
         for key, (line, text) in unique(_carried(file), file).items():
             if text is None:

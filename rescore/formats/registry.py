@@ -32,6 +32,7 @@ _PLACES = {
     "kaldi-text": "kaldi.lattices:TEXT",
     "scp": "kaldi.lattices:SCRIPT",
     "ctm": "ctm:FORMAT",
+    "stm": "stm:FORMAT",
     "srilm": "lists.srilm:FORMAT",
     "nemo": "lists.nemo:FORMAT",
     "trn": "trn:FORMAT",

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rescore.formats.detect import Sample
+from rescore.formats.nist import trn_rows
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
-from rescore.formats.transcripts import looks_like_trn, trn_lines
+from rescore.formats.transcripts import looks_like_trn
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
@@ -14,7 +15,7 @@ from rescore.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    for line, key, reference in trn_lines(path):
+    for line, key, reference in trn_rows(path):
         yield Utterance(key, from_nbest([Hypothesis(reference.tokens())]), path, line)
 
 

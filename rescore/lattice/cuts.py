@@ -1,9 +1,13 @@
 """The nodes that every path crosses. A long lattice can be worked on between them, in pieces."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rescore.arrays import Ints
+from rescore.lattice.band import paired
 from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.paths import best_path, best_paths
 
 
 def cut_nodes(lattice: Lattice) -> Ints:
@@ -36,4 +40,39 @@ def split_at(lattice: Lattice, cuts: Ints) -> list[Lattice]:
         if piece.alignment is not None:
             piece.alignment.length[-1] = 0
         pieces.append(piece)
+    return pieces
+
+
+def in_pieces(lattice: Lattice, words: int) -> list[Lattice]:
+    """Pieces of about so many words, where it allows. Each keeps its paths' posteriors."""
+    if lattice.is_tree:
+        return _split_list(lattice, words)
+    cuts, path = cut_nodes(lattice), best_path(lattice)
+    depth = np.cumsum(lattice.word[path] > FINAL)[np.searchsorted(lattice.target[path], cuts)]
+    # Of the cuts in each stretch, the one with the fewest arcs has the least doubt around it.
+    degree = np.bincount(np.append(lattice.source, lattice.target))[cuts]
+    order = np.lexsort((degree, depth // words))
+    _, firsts = np.unique(depth[order] // words, return_index=True)
+    return split_at(lattice, cuts[order[firsts]])
+
+
+def _split_list(lattice: Lattice, words: int) -> list[Lattice]:
+    """Hypotheses never meet again, so each is cut where it aligns with a cut of the best."""
+    paths, scores = best_paths(lattice), lattice.scores()
+    best = lattice.word[paths[0]]
+    agreed, places = np.zeros(len(best)), []
+    for path in paths:
+        ours, theirs = paired(lattice.word[path], best)
+        agreed[theirs] += lattice.word[path[ours]] == best[theirs]
+        places.append(np.interp(np.arange(len(best)), theirs, ours).astype(np.int64))
+    sureness = np.append(0, agreed[:-2] + agreed[1:-1])  # of the words on both sides of a cut
+    cuts = [at + sureness[at : at + words].argmax() for at in range(1, len(sureness), words)]
+    split = [np.split(path[:-1], at[cuts]) for path, at in zip(paths, places, strict=True)]
+    pieces, wholes = [], [scores[path].sum() for path in paths]
+    for parts in zip(*split, strict=True):
+        piece = lattice.along([np.append(part, paths[0][-1]) for part in parts])
+        totals, zeros = np.zeros(len(piece)), np.zeros(len(piece))
+        totals[piece.word == FINAL] = wholes
+        piece = replace(piece, first_pass=totals, lm=zeros, graph=zeros)
+        pieces.append(piece.reweighted(word_penalty=0.0))
     return pieces

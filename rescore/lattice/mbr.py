@@ -5,15 +5,20 @@ to it gives each word a posterior in each slot. Taking the likeliest word in eac
 lower the expected number of errors, so that is repeated until nothing changes.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rescore.arrays import Floats, Ints
 from rescore.compiled import compiled
+from rescore.lattice.cuts import in_pieces
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.paths import best_path
 from rescore.lattice.prune import prune
 
 MBR_BEAM = 12.0  # paths further behind than this have no posterior to speak of
+_BEAMS = MBR_BEAM * 0.7 ** np.arange(12)
+_PIECE_WORDS = 250
 _MOST_CELLS = 50_000_000  # nodes times slots; the beam is narrowed to fit
 _MOST_ROUNDS = 100
 _INSERTION = 1 + 1e-5  # so that an extra word takes a gap where it can
@@ -28,8 +33,30 @@ def mbr_decode(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
     """One path with confidences: the one of least risk, or else the best one."""
     if lattice.is_one_path:  # there is nothing to align
         return lattice
+    decoded = [_decode(piece, minimise_risk) for piece in _likely_pieces(lattice, _BEAMS)]
+    return _as_path(lattice, *map(np.concatenate, zip(*decoded, strict=True)))
+
+
+def _likely_pieces(lattice: Lattice, beams: Floats) -> Iterator[Lattice]:
+    """Aligning takes the square of the length, so a long lattice is cut where it can be."""
+    if not len(beams):
+        raise TooLongError("the lattice is too long for confidences; split it into utterances")
+    lattice, _ = prune(lattice, lattice.scores(), beams[0] * lattice.weights.unit)
+    is_long = _length(lattice) > 2 * _PIECE_WORDS
+    for piece in in_pieces(lattice, _PIECE_WORDS) if is_long else [lattice]:
+        if piece.nodes * (2 * _length(piece) + 1) <= _MOST_CELLS:
+            yield piece
+        else:
+            yield from _likely_pieces(piece, beams[1:])
+
+
+def _length(lattice: Lattice) -> int:
+    return int(np.count_nonzero(lattice.word[best_path(lattice)] > FINAL))
+
+
+def _decode(lattice: Lattice, minimise_risk: bool) -> tuple[Ints, Floats]:
+    """The words, and each one's sums from `_align`."""
     best = lattice.word[best_path(lattice)]
-    lattice = _likely_part(lattice, 2 * int(np.count_nonzero(best > FINAL)) + 1)
     spoken = np.where(lattice.word > FINAL, lattice.word, NO_WORD)
     words, local = np.unique(spoken, return_inverse=True)  # NO_WORD stays 0
     shares = _shares(lattice.source, lattice.target, lattice.scores() / lattice.weights.unit)
@@ -45,15 +72,7 @@ def mbr_decode(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
         if not minimise_risk or not rounds_left or np.array_equal(improved, slots):
             break
         chosen = improved[improved != NO_WORD]
-    return _as_path(lattice, words[chosen], held[1::2])
-
-
-def _likely_part(lattice: Lattice, slots: int) -> Lattice:
-    for beam in MBR_BEAM * 0.7 ** np.arange(12):
-        lattice, _ = prune(lattice, lattice.scores(), beam * lattice.weights.unit)
-        if lattice.nodes * slots <= _MOST_CELLS:
-            return lattice
-    raise TooLongError("the lattice is too long for confidences; split the audio into utterances")
+    return words[chosen], held[1::2]
 
 
 def _as_path(lattice: Lattice, words: Ints, sums: Floats) -> Lattice:

@@ -1,72 +1,124 @@
 """The fewest edits between any path of a lattice and any path of a reference."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
-from rescore.arrays import Ints
+from rescore.arrays import Bools, Ints
 from rescore.compiled import compiled
+from rescore.lattice.band import band
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import Lattice
 
-# A cost packs four counts, so no path need be kept: edits, substitutions, deletions and hits.
-_BITS = 15
-MAX_WORDS = (1 << _BITS) - 1
-_HIT = 1
-_INSERTION = 1 << 3 * _BITS
-_SUBSTITUTION = _INSERTION + (1 << 2 * _BITS)
-_DELETION = _INSERTION + (1 << _BITS)
+# A cost packs three counts, so no path need be kept: edits, substitutions and deletions.
+_BITS = 20
+_INSERTION = 1 << 2 * _BITS
+_SUBSTITUTION = _INSERTION + (1 << _BITS)
+_DELETION = _INSERTION + 1
 _UNREACHED = 1 << 62
 
 
+@dataclass(frozen=True)
+class Edits:
+    substitutions: int
+    deletions: int
+    insertions: int
+    # If traced: the lattice's arcs, and the reference's, each with whether a word was set to it.
+    path: list[int]
+    steps: list[tuple[int, bool]]
+
+
 def fewest_edits(
-    lattice: Lattice, labels: Ints, reference: Lattice, reference_labels: Ints
-) -> tuple[int, int, int, int]:
-    """Substitutions, deletions, insertions and reference words, of MAX_WORDS at most."""
-    last_use = np.zeros(lattice.nodes, np.int64)
-    np.maximum.at(last_use, lattice.source, np.arange(len(lattice)))
-    cost = _align(
-        lattice.source,
-        lattice.target,
-        labels,
-        last_use,
-        reference.source,
-        reference.target,
-        reference_labels,
-    )
-    hits, deletions, substitutions = (cost >> shift * _BITS & MAX_WORDS for shift in range(3))
-    insertions = cost // _INSERTION - substitutions - deletions
-    return substitutions, deletions, insertions, hits + substitutions + deletions
+    lattice: Lattice, labels: Ints, reference: Lattice, said: Ints, is_optional: Bools, trace: bool
+) -> Edits:
+    """Levenshtein's recurrence over two graphs. The reference's arcs are called steps."""
+    low, high = band(lattice, labels, reference, said)
+    order = np.argsort(reference.target, kind="stable")
+    before, after, said = reference.source[order], reference.target[order], said[order]
+    skip = np.where(is_optional[order] | (said == NO_LABEL), 0, _DELETION)
+    into = np.searchsorted(after, np.arange(reference.nodes + 1))
+    last_use = np.full(lattice.nodes, -1)
+    if not trace:
+        np.maximum.at(last_use, lattice.source, np.arange(len(lattice)))
+    source, target = lattice.source, lattice.target
+    rows = _align(source, target, labels, last_use, low, high, before, after, said, skip, into)
+    edits, rest = divmod(int(rows[-1][-1]), _INSERTION)
+    substitutions, deletions = divmod(rest, 1 << _BITS)
+    result = Edits(substitutions, deletions, edits - substitutions - deletions, [], [])
+    if not trace:
+        return result
+
+    by_target = np.argsort(target, kind="stable")
+    first_in = np.searchsorted(target[by_target], np.arange(lattice.nodes + 1))
+
+    def cost(node: int, place: int) -> int:
+        return int(rows[node][place - low[node]]) if low[node] <= place < high[node] else _UNREACHED
+
+    def moves(node: int, place: int) -> Iterator[tuple[int, int, int, int, int]]:
+        """What each costs, the node and place that it comes from, and its arc and step, or -1."""
+        steps = range(into[place], into[place + 1])
+        for arc in by_target[first_in[node] : first_in[node + 1]].tolist():
+            for step in steps:
+                if NO_LABEL not in (labels[arc], said[step]):
+                    price = 0 if labels[arc] == said[step] else _SUBSTITUTION
+                    yield price, source[arc], before[step], arc, step
+            yield 0 if labels[arc] == NO_LABEL else _INSERTION, source[arc], place, arc, -1
+        for step in steps:
+            yield skip[step], node, before[step], -1, step
+
+    node, place = lattice.nodes - 1, reference.nodes - 1
+    while node or place:
+        _, node, place, arc, step = min(moves(node, place), key=lambda x: x[0] + cost(x[1], x[2]))
+        result.path.extend([arc] * (arc >= 0))
+        result.steps.extend([(int(order[step]), arc >= 0)] * (step >= 0))
+    result.path.reverse()
+    result.steps.reverse()
+    return result
 
 
 @compiled
 def _align(
-    source: Ints, target: Ints, labels: Ints, last_use: Ints, before: Ints, after: Ints, said: Ints
-) -> int:
-    """Each node has a row of costs, one for each reference node, from its first use to its last."""
-    size = after[-1] + 1
+    source: Ints,
+    target: Ints,
+    labels: Ints,
+    last_use: Ints,
+    low: Ints,
+    high: Ints,
+    before: Ints,
+    after: Ints,
+    said: Ints,
+    skip: Ints,
+    into: Ints,
+) -> list[Ints]:
+    """Each node has a row of costs, for the reference nodes of its band, until its last use."""
     nothing = np.empty(0, np.int64)
-    rows = [nothing for _ in range(len(last_use))]
-    rows[0] = np.full(size, _UNREACHED)
+    rows = [nothing for _ in range(len(low))]
+    rows[0] = np.full(high[0], _UNREACHED)
     rows[0][0] = 0
-    has_deletions = np.zeros(len(last_use), np.bool_)
-    for arc in range(len(source)):
-        row = rows[source[arc]]
-        if not has_deletions[source[arc]]:
-            has_deletions[source[arc]] = True
-            for step in range(len(said)):
-                cost = 0 if said[step] == NO_LABEL else _DELETION
-                row[after[step]] = min(row[after[step]], row[before[step]] + cost)
+    has_deletions = np.zeros(len(low), np.bool_)
+    for arc in range(len(source) + 1):
+        node = source[arc] if arc < len(source) else target[-1]
+        row, start, end = rows[node], low[node], high[node]
+        if not has_deletions[node]:
+            has_deletions[node] = True
+            for step in range(into[start], into[end]):
+                if before[step] >= start:
+                    at = after[step] - start
+                    row[at] = min(row[at], row[before[step] - start] + skip[step])
+        if arc == len(source):
+            break
+        first, last, label = low[target[arc]], high[target[arc]], labels[arc]
         if len(rows[target[arc]]) == 0:
-            rows[target[arc]] = np.full(size, _UNREACHED)
-        next_row, label = rows[target[arc]], labels[arc]
-        for node in range(size):
-            next_row[node] = min(
-                next_row[node], row[node] + (0 if label == NO_LABEL else _INSERTION)
-            )
+            rows[target[arc]] = np.full(last - first, _UNREACHED)
+        next_row, cost = rows[target[arc]], 0 if label == NO_LABEL else _INSERTION
+        for place in range(max(start, first), min(end, last)):
+            next_row[place - first] = min(next_row[place - first], row[place - start] + cost)
         if label != NO_LABEL:
-            for step in range(len(said)):
-                if said[step] != NO_LABEL:
-                    cost = _HIT if said[step] == label else _SUBSTITUTION
-                    next_row[after[step]] = min(next_row[after[step]], row[before[step]] + cost)
-        if last_use[source[arc]] == arc:
-            rows[source[arc]] = nothing
-    return int(rows[-1][-1])
+            for step in range(into[first], into[last]):
+                if said[step] != NO_LABEL and start <= before[step] < end:
+                    at, cost = after[step] - first, 0 if said[step] == label else _SUBSTITUTION
+                    next_row[at] = min(next_row[at], row[before[step] - start] + cost)
+        if last_use[node] == arc:
+            rows[node] = nothing
+    return rows

@@ -5,14 +5,14 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from rapidfuzz.distance import Levenshtein
-
-from rescore.errors import InputError, name_some
-from rescore.metrics.wer import WordErrors, count_errors
+from rescore.errors import InputError, name_some, quote
+from rescore.metrics.wer import WordErrors, count_each, count_errors
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
 
 logger = logging.getLogger(__name__)
+
+MAX_WORDS = 1_000_000  # in one reference
 
 
 class Evaluation:
@@ -30,7 +30,13 @@ class Evaluation:
         *,
         only_present: bool = False,
     ) -> None:
+        references = {key: said for key, said in references.items() if not said.is_ignored}
         self.references, self.comparison = references, comparison
+        for key, said in references.items():
+            tokens = said.tokens()
+            if sum(map(len, tokens)) > MAX_WORDS and len(comparison.words(tokens)) > MAX_WORDS:
+                message = f"{quote(key)} has over {MAX_WORDS:,} {comparison.unit}s; split it"
+                raise InputError(message, path)
         missing_hypotheses: dict[str, None] = {}
         missing_references: dict[str, None] = {}
         for name, ids in systems.items():
@@ -84,11 +90,16 @@ class Evaluation:
         return count_errors(self.references[utterance], tokens, self.comparison)
 
     def count_each(self, utterance: str, transcripts: Iterable[Sequence[str]]) -> list[int]:
-        """Only how many errors each has, which is quicker."""
-        if (reference := self.references[utterance]).has_choices:
-            return [self.count(utterance, tokens).errors for tokens in transcripts]
-        said = self.comparison.words(reference.tokens())
-        return [Levenshtein.distance(said, self.comparison.words(each)) for each in transcripts]
+        return count_each(self.references[utterance], transcripts, self.comparison)
+
+    def chosen(self, utterance: str, transcript: Reference) -> Reference:
+        """A hypothesis with alternatives counts as the closest of its readings."""
+        if not transcript.has_choices or utterance not in self.references:
+            return transcript
+        from rescore.metrics.oracle import as_lattice, closest
+
+        heard = as_lattice(transcript if self.comparison.verbatim else transcript.or_omitted())
+        return Reference(tuple(closest(self.references[utterance], heard, self.comparison).heard))
 
     def complete(self, errors: Mapping[str, WordErrors]) -> list[WordErrors]:
         """The errors of each scored utterance, given those of the ones with a hypothesis."""

@@ -1,39 +1,101 @@
-"""The errors of the best choice that a lattice allows."""
+"""The errors of the best choice that a lattice, or a reference with alternatives, allows."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from rescore.errors import InputError
-from rescore.lattice.labels import label_arcs
+from rescore.lattice.band import MARGIN, WHOLE_CELLS
+from rescore.lattice.labels import NO_LABEL, label_arcs
 from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice
-from rescore.lattice.oracle import MAX_WORDS, fewest_edits
-from rescore.metrics.wer import WordErrors
+from rescore.lattice.oracle import fewest_edits
+from rescore.lattice.paths import best_paths
+from rescore.metrics.wer import WordErrors, count_each, count_errors
 from rescore.text.comparison import Comparison
-from rescore.text.reference import Reference
+from rescore.text.reference import OptionalWord, Reference
+
+
+@dataclass(frozen=True)
+class Match:
+    """The closest paths of a lattice and a reference. The lists are empty unless traced."""
+
+    errors: WordErrors
+    heard: list[str]  # tokens
+    said: list[str]  # normalised, and without the optional words that were left out
 
 
 def oracle_errors(reference: Reference, lattice: Lattice, comparison: Comparison) -> WordErrors:
+    """Exact for a list. For a lattice, `band` and `needs_sentences` make it an upper bound."""
+    if comparison.needs_sentences:
+        texts = [lattice.spell(path) for path in best_paths(lattice)]
+        if not lattice.is_tree:
+            texts.append(closest(reference, lattice, comparison).heard)
+        return count_errors(reference, _fewest(reference, texts, comparison)[0], comparison)
+    size = sum(len(comparison.words_of(token)) for token in reference.tokens())
+    if lattice.is_tree and size > MARGIN and lattice.nodes * size > WHOLE_CELLS:
+        # A list's hypotheses do not meet again, so each needs a band of its own.
+        texts = _fewest(reference, list(map(lattice.spell, best_paths(lattice))), comparison)
+        matches = (match_tokens(reference, text, comparison, trace=False) for text in texts)
+        return min((match.errors for match in matches), key=astuple)
+    return closest(reference, lattice, comparison, trace=False).errors
+
+
+def _fewest(
+    reference: Reference, texts: list[list[str]], comparison: Comparison
+) -> list[list[str]]:
+    counts = count_each(reference, texts, comparison)
+    fewest = min(counts)
+    return [text for text, count in zip(texts, counts, strict=True) if count == fewest]
+
+
+def match_tokens(
+    reference: Reference, tokens: Sequence[str], comparison: Comparison, *, trace: bool = True
+) -> Match:
+    heard = Reference(tuple(comparison.in_context(tokens)))
+    return closest(reference, as_lattice(heard), comparison, trace=trace)
+
+
+def closest(
+    reference: Reference, lattice: Lattice, comparison: Comparison, *, trace: bool = True
+) -> Match:
     numbers: dict[str, int] = {}
 
-    def pieces(graph: Lattice) -> list[list[int]]:
-        spelled = map(comparison.words_of, graph.words)
+    def pieces(tokens: Sequence[str]) -> list[list[int]]:
+        spelled = map(comparison.words_of, tokens)
         return [[numbers.setdefault(word, len(numbers)) for word in words] for words in spelled]
 
-    said = _as_lattice(reference)
-    said = replace(said, words=comparison.in_context(said.words))
-    said, said_labels = label_arcs(said, pieces(said))
-    if len(said) > MAX_WORDS:
-        raise InputError(f"a reference has over {MAX_WORDS:,} words; split it into utterances")
-    return WordErrors(*fewest_edits(*label_arcs(lattice, pieces(lattice)), said, said_labels))
+    graph = as_lattice(reference)
+    marks = [isinstance(token, OptionalWord) and not comparison.verbatim for token in graph.words]
+    bare = [token[1:-1] if mark else token for token, mark in zip(graph.words, marks, strict=True)]
+    # The lowest bit carries the mark to each word of a token.
+    marked = zip(pieces(comparison.in_context(bare)), marks, strict=True)
+    graph, said = label_arcs(
+        replace(graph, words=bare), [[2 * x + m for x in p] for p, m in marked]
+    )
+    said, is_optional = said >> 1, (said > 0) & (said % 2 == 1)
+    lattice, labels = label_arcs(lattice, pieces(lattice.words))
+    edits = fewest_edits(lattice, labels, graph, said, is_optional, trace or reference.has_choices)
+
+    taken = [step for step, _ in edits.steps] or slice(None)
+    words = int(np.count_nonzero(said[taken] != NO_LABEL))
+    spoken = np.array([step for step, met in edits.steps if met or not is_optional[step]], int)
+    spellings = list(numbers)
+    reading = [spellings[label] for label in said[spoken] if label != NO_LABEL]
+    if comparison.needs_sentences:
+        reading = comparison.words(graph.spell(spoken))
+    return Match(
+        WordErrors(edits.substitutions, edits.deletions, edits.insertions, words),
+        lattice.spell(np.array(edits.path, int)),
+        reading,
+    )
 
 
-def _as_lattice(reference: Reference) -> Lattice:
+def as_lattice(reference: Reference) -> Lattice:
+    """Each token is an entry of its own in `words`."""
     words = list(RESERVED_WORDS)
     arcs: list[tuple[int, int, int]] = []
     node = 0
-    for part in reference.parts:
-        readings = ((part,),) if isinstance(part, str) else part
+    for readings in reference.choices():
         fresh = node + 1
         join = fresh + sum(max(len(reading) - 1, 0) for reading in readings)
         for reading in readings:

@@ -42,12 +42,33 @@ def total(utterances: Iterable[WordErrors]) -> WordErrors:
 
 
 def count_errors(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> WordErrors:
-    if reference.has_choices:
+    if reference.has_choices and not comparison.needs_sentences:
         # Imported here so that plain references need no compiled code.
-        from rescore.lattice.nbest import Hypothesis, from_nbest
-        from rescore.metrics.oracle import oracle_errors
+        from rescore.metrics.oracle import match_tokens
 
-        return oracle_errors(reference, from_nbest([Hypothesis(tokens)]), comparison)
-    words = comparison.words(reference.tokens())
+        return match_tokens(reference, tokens, comparison).errors
+    words = closest_reading(reference, tokens, comparison)
     edits = Counter(edit.tag for edit in Levenshtein.editops(words, comparison.words(tokens)))
     return WordErrors(edits["replace"], edits["delete"], edits["insert"], len(words))
+
+
+def count_each(
+    reference: Reference, transcripts: Iterable[Sequence[str]], comparison: Comparison
+) -> list[int]:
+    """Only how many errors each has, which is quicker."""
+    if reference.has_choices:
+        return [count_errors(reference, tokens, comparison).errors for tokens in transcripts]
+    said = comparison.words(reference.tokens())
+    # With a hint, the search widens from the diagonal only as far as it must (Ukkonen 1985).
+    return [Levenshtein.distance(said, comparison.words(x), score_hint=0) for x in transcripts]
+
+
+def closest_reading(
+    reference: Reference, tokens: Sequence[str], comparison: Comparison
+) -> list[str]:
+    """The reference's normalised words, with each of its choices made to suit `tokens`."""
+    if not reference.has_choices:
+        return comparison.words(reference.tokens())
+    from rescore.metrics.oracle import match_tokens
+
+    return match_tokens(reference, tokens, comparison).said

@@ -8,21 +8,26 @@ from typing import ClassVar
 
 import regex
 
+from rescore.text.typography import plain_marks
 from rescore.text.words import BOUNDARIES, is_non_speech, is_unknown_token, lower_case, plain_words
 
-_OPENS = re.compile(r"^\W*['‘’]\w")
-_CLOSES = re.compile(r"\w['’]\W*$")
+_OPENS = re.compile(r"^\W*'\w")
+_CLOSES = re.compile(r"\w'\W*$")
 _PUNCTUATED = re.compile("[,.:;!?]")
-_QUOTATION = re.compile(r"(?<!\w)['‘](\w(?:[^'‘’]|\b['’]\b)*+)['’](?!\w)")
+_QUOTATION = re.compile(r"(?<!\w)'(\w(?:[^']|\b'\b)*+)'(?!\w)")
 _LONG_NON_SPEECH = re.compile(r"(?<!\S)\[[^][ ]* [^][]*\][^\w ]*(?!\S)")
 # These are spoken, so a token with one loses only the punctuation around it.
-_SYMBOL = regex.compile(r"[\p{Sc}%+#&@]|^[-−]\d")
-_AROUND = regex.compile(r"^[\p{Ps}\p{Pi}\"]+|(?<![\p{Pe}\p{Pf}\",.:;!?])[\p{Pe}\p{Pf}\",.:;!?]+$")
+_SYMBOL = regex.compile(r"[\p{Sc}%+#&@]|^-\d")
+_BREAK = re.compile(r"[\u2012-\u2015…]|--+|\.{3}")
+_AROUND = regex.compile(
+    r"^[\p{Ps}\p{Pi}\"']+|(?<![\p{Pe}\p{Pf}\"',.:;!?])[\p{Pe}\p{Pf}\"',.:;!?]+$"
+)
 
 
 @dataclass(frozen=True)
 class Comparison:
     unit: ClassVar[str] = "word"
+    needs_sentences: ClassVar[bool] = False  # if so, `words_of` only approximates `words`
 
     verbatim: bool = False
     ignore_non_speech: bool = False
@@ -41,7 +46,7 @@ class Comparison:
         if self.ignore_non_speech:
             text = _LONG_NON_SPEECH.sub(lambda match: " " * match[0].count(" "), text)
         if not self.verbatim and _PUNCTUATED.search(text):
-            text = _QUOTATION.sub(r"\1", text)
+            text = _QUOTATION.sub(r"\1", plain_marks(text))
         return text.split(" ") if tokens else []
 
     def words_of(self, token: str) -> list[str]:
@@ -54,9 +59,12 @@ class Comparison:
             return []
         if self.verbatim:
             return [token]
+        token = plain_marks(token)
         if is_non_speech(token) or is_unknown_token(token):
             words = [token]
         elif _SYMBOL.search(token):
+            if len(pieces := _BREAK.split(token)) > 1:
+                return [word for piece in pieces for word in Comparison._normalise(self, piece)]
             words = [_AROUND.sub("", token)]
         elif words := plain_words(token, compounds=True):
             # A lone apostrophe at an edge is spelling, as in 'em and boys'. A pair is quotation.

@@ -1,0 +1,97 @@
+"""Giving references and hypotheses the same ids: by time, by line, or in any letter case."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from rescore.errors import InputError
+from rescore.formats.references import read_references
+from rescore.formats.segments import Heard, by_segment, by_utterance
+from rescore.formats.transcripts import LINE, read_transcripts
+from rescore.text.reference import Reference
+
+logger = logging.getLogger(__name__)
+
+Transcripts = dict[str, Reference]
+
+
+def read_compared(
+    ref: Path, hyps: Sequence[Path], ref_format: str | None, hyp_format: str | None
+) -> tuple[Transcripts, dict[str, Transcripts]]:
+    """The references, and each system's transcripts under its file's name."""
+    references = read_references(ref, ref_format)
+    hyp_format = hyp_format or ("lines" if _are_lines(references) else None)
+    systems = {str(path): read_transcripts(path, hyp_format) for path in hyps}
+    if hyp_format == "lines" or any(map(_are_lines, systems.values())):
+        return _by_line(ref, references, systems)
+    if _are_timed(references) and not _are_timed(first := systems[str(hyps[0])]):
+        heard = (Heard(key, key, "1", 0.0, said.tokens(), None) for key, said in first.items())
+        references = for_utterances(references, ref, list(first), heard)
+    chopped = {name: by_segment(each, references) for name, each in systems.items()}
+    return references, {name: _respelled(each, references) for name, each in chopped.items()}
+
+
+def for_utterances(
+    references: Transcripts, path: Path, ids: Sequence[str], heard: Iterable[Heard]
+) -> Transcripts:
+    """The references under the input's ids. `heard` is read only if they are timed."""
+    if _are_lines(references):
+        raise InputError("these are like sentences without ids; if not, give --ref-from text", path)
+    references = _respelled(references, ids)
+    if not _are_timed(references) or not references.keys().isdisjoint(ids):
+        return references
+    references = by_utterance(references, heard)
+    if ids and references.keys().isdisjoint(ids):
+        raise InputError(
+            "none of its files and channels is in the hypotheses; they need times, "
+            "as in a ctm or by --recordings segments, or the files' names as ids",
+            path,
+        )
+    return references
+
+
+def _are_lines(transcripts: Transcripts) -> bool:
+    return next(iter(transcripts), "").startswith(LINE)
+
+
+def _are_timed(transcripts: Transcripts) -> bool:
+    return any(said.segment for said in transcripts.values())
+
+
+def _respelled(transcripts: Transcripts, ids: Iterable[str]) -> Transcripts:
+    """As in `sclite`, letter case does not count in an id, unless it tells two apart."""
+    spellings = dict(_unambiguous(ids))
+    renamed = {key: spellings.get(folded, key) for folded, key in _unambiguous(transcripts)}
+    return {renamed.get(key, key): said for key, said in transcripts.items()}
+
+
+def _unambiguous(ids: Iterable[str]) -> Iterator[tuple[str, str]]:
+    folded = [(key.casefold(), key) for key in ids]
+    counts = Counter(name for name, _ in folded)
+    return ((name, key) for name, key in folded if counts[name] == 1)
+
+
+def _by_line(
+    ref: Path, references: Transcripts, systems: Mapping[str, Transcripts]
+) -> tuple[Transcripts, dict[str, Transcripts]]:
+    files = {str(ref): references, **systems}
+    for name, lines in files.items():
+        if lines and not _are_lines(lines):
+            other = next(name for name in files if _are_lines(files[name]))
+            message = f"it seems to have ids, but {other} is like sentences without ids"
+            raise InputError(f"{message}; --ref-from and --from say which is so", Path(name))
+    lengths = {name: _filled_lines(lines) for name, lines in files.items()}
+    longest = max(lengths, key=lengths.__getitem__)
+    for name, lines in files.items():
+        if len(lines) < lengths[longest]:
+            message = f"it has {len(lines)} lines without ids, and {longest} has {lengths[longest]}"
+            raise InputError(message, Path(name))
+    logger.info("the files have no ids, so their lines are paired in order")
+    keys = [key for key in references if any(key in x and x[key].parts for x in files.values())]
+    kept = {name: {key: lines[key] for key in keys} for name, lines in files.items()}
+    return kept[str(ref)], {name: kept[name] for name in systems}
+
+
+def _filled_lines(lines: Transcripts) -> int:
+    return max((number for number, said in enumerate(lines.values(), 1) if said.parts), default=0)

@@ -1,0 +1,143 @@
+"""Setting words against the segments of a timed reference."""
+
+import bisect
+import itertools
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+from rescore.text.reference import Choice, Reference, Segment
+
+logger = logging.getLogger(__name__)
+
+_CHANNEL_NUMBERS = {"a": "1", "b": "2"}
+_ROUNDING = 0.05  # seconds by which two files may differ on a segment's start
+
+
+class Heard(NamedTuple):
+    """An utterance's first pass. `midpoints` count from `start`."""
+
+    id: str
+    file: str
+    channel: str
+    start: float
+    words: Sequence[str]
+    midpoints: Sequence[float] | None
+
+
+class _Channel:
+    """Its segments, in order."""
+
+    def __init__(self, segments: Mapping[str, Segment]) -> None:
+        self.ids = sorted(segments, key=lambda key: segments[key].start)
+        self.segments = [segments[key] for key in self.ids]
+        ends = itertools.accumulate((each.end for each in self.segments[:-1]), max)
+        self._limits = [-math.inf, *ends, math.inf]
+
+    def places(self, midpoints: Iterable[float]) -> list[int]:
+        """As in `sclite`, a word goes to the first segment that ends after its middle."""
+        in_order = itertools.accumulate(midpoints, max)
+        return [bisect.bisect_right(self._limits, time) - 1 for time in in_order]
+
+    def started_by(self, time: float) -> int:
+        return max(bisect.bisect(self.segments, time + _ROUNDING, key=lambda x: x.start) - 1, 0)
+
+    def ignored(self, origin: float) -> tuple[tuple[float, float], ...]:
+        spans = zip(self.segments, itertools.pairwise(self._limits), strict=True)
+        return tuple((a - origin, b - origin) for x, (a, b) in spans if x.is_ignored and b > origin)
+
+
+def _source(file: str, channel: str) -> tuple[str, str]:
+    return file.casefold(), _CHANNEL_NUMBERS.get(channel.casefold(), channel.casefold())
+
+
+def _channels(references: Mapping[str, Reference]) -> dict[tuple[str, str], _Channel]:
+    segments = defaultdict[tuple[str, str], dict[str, Segment]](dict)
+    for key, said in references.items():
+        if said.segment:
+            segments[_source(said.segment.file, said.segment.channel)][key] = said.segment
+    return {source: _Channel(each) for source, each in segments.items()}
+
+
+def by_segment(
+    transcripts: Mapping[str, Reference], references: Mapping[str, Reference]
+) -> dict[str, Reference]:
+    """A `ctm`'s words under the ids of the references' segments. Ignored ones are left out."""
+    channels, chopped = _channels(references), {}
+    for key, heard in transcripts.items():
+        source = heard.segment and _source(heard.segment.file, heard.segment.channel)
+        if heard.midpoints is None or source not in channels:
+            chopped[key] = heard
+            continue
+        channel = channels[source]
+        parts: list[list[str | Choice]] = [[] for _ in channel.ids]
+        for place, part in zip(channel.places(heard.midpoints), heard.parts, strict=True):
+            parts[place].append(part)
+        for name, segment, some in zip(channel.ids, channel.segments, parts, strict=True):
+            if not segment.is_ignored:
+                chopped[name] = Reference(tuple(some))
+    return chopped
+
+
+def by_utterance(
+    references: Mapping[str, Reference], utterances: Iterable[Heard]
+) -> dict[str, Reference]:
+    """Timed references under the utterances' ids. A channel without utterances keeps its own."""
+    channels, members = _channels(references), defaultdict[tuple[str, str], list[Heard]](list)
+    for heard in utterances:
+        members[_source(heard.file, heard.channel)].append(heard)
+    shared: dict[str, Reference] = {}
+    for source, channel in channels.items():
+        if source in members:
+            shared |= _share(channel, references, sorted(members[source], key=_onset))
+        else:
+            shared |= {key: references[key] for key in channel.ids}
+    return shared
+
+
+def _onset(heard: Heard) -> float:
+    return heard.start + min(heard.midpoints or [0.0])
+
+
+def _share(
+    channel: _Channel, references: Mapping[str, Reference], utterances: list[Heard]
+) -> dict[str, Reference]:
+    inside: list[list[tuple[str, str]]] = [[] for _ in channel.ids]  # ids, and their words
+    parts: dict[str, list[str | Choice]] = {heard.id: [] for heard in utterances}
+    for heard in utterances:
+        places = [channel.started_by(heard.start)] * len(heard.words)
+        if heard.midpoints is not None:
+            places = channel.places(heard.start + time for time in heard.midpoints)
+        for place, word in zip(places, heard.words, strict=True):
+            inside[place].append((heard.id, word))
+    onsets = list(map(_onset, utterances))
+    for key, segment, words in zip(channel.ids, channel.segments, inside, strict=True):
+        latest = utterances[max(bisect.bisect(onsets, (segment.start + segment.end) / 2) - 1, 0)]
+        said = references[key]
+        for part, owner in zip(said.parts, _owners(said, words or [(latest.id, "")]), strict=True):
+            parts[owner].append(part)
+
+    shared = {}
+    for heard in utterances:
+        ignored = channel.ignored(heard.start + _ROUNDING * (heard.midpoints is None))
+        if ignored and heard.midpoints is None and parts[heard.id]:
+            if len(utterances) == 1:  # and so it is the whole recording
+                logger.warning("%s has no word times, so its ignored spans are scored", heard.id)
+            ignored = ()
+        shared[heard.id] = Reference(tuple(parts[heard.id]), ignored=ignored)
+    return shared
+
+
+def _owners(said: Reference, words: list[tuple[str, str]]) -> list[str]:
+    """For each part, the utterance of the word that it aligns with."""
+    ours = [" ".join(readings[0]).casefold() for readings in said.choices()]
+    theirs = [word.casefold() for _, word in words]
+    return [
+        words[first + offset if tag != "delete" else max(first - 1, 0)][0]
+        for tag, start, end, first, _ in Levenshtein.opcodes(ours, theirs).as_list()
+        for offset in range(end - start)
+    ]
