@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from rescore.errors import InputError
 from rescore.formats.detect import NUMBER, Sample
 from rescore.formats.fields import parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
+from rescore.formats.recordings import timeline_of
 from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, with_confidence
+from rescore.lattice.paths import best_path
+from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
 from rescore.reading import read_lines
 from rescore.writing import write_text
@@ -45,10 +46,11 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 def check_times(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     for utterance in utterances:
-        if utterance.lattice.times is not None or not (utterance.lattice.word > FINAL).any():
+        has_times = utterance.timed or utterance.lattice.times is not None
+        if has_times or not (utterance.lattice.word > FINAL).any():
             continue
         if utterance.lattice.alignment is None:
-            raise utterance.error("ctm needs word times, and this input has none")
+            raise utterance.error("this output needs word times, and the input has none")
         raise utterance.error(
             "Kaldi's lattices have word times only after lattice-align-words; run it, "
             "then give --word-aligned and --frame-shift (0.01, or 0.03 for chain models)"
@@ -59,17 +61,12 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
     """Each lattice is one path. With a known start, times count from that of the recording."""
     rows = []
     for utterance in utterances:
-        lattice = utterance.lattice
-        name = utterance.id if utterance.start is None else utterance.recording
-        source = f"{name} {utterance.channel}"
-        if lattice.times is None:
-            continue  # it has no words
-        confidence = np.ones(len(lattice)) if lattice.confidence is None else lattice.confidence
-        for arc in np.flatnonzero(lattice.word > FINAL):
-            start, end = lattice.times[arc] + (utterance.start or 0.0)
-            word = lattice.words[lattice.word[arc]]
-            line = f"{source} {start:.3f} {end - start:.3f} {word} {confidence[arc]:.3f}\n"
-            rows.append((source, start, line))
+        source = f"{timeline_of(utterance)} {utterance.channel}"
+        for word, start, end, confidence, _ in timed_words(utterance, best_path(utterance.lattice)):
+            sure = 1.0 if confidence is None else confidence
+            rows.append(
+                (source, start, f"{source} {start:.3f} {end - start:.3f} {word} {sure:.3f}\n")
+            )
     with write_text(path) as file:
         file.writelines(line for _, _, line in sorted(rows, key=lambda row: row[:2]))
 

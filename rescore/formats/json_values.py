@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,14 @@ class Json:
         name = f"{self.name}.{key[:_LONGEST_NAME]}".lstrip(".")
         return Json(self.value[key], self.path, self.line, name)
 
+    def get(self, *keys: str) -> "Json | None":
+        """The value of the first of these keys that it has."""
+        return next((self[key] for key in keys if key in self), None)
+
+    def each(self, *keys: str) -> list["Json"]:
+        """The items of a list that may be absent."""
+        return found.items() if (found := self.get(*keys)) else []
+
     def names(self) -> list[str]:
         return list(self._expect(dict, "an object"))
 
@@ -52,8 +61,14 @@ class Json:
             raise self.error("has an escape that is no character")
         return text
 
-    def optional_text(self, key: str) -> str | None:
-        return self[key].text() if key in self else None
+    def optional_text(self, *keys: str) -> str | None:
+        return found.text() if (found := self.get(*keys)) else None
+
+    def optional_label(self, *keys: str) -> str | None:
+        return found.label() if (found := self.get(*keys)) else None
+
+    def optional_number(self, *keys: str) -> float | None:
+        return found.number() if (found := self.get(*keys)) else None
 
     def label(self) -> str:
         return str(self.value) if type(self.value) is int else self.text()
@@ -63,6 +78,13 @@ class Json:
         if not abs(value) <= LARGEST_SCORE:  # NaN fails this too
             raise self.error(f"must be a finite number, not {quote(value)}")
         return float(value)
+
+    def numeral(self, unit: str = "") -> float:
+        """A number that may be written as a string."""
+        if isinstance(self.value, str):
+            with suppress(ValueError):
+                return replace(self, value=float(self.value.removesuffix(unit))).number()
+        return self.number()
 
     def _expect(self, kind: type, description: str) -> Any:
         if not isinstance(self.value, kind):

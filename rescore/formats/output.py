@@ -54,7 +54,9 @@ class Output:
             )
         self.reduce = Reduction(self._format.holds, self.nbest, self.mbr)
         if self.mbr and not self.reduce.is_one_path:
-            raise InputError("--mbr gives one transcript, so it needs --to text, trn or ctm")
+            raise InputError(
+                "--mbr gives one transcript, so it needs --to text, trn, ctm, srt or vtt"
+            )
         if self.reduce.is_one_path and (self.nbest or 1) > 1:
             raise InputError("--nbest needs a format that holds alternatives, such as --to jsonl")
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rescore.arrays import Ints
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice, Weights
 from rescore.lattice.paths import best_paths
 from rescore.text.words import BOUNDARIES
@@ -80,11 +81,11 @@ def rank_scores(texts: Sequence[tuple[str, ...]]) -> list[float]:
     return [float(-ranks.setdefault(words, len(ranks))) for words in texts]
 
 
-def to_nbest(lattice: Lattice) -> list[Hypothesis]:
-    """The best hypotheses, best first."""
+def to_nbest(lattice: Lattice, paths: Sequence[Ints] | None = None) -> list[Hypothesis]:
+    """The hypotheses along `paths`. By default they are the best, best first."""
     fields = np.stack([lattice.first_pass, lattice.lm, lattice.graph], 1)
     hypotheses = []
-    for path in best_paths(lattice):
+    for path in paths or best_paths(lattice):
         first_pass, lm, graph = fields[path].sum(0).tolist()
         hypotheses.append(Hypothesis(lattice.spell(path), first_pass, lm, graph))
     return hypotheses

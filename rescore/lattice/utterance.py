@@ -1,10 +1,25 @@
 """What readers give and writers take."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from rescore.errors import InputError
 from rescore.lattice.lattice import Lattice
+
+
+class Word(NamedTuple):
+    """A word with its times, in seconds, and what else the recogniser said of it."""
+
+    word: str
+    start: float
+    end: float
+    confidence: float | None = None
+    speaker: str | None = None
+
+    def shifted(self, seconds: float) -> "Word":
+        return self._replace(start=self.start + seconds, end=self.end + seconds)
 
 
 @dataclass(frozen=True)
@@ -23,13 +38,18 @@ class Utterance:
     path: Path | None = None
     line: int | None = None
     recording: str | None = None
-    start: float | None = None  # seconds into the recording
+    start: float | None = None  # seconds into the recording; the times of its words count from it
     reference: str | None = None  # some list formats carry it
     holds_old_lm: bool = False  # in its graph scores
     is_rescored: bool = False
     damage: Damage | None = None
     channel: str = "1"  # of the recording
     doubt: str | None = None  # what its reader had to assume
+    end: float | None = None  # seconds into the recording
+    speaker: str | None = None
+    # Word times that are not in the lattice, by the words of each hypothesis that has them.
+    timed: Mapping[tuple[str, ...], Sequence[Word]] = field(default_factory=dict)
+    passed_on: str | None = None  # a `jsonl` record of the input's fields that rescoring ignores
 
     @property
     def fate(self) -> str:

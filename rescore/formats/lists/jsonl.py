@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rescore.errors import quote
 from rescore.formats.json_values import Json, json_records, write_json_lines
+from rescore.formats.lists.carried import carried_fields, unknown_fields, with_times, word_fields
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import Weights
 from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, to_nbest
+from rescore.lattice.paths import best_paths
+from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
 
 _MOST_TOKENS = 10**9
@@ -19,7 +23,8 @@ _NAMES_A_SCORE = re.compile("score|prob|logp|likelihood|confidence|cost|loss", r
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    return map(utterance_of, json_records(path))
+    for record in json_records(path):
+        yield replace(utterance_of(record), passed_on=unknown_fields(record))
 
 
 def utterance_of(record: Json) -> Utterance:
@@ -43,7 +48,8 @@ def utterance_of(record: Json) -> Utterance:
     lattice = from_nbest(hypotheses, Weights(scale, penalty))
     holds_old_lm = not has_lm and bool(lattice.graph.any())
     key = record["id"].label()
-    return Utterance(key, lattice, record.path, record.line, recording, holds_old_lm=holds_old_lm)
+    bare = Utterance(key, lattice, record.path, record.line, recording, holds_old_lm=holds_old_lm)
+    return with_times(bare, record, entries)
 
 
 def _is_scored(entry: Json) -> bool:
@@ -73,8 +79,10 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
     if not utterance.is_rescored and weights != Weights():
         record |= {"lm_scale": weights.lm_scale, "word_penalty": weights.word_penalty}
     has_lm, has_graph = lattice.lm.any(), lattice.graph.any() and not utterance.is_rescored
-    record["hypotheses"] = []
-    for hypothesis in to_nbest(lattice):
+    of_line, by_text = carried_fields(utterance)
+    record |= of_line | {"hypotheses": []}
+    paths = best_paths(lattice)
+    for path, hypothesis in zip(paths, to_nbest(lattice, paths), strict=True):
         scores = {
             "score": hypothesis.total(weights) if utterance.is_rescored else hypothesis.first_pass
         }
@@ -83,7 +91,11 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
         if has_graph:
             scores["graph_score"] = hypothesis.graph
         rounded = {name: round(score, 6) for name, score in scores.items()}
-        record["hypotheses"].append({"text": " ".join(hypothesis.words), **rounded})
+        text = " ".join(hypothesis.words)
+        given = by_text[text].pop(0) if by_text.get(text) else {}
+        if "words" not in given and (words := timed_words(utterance, path)):
+            given["words"] = list(map(word_fields, words))
+        record["hypotheses"].append({"text": text, **rounded, **given})
     return record
 
 

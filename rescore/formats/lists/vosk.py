@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from rescore.formats.detect import Sample
 from rescore.formats.fields import name_of
 from rescore.formats.json_values import Json, json_values, without_arrays, write_json_lines
+from rescore.formats.lists.carried import word_fields
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals, with_confidence
-from rescore.lattice.utterance import Utterance
+from rescore.lattice.paths import best_paths
+from rescore.lattice.timing import timed_words
+from rescore.lattice.utterance import Utterance, Word
 from rescore.reading import read_text
 
 # Vosk prints numbers in the locale's way, which in French or German is not JSON's.
@@ -50,16 +54,14 @@ def _hypothesis(entry: Json, score: float) -> Hypothesis:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
-    records = (
-        {
-            "id": each.id,
-            "alternatives": [
-                {"text": text, "confidence": score} for text, score in totals(each.lattice)
-            ],
-        }
-        for each in utterances
-    )
-    write_json_lines(records, path)
+    write_json_lines(({"id": x.id, "alternatives": list(_entries(x))} for x in utterances), path)
+
+
+def _entries(utterance: Utterance) -> Iterator[dict[str, Any]]:
+    lattice = utterance.lattice
+    for path, (text, score) in zip(best_paths(lattice), totals(lattice), strict=True):
+        words = [word_fields(Word(*word[:3])) for word in timed_words(utterance, path)]
+        yield {"text": text, "confidence": score} | ({"result": words} if words else {})
 
 
 def recognises(sample: Sample) -> bool:

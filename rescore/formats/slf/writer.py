@@ -11,6 +11,7 @@ from rescore.formats.options import WriteOptions
 from rescore.formats.slf.header import escape
 from rescore.formats.slf.reader import SUFFIXES
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
+from rescore.lattice.timing import timed_lattice
 from rescore.lattice.utterance import Utterance
 from rescore.reading import STANDARD_STREAM, content_suffix
 from rescore.writing import atomic_folder, write_bytes
@@ -45,7 +46,7 @@ def _text(utterance: Utterance) -> Iterator[bytes]:
     if utterance.damage and utterance.damage.format == "slf":
         yield utterance.damage.entry
         return
-    lattice, weights = utterance.lattice, utterance.lattice.weights
+    lattice, weights = timed_lattice(utterance), utterance.lattice.weights
     source, target, time = _links(lattice)
     added, nodes = (0, len(source) - len(lattice)), lattice.nodes + len(source) - len(lattice)
     yield (
