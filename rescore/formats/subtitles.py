@@ -32,15 +32,16 @@ _LATEST = 1e9  # seconds
 
 def read(kind: str, path: Path, options: ReadOptions) -> Iterator[Utterance]:
     """Each cue is an utterance."""
-    numbered = list(itertools.dropwhile(lambda row: not row[1], read_lines(path)))
+    lines = list(itertools.dropwhile(lambda line: not line, (line for _, line in read_lines(path))))
+    if not lines:
+        return utterances_of([], path)
     try:
-        captions = webvtt.from_buffer([line for _, line in numbered], format=kind).captions
+        captions = webvtt.from_buffer(lines, format=kind).captions
     except (MalformedFileError, MalformedCaptionError) as error:
         raise InputError(f"this is no valid {kind} file ({error!s:.100})", path) from error
     # The library passes over a cue that it cannot parse.
-    rows = itertools.pairwise(numbered)
-    timings = [number for (number, line), (_, text) in rows if "-->" in line and text]
-    if (lost := len(timings) - len(captions)) > 0:
+    cues = sum("-->" in line and bool(text) for line, text in itertools.pairwise(lines))
+    if (lost := cues - len(captions)) > 0:
         raise InputError(f"{lost} of its cues lack valid times, as in 00:01:02,500", path)
     return utterances_of(map(_segment, captions), path)
 

@@ -38,9 +38,9 @@ def _segments(results: list[Json]) -> Iterator[Segment]:
     """With diarization, a last result repeats all the words, and only there they have speakers."""
     lists = [[_alternative(entry) for entry in result.each("alternatives")] for result in results]
     words = (word for entries in lists for each in entries for word in each.words)
-    speakers = {word[:3]: word.speaker for word in words if word.speaker}
+    speakers = {word[1:3]: word.speaker for word in words if word.speaker}
     ends: dict[int, float] = {}
-    earlier: dict[int, set[tuple[str, float, float]]] = defaultdict(set)
+    earlier: dict[int, set[tuple[float, float]]] = defaultdict(set)
     for result, entries in zip(results, lists, strict=True):
         channel = int(result.optional_number("channelTag", "channel_tag") or 1)
         start, said = ends.get(channel, 0.0), earlier[channel]
@@ -49,7 +49,9 @@ def _segments(results: list[Json]) -> Iterator[Segment]:
         alternatives = [
             each._replace(
                 words=[
-                    x._replace(speaker=speakers.get(x[:3])) for x in each.words if x[:3] not in said
+                    x._replace(speaker=speakers.get(x[1:3]))
+                    for x in each.words
+                    if x[1:3] not in said
                 ]
             )
             for each in entries
@@ -58,7 +60,7 @@ def _segments(results: list[Json]) -> Iterator[Segment]:
             continue
         if new := alternatives[0].words:
             start = new[0].start
-            said.update(word[:3] for word in new)
+            said.update(word[1:3] for word in new)
         elif entries[0].words:
             continue
         yield Segment(alternatives, (start, ends[channel]) if given else None, channel=channel)

@@ -30,7 +30,7 @@ def describe_input(name: str, form: str | None, collection: Collection) -> Summa
         scales.add(lattice.weights.lm_scale)
         penalties.add(lattice.weights.word_penalty)
         words += len(best_words(lattice))
-        timed += lattice.times is not None and bool(lattice.times.any())
+        timed += bool(utterance.timed or (lattice.times is not None and lattice.times.any()))
         with_lm += bool(lattice.lm.any())
         with_old_lm += utterance.holds_old_lm
         with_reference += utterance.reference is not None
