@@ -236,6 +236,10 @@ def test_examples_keep_all_that_they_have(rescore, write, name):
     else:
         assert "needs word times" in rescore.fails("convert", path, "--to", "ctm")
     assert rescore("convert", path, "--to", "srt").stdout == SHOWN
+    rescore("convert", path, "--to", "stm", "-o", "stm")
+    said = records(rescore, "convert", "stm")
+    assert [(x["start"], x["end"]) for x in said] == [(1, 2), (4, 4.5)]
+    assert said[0]["speaker"] == first.get("speaker", "talk-1")
     for save in SAVED_AS.values():
         assert records(rescore, "convert", write("talk", save(text_of(name)))) == found
     rescore("convert", path, "--to", "jsonl", "-o", "copy")

@@ -57,6 +57,11 @@ def check_times(utterances: Iterable[Utterance], path: Path, options: WriteOptio
         )
 
 
+def check_spans(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """For formats to which an utterance's own start and end are enough."""
+    check_times((each for each in utterances if None in (each.start, each.end)), path, options)
+
+
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     """Each lattice is one path. With a known start, times count from that of the recording."""
     rows = []

@@ -35,7 +35,8 @@ def _listed_scores(lattice: Lattice) -> Floats:
     """In the order of the list; none for a lattice, whose arcs are in no such order."""
     ends = lattice.word == FINAL
     is_list = lattice.is_tree and not lattice.first_pass[~ends].any()
-    return lattice.scores()[ends & is_list]
+    scores: Floats = lattice.scores()[ends & is_list]
+    return scores
 
 
 def _doubt_about(lists: list[Floats]) -> str | None:

@@ -44,7 +44,7 @@ def stm_rows(path: Path) -> Iterator[Row]:
             raise InputError("the segment ends before it starts", path, number)
         text = "".join(fields[5:])
         text = text[labels.end() :] if (labels := _LABELS.match(text)) else text
-        segment = Segment(fields[0], fields[1], start, end, bool(_IGNORED.search(text)))
+        segment = Segment(fields[0], fields[1], start, end, bool(_IGNORED.search(text)), fields[2])
         key = f"{segment.file}-{segment.channel}-{100 * start:07.0f}-{100 * end:07.0f}"
         seen[key] += 1  # two people may speak at once
         key += f"-{seen[key]}" * (seen[key] > 1)

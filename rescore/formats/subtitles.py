@@ -13,7 +13,7 @@ from webvtt.errors import MalformedCaptionError, MalformedFileError
 from webvtt.models import Timestamp
 
 from rescore.errors import InputError, quote
-from rescore.formats.ctm import check_times
+from rescore.formats.ctm import check_spans
 from rescore.formats.cues import Cue, cues_of, lingering
 from rescore.formats.detect import Sample
 from rescore.formats.fields import file_for
@@ -59,8 +59,7 @@ def is_folder(path: Path) -> bool:
 def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     first = None
     for utterance in utterances:
-        if utterance.start is None or utterance.end is None:
-            check_times([utterance], path, options)
+        check_spans([utterance], path, options)
         first = first or timeline_of(utterance)
         if is_folder(path):
             file_for(utterance, path, ".srt", timeline_of(utterance))

@@ -18,6 +18,7 @@ class Segment(NamedTuple):
     start: float
     end: float
     is_ignored: bool = False
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def _text(utterance: Utterance) -> Iterator[bytes]:
         ).encode()
 
     words = np.array(["!NULL", "!NULL", *map(escape, lattice.words[2:])], object)
-    word, acoustic = (np.pad(column, added) for column in (lattice.word, lattice.first_pass))
+    word, acoustic = np.pad(lattice.word, added), np.pad(lattice.first_pass, added)
     columns = [np.arange(len(source)), source, target, words[word], acoustic]
     layout = "J=%d S=%d E=%d W=%s a=%.6f\n"
     if (language := lattice.lm + lattice.graph).any():
