@@ -15,85 +15,77 @@ import numpy as np
 
 from benchmarks.measure import EXISTING, print_header, print_row, timed
 from benchmarks.token_passing import pass_tokens
+from rescore.api.counting import evaluation_of
+from rescore.api.inputs import Input
+from rescore.api.options.common import ErrorOptions, InputOptions
 from rescore.batch.blocks import spoken_order
-from rescore.cli.error_flags import ErrorFlags
-from rescore.cli.input_flags import InputFlags
-from rescore.cli.model_flags import ModelFlags
+from rescore.config_file import read_config
 from rescore.formats.collection import Collection
-from rescore.lattice.lattice import Weights
-from rescore.lattice.paths import best_path, best_paths
+from rescore.lattice.paths import best_paths
+from rescore.lattice.weights import Weights
 from rescore.metrics.wer import total
-from rescore.search.jobs import Job
 from rescore.search.pipeline import Pipeline
-from rescore.search.push_forward import Guided
-from rescore.search.scored import Scored
+from rescore.search.rescored import Rescored
+from rescore.search.scored import Guided
+from rescore.search.weighting import weights_for
 
 _LIST_BEAM = 14  # of the n-gram pass that lists are drawn from; a list ends where it does
 Results = dict[str, tuple[list[str], float]]
 
 
 def with_beam(search: Pipeline, beam: float) -> Pipeline:
-    return search.with_settings(replace(search.settings, beam=beam))
+    return search.reweighted(replace(search.config, beam=beam))
 
 
-def finish(search: Pipeline, jobs: Iterator[Job]) -> Results:
-    results = {}
-    for job in jobs:
-        assert isinstance(job.work, Scored)
-        lattice = job.work.rescored(search.mixture, search.settings)
-        path = best_path(lattice)
-        results[job.utterance.id] = lattice.spell(path), lattice.scores()[path].sum()
-    return results
+def best_of(results: Iterator[Rescored]) -> Results:
+    return {
+        x.utterance.id: (x.lattice.spell(x.best_path), x.lattice.scores()[x.best_path].sum())
+        for x in results
+    }
 
 
 def by_lattice(search: Pipeline, collection: Collection, beam: float) -> Results:
-    return finish(search, with_beam(search, beam).score(spoken_order(collection, context=True)))
+    return best_of(with_beam(search, beam).rescore(spoken_order(collection, context=True)))
 
 
 def by_tokens(search: Pipeline, collection: Collection, beam: float) -> Results:
-    jobs = list(with_beam(search, beam).guide(spoken_order(collection, context=True)))
-    batch = [job.work for job in jobs if isinstance(job.work, Guided)]
-    results = pass_tokens(search, batch, [job.follows for job in jobs], beam)
+    jobs = list(with_beam(search, beam).guide(spoken_order(collection, context=True), []))
+    results = pass_tokens(search, [job.work for job in jobs], [job.follows for job in jobs], beam)
     return {job.utterance.id: result for job, result in zip(jobs, results, strict=True)}
 
 
 def by_lists(search: Pipeline, collection: Collection, size: int) -> Results:
-    def lists() -> Iterator[Job]:
-        for job in spoken_order(collection, context=True):
-            lattice = job.utterance.lattice
-            job.utterance = replace(job.utterance, lattice=lattice.along(best_paths(lattice, size)))
-            yield job
+    def as_list(work: Guided) -> Guided:
+        zeros = np.zeros(len(work))
+        ranked = replace(
+            work.lattice, first_pass=work.guide, lm=zeros, graph=zeros, weights=Weights()
+        )
+        paths = best_paths(ranked, size)
+        arcs = np.concatenate(paths)
+        return Guided(work.lattice.along(paths), work.labels[arcs], work.guide[arcs])
 
-    def guided_lists() -> Iterator[Job]:
-        for job in with_beam(search, _LIST_BEAM).guide(spoken_order(collection, context=True)):
-            assert isinstance(job.work, Guided)
-            zeros = np.zeros(len(job.work.guide))
-            ranked = replace(
-                job.work.lattice,
-                first_pass=job.work.guide,
-                lm=zeros,
-                graph=zeros,
-                weights=Weights(),
-            )
-            paths = best_paths(ranked, size)
-            arcs = np.concatenate(paths)
-            job.work = Guided(
-                job.work.lattice.along(paths), job.work.labels[arcs], job.work.guide[arcs]
-            )
-            yield job
-
-    jobs = guided_lists() if collection[0].lattice.lacks_lm else search.guide(lists())
-    return finish(search, search.cover(jobs))
+    jobs = spoken_order(collection, context=True)
+    if collection[0].lattice.lacks_lm:
+        guided = with_beam(search, _LIST_BEAM).guide(jobs, [])
+        lists = (job.holding(as_list(job.work)) for job in guided)
+    else:
+        lists = search.guide((x.holding(x.work.along(best_paths(x.work, size))) for x in jobs), [])
+    return best_of(search.finish(search.push_forward(lists), []))
 
 
 @click.command()
 @click.argument("lattices")
 @click.argument("references", type=EXISTING)
-@ModelFlags.passed_as("models", "config", "old_lm")
-@InputFlags.passed_as("source", "words")
-def main(lattices: str, references: Path, models: ModelFlags, source: InputFlags) -> None:
-    collection, search = source.collect(source.read([lattices])), models.plan(source).judge().search
-    evaluation = ErrorFlags().evaluation(references, {"the lattices": collection.ids})
+@click.option("--config", type=EXISTING, required=True)
+@click.option("--old-lm", type=EXISTING)
+@click.option("--words", type=EXISTING)
+def main(
+    lattices: str, references: Path, config: Path, old_lm: Path | None, words: Path | None
+) -> None:
+    source = Input([lattices], InputOptions(words=words))
+    collection = source.collect()
+    search = Pipeline.load(replace(read_config(config), old_lm=old_lm), source.symbols)
+    evaluation = evaluation_of(ErrorOptions(), references, {"the lattices": collection.ids}, "word")
     by_lattice(search, Collection([collection[0]]), 1)  # loads the compiled loops
     methods: dict[str, Callable[[], Results]] = {
         **{f"{size}-best": partial(by_lists, search, collection, size) for size in (100, 1000)},
@@ -108,8 +100,8 @@ def main(lattices: str, references: Path, models: ModelFlags, source: InputFlags
     }
     runs = {name: timed(method) for name, method in methods.items()}
     best = {key: max(results[key][1] for _, results in runs.values()) for key in collection.ids}
-    unit = search.settings.unit_for(collection[0].lattice)
-    print_header(["Pipeline", "Errors", "Search loss", "Seconds", "Time against 100-best"])
+    unit = weights_for(search.config, collection[0].lattice).unit
+    print_header(["Search", "Errors", "Search loss", "Seconds", "Time against 100-best"])
     for name, (seconds, results) in runs.items():
         errors = total(
             evaluation.errors({key: words for key, (words, _) in results.items()})

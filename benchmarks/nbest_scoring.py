@@ -12,17 +12,17 @@ import torch
 
 from benchmarks.measure import print_header, print_row, run, timed
 from benchmarks.setting import Setting
+from rescore.api.inputs import Input
+from rescore.api.options.common import InputOptions
 from rescore.batch.blocks import cut_into_blocks, in_tasks
-from rescore.cli.input_flags import InputFlags
-from rescore.cli.model_flags import ModelFlags
+from rescore.config_file import read_config
 from rescore.formats.collection import Collection
-from rescore.formats.output import Output
 from rescore.lm.neural.linear import linear
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.trace import Trace
 from rescore.parallel.memory import reuse_freed_memory
 from rescore.parallel.threads import limit_threads
-from rescore.search.pipeline import Pipeline
+from rescore.search.pipeline import Pipeline, Wanted
 from scripts.kaldi_tools import quoted
 
 _SETTINGS = {
@@ -38,9 +38,9 @@ _KEEPING_MEMORY = "MALLOC_MMAP_MAX_=0"
 def against_the_usual_way(setting: Setting) -> None:
     limit_threads(1)
     reuse_freed_memory()
-    source, lists, peak = InputFlags(), quoted([setting.lists]), _peak_flops()
-    collection = source.collect(source.read([str(setting.lists)]))
-    network = ModelFlags(config=setting.config).settings().models[-1]
+    lists, peak = quoted([setting.lists]), _peak_flops()
+    collection = Input([str(setting.lists)], InputOptions()).collect()
+    network = read_config(setting.config).models[-1]
     root = quoted([Path(__file__).parents[1]])
     baseline = f"PYTHONPATH={root} {sys.executable} -m benchmarks.baseline"
     usual = run(f"{_KEEPING_MEMORY} {baseline} {lists} {quoted([network])} > usual", setting.folder)
@@ -51,8 +51,8 @@ def against_the_usual_way(setting: Setting) -> None:
     print_header(["Setting", *columns.split(", ")])
     print_row("baseline", "", usual_scoring, 1.0, "", usual.seconds, 1.0, usual.gigabytes)
     for flags, values in _SETTINGS.items():
-        plan = ModelFlags(config=setting.config, **values).plan(source)
-        search = replace(plan, reduction=Output("-").reduce).judge().search
+        chosen = replace(read_config(setting.config), **values)
+        search = Pipeline.load(chosen, wanted=Wanted.BEST_PATH)
         _score(search, Collection([collection[0]]))  # loads the compiled loops
         seconds, flops = _score(search, collection)
         config = quoted([setting.config])
@@ -75,7 +75,7 @@ def _score(search: Pipeline, collection: Collection) -> tuple[float, int]:
         return scores
 
     tasks = in_tasks(cut_into_blocks(collection), collection, 1)
-    jobs = (job for task in tasks for job in search.score(task.jobs(context=True)))
+    jobs = (job for task in tasks for job in search.score(task.jobs(context=True), []))
     with mock.patch.object(RnnModel, "score", counted):
         seconds, _ = timed(lambda: deque(jobs, maxlen=0))
     return seconds, sum(flops)

@@ -17,7 +17,8 @@ from rescore.lm.interface import Forest, combine_keys
 from rescore.lm.mixture import MixtureStates
 from rescore.search.compose import node_levels
 from rescore.search.pipeline import Pipeline
-from rescore.search.push_forward import Guided
+from rescore.search.scored import Guided
+from rescore.search.weighting import arc_scores, weights_for
 
 
 def start_states(
@@ -39,8 +40,8 @@ def pass_tokens(
 ) -> list[tuple[list[str], float]]:
     """The words and the total of each lattice's best token."""
     lattices, mixture = [each.lattice for each in batch], search.mixture
-    weights = search.settings.weights_for(lattices[0])
-    width = beam * search.settings.unit_for(lattices[0]) + 1e-6
+    weights = weights_for(search.config, lattices[0])
+    width = beam * weights.unit + 1e-6
     first_node = np.cumsum([0, *(each.nodes for each in lattices)])
     shift = np.repeat(first_node[:-1], [len(each) for each in lattices])
     source, target = (
@@ -51,7 +52,7 @@ def pass_tokens(
         np.concatenate([getattr(each, name) for each in batch]) for name in ("labels", "guide")
     )
     spelled = [each.words[word] if word > FINAL else "" for each in lattices for word in each.word]
-    fixed = np.concatenate([search.settings.scores_without_lm(each) for each in lattices])
+    fixed = np.concatenate([arc_scores(search.config, each, 0.0) for each in lattices])
     backward = np.concatenate(
         [best_backward(each.lattice.source, each.lattice.target, each.guide) for each in batch]
     )

@@ -6,5 +6,11 @@ _PACKAGE = Path(__file__).parent
 # A wheel holds them inside the package; a checkout, beside it.
 _ROOT = _PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent
 
-CONFIG = _ROOT / "models" / "english.toml"
-SAMPLES = _ROOT / "lattices"
+MODELS, SAMPLES = _ROOT / "models", _ROOT / "lattices"
+CONFIG = MODELS / "english.toml"
+PREFIX = "bundled:"  # names a model wherever the package is installed
+
+
+def holds(path: Path) -> bool:
+    """`path` is in a resolved folder. A user may keep models of their own beside ours."""
+    return path.parent == MODELS.resolve() and path.stem == "english"

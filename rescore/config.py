@@ -1,37 +1,21 @@
-"""Everything that decides the result of a run."""
+"""Everything that decides the result of a run. A new setting is one field of `Config`."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
+from rescore.kinds import DEVICE, SWITCH, choice, file, narrowed, number, several
+from rescore.lm.adaptive.rule import DEFAULT_CACHE_WEIGHT, DEFAULT_DECAY, DEFAULT_RATES, Rule
+from rescore.lm.names import MODEL_FILE, UNSEEN_WORDS, ModelName
+from rescore.option import File, Numbers, TextFile, option, options
 
-from rescore.arrays import Floats, Ints
-from rescore.lattice.lattice import FINAL, Lattice, Weights
-from rescore.lattice.paths import best_path
-from rescore.lm.adaptive.rule import (
-    DEFAULT_CACHE_WEIGHT,
-    DEFAULT_DECAY,
-    DEFAULT_RATES,
-    Rule,
-)
-from rescore.lm.interface import LanguageModel
-from rescore.lm.loading import load_model
-from rescore.lm.mixing import UNSEEN_WORDS, Mixing
-from rescore.lm.mixture import Mixture, default_weights
-from rescore.lm.names import ModelName
-from rescore.lm.nbest_model import Reversed
-from rescore.lm.placement import ON_CPU, Placement
-from rescore.text.characters import ByCharacter, split_unspaced
+UNIT = choice("word", "char")
+WEIGHT, EXPONENT = number(0), number(-10, 10)
 
-# For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
-END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
-HYBRID_WEIGHTS = Weights(lm_scale=10.0)  # where Kaldi's and HTK's recipes begin
-# A word costs an end-to-end recogniser under one natural log, and an HMM's frames hundreds.
-_LOWEST_END_TO_END_PER_WORD = -20.0
-DEFAULT_BEAM = 6.0
-DEFAULT_BOOST_WEIGHT = 6.0
+_ADAPTING = ("dynamic", "adapt_text")
+
+
+def device_option() -> Any:
+    return option(DEVICE, "cpu, cuda or cuda:N.", default="cpu")
 
 
 @dataclass(frozen=True)
@@ -47,34 +31,160 @@ class Shortlist:
     unseen_words: int
 
 
-@dataclass(frozen=True)
+@options
 class Config:
-    """A setting that is None is chosen to suit the models or the input."""
+    """A setting that is None is chosen to suit the models or the input.
 
-    models: tuple[ModelName, ...]
-    weights: tuple[float, ...] | None = None
-    lm_scale: float | None = None
-    word_penalty: float | None = None
-    old_lm_weight: float = 0.0
-    log_linear: bool = False
-    unseen_words: int = UNSEEN_WORDS
-    raw_unk: bool = False
-    context: bool = True
-    beam: float = DEFAULT_BEAM
-    exact: bool = False
-    exponents: tuple[float, ...] | None = None
-    dynamic: bool = False
-    dynamic_rule: str = "rms"
-    dynamic_rate: float | None = None
-    dynamic_decay: float = DEFAULT_DECAY
-    cache_weight: float = DEFAULT_CACHE_WEIGHT
-    posteriors: bool = True
-    second_sweep: bool = False
-    adapt_text: Path | None = None
-    boost: Path | None = None
-    boost_weight: float = DEFAULT_BOOST_WEIGHT
+    Config files store the settings that have a `since`. Progress files store them all by name.
+    """
+
+    models: tuple[ModelName, ...] = ()
+    weights: Numbers = option(
+        narrowed(several(WEIGHT, "W1,W2,..."), "numbers, 0 or more, with some above 0", any),
+        "One for each model.",
+        default=None,
+        shown="n-grams share 0.25, networks 0.75",
+    )
+    exponents: Numbers = option(
+        several(EXPONENT, "E1,E2,..."),
+        "Each model's log-linear weight, beside the interpolation. Below 0 it subtracts the model.",
+        default=None,
+        shown="0",
+    )
+    lm_scale: float | None = option(
+        number(0), "The weight of the new LM.", default=None, shown="suited to the input", since=1
+    )
+    word_penalty: float | None = option(
+        number(), "Added for each word; above 0 it favours long hypotheses.", default=None, since=1
+    )
+    old_lm_weight: float = option(
+        number(), "The weight of the input's own LM scores.", default=0.0, since=1
+    )
+    log_linear: bool = option(
+        SWITCH, "How to interpolate the models.", default=False, off="--linear", since=1
+    )
+    unseen_words: int = option(
+        replace(number(1), convert=lambda count: count, parse=int),
+        "How many words that no model knows share <unk>.",
+        default=UNSEEN_WORDS,
+        since=1,
+    )
+    raw_unk: bool = option(
+        SWITCH,
+        "Give an unknown word all of <unk>'s probability, as Kaldi does.",
+        default=False,
+        off="--share-unk",
+        since=1,
+    )
+    context: bool = option(
+        SWITCH, "Let networks hear the sentences before.", default=True, off="--no-context", since=1
+    )
+    beam: float = option(
+        number(0),
+        "How far behind the best path the networks look; more is slower and better.",
+        default=6.0,
+        since=1,
+    )
+    exact: bool = option(
+        SWITCH,
+        "Score every path in full; for lists and small lattices.",
+        default=False,
+        off="--pruned",
+        since=1,
+    )
+    dynamic: bool = option(
+        SWITCH,
+        "Learn from each recording as it is scored.",
+        default=False,
+        off="--static",
+        since=2,
+        stored_with=_ADAPTING,
+    )
+    dynamic_rule: str = option(
+        choice(*DEFAULT_RATES),
+        "RMS-scaled steps that decay, or plain gradient descent.",
+        default="rms",
+        needs=_ADAPTING,
+        since=2,
+        stored_with=_ADAPTING,
+    )
+    dynamic_rate: float | None = option(
+        number(0, 100),
+        "The step's size.",
+        default=None,
+        shown="suited to the rule",
+        needs=_ADAPTING,
+        since=2,
+        stored_with=_ADAPTING,
+    )
+    dynamic_decay: float = option(
+        number(0, 1),
+        "How much of what rms learned each word undoes.",
+        default=DEFAULT_DECAY,
+        needs=_ADAPTING,
+        since=2,
+        stored_with=_ADAPTING,
+    )
+    cache_weight: float = option(
+        number(0, 0.9),
+        "The most that goes to words heard before.",
+        default=DEFAULT_CACHE_WEIGHT,
+        needs=_ADAPTING,
+        since=2,
+        stored_with=_ADAPTING,
+    )
+    posteriors: bool = option(
+        SWITCH,
+        "Learn less from doubtful words.",
+        default=True,
+        off="--no-posteriors",
+        needs=("dynamic",),
+        since=2,
+        stored_with=_ADAPTING,
+    )
+    second_sweep: bool = option(
+        SWITCH,
+        "With --dynamic, learn from the later utterances too.",
+        default=False,
+        off="--one-sweep",
+        needs=("dynamic",),
+        since=2,
+        stored_with=_ADAPTING,
+    )
+    adapt_text: TextFile = option(
+        file("lines"),
+        "Notes or slides to learn from before the speech.",
+        default=None,
+        since=2,
+        stored_with=_ADAPTING,
+    )
+    boost: TextFile = option(
+        file("lines"), "Names and phrases to favour, one on each line.", default=None, since=2
+    )
+    boost_weight: float = option(
+        number(0),
+        "For each listed word, in natural logs of the LM.",
+        default=6.0,
+        needs=("boost",),
+        since=2,
+        stored_with=("boost",),
+    )
     shortlist: Shortlist | None = None
-    unit: str = "word"
+    unit: str = option(
+        UNIT,
+        "What penalties and errors count. char suits Chinese and Thai.",
+        default="word",
+        since=3,
+    )
+    old_lm: File = option(
+        MODEL_FILE, "The LM inside Kaldi's lattices: ARPA, G.fst or G.carpa.", default=None
+    )
+    device: str = device_option()
+    precision: str = option(
+        choice("fp32", "bf16", "int8"),
+        "Of the recurrent matrices. The others are less exact, and faster on some processors.",
+        default="fp32",
+    )
 
     @property
     def adapts(self) -> bool:
@@ -84,6 +194,13 @@ class Config:
     def rule(self) -> Rule:
         rate = DEFAULT_RATES[self.dynamic_rule] if self.dynamic_rate is None else self.dynamic_rate
         return Rule(self.dynamic_rule, rate, self.dynamic_decay)
+
+    def overridden(self, settings: dict[str, Any]) -> "Config":
+        """What was tuned beside a setting that changes goes with it."""
+        stale: dict[str, Any] = {"exponents": None} if "weights" in settings else {}
+        if settings.get("dynamic_rule", self.dynamic_rule) != self.dynamic_rule:
+            stale["dynamic_rate"] = None
+        return replace(self, **stale | settings)
 
     def for_shortlist(self) -> "Config":
         return replace(self, **asdict(self.shortlist)) if self.shortlist else self
@@ -103,59 +220,3 @@ class Config:
         return replace(
             self, models=models, weights=weights, exponents=exponents, shortlist=shortlist
         )
-
-    def load_mixture(self, placement: Placement = ON_CPU) -> Mixture:
-        return self.mixture_of([load_model(name, placement) for name in self.models])
-
-    def mixture_of(self, models: Sequence[LanguageModel[Any]]) -> Mixture:
-        shares = self.weights or default_weights(models)
-        mixing = Mixing(
-            tuple(share / sum(shares) for share in shares),
-            self.log_linear,
-            self.unseen_words,
-            self.raw_unk,
-            self.exponents or (),
-            tuple(column for column, model in enumerate(models) if isinstance(model, Reversed)),
-            self.cache_weight if self.adapts else 0.0,
-        )
-        return Mixture(models, mixing)
-
-    def scores_without_lm(self, lattice: Lattice) -> Floats:
-        """Each arc's score, but for the new LM's term."""
-        weights = self.weights_for(lattice)
-        kept = self.old_lm_weight * (lattice.lm + lattice.graph) + weights.lm_scale * lattice.graph
-        scores: Floats = lattice.first_pass + kept + weights.word_penalty * (lattice.word > FINAL)
-        return scores + self.further_penalties(lattice)
-
-    def lengths(self, lattice: Lattice) -> Ints:
-        """Of each arc's word, in the unit."""
-        if self.unit == "word":
-            return (lattice.word > FINAL).astype(np.int64)
-        return np.array(list(map(len, map(ByCharacter().words_of, lattice.words))))[lattice.word]
-
-    def further_penalties(self, lattice: Lattice) -> Floats | float:
-        """What a penalty for each character adds to a lattice's own, which is for each word."""
-        if self.unit == "word" or not self.word_penalty:
-            return 0.0
-        return self.word_penalty * (self.lengths(lattice) - (lattice.word > FINAL))
-
-    def unit_for(self, lattice: Lattice) -> float:
-        """What one natural log of the LMs is worth in a rescored lattice."""
-        return Weights(self.weights_for(lattice).lm_scale + self.old_lm_weight).unit
-
-    def weights_for(self, lattice: Lattice) -> Weights:
-        """The first pass's own weights suit the new LM too, if the input has them."""
-        default = lattice.weights
-        if default.lm_scale == 0 and self.lm_scale is None:
-            default = HYBRID_WEIGHTS if _has_acoustic_scores(lattice) else END_TO_END_WEIGHTS
-            default = default if self.unit == "word" else Weights(default.lm_scale)
-        return Weights(
-            default.lm_scale if self.lm_scale is None else self.lm_scale,
-            default.word_penalty if self.word_penalty is None else self.word_penalty,
-        )
-
-
-def _has_acoustic_scores(lattice: Lattice) -> bool:
-    path = best_path(lattice)
-    tokens = 1 + sum(len(split_unspaced(word)) for word in lattice.spell(path))
-    return bool(lattice.first_pass[path].sum() < _LOWEST_END_TO_END_PER_WORD * tokens)

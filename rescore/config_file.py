@@ -1,6 +1,8 @@
-"""Settings as a TOML file, which names its models relative to itself."""
+"""A config as a TOML file, which names its models relative to itself."""
 
+import json
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -8,163 +10,110 @@ from typing import Any
 import tomli_w
 
 from rescore import bundled
-from rescore.config import Config, Shortlist
+from rescore.config import EXPONENT, WEIGHT, Config, Shortlist
 from rescore.errors import InputError
-from rescore.lm.adaptive.rule import DEFAULT_RATES
+from rescore.kinds import STRING, Kind, narrowed, plain, several
 from rescore.lm.names import ModelName, model_name
-from rescore.text.characters import UNITS
-from rescore.toml_file import (
-    ANY_NUMBER,
-    NOT_NEGATIVE,
-    STRING,
-    SWITCH,
-    Rule,
-    TomlFile,
-    check,
-    number,
-)
+from rescore.option import Option, options_of
+from rescore.toml_file import Rule, TomlFile
 from rescore.writing import write_text
 
-CONFIG_VERSION = 3
-
-_BUNDLED = "bundled:"  # wherever the package is installed
-
-_SETTINGS_OF_VERSION_1: dict[str, Rule] = {
-    "lm_scale": NOT_NEGATIVE,
-    "word_penalty": ANY_NUMBER,
-    "old_lm_weight": ANY_NUMBER,
-    "log_linear": SWITCH,
-    "unseen_words": (number(1), "a number, 1 or more"),
-    "raw_unk": SWITCH,
-    "context": SWITCH,
-    "beam": NOT_NEGATIVE,
-    "exact": SWITCH,
-}
-_LEARNING: dict[str, Rule] = {
-    "dynamic": SWITCH,
-    "dynamic_rule": (lambda value: value in list(DEFAULT_RATES), '"rms" or "sgd"'),
-    "dynamic_rate": (number(0, 100), "a number from 0 to 100"),
-    "dynamic_decay": (number(0, 1), "a number from 0 to 1"),
-    "cache_weight": (number(0, 0.9), "a number from 0 to 0.9"),
-    "posteriors": SWITCH,
-    "second_sweep": SWITCH,
-    "adapt_text": STRING,
-}
-_BOOSTING: dict[str, Rule] = {"boost": STRING, "boost_weight": NOT_NEGATIVE}
-_UNIT: dict[str, Rule] = {"unit": (lambda value: value in UNITS, '"word" or "char"')}
-_SETTINGS = _SETTINGS_OF_VERSION_1 | _LEARNING | _BOOSTING | _UNIT
-_MODEL: dict[str, Rule] = {
-    "path": STRING,
-    "weight": NOT_NEGATIVE,
-    "exponent": (number(-10, 10), "a number from -10 to 10"),
-}
+STORED = {name: each for name, each in options_of(Config).items() if each.since}
+CONFIG_VERSION = max(each.since for each in STORED.values())
+_MODEL = {"path": STRING, "weight": WEIGHT, "exponent": EXPONENT}
 
 
-def chosen_settings(config: Path | None, models: tuple[ModelName, ...]) -> Config:
-    """`models` take the place of the config's. With neither, the bundled config serves."""
-    if models and not config:
-        return Config(models)
-    settings = read_config(config or bundled.CONFIG)
-    return settings.with_models(models) if models else settings
-
-
-def overridden(settings: Config, table: dict[str, Any]) -> Config:
-    """`table` is checked as a config's top level is. Its paths are as given."""
-    check(table, _SETTINGS)
-    if table.get("dynamic_rule", settings.dynamic_rule) != settings.dynamic_rule:
-        settings = replace(settings, dynamic_rate=None)  # it was the other rule's
-    return replace(settings, **_with_paths(table, Path()))
-
-
-def _with_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
-    return {name: folder / x if _SETTINGS[name] is STRING else x for name, x in table.items()}
-
-
-def read_config(path: Path) -> Config:
-    file = TomlFile(path, CONFIG_VERSION)
-    table = file.table
-    models = table.pop("models", None)
-    if (
-        not models
-        or not isinstance(models, list)
-        or not all(isinstance(each, dict) for each in models)
-    ):
+def read_config(source: Path | Mapping[str, Any]) -> Config:
+    """A dict is read as a file in the current folder would be."""
+    path, text = (source, None) if isinstance(source, Path) else (Path("config"), _as_toml(source))
+    file = TomlFile(path, CONFIG_VERSION, text)
+    table, folder = file.table, path.resolve().parent
+    models, shortlist = table.pop("models", None), table.pop("shortlist", None)
+    if not (models and isinstance(models, list) and all(isinstance(x, dict) for x in models)):
         raise InputError("the config needs a [[models]] table, with a path, for each model", path)
-    shortlist = table.pop("shortlist", None)
-    file.check(table, _SETTINGS)
+    file.check(table, _rules({name: each.kind for name, each in STORED.items()}))
     for model in models:
-        file.check({"path": None, **model}, _MODEL)
+        file.check({"path": None, **model}, _rules(_MODEL))
     weights = tuple(model["weight"] for model in models if "weight" in model)
     if weights and (len(weights) < len(models) or not any(weights)):
         raise InputError("give every model a weight, not all of them 0, or give none", path)
     exponents = tuple(model.get("exponent", 0.0) for model in models)
-    folder = path.resolve().parent
+    settings = {name: STORED[name].kind.convert(value) for name, value in table.items()}
+    settings.update({name: folder / x for name, x in settings.items() if isinstance(x, Path)})
     return Config(
-        tuple(_read_name(model["path"], folder) for model in models),
-        weights or None,
+        models=tuple(model_name(model["path"], folder) for model in models),
+        weights=weights or None,
         exponents=exponents if any(exponents) else None,
         shortlist=None if shortlist is None else _read_shortlist(shortlist, len(models), file),
-        **_with_paths(table, folder),
+        **settings,
     )
 
 
-def _read_shortlist(table: Any, models: int, file: TomlFile) -> Shortlist:
-    def for_each_model(name: str) -> Rule:
-        is_valid, wanted = _MODEL[name]
-        return (
-            lambda x: isinstance(x, list) and len(x) == models and all(map(is_valid, x)),
-            f"a list with, for each model, {wanted}",
-        )
+def _as_toml(table: Mapping[str, Any]) -> str:
+    try:
+        return tomli_w.dumps(json.loads(json.dumps(dict(table), default=plain)))
+    except (TypeError, ValueError) as error:
+        raise InputError("config has a value that TOML cannot hold") from error
 
-    known = _SETTINGS | {f"{name}s": for_each_model(name) for name in ("weight", "exponent")}
-    rules = {field.name: known[field.name] for field in fields(Shortlist)}
+
+def _rules(kinds: dict[str, Kind]) -> dict[str, Rule]:
+    return {name: (kind.accepts, kind.wanted) for name, kind in kinds.items()}
+
+
+def _read_shortlist(table: Any, models: int, file: TomlFile) -> Shortlist:
+    def kind_of(name: str) -> Kind:
+        if name in STORED:
+            return STORED[name].kind
+        item = _MODEL[name.removesuffix("s")]
+        wanted = f"a list with, for each model, {item.wanted}"
+        return narrowed(several(item, ""), wanted, lambda values: len(values) == models)
+
+    rules = _rules({field.name: kind_of(field.name) for field in fields(Shortlist)})
     file.check(dict.fromkeys(rules) | (table if isinstance(table, dict) else {}), rules)
     if not any(table["weights"]):
         raise InputError("some weight of the [shortlist] must be above 0", file.path)
     return Shortlist(**table | {name: tuple(table[name]) for name in ("weights", "exponents")})
 
 
-def _read_name(name: str, folder: Path) -> ModelName:
-    if name.startswith(_BUNDLED):
-        return bundled.CONFIG.parent / name.removeprefix(_BUNDLED)
-    return model_name(name, folder)
-
-
-def _written_name(name: ModelName, config: Path) -> str:
-    if not isinstance(name, Path):
-        if isinstance(name.source, Path):
-            name = replace(name, source=f"./{_written_name(name.source, config)}")
-        return str(name)
-    folder = name.parent.resolve()
-    if folder == bundled.CONFIG.parent.resolve() and name.stem == bundled.CONFIG.stem:
-        return _BUNDLED + name.name
-    # The file's own name is not resolved, so a link to it stays a link.
-    return Path(os.path.relpath(folder / name.name, config.resolve().parent)).as_posix()
-
-
-def write_config(settings: Config, path: Path) -> None:
-    """In the oldest version that can hold the settings."""
-    names = [*_SETTINGS_OF_VERSION_1]
-    names += _LEARNING if settings.adapts else ()
-    names += _BOOSTING if settings.boost else ()
-    names += _UNIT if settings.unit != "word" else ()
-    is_version_1 = (
-        len(names) == len(_SETTINGS_OF_VERSION_1)
-        and not settings.exponents
-        and all(isinstance(model, Path) for model in settings.models)
-    )
-    table: dict[str, Any] = {"version": 1 if is_version_1 else 3 if "unit" in names else 2}
-    for name in names:
-        if (value := getattr(settings, name)) is not None:
-            table[name] = _written_name(value, path) if isinstance(value, Path) else value
-    if settings.shortlist:
-        table["shortlist"] = asdict(settings.shortlist)
+def write_config(config: Config, path: Path) -> None:
+    """In the oldest version that can hold it."""
+    folder = path.resolve().parent
+    written = [each for each in STORED.values() if _is_written(each, config)]
+    has_plain_models = not config.exponents and all(isinstance(x, Path) for x in config.models)
+    version = max(1 if has_plain_models else 2, *(each.since for each in written))
+    table: dict[str, Any] = {"version": version}
+    for name, value in ((each.name, getattr(config, each.name)) for each in written):
+        table[name] = _written_name(value, folder) if isinstance(value, Path) else value
+    if config.shortlist:
+        table["shortlist"] = asdict(config.shortlist)
+    models: list[dict[str, Any]] = [
+        {"path": _written_name(model, folder)} for model in config.models
+    ]
+    for column, entry in enumerate(models):
+        if config.weights:
+            entry["weight"] = config.weights[column]
+        if config.exponents and config.exponents[column]:
+            entry["exponent"] = config.exponents[column]
     with write_text(path) as file:
         file.write(tomli_w.dumps(table))
-        for column, model in enumerate(settings.models):
-            entry: dict[str, Any] = {"path": _written_name(model, path)}
-            if settings.weights:
-                entry["weight"] = settings.weights[column]
-            if settings.exponents and settings.exponents[column]:
-                entry["exponent"] = settings.exponents[column]
-            file.write(f"\n[[models]]\n{tomli_w.dumps(entry)}")
+        file.writelines(f"\n[[models]]\n{tomli_w.dumps(entry)}" for entry in models)
+
+
+def _is_written(setting: Option, config: Config) -> bool:
+    if (value := getattr(config, setting.name)) is None:
+        return False
+    if setting.stored_with:
+        return any(getattr(config, name) for name in setting.stored_with)
+    return bool(setting.since == 1 or value != setting.default)
+
+
+def _written_name(name: ModelName, folder: Path) -> str:
+    if not isinstance(name, Path):
+        if isinstance(name.source, Path):
+            name = replace(name, source=f"./{_written_name(name.source, folder)}")
+        return str(name)
+    # The file's own name is not resolved, so a link to it stays a link.
+    path = name.parent.resolve() / name.name
+    if bundled.holds(path):
+        return bundled.PREFIX + name.name
+    return Path(os.path.relpath(path, folder)).as_posix()

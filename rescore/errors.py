@@ -20,6 +20,10 @@ class InputError(Exception):
         return f"{place} {self.message}" if place else self.message
 
 
+class UsageError(InputError):
+    """A fault in the options themselves, and not in a file."""
+
+
 @contextmanager
 def reporting_write_faults(path: Path, advice: str = "") -> Iterator[None]:
     try:
@@ -28,6 +32,16 @@ def reporting_write_faults(path: Path, advice: str = "") -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"cannot write: {error.strerror or error}{advice}", path) from error
+
+
+@contextmanager
+def reporting_file_faults() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(str(error)) from error
 
 
 def reporting_scratch_faults() -> AbstractContextManager[None]:

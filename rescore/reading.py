@@ -78,6 +78,11 @@ def errors_naming(original: Path, copy: Path) -> Iterator[None]:
         raise
 
 
+def printable_path(path: object) -> str:
+    """A file's name need not be Unicode."""
+    return str(path).encode(errors="surrogateescape").decode(errors="replace")
+
+
 def without_compression(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in _COMPRESSION_SUFFIXES else path
 

@@ -25,11 +25,6 @@ NOT_NEGATIVE: Rule = (number(0), "a number, 0 or more")
 STRING: Rule = (lambda value: isinstance(value, str) and "\0" not in value, "a string")
 
 
-def check(table: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
-    for _, fault in _faults(table, rules):
-        raise InputError(fault)
-
-
 def _faults(table: Mapping[str, Any], rules: Mapping[str, Rule]) -> Iterator[tuple[str, str]]:
     for name, value in table.items():
         if name not in rules:
@@ -41,8 +36,8 @@ def _faults(table: Mapping[str, Any], rules: Mapping[str, Rule]) -> Iterator[tup
 class TomlFile:
     """`table` is its content, without the version."""
 
-    def __init__(self, path: Path, newest_version: int) -> None:
-        self.path, self._text = path, read_text(path)
+    def __init__(self, path: Path, newest_version: int, text: str | None = None) -> None:
+        self.path, self._text = path, read_text(path) if text is None else text
         # tomllib's memory grows with the square of a dotted key's length.
         if len(self._text) > _LONGEST or any(x.count(".") > 1000 for x in self._text.split("\n")):
             limits = f"{_LONGEST:,} characters, and 1,000 dots on a line"

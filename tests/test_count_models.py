@@ -14,7 +14,7 @@ import safetensors.numpy
 from click.testing import CliRunner
 from safetensors import safe_open
 
-from rescore.cli.train_counts import classes, interpolated
+from rescore.cli.train import classes, interpolated
 from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import Mixture

@@ -108,10 +108,11 @@ def test_links_lead_somewhere(page):
 def test_imports_point_one_way():
     """Modules outside any package are below them all."""
     layers = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text())
-    assert set(layers) == {path.parent.name for path in ROOT.glob("rescore/*/__init__.py")}
+    assert set(layers) == {"config", *(x.parent.name for x in ROOT.glob("rescore/*/__init__.py"))}
     for path in ROOT.glob("rescore/**/*.py"):
         own = path.relative_to(ROOT).parts[1]
-        if own in ("__init__.py", "__main__.py"):
+        own = "config" if own == "config_file.py" else own.removesuffix(".py")
+        if own in ("__init__", "__main__"):
             continue
         above = layers[layers.index(own) + 1 :] if own in layers else layers
         for node in ast.walk(ast.parse(path.read_text())):

@@ -21,15 +21,15 @@ _RESCORE = sys.executable, "-m", "rescore"
 _STALLING = """
 import itertools, time
 from rescore.cli import main
-from rescore.batch.evaluate import Judge
+from rescore.batch.run import Worker
 
-def results(judge, parcel, whole=Judge.results):
-    for number, result in enumerate(whole(judge, parcel)):
+def results(worker, task, whole=Worker.results):
+    for number, result in enumerate(whole(worker, task)):
         time.sleep(0.2 if number > 200 else 0)
         yield result
 
-results.__module__, results.__qualname__ = Judge.__module__, "Judge.results"
-Judge.results = results
+results.__module__, results.__qualname__ = Worker.__module__, "Worker.results"
+Worker.results = results
 main()
 """
 

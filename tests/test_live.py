@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from rescore.api.engine import Engine
+from rescore import Rescorer
 from rescore.api.live import LiveStage
-from rescore.batch.plan import Plan
-from rescore.config import Config
 from rescore.formats.stream import Line
 from tests.test_api import ROOT, records_of, run_examples
 from tests.toys import jsonl, toy_speech
@@ -128,8 +126,8 @@ def test_flags_that_need_the_whole_input_make_a_batch_run(rescore, toy, write):
 def test_memory_is_bounded(toy, monkeypatch, recordings):
     monkeypatch.setattr("rescore.api.live.MOST_ADAPTING_RECORDINGS", 2)
     monkeypatch.setattr("rescore.search.session.CONTEXT_BLOCK", 5)
-    engine = Engine(Plan(Config((toy / "lm.arpa", toy / "lm.rnn"), dynamic=True)))
-    stage = LiveStage(engine, lambda utterance: utterance, None)
+    rescorer = Rescorer.load(lm=(toy / "lm.arpa", toy / "lm.rnn"), dynamic=True)
+    stage = LiveStage(rescorer, lambda utterance: utterance, None)
 
     def held_after(numbers):
         for n in numbers:

@@ -4,6 +4,7 @@ import random
 import socket
 import subprocess
 import sys
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import numpy as np
 import pytest
 import torch
 
-from rescore.cli.parallel_flags import ParallelFlags
+from rescore.api.options.common import ParallelOptions
+from rescore.api.parallel import fitted, leading
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Band, Shape
 from rescore.lm.neural.sharding import own_part, put_back
@@ -165,10 +167,10 @@ def test_a_workers_error_and_warning_reach_the_user_once(rescore, toy, write):
 def test_the_cores_are_used_but_not_oversubscribed(
     monkeypatch, flags, device, tasks, workers, threads
 ):
-    monkeypatch.setattr("rescore.cli.parallel_flags.allowed_cores", lambda: 8)
-    monkeypatch.setattr("rescore.cli.parallel_flags.limit_threads", lambda _: None)
-    with ParallelFlags(**flags).leading(device) as layout:
-        layout = ParallelFlags(**flags).fitted(layout, tasks)
+    monkeypatch.setattr("rescore.api.parallel.allowed_cores", lambda: 8)
+    monkeypatch.setattr("rescore.api.parallel.IS_COMMAND", ContextVar("is_command", default=True))
+    with leading(options := ParallelOptions(**flags), device) as layout:
+        layout = fitted(options, layout, tasks)
     assert (layout.workers, layout.threads) == (workers, threads)
 
 

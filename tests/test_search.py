@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from rescore.batch.blocks import spoken_order
-from rescore.batch.evaluate import Judge
 from rescore.config import Config
 from rescore.formats.collection import Collection
 from rescore.lattice.labels import NO_LABEL
@@ -16,8 +15,10 @@ from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.prune import prune
 from rescore.lattice.utterance import Utterance
+from rescore.lattice.weights import Weights
 from rescore.lm.table import END, WordTable
 from rescore.search.compose import compose
+from rescore.search.models import load_mixture
 from rescore.search.pipeline import Pipeline, Wanted
 from rescore.search.scored import Labelled
 from rescore.search.token_pruning import TokenBeam
@@ -41,23 +42,33 @@ def scored_words(tokens):
 
 
 def settings_for(toy, *names, **changes):
-    return Config(tuple(toy / name for name in names), lm_scale=1.5, word_penalty=0.3, **changes)
+    return Config(
+        models=tuple(toy / name for name in names), lm_scale=1.5, word_penalty=0.3, **changes
+    )
 
 
 def rescored(settings, lattices):
-    search = Pipeline(settings.load_mixture(), settings)
     collection = Collection(Utterance(key, lattice) for key, lattice in lattices.items())
-    results = map(Judge(search).result, search.score(spoken_order(collection, context=True)))
-    return {each.id: each.lattice for each, _ in results}
+    results = Pipeline.load(settings).rescore(spoken_order(collection, context=True))
+    return {each.utterance.id: each.lattice for each in results}
 
 
 def expected_totals(settings, lattice, before=()):
-    mixture = settings.load_mixture()
-    without_lm = replace(lattice, lm=np.zeros(len(lattice)), weights=settings.weights_for(lattice))
+    mixture = load_mixture(settings)
+    weights = Weights(settings.lm_scale, settings.word_penalty)
+    without_lm = replace(lattice, lm=np.zeros(len(lattice)), weights=weights)
     return {
         words: total + settings.lm_scale * sentence_logp(mixture, scored_words(words), before)
         for words, total in best_by_words(without_lm).items()
     }
+
+
+def paths_of(lattice):
+    scores, paths = lattice.scores(), {0: [((), 0.0)]}
+    for arc, (source, target) in enumerate(zip(lattice.source, lattice.target, strict=True)):
+        word = tuple(lattice.spell([arc]))
+        paths.setdefault(target, []).extend((x + word, y + scores[arc]) for x, y in paths[source])
+    return paths[lattice.nodes - 1]
 
 
 def random_list(generator):
@@ -88,7 +99,7 @@ def test_unpruned_search_scores_every_path(toy, names, exact):
 def test_pruning_while_composing_equals_pruning_after(toy, beam):
     generator = random.Random(beam)
     settings = settings_for(toy, "lm.bin", old_lm_weight=0.5)
-    mixture, table = settings.load_mixture(), WordTable()
+    mixture, table = load_mixture(settings), WordTable()
     labels = np.array([NO_LABEL, END, *table.add(WORDS)])
     batch = [
         Labelled(each, labels[each.word]) for each in (random_lattice(generator) for _ in range(20))
@@ -103,18 +114,21 @@ def test_pruning_while_composing_equals_pruning_after(toy, beam):
 
 def test_few_tokens_at_a_node_leave_whole_paths_with_their_scores(toy):
     generator, settings = random.Random(0), settings_for(toy, "lm.bin")
-    mixture, table = settings.load_mixture(), WordTable()
+    mixture, table = load_mixture(settings), WordTable()
     labels = np.array([NO_LABEL, END, *table.add(WORDS)])
     lattices = [random_lattice(generator) for _ in range(20)]
     batch = [Labelled(each, labels[each.word]) for each in lattices]
     narrow = compose(mixture, table, batch, TokenBeam(mixture, settings, 100, width=1))
-    for scored, lattice in zip(narrow, lattices, strict=True):
+    for scored, exact, lattice in zip(
+        narrow, compose(mixture, table, batch), lattices, strict=True
+    ):
+        whole = exact.rescored(mixture, settings)
         result, expected = scored.rescored(mixture, settings), expected_totals(settings, lattice)
         check_invariants(result)
         assert result.nodes <= lattice.nodes
-        assert all(
-            total <= expected[words] + 1e-4 for words, total in best_by_words(result).items()
-        )
+        every_path = {(words, round(total, 3)) for words, total in paths_of(whole)}
+        assert {(words, round(total, 3)) for words, total in paths_of(result)} <= every_path
+        assert max(best_by_words(whole).values()) == pytest.approx(max(expected.values()), abs=1e-3)
 
 
 def test_a_long_flat_lattice_grows_only_with_its_size(toy):
@@ -164,7 +178,7 @@ def test_lattices_hear_the_utterance_before(toy):
 def test_a_shared_prefix_is_scored_once(toy, monkeypatch):
     sizes = []
     settings = settings_for(toy, "lm.bin")
-    mixture = settings.load_mixture()
+    mixture = load_mixture(settings)
     score = mixture.score
     monkeypatch.setattr(
         mixture, "score", lambda s, forest, k: sizes.append(len(forest)) or score(s, forest, k)
@@ -173,7 +187,7 @@ def test_a_shared_prefix_is_scored_once(toy, monkeypatch):
     collection = Collection(
         [Utterance("u", from_nbest([Hypothesis(text.split()) for text in texts]))]
     )
-    list(Pipeline(mixture, settings).score(spoken_order(collection, context=True)))
+    list(Pipeline(settings, mixture).rescore(spoken_order(collection, context=True)))
     assert sizes == [len(["the", "cat", "sat", "</s>", "slept", "</s>"])]
 
 
@@ -194,10 +208,10 @@ def test_a_shortened_list_keeps_its_scores_and_its_context(toy, models):
     generator, settings = random.Random(4), settings_for(toy, *models, beam=1.0)
     lists = {f"a-{number}": random_list(generator) for number in range(30)}
     collection = Collection(Utterance(key, lattice) for key, lattice in lists.items())
-    search = Pipeline(settings.load_mixture(), settings, wanted=Wanted.BEST_PATH)
+    search = Pipeline.load(settings, wanted=Wanted.BEST_PATH)
     whole, dropped = rescored(settings, lists), 0
-    for job in search.score(spoken_order(collection, context=True)):
-        short = job.scored.rescored(search.mixture, settings)
+    for job in search.rescore(spoken_order(collection, context=True)):
+        short = job.lattice
         check_invariants(short)
         ours, expected = best_by_words(short), best_by_words(whole[job.utterance.id])
         assert ours == pytest.approx({words: expected[words] for words in ours}, abs=1e-3)

@@ -89,7 +89,7 @@ def test_a_config_of_version_2_keeps_every_setting():
 
 def test_a_config_of_version_3_keeps_its_unit():
     assert read_config(STORED / "config-3.toml") == Config(
-        (STORED / "ngram-2.bin",), word_penalty=0.25, unit="char"
+        models=(STORED / "ngram-2.bin",), word_penalty=0.25, unit="char"
     )
 
 

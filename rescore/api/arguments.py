@@ -2,45 +2,25 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rescore.errors import InputError, quote
+from rescore.api.in_memory import hypotheses_of
+from rescore.errors import InputError, quote, reporting_file_faults
 from rescore.formats.inputs import read_inputs
 from rescore.formats.json_values import Json
 from rescore.formats.lists import jsonl
 from rescore.formats.options import ReadOptions
+from rescore.kinds import plain
 from rescore.lattice.utterance import Utterance
-
-
-@contextmanager
-def reporting_file_faults() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(str(error)) from error
 
 
 def path_of(value: Any, name: str) -> Path:
     if not isinstance(text := plain(value), str) or "\0" in text:
         raise InputError(f"{name} must be a path, not {quote(value)}")
     return Path(text)
-
-
-def items_of(value: Any, name: str) -> list[Any]:
-    if isinstance(value, str | bytes | Mapping | Set) or not isinstance(value, Iterable):
-        raise InputError(f"{name} must be a list, not {quote(value)}")
-    return list(value)
-
-
-def plain(value: Any) -> Any:
-    """A path as a string, and a number from NumPy or torch as Python's own."""
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    return value.item() if getattr(value, "shape", None) in ((), (1,)) else value
 
 
 def utterances_in(path: Path, options: ReadOptions) -> Iterator[Utterance]:
@@ -54,23 +34,12 @@ def utterance_of(value: Any, options: ReadOptions, name: str = "hypotheses") -> 
         return _only_utterance(path_of(value, name), options)
     if isinstance(value, str):
         raise InputError(f"{name} must be a list, or a pathlib.Path, not the string {quote(value)}")
-    entries = [_entry(each, f"{name}[{at}]") for at, each in enumerate(items_of(value, name))]
+    entries = hypotheses_of(value, name)
     try:
         record = Json({"id": name, "hypotheses": entries}, Path(), None)
         return replace(jsonl.utterance_of(record), path=None)
     except InputError as error:
         raise InputError(name + error.message.removeprefix("hypotheses")) from None
-
-
-def _entry(hypothesis: Any, name: str) -> dict[str, Any]:
-    match hypothesis:
-        case str():
-            return {"text": hypothesis}
-        case Mapping():
-            return {str(key): plain(value) for key, value in hypothesis.items()}
-        case (text, score):
-            return {"text": text, "score": plain(score)}
-    raise InputError(f"{name} must be a text, a (text, score) or a dict, not {quote(hypothesis)}")
 
 
 @reporting_file_faults()

@@ -2,21 +2,26 @@
 
 import json
 import logging
+import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from rescore.api.engine import Engine
+from rescore.api.inputs import Input
+from rescore.api.models import config_of
+from rescore.api.options.common import ModelOptions
+from rescore.api.options.speech import RunOptions
+from rescore.api.rescorer import Recording, Rescorer
 from rescore.api.results import Result
 from rescore.errors import InputError
 from rescore.formats.json_values import Json
 from rescore.formats.lists import jsonl
 from rescore.formats.recordings import guess_recording
-from rescore.formats.stream import Line
-from rescore.lattice.nbest import from_nbest
+from rescore.formats.stream import Line, arriving_lines
 from rescore.lattice.utterance import Utterance
-from rescore.search.session import Session
+from rescore.option import options_of
+from rescore.parallel.threads import limited_threads
 
 logger = logging.getLogger(__name__)
 
@@ -27,21 +32,57 @@ MOST_RECORDINGS, MOST_ADAPTING_RECORDINGS = 10_000, 100
 _SPENT_OF_LINE, _SPENT_OF_HYPOTHESIS = ("lm_scale", "word_penalty"), ("graph_score",)
 
 
+# Any other option needs the whole input, as references do, or several processes.
+_LIVE_OPTIONS = {
+    *options_of(ModelOptions),
+    *("inputs", "from_", "words", "recordings", "first_pass_scale", "keep_going"),
+    *("output", "to", "nbest", "threads", "jobs"),
+}
+
+
+def is_live(options: RunOptions) -> bool:
+    """Whether it is `rescore run - --from jsonl --to jsonl`."""
+    return (
+        (options.inputs, options.output) == (("-",), "-")
+        and options.from_ == options.to == "jsonl"
+        and options.given <= _LIVE_OPTIONS
+        and options.jobs in (None, 1)
+        and not options.second_sweep
+        and "-" not in (str(options.adapt_text), str(options.boost))
+    )
+
+
+def answer_live(options: RunOptions, source: Input) -> None:
+    def describe(utterance: Utterance) -> Utterance:
+        utterance = source.scaled(utterance)
+        return recordings.place(utterance) if recordings else utterance
+
+    # It shares the machine with a recogniser, and a thread without a free core stalls the others.
+    with limited_threads(options.threads or 1):
+        recordings = source.recordings
+        stage = LiveStage(Rescorer._of(config_of(options), source.symbols), describe, options.nbest)
+        for answer in stage.answers(arriving_lines(sys.stdin.buffer)):
+            sys.stdout.buffer.write(answer)
+            sys.stdout.buffer.flush()
+
+
 class LiveStage:
     """`describe` adds to each utterance what the flags say about the input."""
 
     def __init__(
-        self, engine: Engine, describe: Callable[[Utterance], Utterance], nbest: int | None
+        self, rescorer: Rescorer, describe: Callable[[Utterance], Utterance], nbest: int | None
     ) -> None:
-        self._engine, self._describe, self._nbest = engine, describe, nbest
-        self._memories: OrderedDict[int, Session] = OrderedDict()
-        if engine.looks_ahead:
+        self._rescorer, self._describe, self._nbest = rescorer, describe, nbest
+        self._recordings: OrderedDict[int, Recording] = OrderedDict()
+        config, mixing = rescorer._pipeline.config, rescorer._pipeline.mixture.mixing
+        self._most = MOST_ADAPTING_RECORDINGS if config.dynamic else MOST_RECORDINGS
+        if (config.second_sweep and config.dynamic) or (config.context and mixing.reversed_columns):
             logger.warning(
                 "a second sweep or right-to-left context needs the whole recording; "
                 "live, they are left out"
             )
         # Compiled loops load at their first use, which no answer should wait for.
-        engine.results_after(Session(), Utterance("", from_nbest([])))
+        rescorer.recording().rescore([])
 
     def answers(self, lines: Iterable[Line]) -> Iterator[bytes]:
         """One line of JSON for each line."""
@@ -61,20 +102,19 @@ class LiveStage:
         entries = _within_limits(record["hypotheses"])
         _encoded(record.value)  # a line that cannot be answered must not become context
         utterance = self._describe(jsonl.utterance_of(record))
-        memory = self._memory_of(utterance.recording or guess_recording(utterance.id))
-        results = self._engine.results_after(memory, utterance)[: self._nbest]
+        recording = self._recording(utterance.recording or guess_recording(utterance.id))
+        results = recording._rescore(utterance)[: self._nbest]
         hypotheses = [_hypothesis(result, entries) for result in results]
         return _without(record.value, _SPENT_OF_LINE) | {"hypotheses": hypotheses}
 
-    def _memory_of(self, recording: str) -> Session:
-        """The recording that has been silent longest makes room."""
-        key = hash(recording)  # a name may be as long as a line
-        memory = self._memories.setdefault(key, Session())
-        self._memories.move_to_end(key)
-        most = MOST_ADAPTING_RECORDINGS if self._engine.settings.dynamic else MOST_RECORDINGS
-        if len(self._memories) > most:
-            self._memories.popitem(last=False)
-        return memory
+    def _recording(self, name: str) -> Recording:
+        """The one that has been silent longest makes room."""
+        key = hash(name)  # a name may be as long as a line
+        recording = self._recordings.setdefault(key, self._rescorer.recording())
+        self._recordings.move_to_end(key)
+        if len(self._recordings) > self._most:
+            self._recordings.popitem(last=False)
+        return recording
 
 
 def _within_limits(hypotheses: Json) -> list[Json]:

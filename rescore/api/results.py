@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from rescore.arrays import Ints
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_paths
-from rescore.search.jobs import Job
+from rescore.lm.names import ModelName
 from rescore.search.pipeline import Pipeline
+from rescore.search.rescored import Rescored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,18 +32,16 @@ class Result:
     """Its place in the list that was given. A path of a lattice has none."""
 
 
-def results_of(job: Job, search: Pipeline, names: Sequence[str]) -> list[Result]:
-    """Best first. `names` are the models'."""
-    if job.fault:
-        raise job.fault
-    scored, mixture = job.scored, search.mixture
-    lattice = scored.rescored(mixture, search.settings)
+def results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
+    """Best first."""
+    scored, lattice, mixture = rescored.scored, rescored.lattice, pipeline.mixture
+    names = _distinct_names(pipeline.config.models)
     paths = best_paths(lattice)
     by_model = scored.by_model(mixture)
     by_arc = np.vstack([lattice.scores(), scored.lattice.first_pass, lattice.lm, by_model])
     sums = np.stack([by_arc[:, path].sum(1) for path in paths])
     odds = np.exp((sums[:, 0] - sums[:, 0].max()) / lattice.weights.unit)
-    places = _places(job.utterance.lattice, scored.lattice, paths)
+    places = _places(rescored.utterance.lattice, scored.lattice, paths)
     return [
         Result(
             text=" ".join(lattice.spell(path)),
@@ -56,6 +56,11 @@ def results_of(job: Job, search: Pipeline, names: Sequence[str]) -> list[Result]
             paths, sums.tolist(), (odds / odds.sum()).tolist(), places, strict=True
         )
     ]
+
+
+def _distinct_names(models: Sequence[ModelName]) -> list[str]:
+    names = [model.name if isinstance(model, Path) else str(model) for model in models]
+    return [x if names.count(x) == 1 else f"{x}#{at}" for at, x in enumerate(names, 1)]
 
 
 def _places(given: Lattice, scored: Lattice, paths: list[Ints]) -> Sequence[int | None]:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rescore.formats.collection import Collection
+from rescore.lattice.lattice import Lattice
 from rescore.lm.interface import CONTEXT_BLOCK
 from rescore.search.jobs import Job
 
 _MOST_BLOCK_ARCS = 4_000_000
-# Large parcels make efficient batches. Small ones, at the end, let the workers finish together.
+# Large tasks make efficient batches. Small ones, at the end, let the workers finish together.
 _SMALLEST_TASK, _LARGEST_TASK = 20_000, 400_000
 _GRAPH_ARCS_PER_LIST_ARC = 4  # that take as long
 
@@ -32,14 +33,12 @@ class Task:
     def of(cls, blocks: Iterable[Block], collection: Collection) -> "Task":
         return cls([(block, list(map(collection.pickled, block.members))) for block in blocks])
 
-    def jobs(self, *, context: bool) -> Iterator[Job]:
+    def jobs(self, *, context: bool) -> Iterator[Job[Lattice]]:
         for block, utterances in self.blocks:
             first = block.members[0]
             for index, utterance in zip(block.members, map(pickle.loads, utterances), strict=True):
-                job = Job(index, utterance, block.recording, first, context and index != first)
-                if utterance.damage:
-                    job.fault = utterance.error(utterance.damage.reason)
-                yield job
+                follows = context and index != first
+                yield Job(utterance.lattice, utterance, index, block.recording, first, follows)
 
 
 def cut_into_blocks(collection: Collection) -> list[Block]:
@@ -85,8 +84,8 @@ def in_tasks(blocks: list[Block], collection: Collection, workers: int) -> Itera
         yield Task.of(chosen, collection)
 
 
-def spoken_order(collection: Collection, *, context: bool) -> Iterator[Job]:
-    """All the jobs, for a search in this process."""
+def spoken_order(collection: Collection, *, context: bool) -> Iterator[Job[Lattice]]:
+    """All the jobs, for a pipeline in this process."""
     for block in cut_into_blocks(collection):
         yield from Task.of([block], collection).jobs(context=context)
 

@@ -11,29 +11,34 @@ from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_path
 from rescore.lattice.utterance import Utterance
-from rescore.search.jobs import Job
+from rescore.search.jobs import alone
 from rescore.search.pipeline import Pipeline, Wanted
+from rescore.search.rescored import Rescored
 from rescore.search.scored import Scored
+from rescore.search.weighting import weights_for
 
 
-def explain(search: Pipeline, job: Job, before: list[str], after: list[str]) -> Explanation:
-    weights = search.settings.weights_for(job.lattice)
+def explain(
+    pipeline: Pipeline, rescored: Rescored, before: list[str], after: list[str]
+) -> Explanation:
+    lattice = rescored.lattice
+    weights = weights_for(pipeline.config, lattice if rescored.fault else rescored.scored.lattice)
     known = before, after, weights.lm_scale, weights.word_penalty
-    if job.fault:
+    if rescored.fault:
         return Explanation(*known, [], [])
     transcripts = [before] if before == after else [before, after]
-    lattice = job.scored.rescored(search.mixture, search.settings)
     paths = [path_spelling(lattice, words) for words in transcripts]
     searched = [
-        None if path is None else _scores(search, job.scored, lattice, path) for path in paths
+        None if path is None else _scores(pipeline, rescored.scored, lattice, path)
+        for path in paths
     ]
-    alone = [] if all(searched) else _scored_alone(search, job, transcripts)
+    alone = [] if all(searched) else _scored_alone(pipeline, rescored.utterance, transcripts)
     return Explanation(*known, searched, alone)
 
 
-def _scores(search: Pipeline, scored: Scored, rescored: Lattice, path: Ints) -> PathScores:
+def _scores(pipeline: Pipeline, scored: Scored, rescored: Lattice, path: Ints) -> PathScores:
     return PathScores(
-        models=scored.by_model(search.mixture)[:, path].sum(1).tolist(),
+        models=scored.by_model(pipeline.mixture)[:, path].sum(1).tolist(),
         mixture=float(rescored.lm[path].sum()),
         recogniser=float(scored.lattice.first_pass[path].sum()),
         old_lm=float(scored.lattice.lm[path].sum()),
@@ -42,27 +47,21 @@ def _scores(search: Pipeline, scored: Scored, rescored: Lattice, path: Ints) -> 
     )
 
 
-def _scored_alone(search: Pipeline, job: Job, transcripts: list[list[str]]) -> list[PathScores]:
+def _scored_alone(
+    pipeline: Pipeline, utterance: Utterance, transcripts: list[list[str]]
+) -> list[PathScores]:
     """A transcript that the search never saw has no context, so neither is given one."""
-    search = search.with_settings(search.settings, Wanted.ALL_PATHS)
-    search.old_lm = None
-    jobs = [
-        Job(
-            at,
-            Utterance(job.utterance.id, from_nbest([Hypothesis(words)])),
-            job.recording,
-            at,
-            False,
-        )
-        for at, words in enumerate(transcripts)
-    ]
-    scores, original = [], job.utterance.lattice
-    for words, each in zip(transcripts, search.score_late(search.score_early(jobs)), strict=True):
-        lattice = each.scored.rescored(search.mixture, search.settings)
-        alone = _scores(search, each.scored, lattice, best_path(lattice))
+    pipeline = pipeline.reweighted(pipeline.config, Wanted.ALL_PATHS)
+    pipeline.old_lm = None
+    lists = (Utterance(utterance.id, from_nbest([Hypothesis(words)])) for words in transcripts)
+    jobs = pipeline.score([alone(each, at) for at, each in enumerate(lists)], [])
+    scores, original = [], utterance.lattice
+    for words, job in zip(transcripts, jobs, strict=True):
+        lattice = job.work.rescored(pipeline.mixture, pipeline.config)
+        own = _scores(pipeline, job.work, lattice, best_path(lattice))
         heard = path_spelling(original, words)
         recogniser = None if heard is None else float(original.first_pass[heard].sum())
-        scores.append(PathScores(alone.models, alone.mixture, recogniser))
+        scores.append(PathScores(own.models, own.mixture, recogniser))
     return scores
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rescore.batch.blocks import Block
-from rescore.batch.plan import Plan
+from rescore.batch.spec import RunSpec
 from rescore.formats.collection import Collection
 from rescore.lm.names import Pretrained
 from rescore.reading import STANDARD_STREAM
@@ -17,18 +17,16 @@ from rescore.reading import STANDARD_STREAM
 _SAMPLED_BYTES = 1 << 20  # from each end of a model, which may be too large to read
 
 
-def fingerprint(plan: Plan, collection: Collection, blocks: list[Block]) -> dict[str, Any]:
-    evaluation, reduction = plan.evaluation, plan.reduction
+def fingerprint(spec: RunSpec, collection: Collection, blocks: list[Block]) -> dict[str, Any]:
+    evaluation, reduction = spec.evaluation, spec.reduction
     references = evaluation and [
         str(evaluation.comparison),
         *([key, said.parts] for key, said in evaluation.references.items()),
     ]
     parts = {
-        **{name: getattr(plan.settings, name) for name in asdict(plan.settings)},
-        "shortlist": plan.settings.shortlist and asdict(plan.settings.shortlist),
-        "keep_going": plan.keep_going,
-        "old_lm": plan.old_lm,
-        "precision": plan.placement.precision,
+        **{name: getattr(spec.config, name) for name in asdict(spec.config) if name != "device"},
+        "shortlist": spec.config.shortlist and asdict(spec.config.shortlist),
+        "keep_going": spec.keep_going,
         "input": collection.digest,
         "shard or recordings": _digest([[block.recording, block.members] for block in blocks]),
         "references": _digest(references),

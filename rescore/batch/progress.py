@@ -2,6 +2,7 @@
 
 The file is JSON lines: a header, and then a result on each. It is only ever appended to. A line
 that a crash tore, or whose checksum is wrong, is skipped, and so its block is done again.
+The keys are the field names of the stored classes, so renaming one needs a new version.
 """
 
 import base64
@@ -17,11 +18,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from rescore.batch.evaluate import Result
+from rescore.batch.evaluate import Evaluated
 from rescore.batch.stats import Explanation, PathScores, UtteranceStats
 from rescore.errors import InputError, reporting_write_faults
 from rescore.formats.collection import Collection
-from rescore.lattice.lattice import Alignment, Lattice, Weights
+from rescore.lattice.lattice import Alignment, Lattice
+from rescore.lattice.weights import Weights
 from rescore.metrics.wer import WordErrors
 
 logger = logging.getLogger(__name__)
@@ -44,21 +46,21 @@ class ProgressFile:
         self.file: BinaryIO | None = None
         self.has_results = False
 
-    def earlier_results(self) -> Iterator[Result]:
+    def earlier_results(self) -> Iterator[Evaluated]:
         if self._resume and self.is_continued:
             with self._path.open("rb") as file:
                 for line in file:
                     with suppress(*_DAMAGE):
                         yield self._decode(json.loads(line))
 
-    def add(self, result: Result) -> None:
-        utterance, verdict = result
+    def add(self, result: Evaluated) -> None:
+        utterance, stats = result
         record: dict[str, Any] = {
-            "verdict": _fields_of(verdict),
+            "verdict": _fields_of(stats),
             "holds_old_lm": utterance.holds_old_lm,
             "lattice": _fields_of(utterance.lattice),
         }
-        if not verdict.explanation:
+        if not stats.explanation:
             del record["verdict"]["explanation"]
         content = _encoded(record)
         line = b'%s, "crc": %d}' % (content[:-1], zlib.crc32(content))
@@ -74,13 +76,13 @@ class ProgressFile:
         _append(self.file, self._path, _encoded(self._header))
         return self.file
 
-    def _decode(self, record: dict[str, Any]) -> Result:
+    def _decode(self, record: dict[str, Any]) -> Evaluated:
         if "crc" in record and record.pop("crc") != zlib.crc32(_encoded(record)):
             raise ValueError
         errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
         stored = record["verdict"].get("explanation")
         decoded = {"errors": errors, "explanation": stored and _explanation(stored)}
-        verdict = UtteranceStats(**record["verdict"] | decoded)
+        stats = UtteranceStats(**record["verdict"] | decoded)
         parts = record["lattice"]
         others = {name: parts.pop(name) for name in ("words", "weights", "alignment")}
         lattice = Lattice(
@@ -90,12 +92,12 @@ class ProgressFile:
             **_arrays(parts),
         )
         utterance = replace(
-            self._collection[verdict.index],
+            self._collection[stats.index],
             lattice=lattice,
             holds_old_lm=record["holds_old_lm"],
-            is_rescored=not verdict.is_passed_through,
+            is_rescored=not stats.is_passed_through,
         )
-        return utterance, verdict
+        return utterance, stats
 
 
 @contextmanager
@@ -164,6 +166,8 @@ def _as_json(value: Any) -> Any:
         return [value.dtype.str, value.shape, base64.b64encode(value.tobytes()).decode()]
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, Weights):
+        return {"lm_scale": value.lm_scale, "word_penalty": value.word_penalty}
     return _fields_of(value) if is_dataclass(value) else list(value)
 
 

@@ -3,22 +3,37 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from rescore.batch.blocks import Block, in_tasks
-from rescore.batch.evaluate import Judge, Result
+from rescore.batch.blocks import Block, Task, in_tasks
+from rescore.batch.evaluate import Evaluated, evaluate
 from rescore.batch.fingerprint import fingerprint
-from rescore.batch.plan import Plan
 from rescore.batch.progress import ProgressFile, open_progress
+from rescore.batch.spec import RunSpec
 from rescore.batch.stats import RunReport, UtteranceStats
 from rescore.config import Config
 from rescore.formats.collection import Collection
 from rescore.formats.registry import Holds
 from rescore.lattice.utterance import Utterance
-from rescore.parallel.executor import Layout, open_executor
+from rescore.parallel.executor import Factory, Layout, open_executor
+from rescore.parallel.shards import Shards
 from rescore.spool import Spool
 
 logger = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, spec: RunSpec, shards: Shards) -> None:
+        self._spec, self._pipeline = spec, spec.pipeline(shards)
+
+    @classmethod
+    def factory(cls, spec: RunSpec, shards: Shards) -> Factory["Worker"]:
+        return partial(cls, spec, shards)
+
+    def results(self, task: Task) -> Iterator[Evaluated]:
+        for rescored in self._pipeline.rescore(task.jobs(context=self._spec.config.context)):
+            yield evaluate(rescored, self._pipeline, self._spec)
 
 
 class Run:
@@ -26,46 +41,46 @@ class Run:
 
     def __init__(
         self,
-        plan: Plan,
+        spec: RunSpec,
         collection: Collection,
         blocks: list[Block],
         layout: Layout,
         progress: ProgressFile | None = None,
     ) -> None:
         self._results: Spool[Utterance] = Spool()
-        self._verdicts: dict[int, UtteranceStats] = {}
-        warn_of_one_recording(collection, plan.settings)
+        self._stats: dict[int, UtteranceStats] = {}
+        warn_of_one_recording(collection, spec.config)
         if progress:
-            blocks = self._unfinished(blocks, progress, plan.explains)
-        with open_executor(layout, plan.recipe) as executor:
+            blocks = self._unfinished(blocks, progress, spec.explains)
+        with open_executor(layout, partial(Worker.factory, spec)) as executor:
             for result in executor.share(
-                Judge.results, in_tasks(blocks, collection, executor.workers)
+                Worker.results, in_tasks(blocks, collection, executor.workers)
             ):
                 self._keep(result)
                 if progress:
                     progress.add(result)
-        self.tally = RunReport(self._verdicts.values())
-        self.tally.warn()
+        self.report = RunReport(self._stats.values())
+        self.report.warn()
 
     def __iter__(self) -> Iterator[Utterance]:
-        return (self._results[verdict.index] for verdict in self.tally.verdicts)
+        return (self._results[stats.index] for stats in self.report.utterances)
 
-    def _keep(self, result: Result) -> None:
-        utterance, verdict = result
-        self._results[verdict.index], self._verdicts[verdict.index] = utterance, verdict
+    def _keep(self, result: Evaluated) -> None:
+        utterance, stats = result
+        self._results[stats.index], self._stats[stats.index] = utterance, stats
 
     def _unfinished(
         self, blocks: list[Block], progress: ProgressFile, explains: bool
     ) -> list[Block]:
         unexplained = set()
-        for utterance, verdict in progress.earlier_results():
-            if explains and not verdict.explanation:
-                unexplained.add(verdict.index)
+        for utterance, stats in progress.earlier_results():
+            if explains and not stats.explanation:
+                unexplained.add(stats.index)
             else:
-                self._keep((utterance, verdict))
-        if again := unexplained - self._verdicts.keys():
+                self._keep((utterance, stats))
+        if again := unexplained - self._stats.keys():
             logger.info("%d utterances were done without --report, and are done again", len(again))
-        left = [block for block in blocks if not self._verdicts.keys() >= set(block.members)]
+        left = [block for block in blocks if not self._stats.keys() >= set(block.members)]
         if len(left) < len(blocks):
             waiting, in_all = (sum(len(x.members) for x in some) for some in (left, blocks))
             logger.info("resuming: %d of %d utterances are done", in_all - waiting, in_all)
@@ -74,7 +89,7 @@ class Run:
 
 @contextmanager
 def rescoring(
-    plan: Plan,
+    spec: RunSpec,
     collection: Collection,
     blocks: list[Block],
     layout: Layout,
@@ -85,16 +100,16 @@ def rescoring(
 
     Whole lattices take much time and room to keep, so that is done only when asked for.
     """
-    if not output or (plan.reduction.holds is Holds.LATTICE and not resume):
-        yield Run(plan, collection, blocks, layout)
+    if not output or (spec.reduction.holds is Holds.LATTICE and not resume):
+        yield Run(spec, collection, blocks, layout)
         return
-    run = fingerprint(plan, collection, blocks)
-    with open_progress(output, run, collection, resume=resume, explains=plan.explains) as progress:
-        yield Run(plan, collection, blocks, layout, progress)
+    run = fingerprint(spec, collection, blocks)
+    with open_progress(output, run, collection, resume=resume, explains=spec.explains) as progress:
+        yield Run(spec, collection, blocks, layout, progress)
 
 
-def warn_of_one_recording(collection: Collection, settings: Config) -> None:
-    if (settings.context or settings.dynamic) and collection.is_one_guessed_recording:
+def warn_of_one_recording(collection: Collection, config: Config) -> None:
+    if (config.context or config.dynamic) and collection.is_one_guessed_recording:
         logger.warning(
             "the ids suggest that all %d utterances are one recording; "
             "if they are not, give --recordings",

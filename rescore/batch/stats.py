@@ -55,17 +55,19 @@ class UtteranceStats:
 
 
 class RunReport:
-    def __init__(self, verdicts: Iterable[UtteranceStats]) -> None:
-        self.verdicts = sorted(verdicts, key=lambda verdict: verdict.index)
-        self.unknown = Counter(word for verdict in self.verdicts for word in verdict.unknown)
+    """The statistics of each utterance, in the order of the input, and their totals."""
+
+    def __init__(self, utterances: Iterable[UtteranceStats]) -> None:
+        self.utterances = sorted(utterances, key=lambda stats: stats.index)
+        self.unknown = Counter(word for stats in self.utterances for word in stats.unknown)
 
     @property
     def unknown_rate(self) -> float:
-        return 100 * self.unknown.total() / max(sum(each.words for each in self.verdicts), 1)
+        return 100 * self.unknown.total() / max(sum(each.words for each in self.utterances), 1)
 
     def errors(self, system: str) -> dict[str, WordErrors]:
         """By id, for the utterances with a reference."""
-        return {each.id: each.errors[system] for each in self.verdicts if system in each.errors}
+        return {each.id: each.errors[system] for each in self.utterances if system in each.errors}
 
     def total(self, system: str) -> int:
         return total(self.errors(system).values()).errors
@@ -77,9 +79,9 @@ class RunReport:
                 f"{self.unknown_rate:.1f}% of the words are unknown to the models, such as {some}; "
                 "do their language and spelling suit this speech?"
             )
-        if self.verdicts and not any(each.has_alternatives for each in self.verdicts):
+        if self.utterances and not any(each.has_alternatives for each in self.utterances):
             yield "no utterance has more than one hypothesis, so there was nothing to choose"
-        if any(each.lacks_lm for each in self.verdicts if each.errors):
+        if any(each.lacks_lm for each in self.utterances if each.errors):
             yield (
                 "these lattices have no LM scores, so their first pass is not the recogniser's "
                 "transcript; compare with that by `rescore wer --against`"
@@ -88,7 +90,7 @@ class RunReport:
     def warn(self) -> None:
         for caution in self.cautions():
             logger.warning("%s", caution)
-        counted = [each for each in self.verdicts if each.errors]
+        counted = [each for each in self.utterances if each.errors]
         if scales := [each.kaldi_scale for each in counted if each.kaldi_scale is not None]:
             logger.info(
                 "the first pass is the best path at LMWT %g; --first-pass-scale sets that",

@@ -1,43 +1,24 @@
-"""The `rescore` command. Each subcommand imports its machinery when it runs, so help is instant."""
+"""The `rescore` command. It parses flags, calls `api`, and prints."""
 
 import errno
-from collections import UserDict
-from importlib import import_module
 from typing import Any
 
 import click
 
 from rescore import __version__
+from rescore.cli import speech, text, train
 from rescore.cli.process import prepare_process
-from rescore.errors import InputError
-
-_NAMES = (
-    "classify",
-    "convert",
-    "demo",
-    "info",
-    "kaldi",
-    "mix",
-    "neighbours",
-    "ppl",
-    "reproduce",
-    "run",
-    "sample",
-    "train",
-    "tune",
-    "wer",
-)
-
-
-class _ImportedWhenAsked(UserDict[str, Any]):
-    def __getitem__(self, name: str) -> Any:
-        return getattr(import_module(self.data[name]), name)
+from rescore.errors import InputError, UsageError
+from rescore.parallel.threads import IS_COMMAND
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        before = IS_COMMAND.set(True)
         try:
             return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from error
         except InputError as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
@@ -46,12 +27,18 @@ class _Commands(click.Group):
             if error.errno == errno.EPIPE:  # click ends quietly when the reader has gone
                 raise
             raise click.ClickException(str(error)) from error
+        finally:
+            IS_COMMAND.reset(before)
 
 
 @click.group(
     cls=_Commands,
-    commands=_ImportedWhenAsked({name: f"rescore.cli.{name}" for name in _NAMES}),
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    commands=[
+        *(speech.run, speech.tune, speech.convert, speech.kaldi, speech.wer, speech.info),
+        *(speech.demo, text.ppl, text.mix, text.sample, text.classify, text.neighbours),
+        *(train.train, train.reproduce),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="rescore")
 def main() -> None:

@@ -1,11 +1,73 @@
-"""`rescore train`."""
+"""`rescore train`, and `rescore reproduce`, which trains what a table needs."""
 
 import click
 
-from rescore.cli.train_counts import classes, interpolated
-from rescore.cli.train_ensemble import ensemble
-from rescore.cli.train_network import conv, feedforward, rnn
-from rescore.cli.train_ngram import ngram
+import rescore
+from rescore.api.options import training
+from rescore.cli.command import Keywords, command, show, wants_json
+from rescore.report import terminal
+
+_RESUMING = """Progress is saved to OUTPUT.checkpoint each minute. If the run is killed, the same
+command resumes it. --jobs trains without locks (Hogwild). Under torchrun, ranks share each batch.
+"""
+_LOG_WIDTH = 200
+
+
+@command(training.NgramOptions, has_json=False)
+def ngram(keywords: Keywords) -> None:
+    """Estimate an interpolated modified Kneser-Ney model.
+
+    A name that ends in .arpa or .arpa.gz gets ARPA text. One that ends in .bin gets a KenLM
+    binary, which opens at once.
+    """
+    rescore.train_ngram(**keywords)
+
+
+@command(training.ValidatedOptions, has_json=False)
+def interpolated(keywords: Keywords) -> None:
+    """Estimate a deleted-interpolation trigram.
+
+    Its weights depend on how often the context was seen, and are fitted to --valid by EM.
+    """
+    rescore.train_interpolated(**keywords)
+
+
+@command(training.ClassesOptions, has_json=False)
+def classes(keywords: Keywords) -> None:
+    """Estimate a class-based back-off model.
+
+    The exchange algorithm learns the classes. A word's probability is that of its class, from a
+    Kneser-Ney model, times its share of the class.
+    """
+    rescore.train_classes(**keywords)
+
+
+@command(training.RnnOptions, has_json=False, epilog=_RESUMING)
+def rnn(keywords: Keywords) -> None:
+    """Train a recurrent network."""
+    rescore.train_rnn(**keywords)
+
+
+@command(training.FeedforwardOptions, has_json=False, epilog=_RESUMING)
+def feedforward(keywords: Keywords) -> None:
+    """Train the feedforward network of Bengio et al. (2003)."""
+    rescore.train_feedforward(**keywords)
+
+
+@command(training.ConvOptions, has_json=False, epilog=_RESUMING)
+def conv(keywords: Keywords) -> None:
+    """Train a gated convolutional network (Dauphin et al. 2017)."""
+    rescore.train_conv(**keywords)
+
+
+@command(training.EnsembleOptions)
+def ensemble(keywords: Keywords) -> None:
+    """Train a Kneser-Ney 5-gram and several networks, and find their weights.
+
+    If the run is killed, the same command resumes it. So does one that asks for more networks.
+    """
+    summary = rescore.train_ensemble(**keywords)
+    show(summary, terminal.perplexity_lines(summary))
 
 
 @click.group(commands=[ngram, interpolated, classes, rnn, feedforward, conv, ensemble])
@@ -15,3 +77,20 @@ def train() -> None:
     The text has one sentence on each line, and a blank line between documents. It may be
     compressed. For raw prose, add --normalize.
     """
+
+
+@command(training.ReproduceOptions)
+def reproduce(keywords: Keywords) -> None:
+    """Measure a paper's table, and print it beside the published one.
+
+    RECIPE is mikolov-1, mikolov-2, mikolov-3, bengio-brown, bengio-apnews, ptb, or a TOML file of
+    your own. Finished steps are reused, so the same command continues a run that was stopped.
+    """
+    from rich.console import Console
+
+    from rescore.recipes.tables import for_terminal
+
+    if (results := rescore.reproduce(**keywords)) and wants_json():
+        show(results, [])
+    elif results:
+        Console(width=None if Console().is_terminal else _LOG_WIDTH).print(for_terminal(results))

@@ -35,9 +35,6 @@ class RunningText:
             normalize is None and self._gains_by_respelling(mixture)
         )
 
-    def last_first(self) -> list[list[str]]:
-        return [sentence[::-1] for sentence in self][::-1]
-
     def __str__(self) -> str:
         if self._is_prose:
             return "prose split into sentences, without case or punctuation"

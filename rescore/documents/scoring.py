@@ -19,11 +19,17 @@ from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import CONTEXT_BLOCK
 from rescore.lm.mixture import Mixture
 from rescore.lm.nbest_model import Reversed
-from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.table import WordTable
-from rescore.metrics.perplexity import Perplexity, Reader, likeliest_weights, token_scores
-from rescore.parallel.executor import Executor, Recipe
-from rescore.parallel.shards import Shards
+from rescore.metrics.perplexity import (
+    Perplexity,
+    Reader,
+    likeliest_weights,
+    model_scores,
+    token_scores,
+)
+from rescore.parallel.executor import Alone, Executor, Factory
+from rescore.parallel.shards import WHOLE, Shards
+from rescore.search.models import load_mixture
 from rescore.search.notes import read_notes
 
 logger = logging.getLogger(__name__)
@@ -34,19 +40,17 @@ _ADAPTED_SENTENCES = 20 * CONTEXT_BLOCK  # a longer document starts afresh, so w
 class TextScorer:
     """It uses the part of the mixture that sums to one: the linear interpolation."""
 
-    def __init__(
-        self, settings: Config, placement: Placement = ON_CPU, as_kenlm: bool = False
-    ) -> None:
-        if settings.log_linear and len(settings.models) > 1:
+    def __init__(self, config: Config, as_kenlm: bool = False, shards: Shards = WHOLE) -> None:
+        if config.log_linear and len(config.models) > 1:
             raise InputError(
                 "a log-linear mixture does not sum to one, so it has no perplexity; add --linear"
             )
-        self._settings, self._block = settings, CONTEXT_BLOCK if settings.context else 1
-        whole = settings.load_mixture(placement)
+        self._config, self._block = config, CONTEXT_BLOCK if config.context else 1
+        whole = load_mixture(config, shards)
         everyone = range(len(whole.models))
         self._columns = [at for at in everyone if at not in whole.mixing.reversed_columns]
         self.is_reversed = not self._columns
-        if settings.exponents or 0 < len(self._columns) < len(everyone):
+        if config.exponents or 0 < len(self._columns) < len(everyone):
             logger.info("perplexity leaves out exponents, and right-to-left models beside others")
         self._columns = self._columns or list(everyone)
         self._weights = list(whole.mixing.weights)
@@ -55,19 +59,17 @@ class TextScorer:
         if as_kenlm and len(models) == 1 and not whole.spans_sentences:
             part.mixing = replace(part.mixing, raw_unk=True)
         self._mixture = Mixture(models, part.mixing)
-        self._prepared = self._adaptive() if settings.adapts else None
+        self._prepared = self._adaptive() if config.adapts else None
 
     @classmethod
-    def recipe(
-        cls, settings: Config, placement: Placement, as_kenlm: bool, shards: Shards
-    ) -> Recipe["TextScorer"]:
-        return partial(cls, settings, replace(placement, shards=shards), as_kenlm)
+    def factory(cls, config: Config, as_kenlm: bool, shards: Shards) -> Factory["TextScorer"]:
+        return partial(cls, config, as_kenlm, shards)
 
     def opening(self, path: Path, normalize: bool | None) -> AbstractContextManager[RunningText]:
-        return open_text(path, self._mixture, normalize, self._settings.unit)
+        return open_text(path, self._mixture, normalize, self._config.unit)
 
     def passages(self, text: RunningText, workers: int, part: tuple[int, int]) -> Iterator[Passage]:
-        stride = _ADAPTED_SENTENCES if self._settings.dynamic else CONTEXT_BLOCK
+        stride = _ADAPTED_SENTENCES if self._config.dynamic else CONTEXT_BLOCK
         sentences: Iterable[Sentence] = text.numbered()
         if self.is_reversed:
             sentences = [each._replace(words=each.words[::-1]) for each in sentences][::-1]
@@ -75,34 +77,39 @@ class TextScorer:
 
     def score(self, passage: Passage) -> Iterator[tuple[int, Floats, Bools]]:
         """Its number; then for each token, the log-probability and whether no model knows it."""
-        table, is_dynamic = WordTable(any_case=passage.any_case), self._settings.dynamic
+        table, is_dynamic = WordTable(any_case=passage.any_case), self._config.dynamic
         reader = Reader(self._prepared, keeps_learning=is_dynamic) if self._prepared else None
         sentences = map(table.add, passage.words())
         parts = token_scores(self._mixture, sentences, table, self._block, reader)
         logp, oov = zip((np.empty(0), np.empty(0, bool)), *parts, strict=True)
         yield passage.number, np.concatenate(logp), np.concatenate(oov)
 
-    def fit(self, text: RunningText) -> Config:
-        """Takes up the likeliest weights. A model that is left out keeps its own."""
-        table = WordTable(any_case=text.is_respelled)
-        sentences = map(table.add, self._in_order(text))
-        fitted = likeliest_weights(self._mixture, sentences, table, self._block)
+    def fit(self, text: RunningText) -> tuple[Config, Perplexity]:
+        """The likeliest weights, and their perplexity. A model that is left out keeps its own."""
+        parts: list[tuple[Floats, Bools, Bools]] = []
+        for passage in self.passages(text, 1, (1, 1)):
+            table = WordTable(any_case=passage.any_case)
+            parts += model_scores(
+                self._mixture, map(table.add, passage.words()), table, self._block
+            )
+        fitted = likeliest_weights(self._mixture, parts)
         self._mixture.mixing = replace(self._mixture.mixing, weights=fitted)
         share = sum(self._weights[column] for column in self._columns) or 1.0
         for column, weight in zip(self._columns, fitted, strict=True):
             self._weights[column] = round(share * weight, 4)
-        return replace(self._settings, weights=tuple(self._weights))
-
-    def _in_order(self, text: RunningText) -> Iterable[list[str]]:
-        return text.last_first() if self.is_reversed else text
+        config = replace(self._config, weights=tuple(self._weights))
+        if self._prepared:  # what it learns depends on the weights
+            return config, text_perplexity(Alone(self), text)
+        mixed = (Perplexity.of(self._mixture.mix(logp, known), oov) for logp, known, oov in parts)
+        return config, sum(mixed, Perplexity())
 
     def _adaptive(self) -> AdaptiveSession:
-        settings = self._settings
-        adaptive = AdaptiveSession(self._mixture, settings.rule)
-        if settings.adapt_text:
+        config = self._config
+        adaptive = AdaptiveSession(self._mixture, config.rule)
+        if config.adapt_text:
             if self.is_reversed:
                 raise InputError("--adapt-text needs a left-to-right model")
-            adaptive.study(*read_notes(settings.adapt_text, self._mixture, settings.unit))
+            adaptive.study(*read_notes(config.adapt_text, self._mixture, config.unit))
         return adaptive
 
 

@@ -13,7 +13,7 @@ from rescore.formats.options import WriteOptions
 from rescore.formats.reduction import Reduction
 from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.lattice.utterance import Utterance
-from rescore.reading import STANDARD_STREAM, content_suffix
+from rescore.reading import content_suffix
 from rescore.writing import check_new_folder, check_writable, is_stream
 
 logger = logging.getLogger(__name__)
@@ -59,15 +59,6 @@ class Output:
             )
         if self.reduce.is_one_path and (self.nbest or 1) > 1:
             raise InputError("--nbest needs a format that holds alternatives, such as --to jsonl")
-
-    @property
-    def is_standard(self) -> bool:
-        return self.path in (STANDARD_STREAM, Path("/dev/stdout"))
-
-    @property
-    def may_reach_standard(self) -> bool:
-        """A command that the output is piped to shares our standard output."""
-        return self.is_standard or not self.path
 
     @property
     def stored_at(self) -> Path | None:

@@ -15,8 +15,8 @@ from rescore.errors import InputError, quote
 if TYPE_CHECKING:
     from rescore.formats.detect import Sample
     from rescore.formats.options import ReadOptions, WriteOptions
-    from rescore.lattice.lattice import Weights
     from rescore.lattice.utterance import Utterance
+    from rescore.lattice.weights import Weights
 
 # An input is of the first format that recognises it, so the surest signs come first.
 _PLACES = {

@@ -6,23 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rescore.arrays import Floats, Ints
+from rescore.lattice.weights import Features, Weights
 
 # The first two entries of every lattice's `words`. Neither is spoken.
 NO_WORD, FINAL = 0, 1
 RESERVED_WORDS = ("", "</s>")
-
-
-@dataclass(frozen=True)
-class Weights:
-    """What ranks paths: `first_pass + lm_scale * (lm + graph) + word_penalty * words`."""
-
-    lm_scale: float = 0.0
-    word_penalty: float = 0.0
-
-    @property
-    def unit(self) -> float:
-        """The score difference that counts as one natural log, in beams and posteriors."""
-        return max(self.lm_scale, 1.0)
 
 
 @dataclass(frozen=True)
@@ -77,9 +65,7 @@ class Lattice:
         return self.weights.lm_scale > 0 and not self.lm.any() and not self.graph.any()
 
     def scores(self) -> Floats:
-        scores: Floats = self.first_pass + self.weights.lm_scale * (self.lm + self.graph)
-        scores += self.weights.word_penalty * (self.word > FINAL)
-        return scores
+        return self.weights.total(Features(self.first_pass, self.lm, self.graph, self.word > FINAL))
 
     def reweighted(self, **weights: float) -> "Lattice":
         return replace(self, weights=replace(self.weights, **weights))

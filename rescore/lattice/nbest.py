@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rescore.arrays import Ints
-from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice, Weights
+from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
 from rescore.lattice.paths import best_paths
+from rescore.lattice.weights import Features, Weights
 from rescore.text.words import BOUNDARIES
 
 Span = tuple[float, float]
@@ -22,8 +23,7 @@ class Hypothesis(NamedTuple):
     times: Sequence[Span] | None = None  # one for each word
 
     def total(self, weights: Weights) -> float:
-        language = weights.lm_scale * (self.lm + self.graph)
-        return self.first_pass + language + weights.word_penalty * len(self.words)
+        return weights.total(Features(self.first_pass, self.lm, self.graph, len(self.words)))
 
 
 def from_nbest(hypotheses: Sequence[Hypothesis], weights: Weights | None = None) -> Lattice:

@@ -77,8 +77,9 @@ def _trace_back(source: Ints, entry: Ints, last: int) -> Ints:
 def _distinct_paths(
     by_source: Ints, first_out: Ints, target: Ints, word: Ints, loss: Floats, most: int
 ) -> list[Ints]:
-    """A* over pairs of a node and a word prefix. `loss` is what an arc gives up on the best.
+    """A* (Mohri and Riley 2002) over pairs of a node and a word prefix.
 
+    `loss` is what an arc gives up on the best.
     A step queues only its next-best sibling and its best continuation. Among equal losses the
     deepest step goes first, so that ties cannot make the search breadth-first.
     """

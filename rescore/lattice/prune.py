@@ -29,8 +29,9 @@ def prune(lattice: Lattice, scores: Floats, beam: float) -> tuple[Lattice, Ints]
 def expand_histories(
     lattice: Lattice, labels: Ints, scores: Floats, beam: float, history: int, most_arcs: int
 ) -> tuple[Lattice, Ints] | None:
-    """Prunes, and splits nodes until the paths into each agree in their last `history` labels.
+    """N-gram history expansion (Liu et al. 2014), within a beam.
 
+    It splits nodes until the paths into each agree in their last `history` labels.
     Returns the lattice and the origin of each arc, or None if there would be over `most_arcs`.
     """
     backward = best_backward(lattice.source, lattice.target, scores)

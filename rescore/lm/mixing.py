@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescore.arrays import Bools, Floats
-
-UNSEEN_WORDS = 100_000
+from rescore.lm.names import UNSEEN_WORDS
 
 
 @dataclass(frozen=True)

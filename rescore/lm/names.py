@@ -1,13 +1,14 @@
-"""What `--lm` and `--device` can name."""
+"""What `--lm` can name."""
 
 import os
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rescore import plugins
+from rescore import bundled, plugins
+from rescore.kinds import STRING
 
 PRETRAINED = "hf:"
+UNSEEN_WORDS = 100_000  # that no model names, and that share `<unk>`
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,17 @@ def model_name(text: str, folder: Path = Path()) -> ModelName:
         return Pretrained(_source(source, folder))
     if colon and prefix.lower() in plugins.installed(plugins.MODELS):
         return Plugin(prefix.lower(), source and _source(source, folder))
+    return model_path(text, folder)
+
+
+def model_path(text: str, folder: Path = Path()) -> Path:
+    if text.lower().startswith(bundled.PREFIX):
+        return bundled.MODELS / text[len(bundled.PREFIX) :]
     return folder / text
 
 
-def is_device(name: str) -> bool:
-    return bool(re.fullmatch("cpu|cuda(:(0|[1-9][0-9]?))?", name))
+MODEL = replace(STRING, wanted="a path", convert=model_name, metavar="MODEL")
+MODEL_FILE = replace(MODEL, convert=model_path)
 
 
 def _source(source: str, folder: Path) -> Path | str:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from rescore.parallel.shards import WHOLE, Shards
 
-SCORING_PRECISIONS = ("fp32", "bf16", "int8")
-
 
 @dataclass(frozen=True)
 class Placement:

@@ -104,19 +104,25 @@ def token_scores(
         yield logp, np.asarray(~scores.known.any(1))
 
 
+def model_scores(
+    mixture: Mixture, sentences: Iterable[list[int]], table: WordTable, context_block: int
+) -> Iterator[tuple[Floats, Bools, Bools]]:
+    """In parts: `logp` and `known` for `Mixture.mix`, and which tokens are out of vocabulary."""
+    for forest, scores, _ in score_text(mixture, sentences, table, context_block):
+        yield (
+            scores.logp,
+            pays_no_share(scores.known, forest.word),
+            np.asarray(~scores.known.any(1)),
+        )
+
+
 def likeliest_weights(
-    mixture: Mixture,
-    sentences: Iterable[list[int]],
-    table: WordTable,
-    context_block: int = CONTEXT_BLOCK,
+    mixture: Mixture, parts: Iterable[tuple[Floats, Bools, Bools]]
 ) -> tuple[float, ...]:
-    """The weights that give the text its lowest perplexity. The text must have a word."""
+    """The weights that give `model_scores` their lowest perplexity. There must be a word."""
     models, sizes = range(len(mixture.models)), mixture.vocabulary_sizes
-    parts = [
-        mixture.mixing.shared(scores.logp, pays_no_share(scores.known, forest.word), sizes, models)
-        for forest, scores, _ in score_text(mixture, sentences, table, context_block)
-    ]
-    return tuple(fit_weights(np.hstack(parts)).round(4).tolist())
+    shared = [mixture.mixing.shared(logp, known, sizes, models) for logp, known, _ in parts]
+    return tuple(fit_weights(np.hstack(shared)).round(4).tolist())
 
 
 def pays_no_share(known: Bools, words: Ints) -> Bools:

@@ -13,14 +13,15 @@ from typing import Any, Self
 from rescore.errors import InputError
 from rescore.parallel.executor import Layout
 from rescore.parallel.memory import reuse_freed_memory
-from rescore.parallel.threads import limit_threads
+from rescore.parallel.threads import IS_COMMAND, limit_threads
 
 _SECONDS_TO_EXIT = 2.0
 
 
 def may_fork(layout: Layout) -> bool:
     """OpenMP's threads and CUDA do not survive a fork. A start method that was set is obeyed."""
-    is_safe = sys.platform == "linux" and layout.leader_threads == 1 and layout.device == "cpu"
+    has_no_threads = IS_COMMAND.get() and layout.leader_threads == 1
+    is_safe = sys.platform == "linux" and has_no_threads and layout.device == "cpu"
     return is_safe and multiprocessing.get_start_method(allow_none=True) in (None, "fork")
 
 
@@ -30,7 +31,7 @@ class Children:
     def __init__(self, layout: Layout) -> None:
         self.are_forked = may_fork(layout)
         self._context: Any = multiprocessing.get_context("fork" if self.are_forked else "spawn")
-        self._threads = layout.threads
+        self._threads = layout.threads or 1
         self._processes: list[BaseProcess] = []
 
     def __enter__(self) -> Self:

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from rescore.parallel.shards import WHOLE, Shards
-from rescore.parallel.threads import limit_threads
+from rescore.parallel.threads import limited_threads
 
 State = TypeVar("State")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # Both are pickled, so each is a function of a module, a method of a class, or a `partial` of one.
-Recipe = Callable[[], State]
+Factory = Callable[[], State]
 Work = Callable[[State, Task], Iterable[Result]]
 
 
@@ -26,12 +26,12 @@ class Layout:
 
     workers: int = 1
     ranks: int = 1
-    threads: int = 1  # in each
+    threads: int | None = 1  # in each; None leaves those of a lone process as they are
     device: str = "cpu"
     splits_softmax: bool = False  # or else, in training, ranks split each batch
 
     @property
-    def leader_threads(self) -> int:
+    def leader_threads(self) -> int | None:
         """A leader of workers starts no threads, so that it can fork."""
         return 1 if self.workers > 1 else self.threads
 
@@ -65,19 +65,19 @@ class Alone(Generic[State]):
 
 @contextmanager
 def open_executor(
-    layout: Layout, recipe_for: Callable[[Shards], Recipe[State]]
+    layout: Layout, factory_for: Callable[[Shards], Factory[State]]
 ) -> Iterator[Executor[State]]:
     """No process outlives the block."""
-    limit_threads(layout.leader_threads)
-    if layout.ranks > 1:
-        from rescore.parallel.ranks import open_ranks
+    with limited_threads(layout.leader_threads):
+        if layout.ranks > 1:
+            from rescore.parallel.ranks import open_ranks
 
-        with open_ranks(layout, recipe_for) as ranks:
-            yield ranks
-    elif layout.workers > 1:
-        from rescore.parallel.pool import open_pool
+            with open_ranks(layout, factory_for) as ranks:
+                yield ranks
+        elif layout.workers > 1:
+            from rescore.parallel.pool import open_pool
 
-        with open_pool(layout, recipe_for(WHOLE)) as pool:
-            yield pool
-    else:
-        yield Alone(recipe_for(WHOLE)())
+            with open_pool(layout, factory_for(WHOLE)) as pool:
+                yield pool
+        else:
+            yield Alone(factory_for(WHOLE)())

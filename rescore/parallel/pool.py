@@ -14,7 +14,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, Generic, cast
 
 from rescore.parallel.children import Children, loss_of
-from rescore.parallel.executor import Layout, Recipe, Result, State, Task, Work
+from rescore.parallel.executor import Factory, Layout, Result, State, Task, Work
 
 logger = logging.getLogger(__name__)
 
@@ -77,16 +77,16 @@ class Pool(Generic[State]):
 
 
 @contextmanager
-def open_pool(layout: Layout, recipe: Recipe[State]) -> Iterator[Pool[State]]:
+def open_pool(layout: Layout, factory: Factory[State]) -> Iterator[Pool[State]]:
     with Children(layout) as children:
         if children.are_forked:
-            recipe = _Made(recipe())
+            factory = _Made(factory())
         processes: dict[Connection, BaseProcess] = {}
         for _ in range(layout.workers):
             ours, theirs = multiprocessing.Pipe()
             with theirs:
-                processes[ours] = children.start(_serve, theirs, recipe)
-        yield Pool(recipe(), processes)
+                processes[ours] = children.start(_serve, theirs, factory)
+        yield Pool(factory(), processes)
 
 
 def in_a_fork(work: Callable[[], Result], meanwhile: Callable[[], object]) -> Result:
@@ -122,11 +122,11 @@ class _Forwarding(logging.Handler):
         self._send((_Message.LOG, (record.levelno, record.getMessage())))
 
 
-def _serve(pipe: Connection, recipe: Recipe[Any]) -> None:
+def _serve(pipe: Connection, factory: Factory[Any]) -> None:
     log = logging.getLogger("rescore")
     log.handlers, log.propagate = [logging.NullHandler()], False
     try:
-        state = recipe()  # the leader follows the same recipe, and says what there is to say
+        state = factory()  # the leader calls the same factory, and says what there is to say
         log.handlers = [_Forwarding(pipe.send)]
         log.setLevel(logging.INFO)
         while True:

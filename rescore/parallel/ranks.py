@@ -22,7 +22,7 @@ from torch import distributed
 from rescore.errors import InputError
 from rescore.parallel.children import Children
 from rescore.parallel.collectives import LostRankError, exchanging
-from rescore.parallel.executor import Layout, Recipe, Result, State, Task, Work
+from rescore.parallel.executor import Factory, Layout, Result, State, Task, Work
 from rescore.parallel.shards import Shards
 
 # A rank that dies closes its sockets, which the others notice at once. One that lives may wait
@@ -48,7 +48,7 @@ class Ranks(Generic[State]):
 
 @contextmanager
 def open_ranks(
-    layout: Layout, recipe_for: Callable[[Shards], Recipe[State]]
+    layout: Layout, factory_for: Callable[[Shards], Factory[State]]
 ) -> Iterator[Ranks[State]]:
     """Starts the other ranks, unless a launcher did and `launched` has joined them."""
     with ExitStack() as stack:
@@ -57,9 +57,9 @@ def open_ranks(
         _announced(True)
         for rank in range(1, layout.ranks):
             with exchanging():
-                recipe = recipe_for(Shards(rank, layout.ranks))
-                distributed.send_object_list([recipe], rank, device=torch.device("cpu"))
-        yield Ranks(recipe_for(Shards(0, layout.ranks))())
+                factory = factory_for(Shards(rank, layout.ranks))
+                distributed.send_object_list([factory], rank, device=torch.device("cpu"))
+        yield Ranks(factory_for(Shards(0, layout.ranks))())
         _announced(None)
 
 

@@ -2,6 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+# A command may fork, take every core and set the threads for good. A library call may not.
+IS_COMMAND = ContextVar("is_command", default=False)
+_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def allowed_cores() -> int:
@@ -15,11 +22,35 @@ def allowed_cores() -> int:
 
 def limit_threads(threads: int) -> None:
     """A library that is not loaded yet reads the environment, as does any child process."""
-    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[name] = str(threads)
+    os.environ.update(dict.fromkeys(_VARIABLES, str(threads)))
     if "numpy" in sys.modules:
         from threadpoolctl import threadpool_limits
 
         threadpool_limits(threads, "blas")
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def limited_threads(threads: int | None) -> Iterator[None]:
+    """Outside a command, the caller's own settings come back after the block."""
+    if not threads or IS_COMMAND.get():
+        if threads:
+            limit_threads(threads)
+        yield
+        return
+    from threadpoolctl import threadpool_limits
+
+    variables = {name: os.environ.get(name) for name in _VARIABLES}
+    torch = sys.modules.get("torch")
+    usual = torch.get_num_threads() if torch else allowed_cores()
+    try:
+        with threadpool_limits(threads, "blas"):
+            limit_threads(threads)
+            yield
+    finally:
+        for name, value in variables.items():
+            del os.environ[name]
+            os.environ.update({} if value is None else {name: value})
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(usual)

@@ -33,7 +33,7 @@ def columns_of(results: Results) -> list[tuple[str, str]]:
 
 def for_terminal(results: Results) -> Group:
     header, *rows = ([Text(cell) for cell in row] for row in _cells(results, "\n"))
-    table = Table(*(Column(cell, overflow="from_nbest") for cell in header))
+    table = Table(*(Column(cell, overflow="fold") for cell in header))
     for row in rows:
         table.add_row(*row)
     return Group(Text(title_of(results), "bold"), table, *map(Text, _notes(results)))

@@ -3,32 +3,29 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.significance import paired_test, wer_interval
 from rescore.metrics.wer import WordErrors, total
+from rescore.report.records import ErrorCount, Paired, PerplexitySummary, RunSummary, Summary
 
 if TYPE_CHECKING:  # `wer` starts faster without them
     from rescore.batch.stats import RunReport
     from rescore.config import Config
     from rescore.metrics.perplexity import Perplexity
 
-Summary = dict[str, Any]
+_UNSTORED = ("old_lm", "device", "precision")
 
 
-def error_summary(utterances: Sequence[WordErrors]) -> Summary:
-    errors = total(utterances)
-    return {
-        "wer": errors.wer,
-        "errors": errors.errors,
-        **asdict(errors),
-        "interval": wer_interval(utterances),
-    }
+def error_summary(utterances: Sequence[WordErrors]) -> ErrorCount:
+    errors, interval = total(utterances), list(wer_interval(utterances))
+    return ErrorCount(wer=errors.wer, errors=errors.errors, **asdict(errors), interval=interval)
 
 
-def paired_summary(system: Sequence[WordErrors], baseline: Sequence[WordErrors]) -> Summary:
-    return asdict(paired_test(system, baseline))
+def paired_summary(system: Sequence[WordErrors], baseline: Sequence[WordErrors]) -> Paired:
+    test = paired_test(system, baseline)
+    return Paired(asdict(test), interval=list(test.interval))
 
 
 def evaluation_summary(evaluation: Evaluation) -> Summary:
@@ -40,55 +37,66 @@ def evaluation_summary(evaluation: Evaluation) -> Summary:
     }
 
 
-def perplexity_summary(result: "Perplexity", normalization: str) -> Summary:
-    return {
-        "perplexity": result.with_oov,
-        "perplexity_without_oov": result.without_oov,
-        "tokens": result.tokens,
-        "oov": result.oov,
-        "normalization": normalization,
-    }
+def perplexity_summary(result: "Perplexity", normalization: str) -> PerplexitySummary:
+    return PerplexitySummary(
+        {
+            "perplexity": result.with_oov,
+            "perplexity_without_oov": result.without_oov,
+            "tokens": result.tokens,
+            "oov": result.oov,
+            "normalization": normalization,
+        }
+    )
 
 
-def run_summary(tally: "RunReport", evaluation: Evaluation | None) -> Summary:
-    verdicts = tally.verdicts
+def run_summary(report: "RunReport", evaluation: Evaluation | None) -> RunSummary:
+    utterances = report.utterances
     summary: Summary = {
-        "utterances": len(verdicts),
-        "recordings": len({each.recording for each in verdicts}),
-        "changed": sum(each.is_changed for each in verdicts),
-        "passed_through": [each.id for each in verdicts if each.is_passed_through],
-        "unknown_word_rate": tally.unknown_rate,
+        "utterances": len(utterances),
+        "recordings": len({each.recording for each in utterances}),
+        "changed": sum(each.is_changed for each in utterances),
+        "passed_through": [each.id for each in utterances if each.is_passed_through],
+        "unknown_word_rate": report.unknown_rate,
     }
     if not evaluation:
-        return summary
+        return RunSummary(summary)
     rescored, first_pass, oracle = (
-        evaluation.complete(tally.errors(system)) for system in ("rescored", "first_pass", "oracle")
+        evaluation.complete(report.errors(system))
+        for system in ("rescored", "first_pass", "oracle")
     )
-    has_adapted = bool(tally.errors("static"))
+    has_adapted = bool(report.errors("static"))
+    return RunSummary(
+        {
+            **error_summary(rescored),
+            "first_pass": error_summary(first_pass),
+            "oracle": error_summary(oracle),
+            "paired": paired_summary(rescored, first_pass),
+            **summary,
+            **evaluation_summary(evaluation),
+            **({"adaptation": _adaptation_summary(report, evaluation)} if has_adapted else {}),
+        }
+    )
+
+
+def tuned_summary(config: "Config") -> Summary:
+    names = ("lm_scale", "word_penalty", "old_lm_weight", "unseen_words")
+    rates = ("dynamic_rate", "dynamic_decay", "cache_weight") if config.adapts else ()
     return {
-        **error_summary(rescored),
-        "first_pass": error_summary(first_pass),
-        "oracle": error_summary(oracle),
-        "paired": paired_summary(rescored, first_pass),
-        **summary,
-        **evaluation_summary(evaluation),
-        **({"adaptation": _adaptation_summary(tally, evaluation)} if has_adapted else {}),
+        "weights": config.weights and list(config.weights),
+        **{name: getattr(config, name) for name in names},
+        "exponents": list(config.exponents or [0.0] * len(config.models)),
+        **{name: getattr(config, name) for name in rates},
     }
 
 
-def rates_by_system(summary: Summary) -> dict[str, Summary]:
-    """Of a run. Without references there are none."""
-    if "wer" not in summary:
-        return {}
-    static = {"static": summary["adaptation"]["static"]} if "adaptation" in summary else {}
-    before, oracle = summary["first_pass"], summary["oracle"]
-    return {"first_pass": before, **static, "rescored": summary, "oracle": oracle}
-
-
-def settings_summary(settings: "Config") -> Summary:
-    values = {each.name: getattr(settings, each.name) for each in fields(settings)}
+def config_summary(config: "Config") -> Summary:
+    values = {
+        each.name: getattr(config, each.name)
+        for each in fields(config)
+        if each.name not in _UNSTORED
+    }
     names, weights, exponents = map(values.pop, ("models", "weights", "exponents"))
-    values["shortlist"] = settings.shortlist and asdict(settings.shortlist)
+    values["shortlist"] = config.shortlist and asdict(config.shortlist)
     values["models"] = [
         {"path": name, "weight": weights and weights[at], "exponent": exponents and exponents[at]}
         for at, name in enumerate(names)
@@ -101,15 +109,15 @@ def _path_as_text(path: object) -> str:
     return str(path).encode(errors="replace").decode()
 
 
-def _adaptation_summary(tally: "RunReport", evaluation: Evaluation) -> Summary:
-    adapted = tally.errors("rescored")
-    static = adapted | tally.errors("static")
+def _adaptation_summary(report: "RunReport", evaluation: Evaluation) -> Summary:
+    adapted = report.errors("rescored")
+    static = adapted | report.errors("static")
     by_recording: dict[str, dict[str, int]] = {}
-    for verdict in sorted(tally.verdicts, key=lambda each: each.recording):
-        if verdict.errors:
-            errors = by_recording.setdefault(verdict.recording, {"static": 0, "adapted": 0})
-            errors["static"] += static[verdict.id].errors
-            errors["adapted"] += adapted[verdict.id].errors
+    for stats in sorted(report.utterances, key=lambda each: each.recording):
+        if stats.errors:
+            errors = by_recording.setdefault(stats.recording, {"static": 0, "adapted": 0})
+            errors["static"] += static[stats.id].errors
+            errors["adapted"] += adapted[stats.id].errors
     changes = [errors["adapted"] - errors["static"] for errors in by_recording.values()]
     before, after = map(evaluation.complete, (static, adapted))
     return {

@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 
-from rescore.report.summary import Summary, rates_by_system
+from rescore.report.records import DemoSummary, Summary, TuneSummary
 
 logger = logging.getLogger(__name__)
 
@@ -18,6 +18,15 @@ SYSTEM_NAMES = {
 UNIT_NAMES = {"word": ("WER", "words"), "char": ("CER", "characters")}
 _COUNTS = ("errors", "substitutions", "deletions", "insertions", "words")
 _WORST_SHOWN = 3
+
+
+def rates_by_system(summary: Summary) -> dict[str, Summary]:
+    """Of a run. Without references there are none."""
+    if "wer" not in summary:
+        return {}
+    static = {"static": summary["adaptation"]["static"]} if "adaptation" in summary else {}
+    before, oracle = summary["first_pass"], summary["oracle"]
+    return {"first_pass": before, **static, "rescored": summary, "oracle": oracle}
 
 
 def error_table(rows: Mapping[str, Summary], unit: str = "word") -> list[str]:
@@ -58,6 +67,37 @@ def perplexity_lines(summary: Summary) -> list[str]:
         f"without unknown words: {summary['perplexity_without_oov']:.2f}",
         f"tokens: {tokens:,}, unknown: {unknown:,} ({100 * unknown / max(tokens, 1):.2f}%)",
         normalization_line(summary),
+        *([f"weights = {summary['weights']}"] if "weights" in summary else []),
+    ]
+
+
+def wer_lines(summary: Summary, name: str, against: str | None) -> list[str]:
+    rows = {name: summary} | ({against: summary["against"]} if against else {})
+    paired = [paired_line(summary["paired"])] if against else []
+    return [*error_table(rows, summary["unit"]), *paired, normalization_line(summary)]
+
+
+def tune_lines(summary: TuneSummary) -> list[str]:
+    tuned = (name for name in summary if name in TuneSummary.__annotations__)
+    return [*run_lines(summary), ", ".join(f"{name} = {summary[name]}" for name in tuned)]
+
+
+def demo_lines(summary: DemoSummary) -> list[str]:
+    """It shows changes of each kind about in proportion to how often they happen."""
+
+    def changes(sign: int) -> list[str]:
+        return [
+            f"  first pass  {x.first_pass}\n  rescored    {x.rescored}\n"
+            f"  reference   {x.reference}\n"
+            for x in summary.changes
+            if x.gain * sign > 0
+        ]
+
+    return [
+        *("The first changes for the better:", *changes(1)[:3]),
+        *("And for the worse:", *changes(-1)[:1]),
+        *("20-best lists:", *run_lines(summary), ""),
+        *("Whole lattices, for some of the same utterances:", *run_lines(summary.lattices)),
     ]
 
 

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as ProgressBar
 
+from rescore.parallel.threads import IS_COMMAND
 from rescore.train.neural.trainer import Progress
 
 logger = logging.getLogger(__name__)
@@ -18,16 +19,15 @@ _SECONDS_BETWEEN_LINES = 30
 
 def follow_training(updates: Iterable[Progress]) -> None:
     console = Console(stderr=True)
+    has_bar = console.is_terminal and IS_COMMAND.get()
     columns = BarColumn(10), TextColumn("{task.description}")
     logged = time.monotonic()
-    with ProgressBar(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with ProgressBar(*columns, console=console, transient=True, disable=not has_bar) as bar:
         task = bar.add_task("starting", total=1)
         for update in updates:
             line = _describe(update)
             bar.update(task, completed=update.epoch / update.epochs, description=line)
-            is_due = not console.is_terminal and time.monotonic() - logged >= _SECONDS_BETWEEN_LINES
+            is_due = not has_bar and time.monotonic() - logged >= _SECONDS_BETWEEN_LINES
             if update.has_validated or is_due:
                 logger.info(line)
                 logged = time.monotonic()

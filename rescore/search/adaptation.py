@@ -9,14 +9,16 @@ import numpy as np
 from rescore.arrays import Floats, Ints
 from rescore.config import Config
 from rescore.lattice.labels import NO_LABEL
-from rescore.lattice.lattice import FINAL, NO_WORD, Lattice, Weights
+from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.mbr import TooLongError, mbr_decode
 from rescore.lattice.paths import best_path
+from rescore.lattice.weights import Weights
 from rescore.lm.adaptive.session import AdaptiveSession, Heard
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.jobs import Job
 from rescore.search.scored import Scored
+from rescore.search.session import Session
 from rescore.spool import Spool
 
 
@@ -24,37 +26,41 @@ class Adapter:
     """`prepared` knows the user's notes, if any. Each block starts from it."""
 
     def __init__(
-        self, prepared: AdaptiveSession, mixture: Mixture, settings: Config, table: WordTable
+        self, prepared: AdaptiveSession, mixture: Mixture, config: Config, table: WordTable
     ) -> None:
         self._table = table
-        self._prepared, self._mixture, self._settings = prepared, mixture, settings
+        self._prepared, self._mixture, self._config = prepared, mixture, config
 
-    def adapt(self, jobs: Iterable[Job]) -> Iterator[Job]:
+    def adapt(self, jobs: Iterable[Job[Scored]], session: Session | None) -> Iterator[Job[Scored]]:
+        """Dynamic evaluation (Mikolov et al. 2010), on the rescored transcripts."""
+        if session:
+            session.adaptive = session.adaptive or self._prepared.fresh()
+            yield from self._sweep(jobs, session.adaptive)
+            return
         for _, block in itertools.groupby(jobs, lambda job: job.block):
-            adapted = self.sweep(block, self._prepared.fresh())
-            if self._settings.second_sweep and self._settings.dynamic:
-                backward = self.sweep(_last_first(adapted), self._prepared.fresh())
+            adapted = self._sweep(block, self._prepared.fresh())
+            if self._config.second_sweep and self._config.dynamic:
+                backward = self._sweep(_last_first(adapted), self._prepared.fresh())
                 adapted = _last_first(backward)
             yield from adapted
 
-    def sweep(self, jobs: Iterable[Job], adaptive: AdaptiveSession) -> Iterator[Job]:
+    def _sweep(
+        self, jobs: Iterable[Job[Scored]], adaptive: AdaptiveSession
+    ) -> Iterator[Job[Scored]]:
         for job in jobs:
-            if not job.fault:
-                static = job.static or job.scored
-                adapted = _adapted(static, self._table, adaptive)
-                if job.static:
-                    adapted = _from_both_sides(job.scored, adapted)
-                job = replace(job, work=adapted, static=static)
-                if self._settings.dynamic:
-                    self._learn(adapted, adaptive)
-            yield job
+            adapted = _adapted(job.work.static or job.work, self._table, adaptive)
+            if job.work.static:
+                adapted = _from_both_sides(job.work, adapted)
+            if self._config.dynamic:
+                self._learn(adapted, adaptive)
+            yield job.holding(adapted)
 
     def _learn(self, scored: Scored, adaptive: AdaptiveSession) -> None:
-        lattice = scored.rescored(self._mixture, self._settings)
+        lattice = scored.rescored(self._mixture, self._config)
         path = best_path(lattice)
         arcs = path[scored.labels[path] != NO_LABEL]
         weights = 1.0 * (scored.labels[arcs] != UNKNOWN)  # <unk> is no one word to hear again
-        if self._settings.posteriors:
+        if self._config.posteriors:
             weights[:-1] *= _posteriors(lattice, scored.labels)  # the last is the end of sentence
         adaptive.observe(Heard(self._table, scored.labels, scored.traces).take(arcs), weights)
 
@@ -66,7 +72,7 @@ def _adapted(static: Scored, table: WordTable, adaptive: AdaptiveSession) -> Sco
     logp[arcs], recalled[arcs] = adaptive.score(
         heard if len(arcs) == len(logp) else heard.take(arcs), logp[arcs]
     )
-    return replace(static, logp=logp, recalled=recalled)
+    return replace(static, logp=logp, recalled=recalled, static=static)
 
 
 def _from_both_sides(forward: Scored, backward: Scored) -> Scored:
@@ -94,8 +100,8 @@ def _posteriors(lattice: Lattice, labels: Ints) -> Floats | float:
     return 1.0 if confidence is None else confidence[:-1]
 
 
-def _last_first(jobs: Iterable[Job]) -> Iterator[Job]:
-    spool: Spool[Job] = Spool()
+def _last_first(jobs: Iterable[Job[Scored]]) -> Iterator[Job[Scored]]:
+    spool: Spool[Job[Scored]] = Spool()
     for place, job in enumerate(jobs):
         spool[place] = job
     return map(spool.__getitem__, reversed(range(len(spool))))

@@ -1,6 +1,7 @@
 """Favouring the user's names and phrases."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from rescore.lm.boost import Boost, Phrase
 from rescore.lm.normalizer import Normalizer
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.reading import read_lines
-from rescore.search.compose import compose
+from rescore.search.compose import TOO_LARGE, compose
+from rescore.search.jobs import Faults, Job
 from rescore.search.scored import Labelled
 from rescore.text.words import plain_words
 
@@ -33,13 +35,14 @@ class Booster:
             raise InputError("the file has no words", path)
         self._boost, self.largest_bonus = Boost(bonuses), max(bonuses.values())
 
-    def boost(self, batch: list[Labelled], table: WordTable) -> list[Labelled | None]:
-        """The bonuses join `graph`, so they are in natural logs of the LM. None: too large."""
-        return [
-            scored
-            and Labelled(
-                replace(scored.lattice, graph=scored.lattice.graph + scored.logp[:, 0]),
-                scored.labels,
-            )
-            for scored in compose(self._boost, table, batch)
-        ]
+    def boost(
+        self, batch: list[Job[Labelled]], table: WordTable, faults: Faults
+    ) -> Iterator[Job[Labelled]]:
+        """The bonuses join `graph`, so they are in natural logs of the LM."""
+        composed = compose(self._boost, table, [job.work for job in batch])
+        for job, scored in zip(batch, composed, strict=True):
+            if not scored:
+                faults.append(job.failing(TOO_LARGE))
+                continue
+            lattice = replace(scored.lattice, graph=scored.lattice.graph + scored.logp[:, 0])
+            yield job.holding(Labelled(lattice, scored.labels))

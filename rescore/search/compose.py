@@ -1,4 +1,4 @@
-"""Composition of lattices with a model that has finitely many states, such as an n-gram.
+"""Composition (Mohri et al. 2002) of lattices with a finite-state model, such as an n-gram.
 
 A token is a node and a model state. All the lattices of a batch pass their tokens along together,
 one level at a time, so the work is done on large arrays.

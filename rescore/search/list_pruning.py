@@ -1,7 +1,6 @@
 """Dropping the hypotheses of a list that cannot win, before a network has seen them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import cast
 
 import numpy as np
 
@@ -13,7 +12,9 @@ from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import WordTable
 from rescore.search.jobs import Job, in_batches
-from rescore.search.push_forward import Guided, PushForward
+from rescore.search.push_forward import PushForward
+from rescore.search.scored import Guided, Scored
+from rescore.search.weighting import arc_scores, weights_for
 
 # A network agrees better with half an n-gram model's opinion than with all of it, or with none.
 _NGRAM_SHARE = 0.5
@@ -21,19 +22,22 @@ _NGRAM_SHARE = 0.5
 _GUIDED_BEAMS, _UNGUIDED_BEAMS = 4 / 3, 1.75
 
 
-def contenders(
-    jobs: Iterable[Job], ngrams: Mixture | None, settings: Config, table: WordTable
-) -> Iterator[Job]:
+def pruned_lists(
+    jobs: Iterable[Job[Guided | Scored]], ngrams: Mixture | None, config: Config, table: WordTable
+) -> Iterator[Job[Guided | Scored]]:
     for batch in in_batches(jobs, BATCH_TOKENS):
-        lists = [job for job in batch if not job.fault and job.utterance.lattice.is_tree]
-        guided = [cast(Guided, job.work) for job in lists]
-        opinions = _opinions(ngrams, table, guided) if ngrams and lists else [None] * len(lists)
-        for job, whole, opinion in zip(lists, guided, opinions, strict=True):
-            job.work = _shortened(whole, opinion, settings)
-        yield from batch
+        lists = {
+            job.index: job.work
+            for job in batch
+            if isinstance(job.work, Guided) and job.utterance.lattice.is_tree
+        }
+        wholes = list(lists.values())
+        logp = _ngram_scores(ngrams, table, wholes) if ngrams and lists else [None] * len(lists)
+        pruned = {at: _pruned(lists[at], x, config) for at, x in zip(lists, logp, strict=True)}
+        yield from (job.holding(pruned.get(job.index, job.work)) for job in batch)
 
 
-def _opinions(ngrams: Mixture, table: WordTable, lists: list[Guided]) -> Sequence[Floats]:
+def _ngram_scores(ngrams: Mixture, table: WordTable, lists: list[Guided]) -> Sequence[Floats]:
     scored = PushForward(ngrams, table).score(lists, [False] * len(lists))
     logp, known = (
         np.concatenate([x.logp for x in scored]),
@@ -44,16 +48,15 @@ def _opinions(ngrams: Mixture, table: WordTable, lists: list[Guided]) -> Sequenc
     )
 
 
-def _shortened(whole: Guided, of_ngrams: Floats | None, settings: Config) -> Guided:
+def _pruned(whole: Guided, of_ngrams: Floats | None, config: Config) -> Guided:
     lattice, source, target = whole.lattice, whole.lattice.source, whole.lattice.target
     # The input's own LM scores, if it has any, stand in for the rest of the new ones.
     lm, beams = lattice.lm, _UNGUIDED_BEAMS
     if of_ngrams is not None:
         lm, beams = lm + _NGRAM_SHARE * (of_ngrams - lm), _GUIDED_BEAMS
-    scale = settings.weights_for(lattice).lm_scale
-    estimate = settings.scores_without_lm(lattice) + scale * lm
-    kept = _near_best(source, target, estimate, beams * settings.beam * scale)
-    kept |= _near_best(source, target, whole.guide, 0.0)  # it is the next utterance's context
+    scale, estimate = weights_for(config, lattice).lm_scale, arc_scores(config, lattice, lm)
+    kept = _within_beam(source, target, estimate, beams * config.beam * scale)
+    kept |= _within_beam(source, target, whole.guide, 0.0)  # it is the next utterance's context
     arcs = np.flatnonzero(kept)
     is_reached = np.zeros(lattice.nodes, bool)
     is_reached[target[arcs]] = True
@@ -63,7 +66,7 @@ def _shortened(whole: Guided, of_ngrams: Floats | None, settings: Config) -> Gui
 
 
 @compiled
-def _near_best(source: Ints, target: Ints, scores: Floats, beam: float) -> Bools:
+def _within_beam(source: Ints, target: Ints, scores: Floats, beam: float) -> Bools:
     """The arcs of the paths within `beam` of the best. In a tree, each end has one path."""
     forward, entry = best_forward(source, target, scores)
     kept = np.zeros(len(source), np.bool_)

@@ -1,4 +1,7 @@
-"""Models that score whole hypotheses, after the others: right-to-left ones, and costly ones."""
+"""The n-best stage: models that score whole hypotheses, after the others.
+
+They are the right-to-left ones, and the costly ones.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -14,69 +17,66 @@ from rescore.lm.mixture import Mixture
 from rescore.lm.nbest_model import NbestModel, Reversed
 from rescore.lm.table import END, WordTable
 from rescore.search.jobs import Job, in_batches
-from rescore.search.push_forward import Guided, PushForward
-from rescore.search.scored import Scored
+from rescore.search.push_forward import PushForward
+from rescore.search.scored import Guided, Scored
 from rescore.search.session import Session
 
 
 class NbestStage:
     """`early` is the mixture as it is without them. Paths over `beam` behind in it are dropped."""
 
-    def __init__(self, early: Mixture, settings: Config, table: WordTable, beam: float) -> None:
-        self._early, self._settings, self._table, self._beam = early, settings, table, beam
+    def __init__(self, early: Mixture, config: Config, table: WordTable, beam: float) -> None:
+        self._early, self._config, self._table, self._beam = early, config, table, beam
         self._models: Mapping[int, NbestModel] = {
             column: model
             for column, model in enumerate(early.models)
             if isinstance(model, NbestModel)
         }
 
-    def score(self, jobs: Iterable[Job], memory: Session) -> Iterator[Job]:
-        shortlisted = map(self._shortlist, jobs)
-        for batch in in_batches(shortlisted, BATCH_TOKENS, whole_contexts=True):
-            if sound := [job for job in batch if not job.fault]:
-                self._score_batch(sound, memory)
+    def score(self, jobs: Iterable[Job[Scored]], session: Session) -> Iterator[Job[Scored]]:
+        for batch in in_batches(map(self._shortlist, jobs), BATCH_TOKENS, whole_contexts=True):
+            self._fill_columns(batch, session)
             yield from batch
 
-    def _shortlist(self, job: Job) -> Job:
-        if job.fault or (job.lattice.is_tree and self._beam == np.inf):
+    def _shortlist(self, job: Job[Scored]) -> Job[Scored]:
+        if job.work.lattice.is_tree and self._beam == np.inf:
             return job
-        lattice = self._so_far(job)
+        lattice = self._so_far(job.work)
         paths, scores = best_paths(lattice), lattice.scores()
         floor = lowest_within(scores[paths[0]].sum(), self._beam * lattice.weights.unit)
-        job.work = job.scored.along([path for path in paths if scores[path].sum() >= floor])
-        return job
+        return job.holding(job.work.along([path for path in paths if scores[path].sum() >= floor]))
 
-    def _score_batch(self, jobs: list[Job], memory: Session) -> None:
+    def _fill_columns(self, jobs: list[Job[Scored]], session: Session) -> None:
         follows = [job.follows for job in jobs]
-        guided = [Guided(job.lattice, job.scored.labels, self._guide(job)) for job in jobs]
+        guided = [Guided(job.work.lattice, job.work.labels, self._guide(job)) for job in jobs]
         for column, model in self._models.items():
-            cover = PushForward(model.inner, self._table, memory.states.get(column))
+            stage = PushForward(model.inner, self._table, session.states.get(column))
             if isinstance(model, Reversed):
-                scores = _right_to_left(cover, guided, follows)
+                scores = _right_to_left(stage, guided, follows)
             else:
-                scores = [(x.logp[:, 0], x.known[:, 0]) for x in cover.score(guided, follows)]
-                memory.states[column] = cover.carried
+                scores = [(x.logp[:, 0], x.known[:, 0]) for x in stage.score(guided, follows)]
+                session.states[column] = stage.carried
             for job, (logp, known) in zip(jobs, scores, strict=True):
-                job.scored.logp[:, column], job.scored.known[:, column] = logp, known
+                job.work.logp[:, column], job.work.known[:, column] = logp, known
 
-    def _guide(self, job: Job) -> Floats:
+    def _guide(self, job: Job[Scored]) -> Floats:
         """Whole lists keep the first pass as context, so their scores suit any weights."""
         if job.utterance.lattice.is_tree and self._beam == np.inf:
-            return job.lattice.scores()
-        return self._so_far(job).scores()
+            return job.work.lattice.scores()
+        return self._so_far(job.work).scores()
 
-    def _so_far(self, job: Job) -> Lattice:
+    def _so_far(self, scored: Scored) -> Lattice:
         has_early_model = len(self._models) < len(self._early.models)
-        return job.scored.rescored(self._early, self._settings) if has_early_model else job.lattice
+        return scored.rescored(self._early, self._config) if has_early_model else scored.lattice
 
 
 def _right_to_left(
-    cover: PushForward, batch: list[Guided], follows: list[bool]
+    stage: PushForward, batch: list[Guided], follows: list[bool]
 ) -> list[tuple[Floats, Bools]]:
     """Each path's score goes on its end of sentence. Its context is the utterances after it."""
     paths = [best_paths(each.lattice) for each in batch]
     mirrored = [_mirrored(*pair) for pair in zip(batch, paths, strict=True)]
-    backward = cover.score(mirrored[::-1], [False, *follows[:0:-1]])[::-1]
+    backward = stage.score(mirrored[::-1], [False, *follows[:0:-1]])[::-1]
     return [_by_arc(*each) for each in zip(batch, paths, backward, strict=True)]
 
 

@@ -1,5 +1,6 @@
 """Taking the first pass's LM out of the graph scores of Kaldi's lattices."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from rescore.lm.kaldi.grammar_fst import GrammarFst
 from rescore.lm.loading import load_model
 from rescore.lm.table import END, WordTable
 from rescore.search.compose import TOO_LARGE, compose
-from rescore.search.jobs import Job
+from rescore.search.jobs import Faults, Job
 from rescore.search.scored import Labelled, Scored
 from rescore.text.words import is_non_speech, is_unknown_token
 
@@ -36,26 +37,27 @@ class OldLm:
         self._path = path
         self._model = _load(path, symbols)
 
-    def take_out(self, batch: list[Job]) -> None:
-        """Moves the old LM's scores from `graph` to `lm` in each job, or sets the job's fault."""
+    def take_out(self, batch: list[Job[Lattice]], faults: Faults) -> Iterator[Job[Lattice]]:
+        """Moves the old LM's scores from `graph` to `lm`."""
         for job in batch:
-            if not job.utterance.holds_old_lm and job.lattice.word.max() > FINAL:
+            if not job.utterance.holds_old_lm and job.work.word.max() > FINAL:
                 raise job.utterance.error(
                     "its LM is not inside a Kaldi graph score, so leave out --old-lm"
                 )
-        jobs = [job for job in batch if job.utterance.holds_old_lm]
         table = WordTable(any_case=True)  # afresh, or it would grow with each new word
-        labelled = [_label(job.lattice, table) for job in jobs]
-        for job, scored in zip(jobs, compose(self._model, table, labelled), strict=True):
-            if not scored:
-                job.fault = job.utterance.error(TOO_LARGE)
+        labelled = [_label(job.work, table) for job in batch if job.utterance.holds_old_lm]
+        composed = compose(self._model, table, labelled)
+        for job in batch:
+            if not job.utterance.holds_old_lm:
+                yield job
+            elif not (scored := next(composed)):
+                faults.append(job.failing(TOO_LARGE))
             elif misfit := self._misfit(scored):
-                job.fault = job.utterance.error(
-                    f"the old LM {self._path} or the symbol table does not fit it: {misfit}"
-                )
+                reason = f"the old LM {self._path} or the symbol table does not fit it: {misfit}"
+                faults.append(job.failing(reason))
             else:
                 old = scored.logp[:, 0]
-                job.work = replace(scored.lattice, lm=old, graph=scored.lattice.graph - old)
+                yield job.holding(replace(scored.lattice, lm=old, graph=scored.lattice.graph - old))
 
     def _misfit(self, scored: Scored) -> str | None:
         lattice, logp = scored.lattice, scored.logp[:, 0]

@@ -1,10 +1,7 @@
-"""The search: from the lattices that were read to lattices that every model has scored.
+"""The pipeline: from the lattices that were read to lattices that every model has scored.
 
-    take out the old LM -> compose with the n-gram models -> prune and unmerge -> cover
-    -> late models -> adapt
-
-An n-best list starts at the cover, after losing the hypotheses that cannot win if only the best is
-wanted. N-gram models alone need only the first two steps.
+Lattice -> prune, take out the old LM -> Labelled -> boost, n-gram pass -> Guided
+-> prune, expand histories, push forward -> Scored -> n-best stage, adapt -> Rescored
 """
 
 import copy
@@ -13,13 +10,13 @@ import math
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
 from rescore.config import Config
+from rescore.formats.kaldi.symbols import Symbols
 from rescore.lattice.labels import hoist_labels, label_arcs
-from rescore.lattice.lattice import FINAL
+from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import DEFAULT_PATHS
 from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import BATCH_TOKENS
@@ -27,18 +24,21 @@ from rescore.lm.mixture import Mixture
 from rescore.lm.names import Pretrained
 from rescore.lm.normalizer import Normalizer
 from rescore.lm.table import END
-from rescore.search import lattice_pruning
+from rescore.parallel.shards import WHOLE, Shards
 from rescore.search.adaptation import Adapter
 from rescore.search.boosting import Booster
-from rescore.search.compose import TOO_LARGE, compose
-from rescore.search.jobs import Job, in_batches, with_context
-from rescore.search.list_pruning import contenders
+from rescore.search.jobs import Faults, Job, in_batches, with_context
+from rescore.search.lattice_pruning import by_first_pass, expanded
+from rescore.search.list_pruning import pruned_lists
+from rescore.search.models import load_mixture, mixture_of
 from rescore.search.nbest_stage import NbestStage
+from rescore.search.ngram_stage import ngram_pass
 from rescore.search.notes import read_notes
 from rescore.search.old_lm import OldLm
-from rescore.search.push_forward import Guided, PushForward
-from rescore.search.scored import Labelled, Scored
-from rescore.search.session import EARLY, Session
+from rescore.search.push_forward import PushForward
+from rescore.search.rescored import Rescored
+from rescore.search.scored import Guided, Labelled, Scored
+from rescore.search.session import SEARCHED, Session
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ _BEAMS_AFTER_A_NETWORK = 0.5  # for the shortlist; a network is a better guide t
 
 
 class Wanted(Enum):
-    """The less of the result is wanted, the more the search may skip."""
+    """The less of the result is wanted, the more the pipeline may skip."""
 
     ALL_PATHS = auto()
     LIKELY_PATHS = auto()  # as for confidences; a list is still scored whole
@@ -57,35 +57,118 @@ class Wanted(Enum):
 class Pipeline:
     def __init__(
         self,
+        config: Config,
         mixture: Mixture,
-        settings: Config,
         old_lm: OldLm | None = None,
         wanted: Wanted = Wanted.ALL_PATHS,
     ) -> None:
-        self.mixture, self.settings, self.old_lm, self.wanted = mixture, settings, old_lm, wanted
+        self.config, self.mixture, self.old_lm, self.wanted = config, mixture, old_lm, wanted
         self.forget_spellings()
         self._warnings: set[str] = set()
-        self._booster = settings.boost and Booster(
-            settings.boost, settings.boost_weight, self._normalizer
+        self._booster = config.boost and Booster(
+            config.boost, config.boost_weight, self._normalizer
         )
-        self._notes = settings.adapt_text and read_notes(
-            settings.adapt_text, self.early_mixture, settings.unit
+        self._notes = config.adapt_text and read_notes(
+            config.adapt_text, self.search_mixture, config.unit
         )
+
+    @classmethod
+    def load(
+        cls,
+        config: Config,
+        symbols: Symbols | None = None,
+        wanted: Wanted = Wanted.ALL_PATHS,
+        shards: Shards = WHOLE,
+    ) -> "Pipeline":
+        mixture = load_mixture(config, shards)
+        old_lm = OldLm(config.old_lm, symbols) if config.old_lm else None
+        return cls(config, mixture, old_lm, wanted)
+
+    def rescore(
+        self, jobs: Iterable[Job[Lattice]], session: Session | None = None
+    ) -> Iterator[Rescored]:
+        """With a `session`, there is one job, which goes on from it and adds to it."""
+        faults: Faults = []
+        return self.finish(self.score(jobs, faults, session), faults, session)
+
+    def score(
+        self, jobs: Iterable[Job[Lattice]], faults: Faults, session: Session | None = None
+    ) -> Iterator[Job[Scored]]:
+        """Every stage before adaptation."""
+        guided = expanded(self.guide(jobs, faults), self.config, faults)
+        if self.wanted is Wanted.BEST_PATH and self.can_prune_lists:
+            guided = pruned_lists(guided, self.mixture.ngram_part(), self.config, self.table)
+        scored = self.push_forward(guided if session else with_context(guided), session)
+        return self._nbest_stage(scored, session) if self.has_nbest_stage else scored
+
+    def finish(
+        self, jobs: Iterable[Job[Scored]], faults: Faults, session: Session | None = None
+    ) -> Iterator[Rescored]:
+        """Adapts, and applies the weights. The jobs with faults come last."""
+        if self.config.adapts:
+            adapter = Adapter(self._prepared, self.mixture, self.config, self.table)
+            jobs = adapter.adapt(jobs, session)
+        for job in jobs:
+            lattice = job.work.rescored(self.mixture, self.config)
+            yield Rescored(job.index, job.recording, job.utterance, lattice, job.work)
+        for each in faults:
+            yield Rescored(
+                each.index, each.recording, each.utterance, each.utterance.lattice, each.work
+            )
+
+    def guide(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Guided | Scored]]:
+        """The stages up to the n-gram pass."""
+        for batch in in_batches(self._pruned(jobs, faults), _COMPOSED_TOGETHER):
+            lattices = self.old_lm.take_out(batch, faults) if self.old_lm else batch
+            labelled = list(map(self._labelled, lattices))
+            if self._booster:
+                labelled = list(self._booster.boost(labelled, self.table, faults))
+            is_whole = self.wanted is Wanted.ALL_PATHS
+            yield from ngram_pass(
+                labelled, self.mixture, self.config, self.table, faults, keeps_all_paths=is_whole
+            )
+
+    def push_forward(
+        self, jobs: Iterable[Job[Guided | Scored]], session: Session | None = None
+    ) -> Iterator[Job[Scored]]:
+        states, adapts = session.states if session else {}, self.config.adapts
+        stage = PushForward(self.search_mixture, self.table, states.get(SEARCHED), traced=adapts)
+        for batch in in_batches(jobs, BATCH_TOKENS):
+            waiting = [(x.work, x.follows) for x in batch if isinstance(x.work, Guided)]
+            scored = iter(stage.score(*zip(*waiting, strict=True)) if waiting else ())
+            states[SEARCHED] = stage.carried
+            yield from (
+                x.holding(x.work if isinstance(x.work, Scored) else next(scored)) for x in batch
+            )
 
     def forget_spellings(self) -> None:
-        """Starts a new word table, so that a search kept for good does not grow with new words."""
-        self._normalizer = Normalizer(self.mixture, self.settings.unit)
+        """Starts a new word table, so that a long-lived pipeline does not grow with new words."""
+        self._normalizer = Normalizer(self.mixture, self.config.unit)
         self.table = self._normalizer.table
 
+    def reweighted(self, config: Config, wanted: Wanted | None = None) -> "Pipeline":
+        """The same models and word table, under other settings."""
+        other = copy.copy(self)
+        other.config, other.mixture = config, mixture_of(config, self.mixture.models)
+        other.wanted = wanted or self.wanted
+        vars(other).pop("_prepared", None)
+        return other
+
+    def with_models_of(self, config: Config) -> "Pipeline":
+        """A new pipeline, with some of the models that this one has loaded."""
+        loaded = dict(zip(self.config.models, self.mixture.models, strict=True))
+        mixture = mixture_of(config, [loaded[name] for name in config.models])
+        return Pipeline(config, mixture, self.old_lm, self.wanted)
+
     @property
-    def can_shorten_lists(self) -> bool:
-        """Late models draw up a shortlist of their own, and n-gram models alone need none."""
-        return self.mixture.spans_sentences and not (self.settings.exact or self.has_nbest_stage)
+    def can_prune_lists(self) -> bool:
+        """The n-best stage draws up a shortlist of its own, and n-gram models alone need none."""
+        return self.mixture.spans_sentences and not (self.config.exact or self.has_nbest_stage)
 
     @property
     def costly_columns(self) -> list[int]:
         """Pretrained models see only a shortlist, if there are other models to draw one up."""
-        names, backward = self.settings.models, self.mixture.mixing.reversed_columns
+        names, backward = self.config.models, self.mixture.mixing.reversed_columns
         costly = [column for column, name in enumerate(names) if isinstance(name, Pretrained)]
         return costly if len(costly) + len(backward) < len(names) else []
 
@@ -94,153 +177,60 @@ class Pipeline:
         return bool(self.costly_columns or self.mixture.mixing.reversed_columns)
 
     @property
-    def early_mixture(self) -> Mixture:
+    def search_mixture(self) -> Mixture:
+        """The mixture as it is before the n-best stage."""
         mixture = self.mixture
-        if self.settings.shortlist:
-            mixture = self.settings.for_shortlist().mixture_of(mixture.models)
+        if self.config.shortlist:
+            mixture = mixture_of(self.config.for_shortlist(), mixture.models)
         return mixture.before_nbest_stage(self.costly_columns)
-
-    def with_settings(self, settings: Config, wanted: Wanted | None = None) -> "Pipeline":
-        """The same models and word table, weighted anew."""
-        search = copy.copy(self)
-        search.settings, search.mixture = settings, settings.mixture_of(self.mixture.models)
-        search.wanted = wanted or self.wanted
-        vars(search).pop("_prepared", None)
-        return search
-
-    def with_models_of(self, settings: Config) -> "Pipeline":
-        """A new search, with some of the models that this one has loaded."""
-        loaded = dict(zip(self.settings.models, self.mixture.models, strict=True))
-        mixture = settings.mixture_of([loaded[name] for name in settings.models])
-        return Pipeline(mixture, settings, self.old_lm, self.wanted)
-
-    def score(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
-        """Each job comes out in turn, with a `fault`, or else with `work` that is `Scored`.
-
-        With a `memory`, there is one job, which goes on from it and adds to it.
-        """
-        return self.adapt(self.score_late(self.score_early(jobs, memory), memory), memory)
-
-    def score_early(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
-        jobs = (lattice_pruning.unmerged(job, self.settings) for job in self.guide(jobs))
-        if self._shortens_lists:
-            jobs = contenders(jobs, self.mixture.ngram_part(), self.settings, self.table)
-        return self.cover(jobs, memory)
-
-    def score_late(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
-        if not self.has_nbest_stage:
-            return iter(jobs)
-        early, beam = self.early_mixture, math.inf
-        if self.costly_columns and not (self.wanted is Wanted.ALL_PATHS or self.settings.exact):
-            weights = np.array(early.mixing.weights)
-            is_led_by_networks = weights[list(early.heads())].sum() >= weights.sum() / 2
-            beam = self.settings.beam * (_BEAMS_AFTER_A_NETWORK if is_led_by_networks else 1)
-        late = NbestStage(early, self.settings.for_shortlist(), self.table, beam)
-        return late.score(jobs, memory or Session())
-
-    def adapt(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
-        if not self.settings.adapts:
-            return iter(jobs)
-        adapter = Adapter(self._prepared, self.mixture, self.settings, self.table)
-        if not memory:
-            return adapter.adapt(jobs)
-        memory.adaptive = memory.adaptive or self._prepared.fresh()
-        return adapter.sweep(jobs, memory.adaptive)
-
-    def guide(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        """Leaves each job `Scored` if n-gram models can finish it, and otherwise `Guided`."""
-        ngrams = self.mixture.ngram_part()
-        for batch in in_batches(map(self._trim, jobs), _COMPOSED_TOGETHER):
-            if self.old_lm:
-                self.old_lm.take_out([job for job in batch if not job.fault])
-            graphs = {}
-            for job, labelled in self._labelled([job for job in batch if not job.fault]):
-                if not labelled:
-                    job.fault = job.utterance.error(TOO_LARGE)
-                elif ngrams and not job.lattice.is_tree:
-                    graphs[job.index] = labelled
-                else:
-                    job.work = Guided(labelled.lattice, labelled.labels, labelled.lattice.scores())
-            composed = self._compose(ngrams, list(graphs.values())) if ngrams else iter(())
-            # A finished job may hold a large lattice, so the batch lets go of it.
-            batch.reverse()
-            while batch:
-                job = batch.pop()
-                if ngrams and job.index in graphs:
-                    self._take_composed(job, next(composed), ngrams)
-                yield job
-
-    def cover(self, jobs: Iterable[Job], memory: Session | None = None) -> Iterator[Job]:
-        """Scores the jobs that are `Guided`."""
-        states = memory.states if memory else {}
-        cover = PushForward(
-            self.early_mixture, self.table, states.get(EARLY), traced=self.settings.adapts
-        )
-        for batch in in_batches(jobs if memory else with_context(jobs), BATCH_TOKENS):
-            waiting = [job for job in batch if isinstance(job.work, Guided) and not job.fault]
-            if waiting:
-                lattices = [cast(Guided, job.work) for job in waiting]
-                follows = [job.follows for job in waiting]
-                for job, scored in zip(waiting, cover.score(lattices, follows), strict=True):
-                    job.work = scored
-                states[EARLY] = cover.carried
-            yield from batch
 
     @cached_property
     def _prepared(self) -> AdaptiveSession:
-        adaptive = AdaptiveSession(self.mixture, self.settings.rule)
+        prepared = AdaptiveSession(self.mixture, self.config.rule)
         if self._notes:
-            adaptive.study(*self._notes)
-        return adaptive
+            prepared.study(*self._notes)
+        return prepared
 
-    @property
-    def _shortens_lists(self) -> bool:
-        return self.wanted is Wanted.BEST_PATH and self.can_shorten_lists
+    def _pruned(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Lattice]]:
+        """The networks will see only the best paths, so the stages before can skip the worst."""
+        for job in jobs:
+            if job.utterance.holds_old_lm and not self.old_lm:
+                self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
+            if job.utterance.damage:
+                faults.append(job.failing(job.utterance.damage.reason))
+            elif self.mixture.spans_sentences and not (self.config.exact or job.work.is_tree):
+                yield job.holding(self._by_first_pass(job.work))
+            else:
+                yield job
 
-    def _trim(self, job: Job) -> Job:
-        """The networks will see only the best paths, so the steps before can skip the worst."""
-        lattice = job.lattice
-        if job.utterance.holds_old_lm and not self.old_lm:
-            self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
-        if not self.mixture.spans_sentences or self.settings.exact or lattice.is_tree:
-            return job
+    def _by_first_pass(self, lattice: Lattice) -> Lattice:
         if self.wanted is Wanted.ALL_PATHS and self.has_nbest_stage:
             self._warn(
                 f"with a right-to-left or pretrained model, a lattice keeps {DEFAULT_PATHS} paths"
             )
         if not lattice.lacks_lm:
             bonus = self._booster.largest_bonus if self._booster else 0.0
-            job.work = lattice_pruning.by_first_pass(lattice, self.settings, bonus)
-        elif not self.mixture.ngram_part():
+            return by_first_pass(lattice, self.config, bonus)
+        if not self.mixture.ngram_part():
             self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")
-        return job
+        return lattice
 
-    def _labelled(self, jobs: list[Job]) -> Iterator[tuple[Job, Labelled | None]]:
-        labelled = [self._label(job) for job in jobs]
-        boosted = self._booster.boost(labelled, self.table) if self._booster else labelled
-        return zip(jobs, boosted, strict=True)
+    def _labelled(self, job: Job[Lattice]) -> Job[Labelled]:
+        as_kaldi = self.config.raw_unk and job.utterance.holds_old_lm
+        spelled = self._normalizer.spell(job.work.words[FINAL + 1 :], whole=as_kaldi)
+        lattice, labels = label_arcs(job.work, [[], [END], *spelled])
+        return job.holding(Labelled(lattice, hoist_labels(lattice, labels)))
 
-    def _label(self, job: Job) -> Labelled:
-        lattice, as_kaldi = job.lattice, self.settings.raw_unk and job.utterance.holds_old_lm
-        pieces = [[], [END], *self._normalizer.spell(lattice.words[FINAL + 1 :], whole=as_kaldi)]
-        lattice, labels = label_arcs(lattice, pieces)
-        return Labelled(lattice, hoist_labels(lattice, labels))
-
-    def _compose(self, ngrams: Mixture, batch: list[Labelled]) -> Iterator[Scored | None]:
-        settings, has_network = self.settings, self.mixture.spans_sentences
-        if settings.exact or (self.wanted is Wanted.ALL_PATHS and not has_network):
-            return compose(ngrams, self.table, batch)
-        token_beam = lattice_pruning.while_composing(ngrams, settings, has_network=has_network)
-        return compose(ngrams, self.table, batch, token_beam)
-
-    def _take_composed(self, job: Job, scored: Scored | None, ngrams: Mixture) -> None:
-        if not scored:
-            job.fault = job.utterance.error(TOO_LARGE)
-        elif self.mixture.spans_sentences:
-            guide = scored.rescored(ngrams, self.settings).scores()
-            job.work = Guided(scored.lattice, scored.labels, guide)
-        else:
-            job.work = scored
+    def _nbest_stage(
+        self, jobs: Iterable[Job[Scored]], session: Session | None
+    ) -> Iterator[Job[Scored]]:
+        mixture, beam = self.search_mixture, math.inf
+        if self.costly_columns and not (self.wanted is Wanted.ALL_PATHS or self.config.exact):
+            weights = np.array(mixture.mixing.weights)
+            is_led_by_networks = weights[list(mixture.heads())].sum() >= weights.sum() / 2
+            beam = self.config.beam * (_BEAMS_AFTER_A_NETWORK if is_led_by_networks else 1)
+        stage = NbestStage(mixture, self.config.for_shortlist(), self.table, beam)
+        return stage.score(jobs, session or Session())
 
     def _warn(self, message: str) -> None:
         if message not in self._warnings:

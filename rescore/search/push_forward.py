@@ -1,29 +1,23 @@
-"""Scoring a batch of lattices as one forest.
+"""Push-forward (Auli et al. 2013; Kumar et al. 2017), on a batch of lattices as one forest.
 
 Each node takes the history of the best path into it, and each arc is scored after its source's
 history. That is exact for an n-best list, whose nodes have one history each.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
+from rescore.arrays import Ints
 from rescore.compiled import compiled
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.paths import best_forward
 from rescore.lm.interface import Forest, LanguageModel, States
 from rescore.lm.table import WordTable
-from rescore.search.scored import Labelled, Scored
+from rescore.search.scored import Guided, Scored
 
 _FRESH, _CARRIED = ~0, ~1
-
-
-@dataclass(frozen=True)
-class Guided(Labelled):
-    guide: Floats  # the arc scores that choose the histories
 
 
 class PushForward:

@@ -1,7 +1,7 @@
-"""A lattice with each model's score on each arc, to which any weights can then be applied."""
+"""What the stages make of a lattice: labels, then a guide, then each model's score on each arc."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import Lattice
 from rescore.lm.mixture import Mixture
 from rescore.lm.trace import Trace
+from rescore.search.weighting import with_new_lm
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,27 @@ class Labelled:
     lattice: Lattice
     labels: Ints
 
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True)
+class Guided(Labelled):
+    guide: Floats  # the best arc scores so far, which prune and choose the histories
+
 
 @dataclass(frozen=True)
 class Scored(Labelled):
-    """The lattice still has the first pass's scores. `logp` and `known` are `[arcs, models]`."""
+    """The lattice still has the first pass's scores, so any weights can be applied to it.
+
+    `logp` and `known` are `[arcs, models]`.
+    """
 
     logp: Floats
     known: Bools
     traces: Mapping[int, Trace] = field(default_factory=dict)  # kept where networks will adapt
     recalled: Floats | None = None  # by the cache, once they have
+    static: "Scored | None" = None  # as it was before they adapted
 
     def along(self, paths: Sequence[Ints]) -> "Scored":
         """These paths alone, before any adaptation."""
@@ -43,21 +56,6 @@ class Scored(Labelled):
         logp = mixture.mixing.shared(self.logp, self.known, mixture.vocabulary_sizes, columns)
         return np.where(self.labels == NO_LABEL, 0.0, logp)
 
-    def rescored(self, mixture: Mixture, settings: Config) -> Lattice:
-        lattice, weights = self.lattice, settings.weights_for(self.lattice)
-        first_pass, graph, old_weight = lattice.first_pass, lattice.graph, settings.old_lm_weight
+    def rescored(self, mixture: Mixture, config: Config) -> Lattice:
         mixed = mixture.mix(self.logp, self.known, self.recalled)
-        lm = np.where(self.labels == NO_LABEL, 0.0, mixed)
-        if old_weight and (scale := weights.lm_scale + old_weight) > 0:
-            # `lm + graph` then interpolates the two LMs, and so has no scale baked in.
-            graph = graph + old_weight / scale * (lattice.lm - lm)
-            weights = replace(weights, lm_scale=scale)
-        elif old_weight:
-            first_pass = first_pass + old_weight * (lattice.lm + graph)
-        # Formats hold only a penalty for each word, so the rest goes where it ranks paths alike.
-        if np.any(further := settings.further_penalties(lattice)):
-            if weights.lm_scale:
-                graph = graph + further / weights.lm_scale
-            else:
-                first_pass = first_pass + further
-        return replace(lattice, first_pass=first_pass, graph=graph, lm=lm, weights=weights)
+        return with_new_lm(config, self.lattice, np.where(self.labels == NO_LABEL, 0.0, mixed))

@@ -1,16 +1,16 @@
-"""What a recording has left so far, for a search that gets its utterances one call at a time."""
+"""What a recording has left so far, for a pipeline that gets its utterances one call at a time."""
 
 from dataclasses import dataclass, field
 
 from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import CONTEXT_BLOCK, States
 
-EARLY = -1
+SEARCHED = -1
 
 
 @dataclass
 class Session:
-    # After the last best path: the early models' state, and each late one's by its column.
+    # After the last best path: the search's state, and that of each n-best model by its column.
     states: dict[int, States] = field(default_factory=dict)
     adaptive: AdaptiveSession | None = None
     utterances: int = 0

@@ -12,6 +12,7 @@ from rescore.lattice.lattice import Lattice
 from rescore.lattice.prune import lowest_within
 from rescore.lm.mixture import Mixture
 from rescore.search.automaton import Automaton
+from rescore.search.weighting import arc_scores, weights_for
 
 Parts = tuple[Floats, Floats, Floats]  # by arc, the rest and the LM's scale; by step, the LM
 
@@ -19,7 +20,7 @@ Parts = tuple[Floats, Floats, Floats]  # by arc, the rest and the LM's scale; by
 @dataclass(frozen=True)
 class TokenBeam:
     mixture: Mixture
-    settings: Config
+    config: Config
     beam: float  # in natural logs of the LM
     width: int  # tokens at one node
 
@@ -30,12 +31,13 @@ class Pruner:
     def __init__(
         self, near: TokenBeam, lattices: Sequence[Lattice], automaton: Automaton, most_arcs: int
     ) -> None:
-        settings, sizes = near.settings, [len(lattice) for lattice in lattices]
+        config, sizes = near.config, [len(lattice) for lattice in lattices]
         self._mixture, self._automaton = near.mixture, automaton
         self._width = min(near.width, max(most_arcs // sum(sizes), 1))
-        self._beams = [near.beam * settings.unit_for(lattice) for lattice in lattices]
-        self._rest = np.concatenate([settings.scores_without_lm(each) for each in lattices])
-        self._scale = np.repeat([1.0 * settings.weights_for(x).lm_scale for x in lattices], sizes)
+        weights = [weights_for(config, lattice) for lattice in lattices]
+        self._beams = [near.beam * each.unit for each in weights]
+        self._rest = np.concatenate([arc_scores(config, each, 0.0) for each in lattices])
+        self._scale = np.repeat([1.0 * each.lm_scale for each in weights], sizes)
         self._lm, self._forward = GrowingArray(np.float64), GrowingArray(np.float64)
         self._forward.extend(np.zeros(len(lattices)))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.weights import Features, Weights
 from rescore.lm.mixing import Mixing
 from rescore.search.scored import Scored
 
@@ -56,9 +57,8 @@ class Candidates:
         groups = [group for utterance in utterances for group in utterance]
         self.vocabulary_sizes = vocabulary_sizes
         self.path_errors = np.concatenate([group.errors for group in groups])
-        self.first_pass, self.old_lm, self.graph, self.words = np.concatenate(
-            [group.features for group in groups]
-        ).T.copy()
+        first_pass, old_lm, graph, words = np.concatenate([x.features for x in groups]).T.copy()
+        self.features = Features(first_pass, 0.0, graph, words, old_lm)  # but for the new LM
         self._logp = np.asfortranarray(np.concatenate([group.logp for group in groups]))
         self._known = np.asfortranarray(np.concatenate([group.known for group in groups]))
         recalled = [group.recalled for group in groups if group.recalled is not None]
@@ -77,6 +77,10 @@ class Candidates:
         """Each path's log-probability under the new models."""
         mixed = mixing.combine(self._logp, self._known, self.vocabulary_sizes, self.recalled)
         return np.add.reduceat(mixed[self._arcs], self._first_arc)
+
+    def totals(self, weights: Weights, new_lm: Floats) -> Floats:
+        totals: Floats = weights.total(self.features._replace(lm=new_lm))
+        return totals
 
     def summed(self, values: Floats) -> Floats:
         """For each path, the sum over its utterance's paths."""

@@ -1,4 +1,4 @@
-"""Log-linear weights with the fewest expected errors.
+"""Log-linear weights with the fewest expected errors: minimum risk (Smith and Eisner 2006).
 
 Models' scores are so alike that their weights must move together, which no grid can afford.
 """

@@ -1,4 +1,4 @@
-"""Finding the weights with the fewest errors, from cached scores.
+"""Minimum error rate training (Och 2003), by grids over cached scores.
 
 An error count is a noisy function of the weights, and its lowest point is partly luck. Each grid
 is therefore smoothed before its minimum is taken, which lands in the middle of a good region.
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rescore.arrays import Floats
+from rescore.lattice.weights import Weights
 from rescore.lm.mixing import Mixing
 from rescore.tuning.candidates import Candidates
 from rescore.tuning.min_risk import min_risk
@@ -41,26 +42,12 @@ class Point:
     old_share: float = 0.0
 
     @property
-    def lm_scale(self) -> float:
-        return self.scale * (1 - self.old_share)
-
-    @property
-    def old_lm_weight(self) -> float:
-        return self.scale * self.old_share
-
-    @property
-    def word_penalty(self) -> float:
-        return self.scale * self.bonus
-
-    def totals(self, candidates: Candidates, new_lm: Floats) -> Floats:
-        """`new_lm` is what `mixing` makes of each candidate."""
-        new, old = new_lm + candidates.graph, candidates.old_lm + candidates.graph
-        language = self.lm_scale * new + self.old_lm_weight * old
-        scores: Floats = candidates.first_pass + language + self.word_penalty * candidates.words
-        return scores
+    def weights(self) -> Weights:
+        scale = self.scale
+        return Weights(scale * (1 - self.old_share), scale * self.bonus, scale * self.old_share)
 
     def errors(self, candidates: Candidates) -> int:
-        return candidates.errors(self.totals(candidates, candidates.lm(self.mixing)))
+        return candidates.errors(candidates.totals(self.weights, candidates.lm(self.mixing)))
 
 
 def optimise(candidates: Candidates, mixing: Mixing, *, holds_weights: bool = False) -> Point:
@@ -68,7 +55,7 @@ def optimise(candidates: Candidates, mixing: Mixing, *, holds_weights: bool = Fa
     new_lm = lru_cache(maxsize=1)(candidates.lm)
 
     def totals(point: Point) -> Floats:
-        return point.totals(candidates, new_lm(point.mixing))
+        return candidates.totals(point.weights, new_lm(point.mixing))
 
     def errors(point: Point) -> int:
         return candidates.errors(totals(point))
@@ -91,7 +78,7 @@ def optimise(candidates: Candidates, mixing: Mixing, *, holds_weights: bool = Fa
     point = best_scale(Point(mixing), _WIDE_SCALES, _WIDE_BONUSES)
     for _ in range(_ROUNDS):
         point = best_scale(point, point.scale * _NEAR_SCALES, point.bonus + _NEAR_BONUSES)
-        if (candidates.old_lm + candidates.graph).any():
+        if (candidates.features.old_lm + candidates.features.graph).any():
             point = best(
                 [[replace(point, old_share=share) for share in _OLD_SHARES.tolist()]], point
             )
@@ -127,9 +114,13 @@ def _with_best_exponents(candidates: Candidates, point: Point, totals: Floats) -
     # From exponents of zero, so that the prior pulls them there.
     before = np.array(point.mixing.exponents or np.zeros(models))
     start = totals / point.scale - before @ apart
-    language = start - candidates.first_pass / point.scale - point.bonus * candidates.words
+    language = (
+        start
+        - candidates.features.first_pass / point.scale
+        - point.bonus * candidates.features.words
+    )
     priors = np.array([_SCALE_PRIOR, _BONUS_PRIOR, *[_EXPONENT_PRIOR] * models])
-    features = np.stack([language, candidates.words, *apart], 1)
+    features = np.stack([language, candidates.features.words, *apart], 1)
     gain, bonus, *exponents = min_risk(candidates, start, features, priors).tolist()
     if not max(map(abs, exponents)) < _MOST_EXPONENT * (1 + gain):
         return point

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescore.config import Config
+from rescore.lattice.weights import Weights
 from rescore.lm.mixing import Mixing
 from rescore.tuning.candidates import Candidates
 
@@ -22,19 +23,20 @@ class Surface:
 
 
 def error_surface(
-    candidates: Candidates, mixing: Mixing, settings: Config, other_errors: int
+    candidates: Candidates, mixing: Mixing, config: Config, other_errors: int
 ) -> Surface:
     """`other_errors` are those of the utterances without candidates."""
-    scale, penalty = settings.lm_scale or 0.0, settings.word_penalty or 0.0
-    unit = scale + max(settings.old_lm_weight, 0)
+    scale, penalty = config.lm_scale or 0.0, config.word_penalty or 0.0
+    unit = scale + max(config.old_lm_weight, 0)
     scales = _around(scale, (scale * _SCALE_FACTORS).tolist())
     penalties = _around(penalty, (penalty + unit * _BONUSES).tolist())
-    new_lm = candidates.lm(mixing) + candidates.graph
-    kept = candidates.first_pass + settings.old_lm_weight * (candidates.old_lm + candidates.graph)
-    errors = [
-        [other_errors + candidates.errors(row + each * new_lm) for each in scales]
-        for row in (kept + each * candidates.words for each in penalties)
-    ]
+    new_lm = candidates.lm(mixing)
+
+    def errors_at(scale: float, penalty: float) -> int:
+        weights = Weights(scale, penalty, config.old_lm_weight)
+        return other_errors + candidates.errors(candidates.totals(weights, new_lm))
+
+    errors = [[errors_at(each, row) for each in scales] for row in penalties]
     return Surface(scales, penalties, errors)
 
 

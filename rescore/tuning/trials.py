@@ -1,19 +1,23 @@
 """A worker's side of tuning: it tries settings, and keeps the static scores of its own jobs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 from rescore.batch.blocks import Task
-from rescore.batch.plan import Plan
+from rescore.batch.evaluate import evaluate
+from rescore.batch.spec import RunSpec
 from rescore.batch.stats import UtteranceStats
 from rescore.config import Config
-from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_paths
-from rescore.parallel.executor import Recipe
+from rescore.parallel.executor import Factory
 from rescore.parallel.shards import Shards
-from rescore.search.jobs import Job
+from rescore.search.jobs import Faults, Job
 from rescore.search.pipeline import Pipeline, Wanted
+from rescore.search.rescored import Rescored
+from rescore.search.scored import Scored
+from rescore.search.weighting import lengths
 from rescore.spool import Spool
 from rescore.tuning.candidates import Group
 
@@ -24,59 +28,63 @@ Outcome = tuple[UtteranceStats, Group | None]
 
 @dataclass(frozen=True)
 class Trial:
-    settings: Config  # its models are among those that were loaded
+    config: Config  # its models are among those that were loaded
     wanted: Wanted
     gathers: bool  # candidates
     keeps: bool  # the scored jobs, for `replay`
 
 
-class Trier:
-    def __init__(self, plan: Plan) -> None:
-        self._judge = plan.judge()
-        self._latest = self.search = self._judge.search
-        self._kept: Spool[Job] = Spool()
+class TuningWorker:
+    def __init__(self, spec: RunSpec, shards: Shards) -> None:
+        self._spec = spec
+        self._latest = self.pipeline = spec.pipeline(shards)
+        self._kept: Spool[Job[Scored]] = Spool()
+        self._kept_faults: Faults = []
 
     @classmethod
-    def recipe(cls, plan: Plan, shards: Shards) -> Recipe["Trier"]:
-        return partial(cls, plan.for_rank(shards))
+    def factory(cls, spec: RunSpec, shards: Shards) -> Factory["TuningWorker"]:
+        return partial(cls, spec, shards)
 
     def forget(self, _: None) -> Iterable[None]:
-        self._kept = Spool()
+        self._kept, self._kept_faults = Spool(), []
         return ()
 
     def score(self, task: tuple[Trial, Task]) -> Iterator[Outcome]:
-        trial, task = task
-        search = self._search_for(trial)
-        jobs = search.score_late(search.score_early(task.jobs(context=trial.settings.context)))
-        return self._outcomes(search, map(self._keep, jobs) if trial.keeps else jobs, trial)
+        trial, blocks = task
+        pipeline, faults = self._pipeline_for(trial), Faults()
+        jobs = pipeline.score(blocks.jobs(context=trial.config.context), faults)
+        yield from self._outcomes(
+            pipeline, map(self._keep, jobs) if trial.keeps else jobs, faults, trial
+        )
+        self._kept_faults += faults
 
     def replay(self, trial: Trial) -> Iterator[Outcome]:
         jobs = map(self._kept.__getitem__, range(len(self._kept)))
-        return self._outcomes(self._search_for(trial), jobs, trial)
+        return self._outcomes(self._pipeline_for(trial), jobs, self._kept_faults, trial)
 
-    def _keep(self, job: Job) -> Job:
+    def _keep(self, job: Job[Scored]) -> Job[Scored]:
         self._kept[len(self._kept)] = job
         return job
 
-    def _search_for(self, trial: Trial) -> Pipeline:
-        """Kept jobs index the latest search's word table, so that search stays while it can."""
-        settings, latest = trial.settings, self._latest.settings
-        if (settings.models, settings.boost) != (latest.models, latest.boost) or (
-            settings.adapt_text != latest.adapt_text
-        ):
-            self._latest = self.search.with_models_of(settings)
-        return self._latest.with_settings(settings, trial.wanted)
+    def _pipeline_for(self, trial: Trial) -> Pipeline:
+        """Kept jobs index the latest pipeline's word table, so that one stays while it can."""
+        files = attrgetter("models", "boost", "adapt_text")
+        if files(trial.config) != files(self._latest.config):
+            self._latest = self.pipeline.with_models_of(trial.config)
+        return self._latest.reweighted(trial.config, trial.wanted)
 
-    def _outcomes(self, search: Pipeline, jobs: Iterable[Job], trial: Trial) -> Iterator[Outcome]:
-        judge = replace(self._judge, search=search)
-        for job in search.adapt(jobs):
-            result, verdict = judge.result(job)
-            has_candidates = trial.gathers and verdict.errors and not job.fault
-            yield verdict, self._candidates(job, result.lattice) if has_candidates else None
+    def _outcomes(
+        self, pipeline: Pipeline, jobs: Iterable[Job[Scored]], faults: Faults, trial: Trial
+    ) -> Iterator[Outcome]:
+        for rescored in pipeline.finish(jobs, faults):
+            _, stats = evaluate(rescored, pipeline, self._spec)
+            has_candidates = trial.gathers and stats.errors and not rescored.fault
+            yield stats, self._candidates(rescored) if has_candidates else None
 
-    def _candidates(self, job: Job, rescored: Lattice) -> Group:
-        evaluation, utterance = self._judge.evaluation, job.utterance
+    def _candidates(self, rescored: Rescored) -> Group:
+        evaluation, utterance, scored = self._spec.evaluation, rescored.utterance, rescored.scored
         assert evaluation
-        paths = best_paths(rescored, None if utterance.lattice.is_tree else _PATHS_FROM_A_LATTICE)
-        errors = evaluation.count_each(utterance.id, map(rescored.spell, paths))
-        return Group.of(job.scored, self.search.settings.lengths(job.scored.lattice), paths, errors)
+        most = None if utterance.lattice.is_tree else _PATHS_FROM_A_LATTICE
+        paths = best_paths(rescored.lattice, most)
+        errors = evaluation.count_each(utterance.id, map(rescored.lattice.spell, paths))
+        return Group.of(scored, lengths(self.pipeline.config, scored.lattice), paths, errors)

@@ -13,22 +13,24 @@ from functools import partial
 import numpy as np
 
 from rescore.batch.blocks import Block, in_tasks
-from rescore.batch.plan import Plan
 from rescore.batch.run import warn_of_one_recording
+from rescore.batch.spec import RunSpec
 from rescore.batch.stats import RunReport
 from rescore.config import Config, Shortlist
 from rescore.formats.collection import Collection
-from rescore.lattice.lattice import FINAL, Weights
+from rescore.lattice.lattice import FINAL
+from rescore.lattice.weights import Weights
 from rescore.lm.mixing import Mixing
 from rescore.lm.nbest_model import NbestModel
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.wer import WordErrors, total
 from rescore.parallel.executor import Executor, Layout, open_executor
+from rescore.search.models import mixture_of
 from rescore.search.pipeline import Pipeline, Wanted
 from rescore.tuning.candidates import Candidates, Group
 from rescore.tuning.optimise import Point, optimise
 from rescore.tuning.surface import Surface, error_surface
-from rescore.tuning.trials import Outcome, Trial, Trier
+from rescore.tuning.trials import Outcome, Trial, TuningWorker
 
 _ROUNDS_WHEN_SCORES_MOVE, _MOST_ROUNDS = 2, 6
 _SIGNIFICANT_DIGITS = 4
@@ -39,93 +41,93 @@ _WORTH_A_ROUND = 0.5  # likewise, for a gain that is only expected
 
 @dataclass(frozen=True)
 class Tried:
-    settings: Config
-    tally: RunReport
+    config: Config
+    report: RunReport
     surface: Surface | None = None  # for a report
 
     @property
     def errors(self) -> int:
-        return self.tally.total("rescored")
+        return self.report.total("rescored")
 
 
 def tune_weights(
-    plan: Plan,
+    spec: RunSpec,
     collection: Collection,
     blocks: list[Block],
     layout: Layout,
     *,
     holds_weights: bool = False,
 ) -> Tried:
-    warn_of_one_recording(collection, plan.settings)
-    with open_executor(layout, partial(Trier.recipe, plan)) as executor:
-        tuner = Tuner(executor, executor.state.search, collection, blocks, holds_weights)
+    warn_of_one_recording(collection, spec.config)
+    with open_executor(layout, partial(TuningWorker.factory, spec)) as executor:
+        tuner = Tuner(executor, executor.state.pipeline, collection, blocks, holds_weights)
         best = tuner.tune()
-        if plan.explains and plan.evaluation:
-            best = replace(best, surface=tuner.surface(best.tally, plan.evaluation))
-    best.tally.warn()
+        if spec.explains and spec.evaluation:
+            best = replace(best, surface=tuner.surface(best.report, spec.evaluation))
+    best.report.warn()
     return best
 
 
 class Tuner:
     def __init__(
         self,
-        executor: Executor[Trier],
-        search: Pipeline,
+        executor: Executor[TuningWorker],
+        pipeline: Pipeline,
         collection: Collection,
         blocks: list[Block],
         holds_weights: bool = False,
     ) -> None:
-        self._executor, self._search, self._collection, self._blocks = (
+        self._executor, self._pipeline, self._collection, self._blocks = (
             executor,
-            search,
+            pipeline,
             collection,
             blocks,
         )
         self._holds_weights = holds_weights
         self._groups: dict[int, list[Group]] = defaultdict(list)
         self._kept_for: Config | None = None  # what the workers' kept scores depend on
-        self._optimum = search.settings  # even if the first pass is better
+        self._optimum = pipeline.config  # even if the first pass is better
         self._has_lattices = not all(collection.is_list)
         lattices = (utterance.lattice for utterance in collection)
         self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
 
     def tune(self) -> Tried:
         """The settings with the fewest errors. If none beat the first pass, some that keep it."""
-        search = self._search
-        has_shortlist = search.costly_columns and not self._holds_weights
-        settings = self._for_shortlists() if has_shortlist else search.settings
-        runs = self._rounds(settings)
+        pipeline = self._pipeline
+        has_shortlist = pipeline.costly_columns and not self._holds_weights
+        config = self._for_shortlists() if has_shortlist else pipeline.config
+        runs = self._rounds(config)
         best = min(runs[1:] or runs, key=lambda run: run.errors)
-        if settings.adapts and search.mixture.heads():
+        if config.adapts and pipeline.mixture.heads():
             best = self._with_best_rates(best)
-        if search.can_shorten_lists and any(self._collection.is_list):
-            best = self._try(best.settings, Wanted.BEST_PATH)  # as `run` will find it
-        self._optimum = best.settings
-        gain = best.tally.total("first_pass") - best.errors
-        if gain <= 0 and (unchanged := self._unchanged(best.settings)):
+        if pipeline.can_prune_lists and any(self._collection.is_list):
+            best = self._try(best.config, Wanted.BEST_PATH)  # as `run` will find it
+        self._optimum = best.config
+        gain = best.report.total("first_pass") - best.errors
+        if gain <= 0 and (unchanged := self._unchanged(best.config)):
             self._kept_for = None  # they may be boosted, or lack the first pass's choice
             return self._try(unchanged)
         return best
 
-    def surface(self, tally: RunReport, evaluation: Evaluation) -> Surface | None:
+    def surface(self, report: RunReport, evaluation: Evaluation) -> Surface | None:
         """Around the best weights that `tune` found."""
         if not self._groups:
             return None
-        cached = {each.id: WordErrors() for each in tally.verdicts if each.index in self._groups}
-        others = total(evaluation.complete(tally.errors("rescored") | cached)).errors
+        cached = {each.id: WordErrors() for each in report.utterances if each.index in self._groups}
+        others = total(evaluation.complete(report.errors("rescored") | cached)).errors
         return error_surface(*self._candidates(self._optimum), self._optimum, others)
 
-    def _rounds(self, settings: Config) -> list[Tried]:
+    def _rounds(self, config: Config) -> list[Tried]:
         """A run with these settings, and then with the best ones for the candidates so far.
 
         Weights can look good only because the bad paths that they favour are not yet candidates.
         So lattices get more rounds, while the latest paths show that other weights would do better.
         """
-        fewest = _ROUNDS_WHEN_SCORES_MOVE if self._has_lattices or settings.dynamic else 1
+        fewest = _ROUNDS_WHEN_SCORES_MOVE if self._has_lattices or config.dynamic else 1
         most = _MOST_ROUNDS if self._has_lattices else fewest
-        runs, points = [self._try(settings, gather=True)], list[Point]()
+        runs, points = [self._try(config, gather=True)], list[Point]()
         while self._groups and len(points) < most:
-            candidates, mixing = self._candidates(runs[-1].settings)
+            candidates, mixing = self._candidates(runs[-1].config)
             point = optimise(candidates, mixing, holds_weights=self._holds_weights)
             if len(points) >= fewest:
                 errors = points[-1].errors(candidates)
@@ -133,31 +135,31 @@ class Tuner:
                     break
             del candidates  # they are large, and the run gathers more
             points.append(point)
-            settings = _settings_at(point, runs[-1].settings)
-            runs.append(self._try(settings, gather=len(points) < most))
+            config = _config_at(point, runs[-1].config)
+            runs.append(self._try(config, gather=len(points) < most))
         return runs
 
-    def _candidates(self, settings: Config) -> tuple[Candidates, Mixing]:
-        mixture = settings.mixture_of(self._search.mixture.models)
+    def _candidates(self, config: Config) -> tuple[Candidates, Mixing]:
+        mixture = mixture_of(config, self._pipeline.mixture.models)
         utterances = [self._groups[index] for index in sorted(self._groups)]
         return Candidates(utterances, mixture.vocabulary_sizes), mixture.mixing
 
     def _for_shortlists(self) -> Config:
         """The other models choose what a costly one sees, so they are tuned by themselves first."""
-        search, settings = self._search, self._search.settings
-        models = search.early_mixture.models
+        pipeline, config = self._pipeline, self._pipeline.config
+        models = pipeline.search_mixture.models
         early = [column for column, model in enumerate(models) if not isinstance(model, NbestModel)]
         alone = replace(
-            settings.with_models(tuple(settings.models[column] for column in early)),
+            config.with_models(tuple(config.models[column] for column in early)),
             dynamic=False,
             adapt_text=None,
         )
-        cheap = search.with_models_of(alone)
-        tuned = Tuner(self._executor, cheap, self._collection, self._blocks).tune().settings
+        cheap = pipeline.with_models_of(alone)
+        tuned = Tuner(self._executor, cheap, self._collection, self._blocks).tune().config
         if not tuned.lm_scale:
-            return settings
-        weights, exponents = np.array(search.mixture.mixing.weights), np.zeros(len(models))
-        shares = tuned.mixture_of(cheap.mixture.models).mixing.weights
+            return config
+        weights, exponents = np.array(pipeline.mixture.mixing.weights), np.zeros(len(models))
+        shares = mixture_of(tuned, cheap.mixture.models).mixing.weights
         weights[early] = weights[early].sum() * np.array(shares)
         exponents[early] = tuned.exponents or 0.0
         shortlist = Shortlist(
@@ -168,52 +170,52 @@ class Tuner:
             tuned.old_lm_weight,
             tuned.unseen_words,
         )
-        return replace(settings, shortlist=shortlist).for_shortlist()
+        return replace(config, shortlist=shortlist).for_shortlist()
 
     def _with_best_rates(self, best: Tried) -> Tried:
         def better(best: Tried, trials: list[Config]) -> Tried:
             run = min(map(self._try, trials), key=lambda run: run.errors)
             return run if run.errors < best.errors - _LUCK * math.sqrt(best.errors) else best
 
-        rates = (_rounded(best.settings.rule.rate * factor) for factor in _RATE_FACTORS)
-        best = better(best, [replace(best.settings, dynamic_rate=rate) for rate in rates])
-        if (settings := best.settings).dynamic_rule == "rms":
-            decays = (_rounded(min(settings.dynamic_decay * x, 1)) for x in _DECAY_FACTORS)
-            best = better(best, [replace(settings, dynamic_decay=decay) for decay in decays])
+        rates = (_rounded(best.config.rule.rate * factor) for factor in _RATE_FACTORS)
+        best = better(best, [replace(best.config, dynamic_rate=rate) for rate in rates])
+        if (config := best.config).dynamic_rule == "rms":
+            decays = (_rounded(min(config.dynamic_decay * x, 1)) for x in _DECAY_FACTORS)
+            best = better(best, [replace(config, dynamic_decay=decay) for decay in decays])
         return best
 
     def _try(
-        self, settings: Config, wanted: Wanted = Wanted.LIKELY_PATHS, *, gather: bool = False
+        self, config: Config, wanted: Wanted = Wanted.LIKELY_PATHS, *, gather: bool = False
     ) -> Tried:
         if gather and not self._has_lattices:
             self._groups.clear()
-        keeps = wanted is Wanted.LIKELY_PATHS and (settings.adapts or not self._has_lattices)
-        verdicts = []
-        for verdict, group in self._outcomes(Trial(settings, wanted, gather, keeps)):
-            verdicts.append(verdict)
+        keeps = wanted is Wanted.LIKELY_PATHS and (config.adapts or not self._has_lattices)
+        utterances = []
+        for stats, group in self._outcomes(Trial(config, wanted, gather, keeps)):
+            utterances.append(stats)
             if group:
-                self._groups[verdict.index].append(group)
-        return Tried(settings, RunReport(verdicts))
+                self._groups[stats.index].append(group)
+        return Tried(config, RunReport(utterances))
 
     def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
         """Static scores are kept: for lists they suit any weights, and for lattices any rates."""
-        depends_on = self._search.settings
+        depends_on = self._pipeline.config
         if self._has_lattices:
-            depends_on = replace(trial.settings, dynamic_rate=None, dynamic_decay=0.0)
+            depends_on = replace(trial.config, dynamic_rate=None, dynamic_decay=0.0)
         if trial.keeps and self._kept_for == depends_on:
-            return self._executor.everyone(Trier.replay, trial)
-        list(self._executor.everyone(Trier.forget, None))
+            return self._executor.everyone(TuningWorker.replay, trial)
+        list(self._executor.everyone(TuningWorker.forget, None))
         self._kept_for = depends_on if trial.keeps else None
         tasks = in_tasks(self._blocks, self._collection, self._executor.workers)
-        return self._executor.share(Trier.score, ((trial, task) for task in tasks))
+        return self._executor.share(TuningWorker.score, ((trial, task) for task in tasks))
 
-    def _unchanged(self, settings: Config) -> Config | None:
+    def _unchanged(self, config: Config) -> Config | None:
         """The first pass, as settings. None if no settings give all its utterances' own weights."""
         own = next(iter(self._own_weights), Weights())
-        if len(self._own_weights) > 1 or (own.word_penalty and settings.unit != "word"):
+        if len(self._own_weights) > 1 or (own.word_penalty and config.unit != "word"):
             return None
         return replace(
-            settings,
+            config,
             lm_scale=0.0,
             word_penalty=own.word_penalty,
             old_lm_weight=own.lm_scale,
@@ -226,17 +228,17 @@ def _rounded(value: float) -> float:
     return float(f"{round(value, 9):.{_SIGNIFICANT_DIGITS}g}")
 
 
-def _settings_at(point: Point, settings: Config) -> Config:
+def _config_at(point: Point, config: Config) -> Config:
     mixing = point.mixing
-    if settings.adapts:
-        rate = settings.rule.rate
-        settings = replace(settings, cache_weight=_rounded(mixing.cache_weight), dynamic_rate=rate)
+    if config.adapts:
+        rate = config.rule.rate
+        config = replace(config, cache_weight=_rounded(mixing.cache_weight), dynamic_rate=rate)
     return replace(
-        settings,
+        config,
         weights=tuple(map(_rounded, mixing.weights)),
         exponents=tuple(map(_rounded, mixing.exponents)) if any(mixing.exponents) else None,
         unseen_words=mixing.unseen_words,
-        lm_scale=_rounded(point.lm_scale),
-        word_penalty=_rounded(point.word_penalty),
-        old_lm_weight=_rounded(point.old_lm_weight),
+        lm_scale=_rounded(point.weights.lm_scale),
+        word_penalty=_rounded(point.weights.word_penalty),
+        old_lm_weight=_rounded(point.weights.old_lm_weight),
     )

@@ -7,9 +7,10 @@ import numpy as np
 from rescore.arrays import Floats, Ints
 from rescore.formats.fields import LARGEST_SCORE
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Alignment, Lattice, Weights
+from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Alignment, Lattice
 from rescore.lattice.order import put_in_order
 from rescore.lattice.paths import best_forward
+from rescore.lattice.weights import Weights
 from rescore.text.words import BOUNDARIES
 
 FINAL_WEIGHT = -1  # the target of a row that is a final weight and not an arc

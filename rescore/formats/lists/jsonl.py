@@ -11,11 +11,11 @@ from rescore.formats.json_values import Json, json_records, write_json_lines
 from rescore.formats.lists.carried import carried_fields, unknown_fields, with_times, word_fields
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
-from rescore.lattice.lattice import Weights
 from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, to_nbest
 from rescore.lattice.paths import best_paths
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
+from rescore.lattice.weights import Weights
 
 _MOST_TOKENS = 10**9
 # A list whose scores go by another name is refused, and not ranked as if it had none.

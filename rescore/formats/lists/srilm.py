@@ -10,9 +10,9 @@ from rescore.formats.detect import NUMBER, Sample
 from rescore.formats.fields import file_for, name_of, parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
-from rescore.lattice.lattice import Weights
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, to_nbest
 from rescore.lattice.utterance import Utterance
+from rescore.lattice.weights import Weights
 from rescore.reading import read_lines, read_text
 from rescore.writing import atomic_folder, write_text
 

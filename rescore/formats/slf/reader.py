@@ -16,10 +16,11 @@ from rescore.formats.options import ReadOptions
 from rescore.formats.slf import scan
 from rescore.formats.slf.header import Header, unquote
 from rescore.formats.slf.omissions import lost_fields, with_scale
-from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice, Weights
+from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice
 from rescore.lattice.nbest import from_nbest
 from rescore.lattice.order import CycleError, put_in_order
 from rescore.lattice.utterance import Damage, Utterance
+from rescore.lattice.weights import Weights
 from rescore.reading import MAX_DOCUMENT_LENGTH, content_suffix, open_bytes
 
 SUFFIXES = (".slf", ".lat", ".htk")

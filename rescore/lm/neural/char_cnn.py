@@ -61,7 +61,7 @@ class CharCnn(nn.Module):
         """Only the windows that start at a letter are computed, so short words are cheap."""
         is_letter = spellings != _BLANK[0]
         padded = nn.functional.pad(spellings, (0, _WIDEST_FILTER - 1), value=_BLANK[0])
-        letters = padded.to_nbest(1, _WIDEST_FILTER, 1)[is_letter].long()
+        letters = padded.unfold(1, _WIDEST_FILTER, 1)[is_letter].long()
         windows = self.letter_vectors.index_select(0, letters.flatten()).view(len(letters), -1)
         found = torch.cat([linear(windows[:, : x.shape[1]], x) for x in self.filters], 1)
         lengths, places = is_letter.sum(1), torch.arange(len(found), device=found.device)

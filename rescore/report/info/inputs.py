@@ -11,7 +11,7 @@ from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.registry import load_format
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import best_words
-from rescore.report.summary import Summary
+from rescore.report.records import Summary
 
 
 def describe_input(name: str, form: str | None, collection: Collection) -> Summary:

@@ -17,7 +17,7 @@ from rescore.lm.names import ModelName, Pretrained
 from rescore.lm.ngram.header import BINARY_MAGIC, NgramHeader, read_arpa_header, read_binary_header
 from rescore.lm.stored_kind import is_safetensors
 from rescore.reading import read_lines, read_text
-from rescore.report.summary import Summary
+from rescore.report.records import Summary
 
 _ARPA_BEGINS = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?[ \t]*\\data\\\s*^[ \t]*ngram\b")
 _ARPA_COUNT = re.compile(r"ngram\s+\d+\s*=\s*(\d{1,18})", re.IGNORECASE)
@@ -106,8 +106,8 @@ def _pretrained(source: Path | str) -> Summary:
         return facts
     path = source / "config.json"
     try:
-        settings = dict(json.loads(read_text(path)))
+        config = dict(json.loads(read_text(path)))
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError("this is no config from transformers", path) from error
-    plain = {name: x for name, x in settings.items() if not isinstance(x, dict | list | None)}
+    plain = {name: x for name, x in config.items() if not isinstance(x, dict | list | None)}
     return facts | {"config": plain}

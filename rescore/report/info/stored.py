@@ -8,7 +8,8 @@ from rescore.formats.detect import read_head
 from rescore.lm.names import ModelName, Pretrained
 from rescore.reading import content_suffix
 from rescore.report.info.models import describe_model
-from rescore.report.summary import Summary, settings_summary
+from rescore.report.records import Summary
+from rescore.report.summary import config_summary
 
 _MODELS_TABLE = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*\[\[[ \t]*models[ \t]*\]\]")
 
@@ -28,9 +29,9 @@ def describe_stored(name: ModelName) -> Summary | None:
 def _config(path: Path) -> Summary:
     from rescore.config_file import read_config
 
-    settings = read_config(path)
-    facts = settings_summary(settings)
-    for name, model in zip(settings.models, facts["models"], strict=True):
+    config = read_config(path)
+    facts = config_summary(config)
+    for name, model in zip(config.models, facts["models"], strict=True):
         try:
             if isinstance(name, Path) and name.exists() and not name.is_file():
                 raise InputError("a model must be a file")

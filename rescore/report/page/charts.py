@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rescore.report.summary import Summary
+from rescore.report.records import Summary
 
 if TYPE_CHECKING:
     from rescore.tuning.surface import Surface

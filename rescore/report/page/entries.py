@@ -41,17 +41,17 @@ class Entry:
         return after - before
 
 
-def run_entries(tally: "RunReport", evaluation: Evaluation | None) -> Iterator[Entry]:
+def run_entries(report: "RunReport", evaluation: Evaluation | None) -> Iterator[Entry]:
     systems = ("first_pass", "rescored")
-    for verdict in tally.verdicts:
-        explanation = verdict.explanation
+    for stats in report.utterances:
+        explanation = stats.explanation
         assert explanation
         transcripts = explanation.before, explanation.after
-        notes = ["passed through"] * verdict.is_passed_through
-        entry = Entry(verdict.id, verdict.recording, transcripts, notes, explanation)
-        if evaluation and verdict.errors:
+        notes = ["passed through"] * stats.is_passed_through
+        entry = Entry(stats.id, stats.recording, transcripts, notes, explanation)
+        if evaluation and stats.errors:
             # An utterance that was passed through is the same without adaptation.
-            errors = {"static": verdict.errors["rescored"], **verdict.errors}
+            errors = {"static": stats.errors["rescored"], **stats.errors}
             yield _aligned(replace(entry, errors=errors), evaluation)
         else:
             yield replace(entry, notes=notes + ["no reference"] * bool(evaluation))

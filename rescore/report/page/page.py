@@ -15,7 +15,7 @@ from rescore.report.page import charts
 from rescore.report.page.entries import Entry
 from rescore.report.page.tables import confusions_table, recordings_table
 from rescore.report.page.utterances import score_headings, utterance
-from rescore.report.summary import Summary
+from rescore.report.records import Summary
 from rescore.report.terminal import UNIT_NAMES, chance, shown
 from rescore.writing import write_bytes
 

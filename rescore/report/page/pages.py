@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rescore.config import Config
 from rescore.metrics.evaluation import Evaluation
 from rescore.report.page.entries import run_entries, wer_entries
 from rescore.report.page.page import Page
-from rescore.report.summary import Summary, rates_by_system, settings_summary
-from rescore.report.terminal import SYSTEM_NAMES
+from rescore.report.records import Summary
+from rescore.report.summary import config_summary
+from rescore.report.terminal import SYSTEM_NAMES, rates_by_system
 from rescore.text.reference import Reference
 
 if TYPE_CHECKING:
-    from rescore.batch.plan import Plan
+    from rescore.batch.spec import RunSpec
     from rescore.batch.stats import RunReport
     from rescore.tuning.surface import Surface
 
@@ -21,27 +23,27 @@ def run_page(
     command: str,
     about: Mapping[str, Any],
     summary: Summary,
-    tally: "RunReport",
-    plan: "Plan",
+    report: "RunReport",
+    spec: "RunSpec",
     surface: "Surface | None" = None,
 ) -> Page:
-    settings = settings_summary(plan.settings)
-    defaults = settings_summary(type(plan.settings)(plan.settings.models))
-    models = settings.pop("models")
+    config = config_summary(spec.config)
+    defaults = config_summary(Config(models=spec.config.models))
+    models = config.pop("models")
     names = [Path(model["path"]).name for model in models]
     if len(set(names)) < len(names):
         names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
-    chosen = {name: value for name, value in settings.items() if value != defaults[name]}
+    chosen = {name: value for name, value in config.items() if value != defaults[name]}
     return Page(
         command,
-        {**about, "old_lm": plan.old_lm, **chosen},
+        {**about, "old_lm": spec.config.old_lm, **chosen},
         summary,
-        list(run_entries(tally, plan.evaluation)),
+        list(run_entries(report, spec.evaluation)),
         SYSTEM_NAMES,
         ("first_pass", "rescored"),
         rates_by_system(summary),
         [model | {"name": name} for model, name in zip(models, names, strict=True)],
-        list(tally.cautions()),
+        list(report.cautions()),
         surface,
     )
 

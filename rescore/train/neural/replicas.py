@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from rescore.errors import InputError
-from rescore.parallel.executor import Executor, Layout, Recipe, open_executor
+from rescore.parallel.executor import Executor, Factory, Layout, open_executor
 from rescore.parallel.shards import Shards
 from rescore.train.neural.replica import Blueprint, Replica
 
@@ -20,11 +20,11 @@ def open_replicas(
     if not layout.splits_softmax and layout.ranks > blueprint.options.batch_size:
         raise InputError(f"{layout.ranks} ranks need a --batch-size of at least that")
 
-    def recipe(shards: Shards) -> Recipe[Replica]:
+    def factory(shards: Shards) -> Factory[Replica]:
         split = blueprint.with_rows if layout.splits_softmax else blueprint.with_columns
         return partial(Replica, split(shards))
 
-    return open_executor(layout, recipe)
+    return open_executor(layout, factory)
 
 
 def _share_memory(blueprint: Blueprint) -> None:

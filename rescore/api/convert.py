@@ -1,0 +1,38 @@
+"""`rescore.convert`."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rescore.api.command import command
+from rescore.api.inputs import Input
+from rescore.api.options.speech import ConvertOptions
+from rescore.api.outputs import deliver, open_output
+from rescore.lattice.utterance import Utterance
+from rescore.report.records import ConvertSummary
+
+logger = logging.getLogger(__name__)
+
+
+@command(ConvertOptions)
+def convert(options: ConvertOptions) -> ConvertSummary:
+    """Changes the format, without rescoring.
+
+    Without `output`, the result has the first pass's `transcripts`.
+    """
+    source = Input(options.inputs, options)
+    output = open_output(options, source.symbols)
+    collection = source.collect(needs_words=bool(options.write_words))
+    output.check(collection)
+    weights = {x: getattr(options, x) for x in ("lm_scale", "word_penalty") if x in options.given}
+    summary = ConvertSummary(utterances=len(collection), passed_through=[])
+
+    def reweighted() -> Iterator[Utterance]:
+        for utterance in collection:
+            if utterance.damage:
+                logger.warning("%s; %s", utterance.error(utterance.damage.reason), utterance.fate)
+                summary.passed_through.append(utterance.id)
+            yield output.reduce(replace(utterance, lattice=utterance.lattice.reweighted(**weights)))
+
+    summary.transcripts = deliver(reweighted(), output, options)
+    return summary

@@ -1,0 +1,139 @@
+"""Lists and dicts in the place of files. Each is written out, so that one reader checks both."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rescore.errors import InputError, UsageError, quote, reporting_scratch_faults
+from rescore.kinds import is_list, plain
+from rescore.option import Option
+
+_HAS_SUFFIX = re.compile(r"\.\w{1,5}$")
+
+
+@contextmanager
+def in_files(declared: Mapping[str, Option], values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """New values for the options that were given data. An error names the option, not its file."""
+    parts = {
+        name: _parts(declared[name], value)
+        for name, value in values.items()
+        if name in declared and declared[name].kind.holds
+    }
+    values |= {name: some for name, some in parts.items() if declared[name].kind.item}
+    if not (names := [name for name, some in parts.items() if not all(map(_is_path, some))]):
+        yield {}
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            yield {name: _written(declared[name], parts[name], Path(folder)) for name in names}
+        except InputError as error:
+            if error.path and error.path.parent == Path(folder):
+                error.path = Path(error.path.name)
+            raise
+
+
+def items_of(value: Any, name: str) -> list[Any]:
+    if not is_list(value):
+        raise InputError(f"{name} must be a list, not {quote(value)}")
+    return list(value)
+
+
+def hypotheses_of(value: Any, name: str) -> list[dict[str, Any]]:
+    """As `jsonl` has them."""
+
+    def entry(at: int, hypothesis: Any) -> dict[str, Any]:
+        match hypothesis:
+            case str():
+                return {"text": hypothesis}
+            case Mapping():
+                return {str(key): plain(value) for key, value in hypothesis.items()}
+            case (text, score):
+                return {"text": text, "score": plain(score)}
+        wanted = "a text, a (text, score) or a dict"
+        raise InputError(f"{name}[{at}] must be {wanted}, not {quote(hypothesis)}")
+
+    return [entry(*each) for each in enumerate(items_of(value, name))]
+
+
+def _parts(option: Option, value: Any) -> list[Any]:
+    """A path or some data, for each file that the value stands for."""
+    if not (option.kind.item and is_list(value)):
+        return [value]
+    items = list(value)
+    if option.kind.holds == "lines":
+        return [items] if _are_sentences(items) else items
+    return items if all(map(_is_path, items)) else [items]
+
+
+def _are_sentences(items: list[Any]) -> bool:
+    """Strings are paths if none has a space, or if the first is a file or is named like one."""
+    if not (all(isinstance(each, str) for each in items) and any(" " in each for each in items)):
+        return False
+    return not (os.path.lexists(items[0]) or _HAS_SUFFIX.search(items[0]))
+
+
+def _is_path(value: Any) -> bool:
+    """Or a value that is no data either, which the option's own check will refuse."""
+    return not (is_list(value) or isinstance(value, Mapping))
+
+
+def _written(option: Option, parts: list[Any], folder: Path) -> Any:
+    paths = []
+    for number, part in enumerate(parts):
+        path = folder / (option.name if len(parts) == 1 else f"{option.name}[{number}]")
+        paths.append(part if _is_path(part) else path)
+        if not _is_path(part):
+            lines = _LINES[option.kind.holds](part, path.name)
+            with reporting_scratch_faults(), path.open("wb") as file:
+                file.writelines(f"{line}\n".encode(errors="surrogatepass") for line in lines)
+    return paths if option.kind.item else paths[0]
+
+
+def _lines(data: Any, name: str) -> Iterator[str]:
+    for line in data if is_list(data) else [data]:
+        if not isinstance(line, str):
+            raise UsageError(f"{name} must be a path or a list of strings, but has {quote(line)}")
+        yield line.removesuffix("\n")
+
+
+def _table(data: Any, name: str) -> Iterator[str]:
+    if not isinstance(data, Mapping):
+        return _lines(data, name)
+    return (f"{key} {plain(value)}" for key, value in data.items())
+
+
+def _records(data: Iterable[Any], name: str) -> Iterator[str]:
+    def as_json(value: Any) -> Any:
+        if (known := plain(value)) is value:
+            raise UsageError(f"{name} has {quote(value)}, which JSON cannot hold")
+        return known
+
+    return (json.dumps(record, default=as_json) for record in data)
+
+
+def _utterances(data: Any, name: str) -> Iterator[str]:
+    """Each is a `jsonl` record, or its hypotheses alone. In a list, those get ids from 1."""
+
+    def record(key: Any, value: Any) -> dict[str, Any]:
+        fields = {
+            "id": str(key),
+            **(value if isinstance(value, Mapping) else {"hypotheses": value}),
+        }
+        hypotheses = hypotheses_of(fields.get("hypotheses"), f"{name}[{fields['id']!r}]")
+        return fields | {"hypotheses": hypotheses}
+
+    pairs = data.items() if isinstance(data, Mapping) else enumerate(data, 1)
+    return _records((record(*pair) for pair in pairs), name)
+
+
+_LINES: dict[str, Callable[[Any, str], Iterator[str]]] = {
+    "lines": _lines,
+    "table": _table,
+    "records": _records,
+    "utterances": _utterances,
+}

@@ -1,0 +1,66 @@
+"""Reading the input that the options describe."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from rescore.api.options.common import InputOptions
+from rescore.errors import UsageError
+from rescore.formats.collection import Collection
+from rescore.formats.inputs import read_inputs
+from rescore.formats.kaldi.symbols import Symbols
+from rescore.formats.options import ReadOptions
+from rescore.formats.recordings import Recordings, parse_recordings
+from rescore.lattice.utterance import Utterance
+from rescore.reading import STANDARD_STREAM
+from rescore.spool import Spool
+
+
+class Input:
+    def __init__(self, names: Sequence[str], options: InputOptions) -> None:
+        self.names, self.options = names, options
+        self.format = options.from_ or ("nemo" if options.manifest or options.list_size else None)
+
+    @cached_property
+    def symbols(self) -> Symbols | None:
+        return Symbols(self.options.words) if self.options.words else None
+
+    @cached_property
+    def recordings(self) -> Recordings | None:
+        return parse_recordings(self.options.recordings) if self.options.recordings else None
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it is all files and folders, and no stream."""
+        others = (str(self.options.manifest), str(self.options.recordings))
+        # pathlib would raise for a specifier that is too long to be a name.
+        are_files = all(os.path.isfile(x) or os.path.isdir(x) for x in self.names)  # noqa: PTH112, PTH113
+        return are_files and str(STANDARD_STREAM) not in (*self.names, *others)
+
+    def collect(
+        self, spool: Spool[Utterance] | None = None, *, needs_words: bool = True
+    ) -> Collection:
+        return Collection(self._read(needs_words), self.recordings, spool)
+
+    def scaled(self, utterance: Utterance) -> Utterance:
+        if (scale := self.options.first_pass_scale) is None:
+            return utterance
+        return replace(utterance, lattice=utterance.lattice.reweighted(lm_scale=scale))
+
+    def _read(self, needs_words: bool) -> Iterator[Utterance]:
+        options = self.options
+        if options.word_aligned != bool(options.frame_shift):
+            raise UsageError("Word times need both --word-aligned and --frame-shift.")
+        reading = ReadOptions(
+            format=self.format,
+            symbols=self.symbols,
+            frame_shift=options.frame_shift,
+            manifest=options.manifest,
+            list_size=options.list_size,
+            needs_words=needs_words,
+        )
+        for utterance in read_inputs(self.names, reading):
+            if utterance.damage and not options.keep_going:
+                raise utterance.error(utterance.damage.reason)
+            yield self.scaled(utterance)

@@ -1,0 +1,118 @@
+"""`rescore.kaldi`."""
+
+import logging
+import os
+import subprocess
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+
+from rescore.api.command import command
+from rescore.api.inputs import Input
+from rescore.api.models import config_of
+from rescore.api.options.speech import KaldiOptions, RunOptions
+from rescore.api.run import run_batch
+from rescore.config import Config
+from rescore.errors import InputError, UsageError
+from rescore.formats.kaldi.folders import job_archives, write_jobs
+from rescore.formats.kaldi.symbols import Symbols
+from rescore.formats.output import Output
+from rescore.formats.reduction import Reduction
+from rescore.lattice.utterance import Utterance
+from rescore.report.records import RunSummary
+
+logger = logging.getLogger(__name__)
+
+_SCORING_SCRIPT = Path("local/score.sh")
+
+
+class _DecodingFolder(Output):
+    """Whole lattices, in archives named like those that they came from."""
+
+    def __init__(self, folder: Path, sources: list[Path], symbols: Symbols | None) -> None:
+        self.path, self.reduce = folder, Reduction()
+        self._folder, self._sources, self._symbols = folder, sources, symbols
+
+    @property
+    def stored_at(self) -> Path:
+        return self._folder
+
+    def check(self, utterances: Iterable[Utterance]) -> None:
+        self._folder.parent.mkdir(parents=True, exist_ok=True)
+
+    def write(self, reduced: Iterable[Utterance]) -> None:
+        write_jobs(reduced, self._sources, self._folder, self._symbols)
+
+
+@command(KaldiOptions)
+def kaldi(options: KaldiOptions) -> RunSummary:
+    """Stands in for Kaldi's lmrescore scripts. Call it from the recipe's directory.
+
+    It takes the LM of `old_lang` out of the lattices in `in_decode`, puts the new models in,
+    writes `out_decode`, and runs local/score.sh.
+    """
+    if not options.skip_scoring and not os.access(_SCORING_SCRIPT, os.X_OK):
+        raise InputError(
+            "it cannot be run; start from the recipe's directory, or add --skip-scoring",
+            _SCORING_SCRIPT,
+        )
+    if options.out_decode.resolve() == options.in_decode.resolve():
+        raise UsageError("OUT_DECODE must not be IN_DECODE.")
+    run, archives = _as_run(options), job_archives(options.in_decode)
+    _warn_if_off_the_grid(config_of(run))
+    source = Input(run.inputs, run)
+    summary = run_batch(run, source, _DecodingFolder(options.out_decode, archives, source.symbols))
+    if not options.skip_scoring:
+        _score(options)
+    return summary
+
+
+def _as_run(options: KaldiOptions) -> RunOptions:
+    lang = options.old_lang
+    if not (old_lm := options.old_lm or _first_file(lang, "G.carpa", "G.fst")):
+        message = "there is no G.fst or G.carpa in here; name the old LM with --old-lm"
+        raise InputError(message, lang)
+    recordings = options.recordings or _first_file(options.data, "segments", "utt2spk")
+    shared = {
+        x.name: getattr(options, x.name) for x in fields(RunOptions) if x.name in vars(options)
+    }
+    shared |= {
+        "from_": "kaldi",
+        "words": options.words or lang / "words.txt",
+        "recordings": recordings and str(recordings),
+        "old_lm": old_lm,
+        "output": str(options.out_decode),
+        "given": options.given | {"old_lm"},
+    }
+    return RunOptions((str(options.in_decode),), **shared)
+
+
+def _warn_if_off_the_grid(config: Config) -> None:
+    if config.lm_scale is not None and (scale := config.lm_scale + config.old_lm_weight) > 0:
+        penalty = 0.0 - (config.word_penalty or 0.0) / scale
+        if not (7 <= round(scale) <= 17 and -0.25 <= penalty <= 1.25):
+            logger.warning(
+                "these weights are LMWT %.1f with a word insertion penalty of %.1f, but Kaldi's "
+                "scoring usually tries only 7 to 17 and 0 to 1; widen that with --scoring-opts",
+                scale,
+                penalty,
+            )
+
+
+def _first_file(folder: Path, *names: str) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def _score(options: KaldiOptions) -> None:
+    flags = [*(["--cmd", options.cmd] if options.cmd else []), *options.scoring_opts.split()]
+    script = [
+        str(_SCORING_SCRIPT),
+        *flags,
+        *map(str, (options.data, options.old_lang, options.out_decode)),
+    ]
+    # Its output is progress, so it goes to standard error.
+    if status := subprocess.run(script, stdout=2, check=False).returncode:
+        raise InputError(
+            f"it failed with exit status {status}; the lattices are in {options.out_decode}",
+            _SCORING_SCRIPT,
+        )

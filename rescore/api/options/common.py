@@ -1,0 +1,205 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from rescore.config import Config
+from rescore.formats.registry import FORMAT_NAMES, format_name
+from rescore.kinds import (
+    COUNT,
+    POSITIVE,
+    STRING,
+    SWITCH,
+    Kind,
+    file,
+    is_list,
+    narrowed,
+    number,
+    repeated,
+    whole,
+)
+from rescore.lm.names import MODEL, ModelName, model_path
+from rescore.option import AnyPath, Converted, File, option, options
+
+AnyInput: TypeAlias = AnyPath | Iterable[Any] | Mapping[str, Any]
+AnyTranscripts: TypeAlias = AnyPath | Mapping[str, str] | Iterable[str]
+Transcripts: TypeAlias = Path | Mapping[str, str] | list[str]
+AnyConfig: TypeAlias = AnyPath | Mapping[str, Any]
+
+
+def _are_transcripts(value: Any) -> bool:
+    texts = value.values() if isinstance(value, Mapping) else value if is_list(value) else [value]
+    return all(map(STRING.accepts, texts))
+
+
+def _is_part(value: Any) -> bool:
+    is_pair = isinstance(value, list) and list(map(type, value)) == [int, int]
+    return is_pair and 1 <= value[0] <= value[1]
+
+
+def _part(value: Any) -> Any:
+    match = isinstance(value, str) and re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", value)
+    return [int(match[1]), int(match[2])] if match else value
+
+
+INPUT = replace(STRING, wanted="a path", metavar="INPUT", holds="utterances")
+TRANSCRIPTS = Kind(
+    "a path, a list of strings, or a dict from ids to strings",
+    _are_transcripts,
+    lambda value: Path(value) if isinstance(value, str) else value,
+    metavar="FILE",
+)
+# Plugins add formats to ours, which are the ones that a shell completes.
+FORMAT = replace(STRING, convert=format_name, metavar="FORMAT", choices=FORMAT_NAMES)
+_CONFIG = Kind(
+    "a path, or a dict",
+    lambda value: isinstance(value, Mapping) or STRING.accepts(value),
+    lambda value: model_path(value) if isinstance(value, str) else value,
+    metavar="FILE",
+)
+_SHARD = Kind(
+    "I/N, with I from 1 to N",
+    lambda value: _is_part(_part(value)),
+    lambda value: tuple(_part(value)),
+    metavar="I/N",
+)
+_PROCESSES = whole(1, 1024)
+
+
+@options
+class CommandOptions:
+    given: frozenset[str] = frozenset()  # the options that the caller set
+    in_memory: frozenset[str] = frozenset()  # those whose files stand in for Python data
+
+
+@options
+class ModelOptions(Config, CommandOptions):
+    """Those of its settings that were given override the config's."""
+
+    lm: Converted[AnyPath | Iterable[AnyPath], tuple[ModelName, ...]] = option(
+        repeated(MODEL),
+        "ARPA, KenLM, a network, bundled:NAME or hf:NAME_OR_FOLDER. Repeat it to mix.",
+        default=(),
+        shown="the bundled English models",
+    )
+    config: Converted[AnyConfig | None, Path | Mapping[str, Any] | None] = option(
+        _CONFIG, "Models and settings, as `tune` writes them.", default=None
+    )
+
+
+@options
+class SymbolOptions(CommandOptions):
+    words: Converted[AnyPath | Mapping[str, int] | None, Path | None] = option(
+        file("table"), "Kaldi's symbol table, words.txt.", default=None
+    )
+
+
+@options
+class InputOptions(SymbolOptions):
+    from_: str | None = option(
+        FORMAT, "The input's format, where its content does not tell.", default=None
+    )
+    recordings: Converted[AnyPath | Mapping[str, str] | None, str | None] = option(
+        replace(STRING, metavar="FILE|PATTERN|none", holds="table"),
+        "Which utterances share a recording: utt2spk, segments, or a regular expression on the id "
+        "with one group.",
+        default=None,
+        shown="the id without its last - or _ field",
+    )
+    first_pass_scale: float | None = option(
+        number(0, 1000),
+        "The LM scale that ranks the first pass.",
+        default=None,
+        shown="the input's own; 10 for Kaldi",
+    )
+    word_aligned: bool = option(
+        SWITCH, "These Kaldi lattices went through lattice-align-words.", default=False
+    )
+    frame_shift: float | None = option(
+        narrowed(POSITIVE, "a number above 0, up to 1", lambda seconds: seconds <= 1),
+        "Seconds in a Kaldi frame: 0.01, or 0.03 for chain models.",
+        default=None,
+    )
+    manifest: Converted[AnyPath | Iterable[Mapping[str, Any]] | None, Path | None] = option(
+        file("records"), "NeMo's manifest, for its beams.", default=None
+    )
+    list_size: int | None = option(COUNT, "Hypotheses in each of NeMo's beams.", default=None)
+    keep_going: bool = option(
+        SWITCH, "Pass a lattice that cannot be used through unchanged, and count it.", default=False
+    )
+
+
+@options
+class OutputOptions(CommandOptions):
+    output: Converted[AnyPath | None, str | None] = option(
+        replace(STRING, metavar="OUT"),
+        "A file, a folder, or a Kaldi specifier.",
+        default=None,
+        short="-o",
+        shown="standard output; in Python, the result's transcripts",
+    )
+    to: str | None = option(FORMAT, "The output's format.", default=None, shown="text")
+    nbest: int | None = option(
+        whole(1, 100_000),
+        "Write this many hypotheses.",
+        default=None,
+        shown="all of a list; 100 from a lattice",
+    )
+    mbr: bool = option(
+        SWITCH, "Choose the words of least expected error, not the best path.", default=False
+    )
+    write_words: File = option(
+        file(), "For Kaldi output: write a symbol table with all the words.", default=None
+    )
+
+
+@options
+class ErrorOptions(CommandOptions):
+    verbatim: bool = option(
+        SWITCH, "Count differences of case and punctuation as errors.", default=False
+    )
+    ignore_non_speech: bool = option(
+        SWITCH, "Leave tokens such as [noise] out of the count.", default=False
+    )
+    only_present: bool = option(
+        SWITCH, "Leave out references that have no hypothesis.", default=False
+    )
+    report: File = option(
+        file(metavar="FILE.html"), "Also write the results as a web page.", default=None
+    )
+
+
+@options
+class ThreadOptions(CommandOptions):
+    threads: int | None = option(
+        COUNT,
+        "Threads in each process.",
+        default=None,
+        shown="its share of the cores; in Python, torch's own number",
+    )
+
+
+@options
+class ParallelOptions(ThreadOptions):
+    jobs: int | None = option(
+        _PROCESSES,
+        "Worker processes.",
+        default=None,
+        short="-j",
+        shown="one for each core; 1 in training, on a GPU, with --threads, or in Python",
+    )
+    softmax_shards: int = option(
+        _PROCESSES,
+        "Split each network's word vectors among this many ranks: local ones, or torchrun's.",
+        default=1,
+    )
+
+
+@options
+class ShardOptions(ParallelOptions):
+    shard: Converted[str | tuple[int, int], tuple[int, int]] = option(
+        _SHARD, "Do part I of N, for a job array.", default=(1, 1), shown="1/1"
+    )

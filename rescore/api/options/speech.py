@@ -1,0 +1,101 @@
+"""The options of the commands that read a recogniser's output."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+from rescore.api.options.common import (
+    INPUT,
+    TRANSCRIPTS,
+    AnyInput,
+    AnyTranscripts,
+    ErrorOptions,
+    InputOptions,
+    ModelOptions,
+    OutputOptions,
+    ParallelOptions,
+    ShardOptions,
+    SymbolOptions,
+    ThreadOptions,
+    Transcripts,
+)
+from rescore.config import UNIT
+from rescore.kinds import FOLDER, NEW_FOLDER, STRING, SWITCH, file, number, repeated
+from rescore.option import AnyPath, Converted, all_but, option, options
+
+Inputs: TypeAlias = Converted[AnyInput, tuple[str, ...]]
+SomeTranscripts: TypeAlias = Converted[AnyTranscripts | None, Transcripts | None]
+GivenPath: TypeAlias = Converted[AnyPath, Path]
+
+
+@options
+class RescorerOptions(SymbolOptions, ModelOptions):
+    pass
+
+
+@options
+class RunOptions(ShardOptions, ErrorOptions, InputOptions, OutputOptions, ModelOptions):
+    inputs: Inputs = option(repeated(INPUT), kw_only=False)
+    ref: SomeTranscripts = option(
+        TRANSCRIPTS, "References, to report WER before and after.", default=None
+    )
+    resume: bool = option(SWITCH, "Go on from OUT.progress, if a run left one.", default=False)
+
+
+@options
+class TuneOptions(ParallelOptions, ErrorOptions, InputOptions, ModelOptions):
+    without = ("exponents", "lm_scale", "word_penalty", "old_lm_weight", "unseen_words")
+
+    inputs: Inputs = option(repeated(INPUT), kw_only=False)
+    ref: Converted[AnyTranscripts, Transcripts] = option(TRANSCRIPTS, "The input's references.")
+    output: GivenPath = option(file(), "The config to write, in TOML.", short="-o")
+
+
+@options
+class ConvertOptions(InputOptions, OutputOptions):
+    inputs: Inputs = option(repeated(INPUT), kw_only=False)
+    lm_scale: float | None = option(
+        number(0, 1000),
+        "The weight of the input's LM scores.",
+        default=None,
+        shown="its own; 10 for Kaldi",
+    )
+    word_penalty: float | None = option(
+        number(), "Added for each word.", default=None, shown="the input's own"
+    )
+
+
+@options
+class KaldiOptions(ParallelOptions, InputOptions, ModelOptions):
+    without = (*all_but(InputOptions, "words", "recordings", "keep_going"), "softmax_shards")
+
+    old_lang: GivenPath = option(FOLDER, kw_only=False)
+    data: GivenPath = option(FOLDER, kw_only=False)
+    in_decode: GivenPath = option(FOLDER, kw_only=False)
+    out_decode: GivenPath = option(NEW_FOLDER, kw_only=False)
+    skip_scoring: bool = option(SWITCH, "Do not run local/score.sh.", default=False)
+    cmd: str | None = option(STRING, "Passed to local/score.sh, such as run.pl.", default=None)
+    scoring_opts: str = option(STRING, "More options for local/score.sh.", default="")
+    resume: bool = option(
+        SWITCH, "Go on from OUT_DECODE.progress, if a run left one.", default=False
+    )
+
+
+@options
+class WerOptions(ErrorOptions):
+    ref: Converted[AnyTranscripts, Transcripts] = option(TRANSCRIPTS, kw_only=False)
+    hyp: Converted[AnyTranscripts, Transcripts] = option(TRANSCRIPTS, kw_only=False)
+    against: SomeTranscripts = option(
+        replace(TRANSCRIPTS, metavar="OTHER"), "A second system, for a paired test.", default=None
+    )
+    unit: str = option(UNIT, "char gives the character error rate.", default="word")
+
+
+@options
+class InfoOptions(InputOptions):
+    path: Converted[AnyInput, str] = option(INPUT, kw_only=False)
+
+
+@options
+class DemoOptions(ThreadOptions):
+    pass

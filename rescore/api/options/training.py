@@ -1,0 +1,216 @@
+"""The options of the commands that train models, and of `reproduce`."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from rescore.api.options.common import CommandOptions, ParallelOptions
+from rescore.api.options.flags import parsed
+from rescore.api.options.text import TEXT, OneText, Texts
+from rescore.config import device_option
+from rescore.kinds import (
+    COUNT,
+    FOLDER,
+    FRACTION,
+    NEW_FOLDER,
+    POSITIVE,
+    STRING,
+    SWITCH,
+    Kind,
+    choice,
+    file,
+    number,
+    repeated,
+    several,
+    whole,
+)
+from rescore.lm.names import MODEL_FILE
+from rescore.lm.neural.shape import CELLS, CONV, FEEDFORWARD, OUTPUT_LAYERS
+from rescore.option import AnyPath, Converted, File, TextFile, checked, option, options
+from rescore.train.neural.options import PRECISIONS, PRESETS, Options
+
+_ORDER, _WIDEST = whole(2, 6), 16384
+_WINDOWS = ("order", "direct", "kernel")
+
+
+def _of_preset(kind: Kind, help: str = "", **more: Any) -> Any:
+    return option(kind, help, default=None, **more)
+
+
+@options
+class TextOptions(CommandOptions):
+    texts: Texts = option(repeated(TEXT), kw_only=False)
+    output: Converted[AnyPath, Path] = option(file(), "The model to write.", short="-o")
+    normalize: bool = option(
+        SWITCH,
+        "The text is raw prose: split it into sentences, lower its case and drop its punctuation. "
+        "The model keeps these rules.",
+        default=False,
+    )
+    vocab: TextFile = option(
+        file("lines"),
+        "A fixed vocabulary, a word on each line. Other words are <unk>.",
+        default=None,
+    )
+    unit: str | None = option(
+        choice("word", "subword", "char"),
+        "What the model predicts. Pieces of words can spell any word.",
+        default=None,
+        shown="word",
+    )
+    subwords: int | None = option(
+        whole(1, 1_000_000),
+        "How many subwords to learn.",
+        default=None,
+        shown="suited to the text's size",
+    )
+
+
+@options
+class ValidatedOptions(TextOptions):
+    valid: OneText = option(file("lines"), "Held-out text, which steers the training.")
+
+
+@options
+class NgramOptions(TextOptions):
+    order: int = option(_ORDER, "The longest n-gram.", default=5)
+    prune: Converted[Iterable[int], tuple[int, ...]] = option(
+        several(whole(0), "T1,T2,..."),
+        "For each order, drop the n-grams seen this often or less. The last value repeats.",
+        default=(0,),
+        shown="0",
+    )
+
+
+@options
+class ClassesOptions(TextOptions):
+    classes: int = option(whole(1, 5000), "Classes to learn.", default=500)
+    order: int = option(_ORDER, "The longest n-gram.", default=3)
+
+
+@options
+class NetworkOptions(CommandOptions):
+    """Each overrides the preset."""
+
+    preset: str = option(
+        choice(*PRESETS),
+        "Sets the flags below to suit the text's size. `best` wants a GPU.",
+        default="standard",
+    )
+    cell: str | None = _of_preset(choice(*CELLS))
+    layers: int | None = _of_preset(whole(1, 16))
+    hidden: int | None = _of_preset(whole(0, _WIDEST), "Units in each layer.")
+    order: int | None = _of_preset(whole(2, 64), "One more than the words that it sees.")
+    direct: bool | None = _of_preset(
+        SWITCH, "Connect the word vectors straight to the output too.", off="--no-direct"
+    )
+    kernel: int | None = _of_preset(whole(2, 64), "A filter's width.")
+    embedding: int | None = _of_preset(whole(1, _WIDEST), "Width of a word vector.")
+    tied: bool | None = _of_preset(SWITCH, "Share input and output word vectors.", off="--untied")
+    char_cnn: bool | None = _of_preset(
+        SWITCH, "Make each input vector from the word's spelling.", off="--no-char-cnn"
+    )
+    softmax: str | None = _of_preset(choice(*OUTPUT_LAYERS), "The output layer's factoring.")
+    min_count: int | None = _of_preset(COUNT, "Words seen less often form the rare class.")
+    epochs: int | None = _of_preset(COUNT, "Passes over the text, at most.")
+    batch_size: int | None = _of_preset(COUNT, "Passages read side by side.")
+    dropout: float | None = _of_preset(FRACTION, "Of the units between layers.")
+    weight_dropout: float | None = _of_preset(FRACTION, "Of the recurrent weights.")
+    word_dropout: float | None = _of_preset(FRACTION, "Of whole input words.")
+    average: float | None = _of_preset(
+        number(0, 1), "Average the weights over about this part of the run."
+    )
+    bptt: int | None = _of_preset(COUNT, "Steps that a gradient flows back.")
+    learning_rate: float | None = _of_preset(POSITIVE, "Its peak.")
+    weight_decay: float | None = _of_preset(number(0))
+    clip: float | None = _of_preset(POSITIVE, "The largest gradient norm.")
+    patience: int | None = _of_preset(
+        COUNT, "Stop after this many validations in a row find no gain."
+    )
+    precision: str | None = _of_preset(
+        choice(*PRECISIONS), "`auto` is bf16 where the hardware has it."
+    )
+    seed: int = option(whole(0, 2**31), default=Options.seed)
+    device: str = device_option()
+    half: bool = option(SWITCH, "Store the weights in 16 bits, to save room.", default=False)
+    restart: bool = option(SWITCH, "Discard an unfinished run's checkpoint.", default=False)
+
+    @property
+    def window(self) -> int | None:
+        return self.order - 1 if self.order else self.kernel
+
+
+@options
+class RnnOptions(ParallelOptions, NetworkOptions, ValidatedOptions):
+    family: ClassVar[str] = "rnn"
+    without: ClassVar[tuple[str, ...]] = _WINDOWS
+
+    reverse: bool = option(SWITCH, "Read from right to left.", default=False)
+    init: File = option(MODEL_FILE, "Fine-tune a copy of this one.", default=None)
+
+
+@options
+class FeedforwardOptions(RnnOptions):
+    family, without = FEEDFORWARD, ("cell", "layers", "tied", "weight_dropout", "kernel")
+
+
+@options
+class ConvOptions(RnnOptions):
+    family, without = CONV, ("cell", "weight_dropout", "order", "direct")
+
+
+@options
+class _MemberOptions(NetworkOptions):
+    without = (*_WINDOWS, "device", "seed")
+
+
+def _own_options(value: str | Mapping[str, Any]) -> dict[str, Any]:
+    keywords = parsed(_MemberOptions, shlex.split(value)) if isinstance(value, str) else value
+    return checked(_MemberOptions, keywords)
+
+
+_MEMBER = Kind(
+    "flags, or a dict of keywords",
+    lambda value: isinstance(value, str | Mapping),
+    _own_options,
+    metavar="FLAGS",
+)
+
+
+@options
+class EnsembleOptions(ParallelOptions, NetworkOptions, ValidatedOptions):
+    without = _WINDOWS
+
+    output: Converted[AnyPath, Path] = option(
+        NEW_FOLDER,
+        "The folder for the models and for ensemble.toml.",
+        short="-o",
+    )
+    networks: int | None = option(
+        whole(1, 100),
+        "Each has the next seed.",
+        default=None,
+        shown="one for each --member, or else 3",
+    )
+    member: Converted[Iterable[str | Mapping[str, Any]], tuple[dict[str, Any], ...]] = option(
+        repeated(_MEMBER),
+        "One network's own flags, such as '--cell gru --hidden 256'. Repeat it for the next.",
+        default=(),
+    )
+
+
+@options
+class ReproduceOptions(CommandOptions):
+    recipe: Converted[AnyPath, str] = option(replace(STRING, metavar="RECIPE"), kw_only=False)
+    data: Converted[AnyPath, Path] = option(FOLDER, "The folder of text and recogniser output.")
+    work: Converted[AnyPath, Path] = option(
+        NEW_FOLDER, "The folder for models and results. Recipes may share it."
+    )
+    quick: bool = option(SWITCH, "A reduced run of a few minutes.", default=False)
+    dry_run: bool = option(SWITCH, "Print the plan, and stop.", default=False)
+    jobs: int | None = option(
+        COUNT, "Steps at once.", default=None, short="-j", shown="the cores, up to 4"
+    )
+    device: str = device_option()

@@ -1,0 +1,79 @@
+"""`rescore.perplexity` and `rescore.mix`."""
+
+import logging
+from functools import partial
+from pathlib import Path
+
+from rescore.api.command import command
+from rescore.api.models import config_of
+from rescore.api.options.text import MixOptions, PerplexityOptions
+from rescore.api.parallel import fitted, leading
+from rescore.batch.stats import HIGH_UNKNOWN_RATE
+from rescore.config import Config
+from rescore.config_file import write_config
+from rescore.documents.scoring import SentenceScores, TextScorer, text_perplexity
+from rescore.errors import UsageError
+from rescore.formats.json_values import write_json_lines
+from rescore.parallel.executor import open_executor
+from rescore.parallel.threads import limited_threads
+from rescore.report.records import MixSummary, PerplexitySummary, Record
+from rescore.report.summary import perplexity_summary
+from rescore.report.text_scores import score_records
+from rescore.writing import check_writable
+
+logger = logging.getLogger(__name__)
+
+_BYTES_WORTH_A_WORKER = 60_000
+
+
+@command(PerplexityOptions)
+def perplexity(options: PerplexityOptions) -> PerplexitySummary:
+    """The perplexity of a text, with and without unknown words. It is the command `ppl`.
+
+    The text has one sentence on each line, and a blank line between documents.
+    """
+    text, per, output, scores = options.text, options.per, options.output, []
+    if output and not per:
+        raise UsageError("-o needs --per word, sentence or document.")
+    with leading(options, options.device) as layout:
+        if output:
+            check_writable(output)
+        if text.is_file():
+            layout = fitted(options, layout, 1 + text.stat().st_size // _BYTES_WORTH_A_WORKER)
+        factory = partial(TextScorer.factory, config_of(options), "raw_unk" not in options.given)
+        with (
+            open_executor(layout, factory) as executor,
+            executor.state.opening(text, options.normalize) as sentences,
+        ):
+            if per:
+                scored = SentenceScores(executor, sentences, options.shard)
+                if output:
+                    write_json_lines(score_records(scored, per), output)
+                else:
+                    scores = list(map(Record, score_records(scored, per)))
+                result = scored.total
+            else:
+                result = text_perplexity(executor, sentences, options.shard)
+    if (rate := 100 * result.oov / max(result.tokens, 1)) > HIGH_UNKNOWN_RATE:
+        logger.warning("%.1f%% of the tokens are unknown; do the models suit this text?", rate)
+    summary = perplexity_summary(result, str(sentences))
+    summary.scores = scores
+    return summary
+
+
+@command(MixOptions)
+def mix(options: MixOptions) -> MixSummary:
+    """Finds the models' weights on held-out text by EM, and writes them as a config."""
+    check_writable(options.output)
+    with limited_threads(options.threads):
+        return fit_mixture(config_of(options), options.text, options.normalize, options.output)
+
+
+def fit_mixture(config: Config, text: Path, normalize: bool | None, output: Path) -> MixSummary:
+    scorer = TextScorer(config)
+    with scorer.opening(text, normalize) as sentences:
+        config, result = scorer.fit(sentences)
+    write_config(config, output)
+    return MixSummary(
+        perplexity_summary(result, str(sentences)), weights=list(config.weights or ())
+    )

@@ -1,0 +1,94 @@
+"""`rescore.reproduce`."""
+
+import logging
+from pathlib import Path
+
+from rescore.api.command import command
+from rescore.api.options import speech, text, training
+from rescore.api.options.flags import parsed
+from rescore.errors import InputError, UsageError
+from rescore.formats.json_values import write_json
+from rescore.parallel.threads import allowed_cores
+from rescore.recipes.data import Data
+from rescore.recipes.execution import Execution
+from rescore.recipes.plan import Plan
+from rescore.recipes.recipe_file import find_recipe, read_recipe
+from rescore.recipes.results import Results, gather
+from rescore.recipes.steps import Workshop
+from rescore.recipes.tables import as_markdown
+from rescore.report.records import Record
+from rescore.writing import write_text
+
+logger = logging.getLogger(__name__)
+
+_MOST_JOBS_UNASKED = 4  # a step may take some gigabytes
+# The commands to which a recipe can add flags.
+_OPTIONS = {
+    ("run",): speech.RunOptions,
+    ("tune",): speech.TuneOptions,
+    ("ppl",): text.PerplexityOptions,
+    ("mix",): text.MixOptions,
+    ("train", "ngram"): training.NgramOptions,
+    ("train", "interpolated"): training.ValidatedOptions,
+    ("train", "classes"): training.ClassesOptions,
+    ("train", "rnn"): training.RnnOptions,
+    ("train", "feedforward"): training.FeedforwardOptions,
+    ("train", "conv"): training.ConvOptions,
+}
+
+
+@command(training.ReproduceOptions)
+def reproduce(options: training.ReproduceOptions) -> Record:
+    """Measures a paper's table, and writes it into `work`. With `dry_run`, the result is empty.
+
+    Finished steps are reused, so the same call continues one that was stopped.
+    """
+    recipe = read_recipe(path := find_recipe(options.recipe))
+    workshop = Workshop(options.work)
+    plan = Plan(recipe, Data(options.data, workshop.folder), quick=options.quick)
+    _check_flags(plan, workshop, path)
+    _log_plan(plan, workshop)
+    if options.dry_run:
+        return Record()
+    jobs = options.jobs or min(allowed_cores(), _MOST_JOBS_UNASKED)
+    execution = Execution(workshop, jobs, max(allowed_cores() // jobs, 1), options.device)
+    results = gather(plan, execution.records(plan.steps))
+    stem = f"{recipe.name}-quick" if options.quick else recipe.name
+    _write(results, recipe.x_axis, options.work, stem)
+    return Record(results)
+
+
+def _check_flags(plan: Plan, workshop: Workshop, recipe: Path) -> None:
+    """A misspelled flag is found now, and not after hours of training."""
+    for step in (each for each in plan.steps if not each.action):
+        words = [word for word in workshop.command(step, "cpu") if word != "--json"]
+        size = 2 if words[0] == "train" else 1
+        try:
+            if cls := _OPTIONS.get(tuple(words[:size])):
+                parsed(cls, words[size:])
+        except UsageError as error:
+            raise InputError(f"cannot {step.label}: {error}", recipe) from error
+
+
+def _log_plan(plan: Plan, workshop: Workshop) -> None:
+    finished = [workshop.is_finished(step) for step in plan.steps]
+    kind = "quick run" if plan.quick else "full run"
+    logger.info(
+        "%s, %s: %d steps, %d finished", plan.recipe.name, kind, len(finished), sum(finished)
+    )
+    for number, (step, is_finished) in enumerate(zip(plan.steps, finished, strict=True), 1):
+        logger.info("%4d  %-5s  %s", number, "reuse" if is_finished else "do", step.label)
+
+
+def _write(results: Results, x_axis: str, work: Path, stem: str) -> None:
+    plot = f"{stem}.svg" if any("curve" in row for row in results["rows"]) else None
+    as_json, as_text = f"{stem}.json", f"{stem}.md"
+    write_json(results, work / as_json)
+    with write_text(work / as_text) as file:
+        file.write(as_markdown(results, plot))
+    if plot:
+        from rescore.recipes.plot import write_plot
+
+        write_plot(results, x_axis, work / plot)
+    written = (str(work / name) for name in (as_json, as_text, plot) if name)
+    logger.info("wrote %s", ", ".join(written))

@@ -1,0 +1,66 @@
+"""Training the models that are made of counts."""
+
+import logging
+from pathlib import Path
+
+from rescore.api.command import command
+from rescore.api.corpus import held_out, in_units, in_words
+from rescore.api.options.training import ClassesOptions, NgramOptions, ValidatedOptions
+from rescore.errors import UsageError
+from rescore.lm.counts.storage import save_count_model
+from rescore.reading import content_suffix
+from rescore.train.counts.classes import estimate_with_classes, find_classes
+from rescore.train.counts.interpolated import estimate_interpolated
+from rescore.train.ngram.arpa import write_arpa
+from rescore.train.ngram.kneser_ney import estimate
+from rescore.train.ngram.probing import write_probing
+from rescore.writing import check_writable
+
+logger = logging.getLogger(__name__)
+
+
+@command(NgramOptions)
+def train_ngram(options: NgramOptions) -> Path:
+    """Estimates an interpolated modified Kneser-Ney model, and returns its path.
+
+    An `output` that ends in .arpa or .arpa.gz gets ARPA, and one in .bin a KenLM binary.
+    """
+    output, is_binary = options.output, options.output.suffix.lower() == ".bin"
+    if not is_binary and content_suffix(output) != ".arpa":
+        raise UsageError("The model's name must end in .bin, .arpa or .arpa.gz.")
+    check_writable(output)
+    model = estimate(in_units(in_words(options), options), options.order, options.prune)
+    (write_probing if is_binary else write_arpa)(model, output)
+    sizes = ", ".join(f"{len(ngrams.first):,}" for ngrams in model.orders)
+    logger.info("wrote %s, with %s n-grams of orders 1 to %d", output, sizes, options.order)
+    return output
+
+
+@command(ValidatedOptions)
+def train_interpolated(options: ValidatedOptions) -> Path:
+    """Estimates a deleted-interpolation trigram (Jelinek and Mercer 1980), and returns its path."""
+    _check_output(options.output)
+    valid = held_out(options.valid, options)
+    model = estimate_interpolated(in_units(in_words(options), options), valid)
+    save_count_model(model, options.output)
+    logger.info("wrote %s, with %s n-grams", options.output, f"{len(model.trie.keys):,}")
+    return options.output
+
+
+@command(ClassesOptions)
+def train_classes(options: ClassesOptions) -> Path:
+    """Estimates a class-based back-off model (Kneser and Ney 1993), and returns its path."""
+    _check_output(options.output)
+    corpus = in_units(in_words(options), options)
+    of_word = find_classes(corpus, options.classes)
+    model = estimate_with_classes(corpus, of_word, options.order)
+    save_count_model(model, options.output)
+    sizes = f"{of_word.max() - 1:,} classes and {len(model.trie.keys):,} n-grams"
+    logger.info("wrote %s, with %s", options.output, sizes)
+    return options.output
+
+
+def _check_output(output: Path) -> None:
+    if content_suffix(output) == ".arpa":
+        raise UsageError("ARPA cannot hold this model; give another name, such as lm.counts.")
+    check_writable(output)

@@ -1,0 +1,128 @@
+"""Training one network."""
+
+import logging
+from contextlib import AbstractContextManager, closing
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from rescore.api.command import command
+from rescore.api.corpus import held_out, in_units, in_words
+from rescore.api.options.training import (
+    ConvOptions,
+    FeedforwardOptions,
+    NetworkOptions,
+    RnnOptions,
+)
+from rescore.api.parallel import leading
+from rescore.errors import InputError, UsageError
+from rescore.lm.loading import load_file
+from rescore.lm.neural.hardware import find_device
+from rescore.lm.neural.model import RnnModel
+from rescore.lm.neural.shape import CELLS, Shape
+from rescore.lm.neural.storage import run_that_made, save_rnn
+from rescore.lm.pieces import WORD_END
+from rescore.parallel.executor import Layout
+from rescore.report.training import follow_training
+from rescore.train.neural.options import Options, fine_tuning, preset
+from rescore.train.neural.starting import extended_model, fresh_model, in_form_of
+from rescore.train.neural.trainer import Trainer
+from rescore.writing import check_writable
+
+logger = logging.getLogger(__name__)
+
+Values = TypeVar("Values", Shape, Options)
+
+
+@command(RnnOptions)
+def train_rnn(options: RnnOptions) -> Path:
+    """Trains a recurrent network, and returns its path. The same call resumes a killed one."""
+    return _train(options)
+
+
+@command(FeedforwardOptions)
+def train_feedforward(options: FeedforwardOptions) -> Path:
+    """Trains the feedforward network of Bengio et al. (2003), and returns its path."""
+    return _train(options)
+
+
+@command(ConvOptions)
+def train_conv(options: ConvOptions) -> Path:
+    """Trains a gated convolutional network (Dauphin et al. 2017), and returns its path."""
+    return _train(options)
+
+
+def design(network: NetworkOptions, tokens: int, family: str = "rnn") -> tuple[Shape, Options]:
+    shape, schedule = preset(network.preset, tokens, family)
+    return _overridden(shape, network), _overridden(schedule, network)
+
+
+def fit(
+    trainer: Trainer, network: NetworkOptions, output: Path, layout: Layout, *, reuse: bool = False
+) -> None:
+    """With `reuse`, an `output` that this very run has already finished is kept."""
+    if reuse and not network.restart and output.exists():
+        if run_that_made(output) != trainer.run:
+            raise InputError("another run made this network; add --restart to replace it", output)
+        logger.info("%s is already trained", output)
+        return
+    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    if network.restart:
+        checkpoint.unlink(missing_ok=True)
+    with closing(trainer.train(checkpoint, layout)) as updates:
+        follow_training(updates)
+    save_rnn(trainer.model, output, half=network.half, run=trainer.run)
+    checkpoint.unlink()
+    logger.info("wrote %s, with validation perplexity %.1f", output, trainer.best_perplexity)
+
+
+def _train(options: RnnOptions) -> Path:
+    with leading(options, options.device, is_training=True) as layout, own_random_numbers():
+        check_writable(options.output)
+        base = _base_model(options.init, options) if options.init else None
+        if base and base.form.rules_version:
+            options = replace(options, normalize=True)
+        valid, corpus = held_out(options.valid, options), in_words(options)
+        if base:
+            corpus = in_form_of(base, corpus)
+            schedule = _overridden(fine_tuning(options.preset, len(corpus.tokens)), options)
+            model = extended_model(base, corpus, schedule.min_count)
+        else:
+            corpus = in_units(corpus.reversed() if options.reverse else corpus, options)
+            shape, schedule = design(options, len(corpus.tokens), options.family)
+            model = fresh_model(corpus, shape, schedule)
+        model.network.to(find_device(options.device))
+        trainer = Trainer(model, corpus, valid, schedule, is_fine_tuning=bool(base))
+        fit(trainer, options, options.output, layout)
+    return options.output
+
+
+def own_random_numbers() -> AbstractContextManager[None]:
+    """Training seeds torch, and a caller's own sequence must go on afterwards."""
+    return torch.random.fork_rng(devices=[])
+
+
+def _overridden(values: Values, network: NetworkOptions) -> Values:
+    given = {field.name: getattr(network, field.name) for field in fields(values)}
+    values = replace(values, **{name: x for name, x in given.items() if x is not None})
+    if isinstance(values, Shape) and not (values.hidden or values.direct):
+        raise UsageError("--hidden 0 is only for `train feedforward --direct`.")
+    if isinstance(values, Shape) and values.char_cnn and network.tied is not None:
+        raise UsageError("With --char-cnn there are no input vectors to tie or untie.")
+    return values
+
+
+def _base_model(path: Path, options: RnnOptions) -> RnnModel:
+    if not isinstance(model := load_file(path), RnnModel):
+        raise InputError("--init needs a network, and this is an n-gram model", path)
+    shape, form = model.network.shape, model.form
+    if options.family != (own := "rnn" if shape.cell in CELLS else shape.cell):
+        raise InputError(f"this network needs `train {own} --init`", path)
+    has_subwords = any(len(piece.rstrip(WORD_END)) > 1 for piece in model.vocabulary.words[2:])
+    unit = ("subword" if has_subwords else "char") if form.in_pieces else "word"
+    is_other_unit = options.subwords or options.unit not in (None, unit)
+    if _overridden(shape, options) != shape or is_other_unit or options.reverse > form.is_reversed:
+        raise UsageError("With --init, the sizes, unit and direction are that model's.")
+    return model

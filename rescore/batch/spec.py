@@ -1,0 +1,25 @@
+"""What a run asks for, in a form that can be sent to another process."""
+
+from dataclasses import dataclass, field
+
+from rescore.config import Config
+from rescore.formats.kaldi.symbols import Symbols
+from rescore.formats.reduction import Reduction
+from rescore.metrics.evaluation import Evaluation
+from rescore.parallel.shards import WHOLE, Shards
+from rescore.search.pipeline import Pipeline, Wanted
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    config: Config
+    symbols: Symbols | None = None
+    keep_going: bool = False
+    evaluation: Evaluation | None = None
+    reduction: Reduction = field(default_factory=Reduction)
+    explains: bool = False  # each utterance's scores, for a report
+
+    def pipeline(self, shards: Shards = WHOLE) -> Pipeline:
+        wanted = Wanted.LIKELY_PATHS if self.reduction.is_one_path else Wanted.ALL_PATHS
+        wanted = Wanted.BEST_PATH if self.reduction.is_best_path else wanted
+        return Pipeline.load(self.config, self.symbols, wanted, shards)

@@ -1,0 +1,139 @@
+"""What the functions return: the dict that `--json` prints, with typed attributes."""
+
+from typing import Any, NamedTuple
+
+Summary = dict[str, Any]
+
+
+class Record(dict[str, Any]):
+    """Its keys are attributes too. One that is a keyword of Python ends in `_`."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            value = self[name.removesuffix("_")]
+        except KeyError:
+            raise AttributeError(f"this result has no {name!r}, only {', '.join(self)}") from None
+        return Record(value) if type(value) is dict else value
+
+
+class ErrorCount(Record):
+    wer: float | None  # in percent
+    errors: int
+    substitutions: int
+    deletions: int
+    insertions: int
+    words: int
+    interval: list[float]
+
+
+class Paired(Record):
+    difference: float
+    interval: list[float]
+    p_value: float
+    better: int
+    worse: int
+
+
+class Counted(ErrorCount):
+    utterances: int
+    normalization: str
+    unit: str
+    missing_hypotheses: list[str]
+    missing_references: list[str]
+    paired: Paired
+
+
+class WerSummary(Counted):
+    """`against` and `paired` need a second system."""
+
+    against: ErrorCount
+
+
+class Adaptation(Record):
+    static: ErrorCount
+    paired: Paired
+    helped: int
+    hurt: int
+    by_recording: dict[str, dict[str, int]]
+
+
+class ConvertSummary(Record):
+    utterances: int
+    passed_through: list[str]
+    transcripts: dict[str, str]  # by id, if no output was named; it is no key
+
+
+class RunSummary(Counted, ConvertSummary):
+    """The counts of errors need references."""
+
+    recordings: int
+    changed: int
+    unknown_word_rate: float
+    first_pass: ErrorCount
+    oracle: ErrorCount
+    adaptation: Adaptation
+
+
+class TuneSummary(RunSummary):
+    weights: list[float]
+    exponents: list[float]
+    lm_scale: float
+    word_penalty: float
+    old_lm_weight: float
+    unseen_words: int
+    dynamic_rate: float
+    dynamic_decay: float
+    cache_weight: float
+
+
+class Change(NamedTuple):
+    first_pass: str
+    rescored: str
+    reference: str
+    gain: int  # in errors
+
+
+class DemoSummary(RunSummary):
+    lattices: RunSummary
+    changes: list[Change]  # of the lists; it is no key
+
+
+class PerplexitySummary(Record):
+    perplexity: float
+    perplexity_without_oov: float
+    tokens: int
+    oov: int
+    normalization: str
+    scores: list[Record]  # of `per`, if no output was named; it is no key
+
+
+class MixSummary(PerplexitySummary):
+    weights: list[float]
+
+
+class Classified(Record):
+    file: str
+    document: int
+    sentence: int
+    class_: str
+    posterior: float
+    tokens: int
+    oov: int
+    logp: dict[str, float]
+
+
+class Neighbour(Record):
+    word: str
+    cosine: float
+
+
+class Neighbours(Record):
+    word: str
+    neighbours: list[Neighbour]
+
+
+class Facts(Record):
+    """The other keys depend on the `kind`."""
+
+    path: str
+    kind: str

@@ -1,0 +1,76 @@
+"""A config's weights, as they apply to one lattice."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rescore.arrays import Floats, Ints
+from rescore.config import Config
+from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.paths import best_path
+from rescore.lattice.weights import Features, Weights
+from rescore.text.characters import ByCharacter, split_unspaced
+
+# For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
+END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
+HYBRID_WEIGHTS = Weights(lm_scale=10.0)  # where Kaldi's and HTK's recipes begin
+# A word costs an end-to-end recogniser under one natural log, and an HMM's frames hundreds.
+_LOWEST_END_TO_END_PER_WORD = -20.0
+
+
+def weights_for(config: Config, lattice: Lattice) -> Weights:
+    """The first pass's own weights suit the new LM too, if the input has them."""
+    default = lattice.weights
+    if default.lm_scale == 0 and config.lm_scale is None:
+        default = HYBRID_WEIGHTS if _has_acoustic_scores(lattice) else END_TO_END_WEIGHTS
+        default = default if config.unit == "word" else Weights(default.lm_scale)
+    return Weights(
+        default.lm_scale if config.lm_scale is None else config.lm_scale,
+        default.word_penalty if config.word_penalty is None else config.word_penalty,
+        config.old_lm_weight,
+    )
+
+
+def arc_scores(config: Config, lattice: Lattice, new_lm: Floats | float) -> Floats:
+    """Each arc's share of the total. `lattice` still has the first pass's scores."""
+    # The input's own penalty is for each word, whatever the unit.
+    words = lengths(config, lattice) if config.word_penalty else 1 * (lattice.word > FINAL)
+    features = Features(lattice.first_pass, new_lm, lattice.graph, words, lattice.lm)
+    return weights_for(config, lattice).total(features)
+
+
+def with_new_lm(config: Config, lattice: Lattice, lm: Floats) -> Lattice:
+    """A lattice whose own scores are `arc_scores`.
+
+    Formats hold one LM, its scale and a penalty for each word. So the other terms go where they
+    rank paths alike.
+    """
+    weights, first_pass, graph = weights_for(config, lattice), lattice.first_pass, lattice.graph
+    scale, old_weight = weights.lm_scale, weights.old_lm_weight
+    if old_weight and scale + old_weight > 0:
+        # `lm + graph` then interpolates the two LMs, and so has no scale baked in.
+        scale += old_weight
+        graph = graph + old_weight / scale * (lattice.lm - lm)
+    elif old_weight:
+        first_pass = first_pass + old_weight * (lattice.lm + graph)
+    if config.unit != "word" and config.word_penalty:
+        further = config.word_penalty * (lengths(config, lattice) - (lattice.word > FINAL))
+        if scale:
+            graph = graph + further / scale
+        else:
+            first_pass = first_pass + further
+    own = Weights(scale, weights.word_penalty)
+    return replace(lattice, first_pass=first_pass, graph=graph, lm=lm, weights=own)
+
+
+def lengths(config: Config, lattice: Lattice) -> Ints:
+    """Of each arc's word, in the config's unit."""
+    if config.unit == "word":
+        return (lattice.word > FINAL).astype(np.int64)
+    return np.array(list(map(len, map(ByCharacter().words_of, lattice.words))))[lattice.word]
+
+
+def _has_acoustic_scores(lattice: Lattice) -> bool:
+    path = best_path(lattice)
+    tokens = 1 + sum(len(split_unspaced(word)) for word in lattice.spell(path))
+    return bool(lattice.first_pass[path].sum() < _LOWEST_END_TO_END_PER_WORD * tokens)
