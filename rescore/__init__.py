@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rescore.api.tune import tune
     from rescore.api.wer import wer
     from rescore.errors import InputError
+    from rescore.lattice.utterance import Word
     from rescore.lm.plugin import PluginModel
 else:
     _MODULES = {
@@ -37,6 +38,7 @@ else:
         **dict.fromkeys(("train_conv", "train_feedforward", "train_rnn"), "api.train_network"),
         **dict.fromkeys(("Recording", "Rescorer"), "api.rescorer"),
         "Result": "api.results",
+        "Word": "lattice.utterance",
         "InputError": "errors",
         "PluginModel": "lm.plugin",
     }
@@ -57,6 +59,7 @@ __all__ = [
     "Recording",
     "Rescorer",
     "Result",
+    "Word",
     "__version__",
     "classify",
     "convert",

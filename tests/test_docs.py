@@ -60,7 +60,7 @@ def folder(rescore, write, toy, monkeypatch):
     write("best.toml", '[[models]]\npath = "kn5.bin"')
     write("preds.tsv", "the cat\t-1\nthe sat\t-2\n")
     write("manifest.json", '{"audio_filepath": "a.wav", "text": "the cat"}\n')
-    write("talk.json", '{"alternatives": [{"text": "the cat", "confidence": 200}]}')
+    write("talk.json", '{"result": [{"start": 0, "end": 1}], "text": "cat"}')
     for name in ("lattices", "models"):
         Path(name).symlink_to(ROOT / name)
     monkeypatch.setattr(bundled, "CONFIG", Path("best.toml").resolve())

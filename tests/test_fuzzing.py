@@ -218,9 +218,23 @@ def test_damaged_progress_never_changes_a_result(files, rescore, write, monkeypa
         keeping.setattr(Path, "unlink", lambda *_, **__: None)
         rescore(*command.split())
     expected, progress = Path("out").read_text(), Path("out.progress").rename("progress")
-    for _ in damaging(progress, ROUNDS):
+
+    def resumes():
+        Path("out").unlink(missing_ok=True)
         write("out.progress", progress.read_bytes())
-        assert not succeeds(command) or Path("out").read_text() == expected
+        return succeeds(command)
+
+    header, first, second = progress.read_text().splitlines(True)
+    write("progress", header + first.replace('"cat"', '"dog"') + second)
+    assert '"dog"' in progress.read_text() and resumes() and Path("out").read_text() == expected
+    # Damage to the header is refused. Damage to a result must only cost the time to redo it.
+    results = write("results", first + second)
+    for _ in damaging(results, ROUNDS):
+        write("progress", header.encode() + results.read_bytes())
+        assert resumes() and Path("out").read_text() == expected
+    for _ in damaging(heading := write("header", header), ROUNDS):
+        write("progress", heading.read_bytes() + (first + second).encode())
+        assert Path("out").read_text() == expected if resumes() else not Path("out").exists()
 
 
 def test_numbers_are_read_as_python_reads_them():

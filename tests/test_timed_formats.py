@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rescore import Rescorer
 from rescore.formats.cues import cues_of, lingering
 from rescore.formats.detect import detect_format
 from rescore.lattice.timing import fit_times
@@ -337,3 +338,18 @@ def test_subtitles_hold_any_word_and_one_recording(rescore, write):
     assert "<v A B>&lt;unk&gt; R&amp;D" in Path("subtitles/one.vtt").read_text()
     assert rescore("convert", "subtitles/one.vtt").stdout == "one <unk> R&D\n"
     assert "lack valid times" in rescore.fails("convert", write("a.srt", SRT.replace("04,5", "x")))
+
+
+def test_results_have_timed_words(write):
+    rescorer = Rescorer.load(lm=Path(__file__).parent / "stored/ngram-1.bin")
+    for result in rescorer.rescore([{"text": "Hi there.", "words": plain(HI)}, "Hi where?"]):
+        assert [word.word for word in result.words] == result.text.split()
+        assert [(word.start, word.end) for word in result.words] == [word[1:] for word in HI]
+    assert rescorer.rescore(write("a.slf", SLF))[0].words[0][1:3] == (0, 0.4)
+    assert rescorer.rescore(["no times"])[0].words == []
+
+
+def test_the_live_stage_answers_valid_json(rescore):
+    line = '{"big": 1e999, "id": "a", "hypotheses": [{"text": "the"}]}'
+    flags = "--from", "jsonl", "--to", "jsonl", "--lm", Path(__file__).parent / "stored/ngram-1.bin"
+    assert rescore("run", "-", *flags, stdin=line).stdout.startswith('{"big": 1e999, ')

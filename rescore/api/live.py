@@ -1,6 +1,5 @@
 """Answers to `jsonl` records as they come, in memory that does not grow with their number."""
 
-import json
 import logging
 import sys
 from collections import OrderedDict
@@ -15,7 +14,7 @@ from rescore.api.options.speech import RunOptions
 from rescore.api.rescorer import Recording, Rescorer
 from rescore.api.results import Result
 from rescore.errors import InputError
-from rescore.formats.json_values import Json
+from rescore.formats.json_values import Json, json_line
 from rescore.formats.lists import jsonl
 from rescore.formats.recordings import guess_recording
 from rescore.formats.stream import Line, arriving_lines
@@ -156,8 +155,4 @@ def _without(fields: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _encoded(value: Any) -> bytes:
-    try:
-        # Half a surrogate pair has no UTF-8, and goes back as the escape that it came as.
-        return f"{json.dumps(value, ensure_ascii=False)}\n".encode(errors="backslashreplace")
-    except RecursionError as error:
-        raise InputError("the JSON is nested too deeply") from error
+    return f"{json_line(value)}\n".encode()

@@ -1,7 +1,7 @@
 """Hypotheses with their new scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from rescore.arrays import Ints
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_paths
+from rescore.lattice.timing import timed_words
+from rescore.lattice.utterance import Word
 from rescore.lm.names import ModelName
 from rescore.search.pipeline import Pipeline
 from rescore.search.rescored import Rescored
@@ -30,6 +32,8 @@ class Result:
     """The log-probability under each model, by its name."""
     index: int | None
     """Its place in the list that was given. A path of a lattice has none."""
+    words: list[Word] = field(default_factory=list)
+    """Each word with its times. It is empty if the input has no word times."""
 
 
 def results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
@@ -42,6 +46,7 @@ def results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
     sums = np.stack([by_arc[:, path].sum(1) for path in paths])
     odds = np.exp((sums[:, 0] - sums[:, 0].max()) / lattice.weights.unit)
     places = _places(rescored.utterance.lattice, scored.lattice, paths)
+    utterance = replace(rescored.utterance, lattice=lattice)
     return [
         Result(
             text=" ".join(lattice.spell(path)),
@@ -51,6 +56,7 @@ def results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
             lm_score=lm,
             model_scores=dict(zip(names, of_models, strict=True)),
             index=place,
+            words=timed_words(utterance, path),
         )
         for path, (total, first_pass, lm, *of_models), confidence, place in zip(
             paths, sums.tolist(), (odds / odds.sum()).tolist(), places, strict=True

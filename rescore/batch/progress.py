@@ -77,7 +77,8 @@ class ProgressFile:
         return self.file
 
     def _decode(self, record: dict[str, Any]) -> Evaluated:
-        if "crc" in record and record.pop("crc") != zlib.crc32(_encoded(record)):
+        # The oldest lines have three keys and no checksum. A damaged key must not pass for that.
+        if len(record) > 3 and record.pop("crc") != zlib.crc32(_encoded(record)):
             raise ValueError
         errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
         stored = record["verdict"].get("explanation")

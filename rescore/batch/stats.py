@@ -80,7 +80,12 @@ class RunReport:
                 "do their language and spelling suit this speech?"
             )
         if self.utterances and not any(each.has_alternatives for each in self.utterances):
-            yield "no utterance has more than one hypothesis, so there was nothing to choose"
+            yield (
+                "no utterance has more than one hypothesis, so there was nothing to choose; ask "
+                "for alternatives (Google: maxAlternatives, AWS: ShowAlternatives, Azure: detailed "
+                "format, Deepgram: alternatives, Vosk: SetMaxAlternatives), or for Whisper make "
+                "lists with examples/whisper_lists.py"
+            )
         if any(each.lacks_lm for each in self.utterances if each.errors):
             yield (
                 "these lattices have no LM scores, so their first pass is not the recogniser's "

@@ -18,17 +18,16 @@ def timed_words(utterance: Utterance, path: Ints) -> list[Word]:
 
     A hypothesis without times of its own takes them from the first one that has some.
     """
-    lattice, arcs = utterance.lattice, path[utterance.lattice.word[path] > FINAL]
-    texts = tuple(lattice.spell(arcs))
-    if lattice.times is not None and not utterance.timed:
-        words = [
-            Word(text, *span)
-            for text, span in zip(texts, lattice.times[arcs].tolist(), strict=True)
-        ]
-    elif utterance.timed:
-        words = fit_times(texts, utterance.timed.get(texts) or next(iter(utterance.timed.values())))
-    else:
+    lattice, timed = utterance.lattice, utterance.timed
+    if lattice.times is None and not timed:
         return []
+    arcs = path[lattice.word[path] > FINAL]
+    texts = tuple(lattice.spell(arcs))
+    if timed or lattice.times is None:
+        words = fit_times(texts, timed.get(texts) or next(iter(timed.values())))
+    else:
+        spans = lattice.times[arcs].tolist()
+        words = [Word(text, *span) for text, span in zip(texts, spans, strict=True)]
     if lattice.confidence is not None:
         pairs = zip(words, lattice.confidence[arcs].tolist(), strict=True)
         words = [word._replace(confidence=confidence) for word, confidence in pairs]
