@@ -191,6 +191,20 @@ def test_scoring_needs_its_script_unless_skipped(rescore, decoded_set, write):
     assert rescore.json(*command, "--skip-scoring")["utterances"] == UTTERANCES
 
 
+def test_the_kaldi_command_takes_out_g_fst_and_runs_in_parts(rescore, decoded_set, write):
+    for name in ("words.txt", "G.fst"):
+        write(f"lang/{name}", (decoded_set / "lang" / name).read_bytes())
+    write("lang/G.carpa", "this is not read"), write("parts/lat.4.gz", "of an earlier run")
+    command = "kaldi", "lang", decoded_set / "data", decoded_set / "decode"
+    rescore(*command, "whole", "--lm", decoded_set / "new.bin", "--skip-scoring")
+    for part in (3, 1, 2):
+        rescore(*command, "parts", "--lm", decoded_set / "new.bin", "--shard", f"{part}/3")
+    assert Path("parts/num_jobs").read_text() == "3\n"
+    parts, whole = (best_paths(f"'ark:gunzip -c {x}/lat.*.gz|'") for x in ("parts", "whole"))
+    assert_same(dict(sorted(parts.items())), dict(sorted(whole.items())))
+    assert "would replace" in rescore.fails(*command, command[-1], "--skip-scoring")
+
+
 def timed_words(ctm):
     words = defaultdict(list)
     for key, _, start, duration, word, confidence in map(str.split, ctm.splitlines()):

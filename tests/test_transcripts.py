@@ -1,5 +1,11 @@
 """What is read as a transcript, and what is not."""
 
+import itertools
+import random
+import re
+import shutil
+import subprocess
+
 import pytest
 
 
@@ -23,3 +29,98 @@ def test_ids_that_could_be_words_get_a_warning(rescore, write):
     assert "taken as its id: 'alice', 'bob'" in rescore("wer", text, text).stderr
     text = write("ref", "a good day\nb so long, a friend\n")
     assert not rescore("wer", text, text).stderr
+
+
+def counts(rescore, *arguments):
+    result = rescore.json("wer", *arguments)
+    return result["errors"], result["words"]
+
+
+def test_sentences_without_ids_are_paired_by_line(rescore, write):
+    said = write("ref", "The tide is out.\nBoats lie dry\nWe can walk\n\n")
+    assert counts(rescore, said, write("hyp", "tied is out\nboats lie dry\n\n")) == (5, 10)
+    assert "2 lines without ids" in rescore.fails("wer", said, write("hyp", "the tide\nboats\n"))
+    assert "seems to have ids" in rescore.fails("wer", said, write("hyp", "u1 a\nu2 b\nu3 c\n"))
+    keywords = write("ref", "yes yes\nno no\n")
+    assert counts(rescore, keywords, keywords, "--from", "text", "--ref-from", "text") == (0, 2)
+
+
+def test_text_may_end_in_parentheses(rescore, write):
+    said = write("ref", "u1 so long (sighs)\nu2 good day (waves)\n")
+    assert counts(rescore, said, write("hyp", "u1 so long sighs\nu2 good day\n")) == (1, 6)
+    digits = write("ref", "1 2 (u1)\n3 4 (u2)\n")
+    assert counts(rescore, digits, write("hyp", "u1 1 2\nu2 3\n")) == (1, 4)
+
+
+def test_letter_case_counts_in_an_id_only_where_it_tells_two_apart(rescore, write):
+    said = write("ref", "a (Take1)\nb (x1)\nc (X1)\n")
+    assert counts(rescore, said, write("hyp", "TAKE1 a\nX1 c\nx1 b\n")) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "expected"),
+    [
+        ("so (um) long", "so long", (0, 3)),
+        ("so (um) long", "so um long", (0, 3)),
+        ("so (um) long", "so er long", (1, 3)),
+        ("so long", "so (um) long", (0, 2)),
+        ("{ a { b / c } / d } @ e", "a c e", (0, 3)),
+        ("{a/b} and/or {noise}", "b and/or {noise}", (0, 4)),
+        ("a b;noun", "{ x / a } b", (0, 2)),
+    ],
+)
+def test_nists_marks(rescore, write, said, heard, expected):
+    assert counts(rescore, write("ref", f"{said} (u1)"), write("hyp", f"{heard} (u1)")) == expected
+
+
+STM = """;; a comment
+Call A ann 0.0 2.0 <o,f> the cat (uh) sat
+Call A ann 2.0 4.0 IGNORE_TIME_SEGMENT_IN_SCORING
+Call A ann 5.0 8.0 the dog { ran / sat }
+Call B bob 0.0 8.0 a cat
+"""
+HEARD = {0.1: "the", 0.6: "cat", 1.2: "sat", 3.0: "cow", 4.5: "the", 6.0: "cat", 9.0: "sat"}
+
+
+def ctm(name, words):
+    return "".join(f"{name} {start} 0.4 {word}\n" for start, word in words.items())
+
+
+def test_a_ctm_is_cut_into_the_segments_of_an_stm(rescore, write):
+    files = write("ref", STM), write("hyp", ctm("call 1", HEARD))
+    assert counts(rescore, *files) == (3, 9)
+    assert counts(rescore, *files, "--only-present", "--report", "r.html") == (1, 7)
+    assert counts(rescore, files[1], files[1]) == (0, 7)
+    assert "they need times" in rescore.fails("wer", files[0], write("hyp", "u1 the cat\n"))
+    assert "ref:6: the segment ends" in rescore.fails(
+        "wer", write("ref", f"{STM}Call B bob 9.0 8.0 a"), files[1]
+    )
+
+
+@pytest.mark.parametrize("cuts", [[0], [0, 0.5, 2.5, 5.5]])
+def test_run_and_tune_share_an_stm_among_their_utterances(rescore, write, toy, cuts):
+    """The utterances need not be its segments."""
+    lines, segments = "", ""
+    for number, (start, end) in enumerate(itertools.pairwise([*cuts, 10])):
+        lines += ctm(f"u{number} 1", {t - start: w for t, w in HEARD.items() if start <= t < end})
+        segments += f"u{number} call {start} {end}\n"
+    flags = "--recordings", write("segments", segments), "--ref", write("ref", STM)
+    command = write("in.ctm", lines), *flags, "--lm", toy / "lm.bin"
+    for result in (rescore.json("run", *command), rescore.json("tune", *command, "-o", "c.toml")):
+        assert (result["errors"], result["words"], result["oracle"]["errors"]) == (3, 9, 3)
+
+
+@pytest.mark.skipif(not shutil.which("sclite"), reason="needs sclite")
+def test_timed_transcripts_against_sclite(rescore, write):
+    chance, said, heard = random.Random(0), "", {}
+    for start in range(0, 400, 4):
+        words = chance.sample("abcdefghijklmnopqrstuvwxyz", 6)
+        marked = [chance.choice([w, w, w, f"({w})", f"{{ {w} / zz }}"]) for w in words]
+        text = " ".join(marked) if chance.random() < 0.9 else "IGNORE_TIME_SEGMENT_IN_SCORING"
+        said += f"f A s {start}.0 {start + 3}.0 {text}\n"
+        heard |= {start + at * 0.57: w for at, w in enumerate(words) if chance.random() < 0.9}
+    files = write("ref", said), write("hyp", ctm("F a", heard))
+    flags = "-r", "ref", "stm", "-h", "hyp", "ctm", "-D", "-o", "rsum", "stdout"
+    table = subprocess.run(["sclite", *flags], capture_output=True, text=True, check=True).stdout
+    _, words, *_, errors, _ = re.findall(r"\d+", re.search(r"\| Sum .*", table)[0])
+    assert counts(rescore, *files, "--normalizer", "sclite") == (int(errors), int(words))

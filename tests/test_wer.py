@@ -7,6 +7,7 @@ import pytest
 
 from rescore.metrics.significance import paired_test, wer_interval
 from rescore.metrics.wer import WordErrors
+from tests.toys import jsonl
 
 
 def test_errors_agree_with_jiwer(rescore, write):
@@ -146,3 +147,15 @@ def test_against_a_second_system(rescore, write):
     result = rescore.json("wer", said, said, "--against", heard)
     assert (result["wer"], result["against"]["wer"], result["paired"]["difference"]) == (0, 50, -50)
     assert result["paired"]["p_value"] < 0.001
+
+
+def test_an_empty_shard_has_no_wer_or_perplexity(rescore, write, toy):
+    lm, lists = ("--lm", toy / "lm.bin"), write("in", jsonl({"u1": [("a cat", 0)]}))
+    run = "run", lists, *lm, "--ref", write("ref", "u1 a dog"), "--report", "r.html"
+    for command, key, sign in (
+        (run, "wer", "WER"),
+        (("ppl", "ref", *lm), "perplexity", "perplexity:"),
+    ):
+        parts = [(*command, "--shard", f"{part}/2") for part in (1, 2)]
+        assert sorted(rescore.json(*part)[key] is None for part in parts) == [False, True]
+        assert sorted(sign in rescore(*part).output for part in parts) == [False, True]

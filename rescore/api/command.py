@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import MISSING
 from typing import Any, ParamSpec, TypeVar
 
+from rescore.api.files import check_files
 from rescore.api.in_memory import in_files
 from rescore.errors import UsageError, reporting_file_faults
 from rescore.option import Option, checked, options_of
@@ -31,6 +32,7 @@ def command(
                 wanted = ", ".join(places) or "nothing"
                 raise UsageError(f"{function.__name__} takes {wanted} by place, and then keywords")
             with built(cls, placed | keywords) as options:
+                check_files(options)
                 return function(options)
 
         lines = [f"    {name}: {x.described}" for name, x in declared.items() if not x.is_argument]

@@ -5,6 +5,7 @@ from pathlib import Path
 from rescore.api.options.training import TextOptions
 from rescore.errors import InputError, UsageError
 from rescore.text.sentences import read_sentences
+from rescore.text.typography import as_typed
 from rescore.train.corpus import Corpus, read_corpus
 
 
@@ -24,7 +25,7 @@ def in_units(corpus: Corpus, options: TextOptions) -> Corpus:
 
 
 def held_out(path: Path, options: TextOptions) -> list[list[str]]:
-    sentences = list(read_sentences(path, prose=options.normalize))
+    sentences = [list(map(as_typed, x)) for x in read_sentences(path, prose=options.normalize)]
     if not any(sentences):
         raise InputError("the file has no words", path)
     return sentences

@@ -1,31 +1,64 @@
 """From the options that say how errors are counted to an `Evaluation`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rescore.api.options.common import ErrorOptions, Transcripts
 from rescore.errors import UsageError
+from rescore.formats.pairing import for_utterances
 from rescore.formats.references import read_references
+from rescore.formats.segments import Heard
 from rescore.metrics.evaluation import Evaluation
 from rescore.reading import content_suffix
-from rescore.text.characters import ByCharacter
-from rescore.text.comparison import Comparison
+from rescore.text.conventions import comparison_for
 from rescore.text.reference import Reference
 from rescore.writing import check_writable
 
+if TYPE_CHECKING:  # `wer` starts faster without it
+    from rescore.formats.collection import Collection
+
 
 def evaluation_of(
-    options: ErrorOptions, ref: Transcripts, systems: Mapping[str, Sequence[str]], unit: str
+    options: ErrorOptions, ref: Transcripts, collection: "Collection", unit: str
 ) -> Evaluation:
-    """`systems` has the ids of each. References in a list go with the first one's, by place."""
+    path, ids = Path(name_of(ref, "ref")), collection.ids
+    references = for_utterances(references_of(options, ref, ids), path, ids, _heard(collection))
+    return evaluation_for(options, references, path, {"the input": ids}, unit)
+
+
+def evaluation_for(
+    options: ErrorOptions,
+    references: Mapping[str, Reference],
+    path: Path,
+    systems: Mapping[str, Iterable[str]],
+    unit: str,
+) -> Evaluation:
+    """`systems` has the ids of each."""
+    rules = comparison_for(unit, options.normalizer, options.verbatim, options.ignore_non_speech)
+    return Evaluation(references, path, rules, systems, only_present=options.only_present)
+
+
+def references_of(
+    options: ErrorOptions, ref: Transcripts, ids: Sequence[str] | None
+) -> dict[str, Reference]:
+    """References in a list go with `ids`, by place."""
     if isinstance(ref, Path):
-        references = read_references(ref)
-    else:
-        references = in_memory(ref, "ref", next(iter(systems.values())))
-    kind = ByCharacter if unit == "char" else Comparison
-    comparison = kind(options.verbatim, options.ignore_non_speech)
-    path = Path(name_of(ref, "ref"))
-    return Evaluation(references, path, comparison, systems, only_present=options.only_present)
+        return read_references(ref, options.ref_from)
+    return in_memory(ref, "ref", ids)
+
+
+def _heard(collection: "Collection") -> Iterator[Heard]:
+    from rescore.formats.recordings import timeline_of
+    from rescore.lattice.paths import best_path
+    from rescore.lattice.timing import timed_words
+
+    for each in collection:
+        path = best_path(each.lattice)
+        times = [(x.start + x.end) / 2 for x in timed_words(replace(each, start=None), path)]
+        place = timeline_of(each), each.channel, each.start or 0.0
+        yield Heard(each.id, *place, each.lattice.spell(path), times or None)
 
 
 def in_memory(
@@ -44,12 +77,10 @@ def name_of(transcripts: Transcripts, keyword: str) -> str:
     return str(transcripts) if isinstance(transcripts, Path) else keyword
 
 
-def check_report(report: Path | None, *outputs: Path | None) -> None:
+def check_report(report: Path | None) -> None:
     if not report:
         return
     # Otherwise `--report A B`, typed as if it were a switch, would overwrite the input A.
     if content_suffix(report) not in (".html", ".htm"):
         raise UsageError(f"--report needs a name that ends in .html, not {report}.")
-    if any(report.resolve() == output.resolve() for output in outputs if output):
-        raise UsageError(f"--report needs a file of its own, but {report} is the output.")
     check_writable(report)

@@ -13,13 +13,15 @@ from rescore.api.models import config_of
 from rescore.api.options.speech import KaldiOptions, RunOptions
 from rescore.api.run import run_batch
 from rescore.config import Config
-from rescore.errors import InputError, UsageError
-from rescore.formats.kaldi.folders import job_archives, write_jobs
+from rescore.errors import InputError
+from rescore.formats.kaldi.folders import job_archives, set_jobs, write_jobs
 from rescore.formats.kaldi.symbols import Symbols
+from rescore.formats.options import WriteOptions
 from rescore.formats.output import Output
 from rescore.formats.reduction import Reduction
 from rescore.lattice.utterance import Utterance
 from rescore.report.records import RunSummary
+from rescore.writing import check_writable
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +41,23 @@ class _DecodingFolder(Output):
 
     def check(self, utterances: Iterable[Utterance]) -> None:
         self._folder.parent.mkdir(parents=True, exist_ok=True)
+        check_writable(self._folder / "num_jobs" if self._folder.is_dir() else self._folder)
 
     def write(self, reduced: Iterable[Utterance]) -> None:
         write_jobs(reduced, self._sources, self._folder, self._symbols)
+
+
+class _Job(Output):
+    """One part of a job array, which all write to one folder: part I writes lat.I.gz."""
+
+    def __init__(self, folder: Path, part: int, parts: int, symbols: Symbols | None) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        super().__init__(str(folder / f"lat.{part}.gz"), "kaldi", WriteOptions(symbols))
+        self._folder, self._parts = folder, parts
+
+    def write(self, reduced: Iterable[Utterance]) -> None:
+        super().write(reduced)
+        set_jobs(self._folder, self._parts)
 
 
 @command(KaldiOptions)
@@ -51,27 +67,34 @@ def kaldi(options: KaldiOptions) -> RunSummary:
     It takes the LM of `old_lang` out of the lattices in `in_decode`, puts the new models in,
     writes `out_decode`, and runs local/score.sh.
     """
-    if not options.skip_scoring and not os.access(_SCORING_SCRIPT, os.X_OK):
+    part, parts = options.shard
+    scores = parts == 1 and not options.skip_scoring
+    if scores and not os.access(_SCORING_SCRIPT, os.X_OK):
         raise InputError(
             "it cannot be run; start from the recipe's directory, or add --skip-scoring",
             _SCORING_SCRIPT,
         )
-    if options.out_decode.resolve() == options.in_decode.resolve():
-        raise UsageError("OUT_DECODE must not be IN_DECODE.")
     run, archives = _as_run(options), job_archives(options.in_decode)
     _warn_if_off_the_grid(config_of(run))
     source = Input(run.inputs, run)
-    summary = run_batch(run, source, _DecodingFolder(options.out_decode, archives, source.symbols))
-    if not options.skip_scoring:
+    output: Output = _DecodingFolder(options.out_decode, archives, source.symbols)
+    if parts > 1:
+        output = _Job(options.out_decode, part, parts, source.symbols)
+    summary = run_batch(run, source, output)
+    if scores:
         _score(options)
+    elif not options.skip_scoring:
+        logger.info("run %s when all %d parts are done", _SCORING_SCRIPT, parts)
     return summary
 
 
 def _as_run(options: KaldiOptions) -> RunOptions:
     lang = options.old_lang
-    if not (old_lm := options.old_lm or _first_file(lang, "G.carpa", "G.fst")):
+    if not (old_lm := options.old_lm or _first_file(lang, "G.fst", "G.carpa")):
         message = "there is no G.fst or G.carpa in here; name the old LM with --old-lm"
         raise InputError(message, lang)
+    if not options.old_lm and old_lm.name == "G.fst" and (lang / "G.carpa").is_file():
+        logger.info("taking out G.fst; if G.carpa has rescored these lattices, give it as --old-lm")
     recordings = options.recordings or _first_file(options.data, "segments", "utt2spk")
     shared = {
         x.name: getattr(options, x.name) for x in fields(RunOptions) if x.name in vars(options)

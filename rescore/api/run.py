@@ -1,5 +1,6 @@
 """`rescore.run`, and the sequence that every whole run follows."""
 
+from rescore.api.boost_list import boost_summary
 from rescore.api.command import command
 from rescore.api.counting import check_report, evaluation_of, name_of
 from rescore.api.inputs import Input
@@ -42,7 +43,7 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
     part, parts = options.shard
     stored_at = None if options.output is None else output.stored_at
     with leading(options, options.device) as layout:
-        check_report(options.report, output.path, options.write_words)
+        check_report(options.report)
         if options.resume and not stored_at:
             raise UsageError("--resume needs a file or folder as output; name one with -o.")
         if options.write_words and parts > 1:
@@ -53,7 +54,7 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
         blocks, evaluation = part_of(cut_into_blocks(collection), part, parts), None
         if options.ref is not None:
             ids = (collection.ids[index] for block in blocks for index in block.members)
-            whole = evaluation_of(options, options.ref, {"the input": collection.ids}, config.unit)
+            whole = evaluation_of(options, options.ref, collection, config.unit)
             evaluation = whole.of_part(ids, takes_missing=part == 1)
         spec = RunSpec(
             config,
@@ -66,6 +67,9 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
         layout = fitted(options, layout, most_tasks(blocks))
         with rescoring(spec, collection, blocks, layout, stored_at, options.resume) as results:
             summary = run_summary(results.report, evaluation)
+            summary |= boost_summary(
+                config, (collection[x.index] for x in results.report.utterances)
+            )
             summary.transcripts = deliver(results, output, options)
             if options.report:
                 from rescore.report.page.pages import run_page

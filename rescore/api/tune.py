@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from rescore.api.boost_list import boost_summary
 from rescore.api.command import command
 from rescore.api.counting import check_report, evaluation_of, name_of
 from rescore.api.inputs import Input
@@ -33,10 +34,10 @@ def tune(options: TuneOptions) -> TuneSummary:
     source = Input(options.inputs, options)
     with leading(options, options.device) as layout:
         check_writable(options.output)
-        check_report(options.report, options.output)
+        check_report(options.report)
         config = config_of(options)
         collection = collected(source, config, layout)
-        evaluation = evaluation_of(options, options.ref, {"the input": collection.ids}, config.unit)
+        evaluation = evaluation_of(options, options.ref, collection, config.unit)
         spec = RunSpec(
             config, source.symbols, options.keep_going, evaluation, explains=bool(options.report)
         )
@@ -47,6 +48,7 @@ def tune(options: TuneOptions) -> TuneSummary:
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")
     write_config(_with_lasting_files(best.config, options), options.output)
     summary = TuneSummary(run_summary(best.report, evaluation) | tuned_summary(best.config))
+    summary |= boost_summary(config, collection)
     if options.report:
         from rescore.report.page.pages import run_page
 

@@ -8,13 +8,15 @@ import numpy as np
 from rescore.batch.explanation import explain
 from rescore.batch.spec import RunSpec
 from rescore.batch.stats import UtteranceStats
-from rescore.lattice.paths import best_words
+from rescore.lattice.paths import best_path
 from rescore.lattice.utterance import Utterance
 from rescore.lm.table import END
+from rescore.metrics.ignored import scored_lattice, scored_words
 from rescore.metrics.oracle import oracle_errors
 from rescore.metrics.wer import WordErrors
 from rescore.search.pipeline import Pipeline
 from rescore.search.rescored import Rescored
+from rescore.text.reference import Reference
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
             original, lattice=rescored.lattice, holds_old_lm=holds_old_lm, is_rescored=True
         )
     written = spec.reduction(whole)
-    before, after = best_words(original.lattice), best_words(written.lattice)
+    before, after = _scored(original, spec), _scored(written, spec)
     return written, UtteranceStats(
         rescored.index,
         original.id,
@@ -66,12 +68,15 @@ def _errors(
         return {}
     if not rescored.fault and (static := rescored.scored.static):
         lattice = static.rescored(pipeline.mixture, pipeline.config)
-        transcripts["static"] = best_words(
-            spec.reduction(replace(utterance, lattice=lattice)).lattice
-        )
+        transcripts["static"] = _scored(spec.reduction(replace(utterance, lattice=lattice)), spec)
+    said = evaluation.references[key]
     return {
         **{system: evaluation.count(key, words) for system, words in transcripts.items()},
-        "oracle": oracle_errors(
-            evaluation.references[key], utterance.lattice, evaluation.comparison
-        ),
+        "oracle": oracle_errors(said, scored_lattice(utterance, said), evaluation.comparison),
     }
+
+
+def _scored(utterance: Utterance, spec: RunSpec) -> list[str]:
+    """The words of the best path, but for any in a span that the reference ignores."""
+    said = spec.evaluation and spec.evaluation.references.get(utterance.id)
+    return scored_words(utterance, best_path(utterance.lattice), said or Reference(()))

@@ -21,7 +21,7 @@ def fingerprint(spec: RunSpec, collection: Collection, blocks: list[Block]) -> d
     evaluation, reduction = spec.evaluation, spec.reduction
     references = evaluation and [
         str(evaluation.comparison),
-        *([key, said.parts] for key, said in evaluation.references.items()),
+        *([key, said.parts, *said.ignored] for key, said in evaluation.references.items()),
     ]
     parts = {
         **{name: getattr(spec.config, name) for name in asdict(spec.config) if name != "device"},

@@ -60,7 +60,7 @@ def convert(keywords: Keywords) -> None:
 def kaldi(keywords: Keywords) -> None:
     """Stand in for Kaldi's lmrescore scripts.
 
-    Takes OLD_LANG's G.carpa or G.fst out of IN_DECODE's lattices, puts the new models in, writes
+    Takes OLD_LANG's G.fst or G.carpa out of IN_DECODE's lattices, puts the new models in, writes
     OUT_DECODE, and runs local/score.sh. Run it from the recipe's directory.
     """
     summary = rescore.kaldi(**keywords)
@@ -71,8 +71,8 @@ def kaldi(keywords: Keywords) -> None:
 def wer(keywords: Keywords) -> None:
     """Word error rate, with a confidence interval.
 
-    Each file is Kaldi's `text` (an id, then words) or NIST's `trn` (words, then an id in
-    parentheses).
+    Each file is Kaldi's `text` (an id, then words), NIST's `trn`, `stm` or `ctm`, or sentences
+    without ids, one on each line.
     """
     summary = rescore.wer(**keywords)
     show(summary, terminal.wer_lines(summary, keywords["hyp"], keywords.get("against")))

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from rescore.errors import InputError
 from rescore.lm.mixture import Mixture
 from rescore.lm.normalizer import Normalizer
-from rescore.reading import rereadable
+from rescore.reading import read_lines, rereadable
 from rescore.text.sentences import read_sentences
+from rescore.text.typography import as_typed
 
 _SAMPLE_LINES = 2000
 # Normalising must mend this share of all words to be worth departing from KenLM's figure.
@@ -69,7 +70,7 @@ class RunningText:
             words += len(sentence)
             for word, labels in zip(sentence, self._normalizer.spell(sentence), strict=True):
                 forms = (table.forms(table.spellings[label]) for label in labels)
-                mended += not mixture.knows(word) and all(
+                mended += not any(map(mixture.knows, {word, as_typed(word)})) and all(
                     any(map(mixture.knows, each)) for each in forms
                 )
         return mended > _WORTHWHILE * words
@@ -80,6 +81,8 @@ def open_text(
     path: Path, mixture: Mixture, normalize: bool | None, unit: str
 ) -> Iterator[RunningText]:
     with rereadable(path) as copy:
+        for _ in read_lines(copy):  # so that a damaged end is found before any scoring
+            pass
         text = RunningText(copy, mixture, normalize, unit)
         if not any(text):
             raise InputError("the file has no words", path)

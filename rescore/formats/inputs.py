@@ -55,7 +55,7 @@ def _read(path: Path, form: str | None, options: ReadOptions) -> Iterator[Uttera
     if whole and (not whole.recognises or whole.recognises_folder(path)):
         yield from whole.read(path, options)
         return
-    for file in _files_in(path):
+    for file in files_in(path):
         if (found := whole or load_format(detect_format(file))).holds is Holds.PATH and not form:
             raise InputError(
                 "this is no lattice or n-best list; name the files to read, or give --from", file
@@ -63,13 +63,13 @@ def _read(path: Path, form: str | None, options: ReadOptions) -> Iterator[Uttera
         yield from found.read(file, options)
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path, *, warns: bool = True) -> list[Path]:
     """If some files are named as lattices or lists, the others are taken for notes."""
     suffixes = {suffix for name in FORMAT_NAMES for suffix in load_format(name).suffixes}
     entries = sorted(folder.glob("[!.]*"), key=lambda path: natural_order(path.name))
     files = [path for path in entries if not path.is_dir()]
     files = [path for path in files if content_suffix(path) in suffixes] or files
-    if files and (others := set(entries) - set(files)):
+    if warns and files and (others := set(entries) - set(files)):
         logger.warning(
             "%s: not reading %s", folder, name_some(sorted(path.name for path in others))
         )

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rescore.errors import InputError
-from rescore.formats.references import read_references
 from rescore.formats.segments import Heard, by_segment, by_utterance
-from rescore.formats.transcripts import LINE, read_transcripts
+from rescore.formats.transcripts import LINE
 from rescore.text.reference import Reference
 
 logger = logging.getLogger(__name__)
@@ -16,18 +15,15 @@ logger = logging.getLogger(__name__)
 Transcripts = dict[str, Reference]
 
 
-def read_compared(
-    ref: Path, hyps: Sequence[Path], ref_format: str | None, hyp_format: str | None
+def paired(
+    references: Transcripts, path: Path, systems: Mapping[str, Transcripts]
 ) -> tuple[Transcripts, dict[str, Transcripts]]:
-    """The references, and each system's transcripts under its file's name."""
-    references = read_references(ref, ref_format)
-    hyp_format = hyp_format or ("lines" if _are_lines(references) else None)
-    systems = {str(path): read_transcripts(path, hyp_format) for path in hyps}
-    if hyp_format == "lines" or any(map(_are_lines, systems.values())):
-        return _by_line(ref, references, systems)
-    if _are_timed(references) and not _are_timed(first := systems[str(hyps[0])]):
+    """The references, and each system's transcripts, under the same ids."""
+    if any(map(are_lines, (references, *systems.values()))):
+        return _by_line(path, references, systems)
+    if _are_timed(references) and not _are_timed(first := next(iter(systems.values()))):
         heard = (Heard(key, key, "1", 0.0, said.tokens(), None) for key, said in first.items())
-        references = for_utterances(references, ref, list(first), heard)
+        references = for_utterances(references, path, list(first), heard)
     chopped = {name: by_segment(each, references) for name, each in systems.items()}
     return references, {name: _respelled(each, references) for name, each in chopped.items()}
 
@@ -36,7 +32,7 @@ def for_utterances(
     references: Transcripts, path: Path, ids: Sequence[str], heard: Iterable[Heard]
 ) -> Transcripts:
     """The references under the input's ids. `heard` is read only if they are timed."""
-    if _are_lines(references):
+    if are_lines(references):
         raise InputError("these are like sentences without ids; if not, give --ref-from text", path)
     references = _respelled(references, ids)
     if not _are_timed(references) or not references.keys().isdisjoint(ids):
@@ -51,7 +47,7 @@ def for_utterances(
     return references
 
 
-def _are_lines(transcripts: Transcripts) -> bool:
+def are_lines(transcripts: Transcripts) -> bool:
     return next(iter(transcripts), "").startswith(LINE)
 
 
@@ -77,8 +73,8 @@ def _by_line(
 ) -> tuple[Transcripts, dict[str, Transcripts]]:
     files = {str(ref): references, **systems}
     for name, lines in files.items():
-        if lines and not _are_lines(lines):
-            other = next(name for name in files if _are_lines(files[name]))
+        if lines and not are_lines(lines):
+            other = next(name for name in files if are_lines(files[name]))
             message = f"it seems to have ids, but {other} is like sentences without ids"
             raise InputError(f"{message}; --ref-from and --from say which is so", Path(name))
     lengths = {name: _filled_lines(lines) for name, lines in files.items()}

@@ -21,13 +21,16 @@ _TIMES = rf"(?=(?:\S+\s+)?\S*\.){NUMBER}\s+{NUMBER}"
 _CTM = rf"\S+\s+\S+\s+{_TIMES}\s+\S+(?:\s+(?:{NUMBER}|na)(?:\s.*)?)?"
 
 
-def read_transcripts(path: Path, format: str | None = None) -> dict[str, Reference]:
+def read_transcripts(
+    path: Path, format: str | None = None, *, expects_ids: bool = True
+) -> dict[str, Reference]:
+    """`expects_ids` settles a file whose lines start with words that might be ids."""
     with rereadable(path) as file:
-        rows = _READERS[format or _detect(file)](file)
+        rows = _READERS[format or _detect(file, expects_ids)](file)
         return {key: reference for key, (_, reference) in unique(rows, file).items()}
 
 
-def _detect(path: Path) -> str:
+def _detect(path: Path, expects_ids: bool) -> str:
     sample = Sample(path, read_head(path))
     if sample.text.lstrip().startswith('{"'):
         raise InputError("expected text or trn; `rescore convert` makes either from JSON", path)
@@ -40,9 +43,9 @@ def _detect(path: Path) -> str:
     lines = _first_lines(path)
     if looks_like_trn(lines):
         return "trn"
-    if ids.lacks_ids(lines):
+    if ids.lacks_ids(lines) or not (expects_ids or 2 * len(ids.first_words(lines)) < len(lines)):
         return "lines"
-    check_ids(path)
+    check_ids(path, "; if it is not, give --from text or --ref-from text")
     return "text"
 
 

@@ -15,7 +15,8 @@ def cut_nodes(lattice: Lattice) -> Ints:
     reach = np.zeros(lattice.nodes, np.int64)
     np.maximum.at(reach, lattice.source, lattice.target)
     inner = np.arange(1, lattice.nodes - 1)
-    return inner[np.maximum.accumulate(reach)[:-2] == inner]
+    cuts: Ints = inner[np.maximum.accumulate(reach)[:-2] == inner]
+    return cuts
 
 
 def split_at(lattice: Lattice, cuts: Ints) -> list[Lattice]:

@@ -8,6 +8,7 @@ from rescore.arrays import Ints
 from rescore.lm.interface import NO_NODES, Forest, Scores
 from rescore.lm.row_states import RowStates
 from rescore.lm.table import WordTable
+from rescore.text.typography import as_typed
 from rescore.text.words import lower_case
 
 Phrase = tuple[str, ...]
@@ -24,7 +25,7 @@ class Boost:
     spans_sentences = False
 
     def __init__(self, bonuses: Mapping[Phrase, float]) -> None:
-        self._bonuses = {tuple(map(lower_case, words)): bonus for words, bonus in bonuses.items()}
+        self._bonuses = {tuple(map(_folded, words)): bonus for words, bonus in bonuses.items()}
         beginnings = (phrase[:end] for phrase in self._bonuses for end in range(len(phrase)))
         self._runs = list(dict.fromkeys([(), *beginnings]))
         self._states = {run: state for state, run in enumerate(self._runs)}
@@ -42,7 +43,11 @@ class Boost:
         return Scores(bonus, np.ones(bonus.shape, bool), RowStates(states[keep]))
 
     def _step(self, state: int, word: int, table: WordTable) -> tuple[int, float]:
-        run = (*self._runs[state], lower_case(table.spellings[word]))
+        run = (*self._runs[state], _folded(table.spellings[word]))
         endings = [run[start:] for start in range(len(run) + 1)]
         after = next(self._states[ending] for ending in endings if ending in self._states)
         return after, max(self._bonuses.get(ending, 0.0) for ending in endings)
+
+
+def _folded(word: str) -> str:
+    return as_typed(lower_case(word))

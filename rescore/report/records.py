@@ -23,7 +23,7 @@ class ErrorCount(Record):
     deletions: int
     insertions: int
     words: int
-    interval: list[float]
+    interval: list[float] | None  # None for an empty shard
 
 
 class Paired(Record):
@@ -72,6 +72,8 @@ class RunSummary(Counted, ConvertSummary):
     first_pass: ErrorCount
     oracle: ErrorCount
     adaptation: Adaptation
+    listed_phrases: int  # with `boost`
+    unmatched_phrases: list[str]
 
 
 class TuneSummary(RunSummary):
@@ -99,8 +101,8 @@ class DemoSummary(RunSummary):
 
 
 class PerplexitySummary(Record):
-    perplexity: float
-    perplexity_without_oov: float
+    perplexity: float | None  # None for an empty shard
+    perplexity_without_oov: float | None
     tokens: int
     oov: int
     normalization: str

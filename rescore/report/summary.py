@@ -20,7 +20,8 @@ _UNSTORED = ("old_lm", "device", "precision")
 
 def error_summary(utterances: Sequence[WordErrors]) -> ErrorCount:
     errors, interval = total(utterances), list(wer_interval(utterances))
-    return ErrorCount(wer=errors.wer, errors=errors.errors, **asdict(errors), interval=interval)
+    count = ErrorCount(wer=errors.wer, errors=errors.errors, **asdict(errors), interval=interval)
+    return count if utterances else ErrorCount(count, wer=None, interval=None)
 
 
 def paired_summary(system: Sequence[WordErrors], baseline: Sequence[WordErrors]) -> Paired:
@@ -40,8 +41,8 @@ def evaluation_summary(evaluation: Evaluation) -> Summary:
 def perplexity_summary(result: "Perplexity", normalization: str) -> PerplexitySummary:
     return PerplexitySummary(
         {
-            "perplexity": result.with_oov,
-            "perplexity_without_oov": result.without_oov,
+            "perplexity": result.with_oov if result.tokens else None,
+            "perplexity_without_oov": result.without_oov if result.tokens else None,
             "tokens": result.tokens,
             "oov": result.oov,
             "normalization": normalization,

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 
+from rescore.errors import name_some
 from rescore.report.records import DemoSummary, Summary, TuneSummary
 
 logger = logging.getLogger(__name__)
@@ -62,6 +63,8 @@ def normalization_line(summary: Summary) -> str:
 
 def perplexity_lines(summary: Summary) -> list[str]:
     tokens, unknown = summary["tokens"], summary["oov"]
+    if not tokens:
+        return ["tokens: 0, so there is no perplexity"]
     return [
         f"perplexity: {summary['perplexity']:.2f}, "
         f"without unknown words: {summary['perplexity_without_oov']:.2f}",
@@ -111,7 +114,10 @@ def run_lines(summary: Summary) -> list[str]:
     if summary["passed_through"]:
         counts["passed through"] = f"{len(summary['passed_through']):,}"
     lines = [", ".join(f"{name}: {count}" for name, count in counts.items())]
-    if "wer" in summary:
+    if unmatched := summary.get("unmatched_phrases"):
+        share = f"{len(unmatched):,} of {summary['listed_phrases']:,}"
+        lines.append(f"boost list: {share} phrases never matched: {name_some(unmatched)}")
+    if "wer" in summary and summary["interval"]:
         adaptation = summary.get("adaptation")
         rows = {SYSTEM_NAMES[system]: row for system, row in rates_by_system(summary).items()}
         lines += [*error_table(rows, summary["unit"]), paired_line(summary["paired"])]

@@ -5,32 +5,29 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rescore.errors import InputError
+from rescore.errors import InputError, quote
 from rescore.lm.boost import Boost, Phrase
 from rescore.lm.normalizer import Normalizer
 from rescore.lm.table import END, UNKNOWN, WordTable
-from rescore.reading import read_lines
 from rescore.search.compose import TOO_LARGE, compose
 from rescore.search.jobs import Faults, Job
 from rescore.search.scored import Labelled
+from rescore.text.phrases import LONGEST_PHRASE, read_phrases
 from rescore.text.words import plain_words
-
-_LONGEST_PHRASE = 32
 
 
 class Booster:
     def __init__(self, path: Path, weight: float, normalizer: Normalizer) -> None:
         bonuses: dict[Phrase, float] = {}
-        for number, line in read_lines(path):
+        for text, own_weight in read_phrases(path).items():
             # Speech may have a listed "Jean-Luc" as one token or as two.
-            for tokens in (line.split(), plain_words(line)):
+            for tokens in (text.split(), plain_words(text)):
                 labels = list(itertools.chain.from_iterable(normalizer.spell(tokens)))
-                if len(labels) > _LONGEST_PHRASE:
-                    message = f"a phrase has at most {_LONGEST_PHRASE} words; give one on each line"
-                    raise InputError(message, path, number)
+                if len(labels) > LONGEST_PHRASE:
+                    raise InputError(f"{quote(text)} has over {LONGEST_PHRASE} words", path)
                 if labels and END not in labels and UNKNOWN not in labels:
                     phrase = tuple(normalizer.table.spellings[label] for label in labels)
-                    bonuses[phrase] = weight * len(phrase)
+                    bonuses[phrase] = (weight if own_weight is None else own_weight) * len(phrase)
         if not bonuses:
             raise InputError("the file has no words", path)
         self._boost, self.largest_bonus = Boost(bonuses), max(bonuses.values())

@@ -17,6 +17,7 @@ from rescore.lm.text_form import TextForm
 from rescore.reading import read_lines
 from rescore.text.prose import RULES_VERSION
 from rescore.text.sentences import read_sentences
+from rescore.text.typography import as_typed
 from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD, lower_case
 from rescore.train.tokens import CHUNK_TOKENS, in_chunks, renumbered, stored
 
@@ -68,8 +69,10 @@ def read_corpus(
     del numbers[UNKNOWN_WORD.upper()]
     form = TextForm(RULES_VERSION if prose else 0)
     corpus = Corpus(list(numbers), tokens, form)
+    if any(as_typed(word) != word for word in corpus.words):
+        corpus = corpus.respelled(as_typed)
     if allowed:
-        corpus = corpus.restricted_to(allowed)
+        corpus = corpus.restricted_to(list(map(as_typed, allowed)))
         counts = corpus.counts()
         unknown = counts[UNKNOWN] / (counts.sum() - counts[END])
         if unknown > _SUSPICIOUS_UNKNOWN_RATE:

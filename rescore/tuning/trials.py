@@ -1,7 +1,7 @@
 """A worker's side of tuning: it tries settings, and keeps the static scores of its own jobs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 
@@ -11,6 +11,7 @@ from rescore.batch.spec import RunSpec
 from rescore.batch.stats import UtteranceStats
 from rescore.config import Config
 from rescore.lattice.paths import best_paths
+from rescore.metrics.ignored import scored_words
 from rescore.parallel.executor import Factory
 from rescore.parallel.shards import Shards
 from rescore.search.jobs import Faults, Job
@@ -86,5 +87,9 @@ class TuningWorker:
         assert evaluation
         most = None if utterance.lattice.is_tree else _PATHS_FROM_A_LATTICE
         paths = best_paths(rescored.lattice, most)
-        errors = evaluation.count_each(utterance.id, map(rescored.lattice.spell, paths))
+        said, heard = (
+            evaluation.references[utterance.id],
+            replace(utterance, lattice=rescored.lattice),
+        )
+        errors = evaluation.count_each(utterance.id, (scored_words(heard, x, said) for x in paths))
         return Group.of(scored, lengths(self.pipeline.config, scored.lattice), paths, errors)

@@ -14,6 +14,7 @@ from rescore.kinds import (
     STRING,
     SWITCH,
     Kind,
+    choice,
     file,
     is_list,
     narrowed,
@@ -54,6 +55,7 @@ TRANSCRIPTS = Kind(
 )
 # Plugins add formats to ours, which are the ones that a shell completes.
 FORMAT = replace(STRING, convert=format_name, metavar="FORMAT", choices=FORMAT_NAMES)
+TRANSCRIPT_FORMAT = choice("text", "trn", "stm", "ctm", "lines")
 _CONFIG = Kind(
     "a path, or a dict",
     lambda value: isinstance(value, Mapping) or STRING.accepts(value),
@@ -160,6 +162,15 @@ class OutputOptions(CommandOptions):
 class ErrorOptions(CommandOptions):
     verbatim: bool = option(
         SWITCH, "Count differences of case and punctuation as errors.", default=False
+    )
+    normalizer: str | None = option(
+        choice("english", "sclite"),
+        "Compare as Whisper's English normaliser does, or as NIST's sclite.",
+        default=None,
+        shown="case and punctuation are ignored",
+    )
+    ref_from: str | None = option(
+        TRANSCRIPT_FORMAT, "The references' format, where their content misleads.", default=None
     )
     ignore_non_speech: bool = option(
         SWITCH, "Leave tokens such as [noise] out of the count.", default=False

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from rescore.api.options.common import (
     INPUT,
+    TRANSCRIPT_FORMAT,
     TRANSCRIPTS,
     AnyInput,
     AnyTranscripts,
@@ -66,7 +67,7 @@ class ConvertOptions(InputOptions, OutputOptions):
 
 
 @options
-class KaldiOptions(ParallelOptions, InputOptions, ModelOptions):
+class KaldiOptions(ShardOptions, InputOptions, ModelOptions):
     without = (*all_but(InputOptions, "words", "recordings", "keep_going"), "softmax_shards")
 
     old_lang: GivenPath = option(FOLDER, kw_only=False)
@@ -87,6 +88,9 @@ class WerOptions(ErrorOptions):
     hyp: Converted[AnyTranscripts, Transcripts] = option(TRANSCRIPTS, kw_only=False)
     against: SomeTranscripts = option(
         replace(TRANSCRIPTS, metavar="OTHER"), "A second system, for a paired test.", default=None
+    )
+    from_: str | None = option(
+        TRANSCRIPT_FORMAT, "The hypotheses' format, where their content misleads.", default=None
     )
     unit: str = option(UNIT, "char gives the character error rate.", default="word")
 

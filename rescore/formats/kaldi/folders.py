@@ -47,16 +47,21 @@ def write_jobs(
 ) -> None:
     """Each utterance goes to the archive named like its source. All appear, or none does."""
     folder.mkdir(parents=True, exist_ok=True)
-    with staging(folder / "num_jobs") as new:
+    with staging(folder / "lat") as new:
         options = WriteOptions(symbols)
         for source in sources:  # a job may have no utterances
             archive.write([], new / source.name, options)
         for name, job in itertools.groupby(utterances, lambda each: each.path and each.path.name):
             archive.write(job, new / str(name), options)
-        with write_text(new / "num_jobs") as file:
-            print(len(sources), file=file)
-        for stale in numbered_archives(folder).values():  # scoring reads every lat.*.gz
-            if not (new / stale.name).exists():
-                stale.unlink()
         for path in list(new.iterdir()):
             replace_keeping_mode(path, folder / path.name)
+    set_jobs(folder, len(sources))
+
+
+def set_jobs(folder: Path, jobs: int) -> None:
+    """Scoring reads every lat.*.gz, so those of an earlier run with more jobs are removed."""
+    for job, path in numbered_archives(folder).items():
+        if not 1 <= job <= jobs:
+            path.unlink(missing_ok=True)
+    with write_text(folder / "num_jobs") as file:
+        print(jobs, file=file)

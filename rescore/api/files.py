@@ -1,0 +1,108 @@
+"""What is checked of every command's files, before any work."""
+
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rescore import bundled
+from rescore.api.options.common import INPUT, ModelOptions
+from rescore.config import Config
+from rescore.errors import InputError
+from rescore.lm.names import Plugin, Pretrained
+from rescore.option import Option, options_of
+
+# The options that name outputs. Any other that holds a path names an input.
+_OUTPUTS = ("output", "report", "write_words", "out_decode")
+
+Named = tuple[str, Path]  # a flag, and one of its files
+
+
+def check_files(options: Any) -> None:
+    """No text is missing, and no output is an input or another output, under any of its names."""
+    given = [(x, getattr(options, name)) for name, x in options_of(type(options)).items()]
+    if isinstance(options, ModelOptions) and not options.lm and options.config is None:
+        given.append((options_of(ModelOptions)["config"], bundled.CONFIG))
+    for option, value in given:
+        for path in _paths(value) if option.kind.holds == "lines" else ():
+            if str(path) != "-" and not os.path.exists(path):  # noqa: PTH110 (it never raises)
+                raise InputError("No such file or directory", path)
+
+    written: dict[object, Named] = {}
+    for flag, path in (x for each in given if each[0].name in _OUTPUTS for x in _outputs(*each)):
+        if (key := _identity(path)) in written:
+            raise InputError(f"{flag} needs a file of its own, but {written[key][0]} has it", path)
+        if key:
+            written[key] = flag, path
+    if not any(os.path.lexists(path) for _, path in written.values()):
+        return
+    for flag, path in (x for each in given if each[0].name not in _OUTPUTS for x in _inputs(*each)):
+        if (key := _identity(Path("/dev/stdin") if str(path) == "-" else path)) in written:
+            writer, output = written[key]
+            alias = "" if path == output else f" as {path}"
+            raise InputError(
+                f"{writer} would replace this, which is read{alias} for {flag}", output
+            )
+
+
+def _identity(path: Path) -> object:
+    """None for a stream, which is never replaced."""
+    if str(path) == "-":
+        return None
+    try:
+        found = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    is_stored = stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)
+    return (found.st_dev, found.st_ino) if is_stored else None
+
+
+def _flag(option: Option) -> str:
+    return option.name.upper() if option.is_argument else option.short or option.flag
+
+
+def _outputs(option: Option, value: str | Path | None) -> list[Named]:
+    paths = list(_paths(value))
+    if isinstance(value, str):
+        from rescore.formats.footprint import files_written
+
+        paths = files_written(value)
+    elif value and value.is_dir():  # a decoding folder, or an ensemble's
+        paths += (x for pattern in ("lat.*.gz", "kn5.bin") for x in value.glob(pattern))
+    return [(_flag(option), path) for path in paths]
+
+
+def _inputs(option: Option, value: Any) -> list[Named]:
+    paths: list[Path] = []
+    if (option.kind.item or option.kind) is INPUT or option.name == "in_decode":
+        from rescore.formats.footprint import files_read
+
+        names = value if isinstance(value, tuple) else [str(value)]
+        paths = [path for name in names for path in files_read(name)]
+    elif value and option.name == "recordings":
+        paths = [Path(value)]
+    elif option.name not in ("old_lang", "data"):  # only their tables are read
+        paths = list(_paths(value))
+        configs = [x for x in paths if option.name == "class_" and x.suffix.lower() == ".toml"]
+        configs += [value] * (option.name == "config")
+        paths += [path for config in configs for path in _named_by(config)]
+    return [(_flag(option), path) for path in paths]
+
+
+def _named_by(source: Path | Mapping[str, Any] | None) -> Iterator[Path]:
+    from rescore.config_file import read_config
+
+    if isinstance(source, Mapping) or (source and source.is_file()):  # a pipe is read only once
+        config = read_config(source)
+        yield from _paths((config.models, *(getattr(config, x) for x in options_of(Config))))
+
+
+def _paths(value: object) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, Pretrained | Plugin) and isinstance(value.source, Path):
+        yield from (value.source, *value.source.glob("*"))
+    elif isinstance(value, tuple | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _paths(each)
