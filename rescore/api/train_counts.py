@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from rescore.api.command import command
-from rescore.api.corpus import held_out, in_units, in_words
+from rescore.api.corpus import held_out, in_units, in_words, rules_for
 from rescore.api.options.training import ClassesOptions, NgramOptions, ValidatedOptions
 from rescore.errors import UsageError
 from rescore.lm.counts.storage import save_count_model
@@ -29,7 +29,9 @@ def train_ngram(options: NgramOptions) -> Path:
     if not is_binary and content_suffix(output) != ".arpa":
         raise UsageError("The model's name must end in .bin, .arpa or .arpa.gz.")
     check_writable(output)
-    model = estimate(in_units(in_words(options), options), options.order, options.prune)
+    model = estimate(
+        in_units(in_words(options, rules_for(options)), options), options.order, options.prune
+    )
     (write_probing if is_binary else write_arpa)(model, output)
     sizes = ", ".join(f"{len(ngrams.first):,}" for ngrams in model.orders)
     logger.info("wrote %s, with %s n-grams of orders 1 to %d", output, sizes, options.order)
@@ -40,8 +42,8 @@ def train_ngram(options: NgramOptions) -> Path:
 def train_interpolated(options: ValidatedOptions) -> Path:
     """Estimates a deleted-interpolation trigram (Jelinek and Mercer 1980), and returns its path."""
     _check_output(options.output)
-    valid = held_out(options.valid, options)
-    model = estimate_interpolated(in_units(in_words(options), options), valid)
+    valid = held_out(options.valid, rules_for(options))
+    model = estimate_interpolated(in_units(in_words(options, rules_for(options)), options), valid)
     save_count_model(model, options.output)
     logger.info("wrote %s, with %s n-grams", options.output, f"{len(model.trie.keys):,}")
     return options.output
@@ -51,7 +53,7 @@ def train_interpolated(options: ValidatedOptions) -> Path:
 def train_classes(options: ClassesOptions) -> Path:
     """Estimates a class-based back-off model (Kneser and Ney 1993), and returns its path."""
     _check_output(options.output)
-    corpus = in_units(in_words(options), options)
+    corpus = in_units(in_words(options, rules_for(options)), options)
     of_word = find_classes(corpus, options.classes)
     model = estimate_with_classes(corpus, of_word, options.order)
     save_count_model(model, options.output)

@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 
 from rescore.api.command import command
-from rescore.api.corpus import held_out, in_units, in_words
+from rescore.api.corpus import held_out, in_units, in_words, rules_for
 from rescore.api.options.training import EnsembleOptions
 from rescore.api.parallel import leading
 from rescore.api.perplexity import fit_mixture
-from rescore.api.train_network import design, fit, own_random_numbers
+from rescore.api.train_network import checkpoint_of, design, fit, own_random_numbers
 from rescore.config import Config
 from rescore.errors import UsageError
 from rescore.lm.neural.hardware import find_device
@@ -40,15 +40,15 @@ def train_ensemble(options: EnsembleOptions) -> MixSummary:
         own_random_numbers(),
     ):
         folder.mkdir(parents=True, exist_ok=True)
-        sentences, corpus = held_out(valid, options), in_units(in_words(options), options)
+        paths = [folder / f"network{member.seed}.rnn" for member in members]
+        rules = rules_for(options, *[] if options.restart else (paths[0], checkpoint_of(paths[0])))
+        sentences, corpus = held_out(valid, rules), in_units(in_words(options, rules), options)
         designs = [design(each, len(corpus.tokens)) for each in members]  # all are checked first
-        paths = []
-        for member, (shape, schedule) in zip(members, designs, strict=True):
-            paths.append(folder / f"network{member.seed}.rnn")
-            logger.info("network %d of %d", len(paths), count)
+        for member, path, (shape, schedule) in zip(members, paths, designs, strict=True):
+            logger.info("network %d of %d", paths.index(path) + 1, count)
             model = fresh_model(corpus, shape, schedule)
             model.network.to(find_device(options.device))
-            fit(Trainer(model, corpus, sentences, schedule), member, paths[-1], layout, reuse=True)
+            fit(Trainer(model, corpus, sentences, schedule), member, path, layout, reuse=True)
         write_probing(estimate(corpus, _ORDER), folder / "kn5.bin")
         config = Config(models=(folder / "kn5.bin", *paths), device=options.device)
         return fit_mixture(config, valid, None, folder / "ensemble.toml")

@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 
 from rescore.api.command import command
-from rescore.api.corpus import held_out, in_units, in_words
+from rescore.api.corpus import held_out, in_units, in_words, rules_for
 from rescore.api.options.training import (
     ConvOptions,
     FeedforwardOptions,
@@ -68,7 +68,7 @@ def fit(
             raise InputError("another run made this network; add --restart to replace it", output)
         logger.info("%s is already trained", output)
         return
-    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    checkpoint = checkpoint_of(output)
     if network.restart:
         checkpoint.unlink(missing_ok=True)
     with closing(trainer.train(checkpoint, layout)) as updates:
@@ -82,9 +82,9 @@ def _train(options: RnnOptions) -> Path:
     with leading(options, options.device, is_training=True) as layout, own_random_numbers():
         check_writable(options.output)
         base = _base_model(options.init, options) if options.init else None
-        if base and base.form.rules_version:
-            options = replace(options, normalize=True)
-        valid, corpus = held_out(options.valid, options), in_words(options)
+        earlier = [] if options.restart else [checkpoint_of(options.output)]
+        rules = (base.form.rules_version if base else 0) or rules_for(options, *earlier)
+        valid, corpus = held_out(options.valid, rules), in_words(options, rules)
         if base:
             corpus = in_form_of(base, corpus)
             schedule = _overridden(fine_tuning(options.preset, len(corpus.tokens)), options)
@@ -97,6 +97,10 @@ def _train(options: RnnOptions) -> Path:
         trainer = Trainer(model, corpus, valid, schedule, is_fine_tuning=bool(base))
         fit(trainer, options, options.output, layout)
     return options.output
+
+
+def checkpoint_of(output: Path) -> Path:
+    return output.with_name(f"{output.name}.checkpoint")
 
 
 def own_random_numbers() -> AbstractContextManager[None]:

@@ -10,8 +10,8 @@ from rescore.errors import InputError
 from rescore.lm.mixture import Mixture
 from rescore.lm.normalizer import Normalizer
 from rescore.reading import read_lines, rereadable
+from rescore.text.normalize import as_typed
 from rescore.text.sentences import read_sentences
-from rescore.text.typography import as_typed
 
 _SAMPLE_LINES = 2000
 # Normalising must mend this share of all words to be worth departing from KenLM's figure.
@@ -30,8 +30,9 @@ class RunningText:
     """`normalize` is None to let the models and the text decide."""
 
     def __init__(self, path: Path, mixture: Mixture, normalize: bool | None, unit: str) -> None:
-        self._path, self._normalizer = path, Normalizer(mixture, unit)
+        self._path, self._normalizer = path, Normalizer(mixture, unit, guesses_forms=False)
         self._is_prose = bool(mixture.rules_version) if normalize is None else normalize
+        self._rules_version = (mixture.rules_version or 1) * self._is_prose
         self.is_respelled = self._is_prose or (
             normalize is None and self._gains_by_respelling(mixture)
         )
@@ -48,7 +49,7 @@ class RunningText:
             yield []
 
     def numbered(self) -> Iterator[Sentence]:
-        groups = itertools.groupby(read_sentences(self._path, prose=self._is_prose), bool)
+        groups = itertools.groupby(read_sentences(self._path, self._rules_version), bool)
         for document, group in enumerate((group for has_words, group in groups if has_words), 1):
             for number, words in enumerate(map(self._in_units, group), 1):
                 yield Sentence(

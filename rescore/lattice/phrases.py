@@ -10,7 +10,8 @@ from rescore.arrays import Ints
 from rescore.lattice.labels import NO_LABEL, label_arcs
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.text.characters import split_unspaced
-from rescore.text.words import is_non_speech, lower_case, plain_words
+from rescore.text.normalize import lower_case, plain_words
+from rescore.text.words import is_non_speech
 
 
 def never_offered(phrases: Sequence[str], lattices: Iterable[Lattice], unit: str) -> list[str]:

@@ -8,8 +8,7 @@ from rescore.arrays import Ints
 from rescore.lm.interface import NO_NODES, Forest, Scores
 from rescore.lm.row_states import RowStates
 from rescore.lm.table import WordTable
-from rescore.text.typography import as_typed
-from rescore.text.words import lower_case
+from rescore.text.normalize import as_typed, lower_case
 
 Phrase = tuple[str, ...]
 

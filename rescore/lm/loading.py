@@ -17,7 +17,7 @@ from rescore.lm.pieces import PieceModel
 from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.plugin import ForeignModel
 from rescore.lm.stored_kind import is_safetensors, stored_kind
-from rescore.text.prose import RULES_VERSION
+from rescore.text.normalize import RULES_VERSION
 
 if TYPE_CHECKING:
     from rescore.lm.counts.model import CountModel

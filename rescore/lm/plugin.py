@@ -12,7 +12,8 @@ from rescore.errors import InputError
 from rescore.lm.interface import NO_NODES, Forest, Scores
 from rescore.lm.names import Plugin
 from rescore.lm.table import END, UNKNOWN, WordTable
-from rescore.text.words import SENTENCE_END, UNKNOWN_WORD, plain_words
+from rescore.text.normalize import plain_words
+from rescore.text.words import SENTENCE_END, UNKNOWN_WORD
 
 _LOWEST = -230.0  # a weight of zero would turn -inf into NaN
 

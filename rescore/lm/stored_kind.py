@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -13,8 +14,24 @@ def is_safetensors(head: bytes) -> bool:
 
 def stored_kind(path: Path) -> object:
     """None for a damaged file, which its reader then describes."""
+    return _header(path).get("kind")
+
+
+def stored_rules(path: Path) -> int:
+    """The version of the `--normalize` rules of a network, or of its checkpoint. 0 if it has none.
+
+    A checkpoint names only those after version 1.
+    """
+    if not (header := _header(path) if path.is_file() else {}):
+        return 0
+    settings = header.get("settings", header)
+    version = settings.get("rules_version", 1) if isinstance(settings, dict) else 0
+    return version if type(version) is int else 0
+
+
+def _header(path: Path) -> dict[str, Any]:
     try:
         with safe_open(path, framework="numpy") as file:
-            return json.loads(file.metadata()["rescore"])["kind"]
+            return dict(json.loads(file.metadata()["rescore"]))
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError):
-        return None
+        return {}

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rescore.arrays import Ints
-from rescore.text.typography import as_typed, as_typeset
-from rescore.text.words import SENTENCE_END, UNKNOWN_WORD, lower_case
+from rescore.text.normalize import as_typed, case_forms
+from rescore.text.words import SENTENCE_END, UNKNOWN_WORD
 
 END = 0
 UNKNOWN = 1
@@ -33,13 +33,7 @@ class WordTable:
 
     def forms(self, word: str) -> tuple[str, ...]:
         """The spellings under which a model may hold `word`, the closest first."""
-        if not self.any_case:
-            return word, *{as_typed(word)} - {word}
-        cases = word, lower_case(word), word.upper(), word.capitalize(), word.title()
-        if word.isascii() and "'" not in word:
-            return cases
-        typed = list(map(as_typed, cases))
-        return tuple(dict.fromkeys([*cases, *typed, *(x for y in typed for x in as_typeset(y))]))
+        return case_forms(word) if self.any_case else (word, *{as_typed(word)} - {word})
 
 
 class TableView:

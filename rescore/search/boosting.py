@@ -12,8 +12,8 @@ from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.compose import TOO_LARGE, compose
 from rescore.search.jobs import Faults, Job
 from rescore.search.scored import Labelled
+from rescore.text.normalize import plain_words
 from rescore.text.phrases import LONGEST_PHRASE, read_phrases
-from rescore.text.words import plain_words
 
 
 class Booster:

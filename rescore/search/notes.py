@@ -16,7 +16,7 @@ from rescore.text.sentences import read_sentences
 def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[Heard, Floats]:
     """Prose, or a sentence on each line. With the words come their log-probabilities."""
     normalizer, sentences, tokens = Normalizer(mixture, unit), [], 0
-    for words in filter(None, read_sentences(path, prose=True)):
+    for words in filter(None, read_sentences(path, mixture.rules_version or 1)):
         sentences.append(list(itertools.chain.from_iterable(normalizer.spell(words))))
         if (tokens := tokens + len(sentences[-1]) + 1) > BATCH_TOKENS:
             message = f"it has over {BATCH_TOKENS:,} words; learn from it with `train rnn --init`"

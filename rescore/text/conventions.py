@@ -6,7 +6,8 @@ from rescore.errors import InputError
 from rescore.text.characters import ByCharacter
 from rescore.text.comparison import Comparison
 from rescore.text.english import English, EnglishByCharacter
-from rescore.text.words import BOUNDARIES, is_non_speech, lower_case
+from rescore.text.normalize import lower_case
+from rescore.text.words import BOUNDARIES, is_non_speech
 
 
 class Sclite(Comparison):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rescore.errors import InputError
 from rescore.reading import read_lines
-from rescore.text.words import plain_words
+from rescore.text.normalize import plain_words
 
 LONGEST_PHRASE = 32  # words
 _LARGEST_WEIGHT = 1000

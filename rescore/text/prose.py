@@ -5,16 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import regex
 
-from rescore.text.words import (
-    UNKNOWN_WORD,
-    is_non_speech,
-    is_unknown_token,
-    lower_case,
-    plain_words,
-)
-
-# A model records the version of the rules that made its text. Changed rules need a new number.
-RULES_VERSION = 1
+from rescore.text.normalize import RULES_VERSION, training_words
+from rescore.text.words import UNKNOWN_WORD, is_non_speech, is_unknown_token
 
 _TITLES = "mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|messrs|rev|capt|col|gen|lt|sgt|mme|mlle|e\\.g|i\\.e"
 _CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}]{0,4}"""
@@ -33,7 +25,9 @@ _FINISHED = regex.compile(
 )
 
 
-def prose_sentences(lines: Iterable[str]) -> Iterator[list[str]]:
+def prose_sentences(
+    lines: Iterable[str], rules_version: int = RULES_VERSION
+) -> Iterator[list[str]]:
     """Lower-case sentences without punctuation, with an empty list between documents.
 
     A punctuated paragraph may be wrapped over lines. One with hardly any punctuation is a
@@ -45,10 +39,10 @@ def prose_sentences(lines: Iterable[str]) -> Iterator[list[str]]:
             if len(paragraph) > 1:
                 yield []
         elif _is_punctuated(paragraph):
-            yield from _normalised(_SENTENCE_BREAK.split(" ".join(paragraph)))
+            yield from _normalised(_SENTENCE_BREAK.split(" ".join(paragraph)), rules_version)
         else:
             for line in paragraph:
-                yield from _normalised(_SENTENCE_BREAK.split(line))
+                yield from _normalised(_SENTENCE_BREAK.split(line), rules_version)
             yield []
 
 
@@ -58,7 +52,7 @@ def _is_punctuated(paragraph: list[str]) -> bool:
     return sum(finished) * (20 if finished[-1] else 5) >= len(paragraph)
 
 
-def _normalised(sentences: list[str]) -> Iterator[list[str]]:
+def _normalised(sentences: list[str], rules_version: int) -> Iterator[list[str]]:
     for sentence in sentences:
         speech = (token for token in sentence.split() if not is_non_speech(token))
         words = []
@@ -66,6 +60,6 @@ def _normalised(sentences: list[str]) -> Iterator[list[str]]:
             if is_unknown:
                 words += [UNKNOWN_WORD for _ in tokens]
             else:
-                words += map(lower_case, plain_words(" ".join(tokens)))
+                words += training_words(" ".join(tokens), rules_version)
         if words:
             yield words

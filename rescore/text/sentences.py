@@ -9,10 +9,13 @@ from rescore.text.prose import prose_sentences
 from rescore.text.words import SENTENCE_END, SENTENCE_START
 
 
-def read_sentences(path: Path, *, prose: bool = False) -> Iterator[list[str]]:
-    """Each sentence as its words. An empty list ends a document."""
-    if prose:
-        yield from prose_sentences(line for _, line in read_lines(path))
+def read_sentences(path: Path, rules_version: int = 0) -> Iterator[list[str]]:
+    """Each sentence as its words. An empty list ends a document.
+
+    With a version of the `--normalize` rules, the file is prose.
+    """
+    if rules_version:
+        yield from prose_sentences((line for _, line in read_lines(path)), rules_version)
         return
     for number, line in read_lines(path):
         words = line.split()

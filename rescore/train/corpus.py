@@ -15,10 +15,9 @@ from rescore.errors import InputError
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.lm.text_form import TextForm
 from rescore.reading import read_lines
-from rescore.text.prose import RULES_VERSION
+from rescore.text.normalize import as_typed, lower_case
 from rescore.text.sentences import read_sentences
-from rescore.text.typography import as_typed
-from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD, lower_case
+from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 from rescore.train.tokens import CHUNK_TOKENS, in_chunks, renumbered, stored
 
 logger = logging.getLogger(__name__)
@@ -60,14 +59,14 @@ class Corpus:
 
 
 def read_corpus(
-    paths: Sequence[Path], *, prose: bool = False, vocabulary: Path | None = None
+    paths: Sequence[Path], rules_version: int = 0, vocabulary: Path | None = None
 ) -> Corpus:
-    allowed = read_vocabulary(vocabulary, prose=prose) if vocabulary else None
+    allowed = read_vocabulary(vocabulary, prose=bool(rules_version)) if vocabulary else None
     numbers: dict[str, int] = defaultdict(itertools.count(2).__next__)
     numbers.update({SENTENCE_END: END, UNKNOWN_WORD: UNKNOWN, UNKNOWN_WORD.upper(): UNKNOWN})
-    tokens = stored(chunk for path in paths for chunk in _read_chunks(path, prose, numbers))
+    tokens = stored(chunk for path in paths for chunk in _read_chunks(path, rules_version, numbers))
     del numbers[UNKNOWN_WORD.upper()]
-    form = TextForm(RULES_VERSION if prose else 0)
+    form = TextForm(rules_version)
     corpus = Corpus(list(numbers), tokens, form)
     if any(as_typed(word) != word for word in corpus.words):
         corpus = corpus.respelled(as_typed)
@@ -84,9 +83,9 @@ def read_corpus(
     return corpus
 
 
-def _read_chunks(path: Path, prose: bool, numbers: dict[str, int]) -> Iterator[Ints]:
+def _read_chunks(path: Path, rules_version: int, numbers: dict[str, int]) -> Iterator[Ints]:
     tokens = array("i")
-    for sentence in filter(None, read_sentences(path, prose=prose)):
+    for sentence in filter(None, read_sentences(path, rules_version)):
         if len(tokens) >= CHUNK_TOKENS:
             yield np.frombuffer(tokens, np.int32)
             tokens = array("i")

@@ -15,7 +15,7 @@ from rescore.errors import InputError
 from rescore.lm.pieces import LONGEST_PIECE, RESERVED, WORD_END, fewest_pieces
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.text.characters import is_unspaced
-from rescore.text.words import lower_case
+from rescore.text.normalize import lower_case
 from rescore.train.corpus import Corpus
 from rescore.train.tokens import in_chunks, stored
 

@@ -9,7 +9,7 @@ from rescore.errors import InputError, quote
 from rescore.formats.fields import keyed_lines
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.utterance import Utterance
-from rescore.text.words import lower_case
+from rescore.text.normalize import lower_case
 from rescore.writing import write_text
 
 LARGEST_ID = 2**31 - 1

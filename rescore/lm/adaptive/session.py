@@ -13,7 +13,7 @@ from rescore.lm.adaptive.rule import Rule
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import NOT_FOUND, UNKNOWN, TableView, WordTable
 from rescore.lm.trace import Trace
-from rescore.text.words import lower_case
+from rescore.text.normalize import lower_case
 
 _MOST_PINNED = 2000
 

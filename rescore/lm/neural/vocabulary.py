@@ -7,7 +7,7 @@ import numpy as np
 
 from rescore.arrays import Floats, Ints
 from rescore.lm.table import END, UNKNOWN
-from rescore.text.words import lower_case
+from rescore.text.normalize import case_like
 
 RARE = UNKNOWN
 # Each rare word gives up this much of its count to the words that training never saw.
@@ -37,8 +37,7 @@ class Vocabulary:
     @cached_property
     def in_usual_case(self) -> Callable[[str], str]:
         """Gives a new word the letter case of the others, if they have only one."""
-        sample = " ".join(self.words[2:])
-        return str.upper if sample.isupper() else lower_case if sample.islower() else str
+        return case_like(" ".join(self.words[2:]))
 
     @classmethod
     def from_counts(cls, words: Sequence[str], counts: Ints, min_count: int) -> "Vocabulary":

@@ -4,7 +4,8 @@ from typing import Any
 
 from rescore.lm.pieces import PieceModel
 from rescore.lm.pretrained.model import TokenModel
-from rescore.text.words import UNKNOWN_WORD, lower_case, plain_words
+from rescore.text.normalize import plain_words, prose_forms
+from rescore.text.words import UNKNOWN_WORD
 
 
 class PretrainedModel(PieceModel):
@@ -18,12 +19,6 @@ class PretrainedModel(PieceModel):
 
     def split(self, forms: tuple[str, ...]) -> list[str]:
         """A word without case takes the case with fewer tokens, which restores most names'."""
-        word = forms[0]
-        if word in (lower_case(word), word.upper()):
-            word = lower_case(word)
-            is_pronoun = word.partition("'")[0] == "i"
-            forms = (word.capitalize(),) if is_pronoun else (word, word.capitalize())
-        else:
-            forms = (word,)
+        forms = prose_forms(forms[0])
         splits = (self.tokenizer.tokenize(f" {form}", split_special_tokens=True) for form in forms)
         return min(splits, key=len) or [UNKNOWN_WORD]

@@ -90,6 +90,8 @@ class Trainer:
         if is_fine_tuning:
             weights = (weight.detach().cpu().numpy().tobytes() for weight in network.parameters())
             settings["starting network"] = _digest(*weights)
+        if corpus.form.rules_version > 1:  # the digests of earlier runs must not change
+            settings["rules_version"] = corpus.form.rules_version
         self.run = _digest(json.dumps(settings).encode())
         self._state = TrainingState(
             network,

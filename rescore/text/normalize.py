@@ -1,0 +1,114 @@
+"""The one place that changes spelling, case, punctuation or numbers.
+
+Stored models rely on the `--normalize` rules. Version 1 is `plain_words` in lower case, and
+version 2 first puts written forms into words.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+import regex
+
+# A model records the version of the rules that made its text. Changed rules need a new number.
+RULES_VERSION, SPOKEN_RULES = 2, 2
+
+_APOSTROPHES = str.maketrans("\u2019\u2018\u02bc`\u00b4", "'''''")
+_INVISIBLE = regex.compile("[\u00ad\u200e\u200f\u2060\ufeff]")
+_WORD = regex.compile(
+    r"[\p{L}\p{M}\p{N}]+(?:(?:['\u200c\u200d]|(?<=\d)[.,](?=\d))[\p{L}\p{M}\p{N}]+)*"
+)
+# Sorting a run of marks takes quadratic time, so a joiner breaks it, as in Unicode's UAX #15.
+_MANY_MARKS = regex.compile(r"[\p{M}\uff9e\uff9f]{30}")
+_COMPOUND = regex.compile(f"{_WORD.pattern}(?:-{_WORD.pattern})*")
+# Marks that typesetting replaces, and that a keyboard has one key for.
+_TYPED = {
+    **dict.fromkeys("\u2018\u2019\u02bc\uff07", "'"),
+    **dict.fromkeys("\u2010\u2011\u2212\ufe63\uff0d", "-"),
+    "\u00ad": "",  # a soft hyphen
+}
+_TYPESET = re.compile(f"[{''.join(_TYPED)}]")
+_LONGEST_COMPOSED = 1000  # letters; sorting a run of marks takes quadratic time
+_HAS_WRITTEN_FORM = re.compile(r"[0-9%&+=@°#]|\b(?i:mrs?|dr|vs)\b")
+_OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
+
+
+def plain_words(text: str, *, compounds: bool = False) -> list[str]:
+    """The words of `text` in any script, without punctuation. Letter case is kept.
+
+    Hyphens separate words, unless `compounds` keeps them. An apostrophe inside a word stays, as
+    does the point of `3.5`.
+    """
+    text = _INVISIBLE.sub("", text.translate(_APOSTROPHES))
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _MANY_MARKS.sub("\\g<0>\u034f", text))
+    return (_COMPOUND if compounds else _WORD).findall(text)
+
+
+def spoken_words(text: str) -> list[str]:
+    """As `plain_words`, with numbers, symbols and titles in English words.
+
+    Text that is mostly in another script keeps its digits.
+    """
+    if not _HAS_WRITTEN_FORM.search(text) or _is_in_another_script(text):
+        return plain_words(text)
+    from rescore.text.spoken import spoken  # its library is slow to load
+
+    return plain_words(spoken(text))
+
+
+def training_words(text: str, rules_version: int) -> list[str]:
+    words = spoken_words(text) if rules_version >= SPOKEN_RULES else plain_words(text)
+    return list(map(lower_case, words))
+
+
+def lower_case(text: str) -> str:
+    # Turkish İ would otherwise become an i with a second dot, which nobody types.
+    return text.replace("İ", "i").lower()
+
+
+def plain_marks(text: str) -> str:
+    """Apostrophes and hyphens as they are typed."""
+    return text if text.isascii() else _TYPESET.sub(lambda mark: _TYPED[mark[0]], text)
+
+
+def as_typed(word: str) -> str:
+    """With plain marks and composed letters, as models are trained on it."""
+    if word.isascii() or len(word) > _LONGEST_COMPOSED:
+        return word
+    return unicodedata.normalize("NFC", plain_marks(word)) or word
+
+
+def _as_typeset(word: str) -> tuple[str, ...]:
+    """The other forms in which a model from elsewhere may hold a typed word."""
+    if (word.isascii() and "'" not in word) or len(word) > _LONGEST_COMPOSED:
+        return ()
+    apart = unicodedata.normalize("NFD", word)
+    return word.replace("'", "\u2019"), apart, apart.replace("'", "\u2019")
+
+
+def case_forms(word: str) -> tuple[str, ...]:
+    """The spellings under which a model may hold `word`, the closest first."""
+    cases = word, lower_case(word), word.upper(), word.capitalize(), word.title()
+    if word.isascii() and "'" not in word:
+        return cases
+    typed = list(map(as_typed, cases))
+    return tuple(dict.fromkeys([*cases, *typed, *(x for y in typed for x in _as_typeset(y))]))
+
+
+def case_like(sample: str) -> Callable[[str], str]:
+    """Gives a word the letter case of `sample`, if that has only one."""
+    return str.upper if sample.isupper() else lower_case if sample.islower() else str
+
+
+def prose_forms(word: str) -> tuple[str, ...]:
+    """How English prose may write a word. One that comes with mixed case keeps it."""
+    if word not in (lower_case(word), word.upper()):
+        return (word,)
+    word = lower_case(word)
+    is_pronoun = word.partition("'")[0] == "i"
+    return (word.capitalize(),) if is_pronoun else (word, word.capitalize())
+
+
+def _is_in_another_script(text: str) -> bool:
+    return not text.isascii() and 2 * len(_OTHER_SCRIPT.findall(text)) > sum(map(str.isalpha, text))
