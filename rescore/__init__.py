@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rescore.api.results import Result
     from rescore.api.run import run
     from rescore.api.sample import neighbours, sample
-    from rescore.api.train_counts import train_classes, train_interpolated, train_ngram
+    from rescore.api.train_counts import convert_lm, train_classes, train_interpolated, train_ngram
     from rescore.api.train_ensemble import train_ensemble
     from rescore.api.train_network import train_conv, train_feedforward, train_rnn
     from rescore.api.tune import tune
@@ -37,6 +37,7 @@ else:
         **dict.fromkeys(("train_classes", "train_interpolated", "train_ngram"), "api.train_counts"),
         **dict.fromkeys(("train_conv", "train_feedforward", "train_rnn"), "api.train_network"),
         **dict.fromkeys(("Recording", "Rescorer"), "api.rescorer"),
+        "convert_lm": "api.train_counts",
         "Result": "api.results",
         "Word": "lattice.utterance",
         "InputError": "errors",
@@ -63,6 +64,7 @@ __all__ = [
     "__version__",
     "classify",
     "convert",
+    "convert_lm",
     "demo",
     "info",
     "kaldi",

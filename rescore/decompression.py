@@ -17,11 +17,12 @@ _BUFFER = 1 << 17
 _PROBE_EVERY, _PROBE, _REPETITIVE = 1 << 20, 1 << 14, 20
 
 
-def open_decompressed(path: Path) -> BinaryIO:
-    file = xopen(path, "rb", threads=0)
-    if isinstance(getattr(file, "raw", None), io.FileIO):
+def open_decompressed(path: Path, stream: BinaryIO | None = None) -> BinaryIO:
+    """With a `stream`, the path only names it."""
+    file = xopen(stream or path, "rb", threads=0)
+    if file is stream or isinstance(getattr(file, "raw", None), io.FileIO):
         return file
-    return io.BufferedReader(_Expanded(file, path, probes=path.is_file()), _BUFFER)
+    return io.BufferedReader(_Expanded(file, path, probes=not stream and path.is_file()), _BUFFER)
 
 
 class _Expanded(io.RawIOBase):

@@ -16,7 +16,8 @@ from rescore.errors import InputError, reporting_scratch_faults
 STANDARD_STREAM = Path("-")
 MAX_LINE_LENGTH = 1 << 24
 MAX_DOCUMENT_LENGTH = 1 << 30  # of what is parsed whole: a JSON file, or one lattice
-_STANDARD_INPUT = Path("/dev/stdin")
+_LONG_LINE = f"the line has over {MAX_LINE_LENGTH:,} characters"
+_BLOCK = 1 << 19
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
@@ -26,10 +27,19 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     with _reporting_faults(path), _open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
             if len(line) > MAX_LINE_LENGTH:
-                raise InputError(f"the line has over {MAX_LINE_LENGTH:,} characters", path, number)
+                raise InputError(_LONG_LINE, path, number)
             check_text(line, path, number)
             # Files joined with `cat` have byte-order marks past the first line.
             yield number, line.lstrip("\ufeff").strip()
+
+
+def read_blocks(path: Path) -> Iterator[str]:
+    """Many whole lines at a time. Bytes that are not UTF-8 come as surrogates."""
+    with _reporting_faults(path), _open_text(path) as file:
+        while block := file.read(_BLOCK):
+            if len(rest := file.readline(MAX_LINE_LENGTH)) == MAX_LINE_LENGTH:
+                raise InputError(_LONG_LINE, path)
+            yield block + rest
 
 
 def read_text(path: Path) -> str:
@@ -94,7 +104,7 @@ def content_suffix(path: Path) -> str:
 
 def _open_text(path: Path) -> TextIO:
     # Undecodable bytes are kept as surrogates, so that the error can name their line.
-    file = open_decompressed(_STANDARD_INPUT if path == STANDARD_STREAM else path)
+    file = open_decompressed(path, sys.stdin.buffer if path == STANDARD_STREAM else None)
     return io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
 
 

@@ -11,6 +11,7 @@ from safetensors.numpy import save
 
 from rescore import bundled
 from rescore.lm.loading import load_model
+from tests.test_fuzzing import const_arpa, grammar_fst
 from tests.toys import jsonl, slf
 
 STORED = Path(__file__).resolve().parent / "stored"
@@ -113,3 +114,8 @@ def test_nothing_heavy_is_imported(arguments, expected, unwanted):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert expected in done.stdout
     assert not unwanted & set(done.stdout.split())
+
+
+def test_kaldis_grammars_are_described(rescore, write):
+    assert rescore.json("info", write("G.carpa", const_arpa()))["order"] == 2
+    assert rescore.json("info", write("G.fst", grammar_fst("const")))["arcs"] == 4

@@ -3,16 +3,16 @@ import math
 import random
 from collections import Counter, defaultdict
 
-import kenlm
 import numpy as np
 import pytest
 
 from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model
 from rescore.lm.ngram.header import read_binary_header
-from rescore.lm.ngram.kenlm_model import NgramModel
 from rescore.lm.ngram.probing import ProbingModel
 from rescore.lm.table import END, WordTable
+
+kenlm = pytest.importorskip("kenlm")
 
 
 def random_text(seed, sentences=300):
@@ -84,11 +84,13 @@ def test_the_estimate_is_the_textbook_one(rescore, write, order, prune, suffix):
 
 @pytest.mark.parametrize(("order", "prune"), [(2, "0"), (5, "0"), (6, "0"), (4, "1,1,2")])
 def test_our_reader_of_binaries_agrees_with_kenlm(rescore, write, order, prune):
+    from rescore.lm.ngram.kenlm_model import KenlmModel
+
     sentences = random_text(order)
     text = write("text.txt", "\n".join(map(" ".join, sentences)))
     rescore("train", "ngram", text, "--order", order, "--prune", prune, "-o", "lm.bin")
     path = text.with_name("lm.bin")
-    ours, theirs = load_model(path), NgramModel(kenlm.Model(str(path)), read_binary_header(path))
+    ours, theirs = load_model(path), KenlmModel(path, read_binary_header(path))
     assert isinstance(ours, ProbingModel)
 
     table, said = WordTable(), [*sentences[:50], *random_text(99, 50), ["unseen", "w0é"]]

@@ -29,24 +29,25 @@ MODELS = """
 import math
 from pathlib import Path
 
-import kenlm
+from pytest import importorskip
 
 
 class Arpa:
     def __init__(self, source):
+        self.kenlm = kenlm = importorskip("kenlm")
         self.model = kenlm.Model(source)
         rows = (line.split("\\t") for line in Path(source).read_text().splitlines())
         self.vocabulary = {x[1] for x in rows if len(x) > 1 and " " not in x[1]} - {"<s>"}
 
     def start(self):
-        self.model.BeginSentenceWrite(state := kenlm.State())
+        self.model.BeginSentenceWrite(state := self.kenlm.State())
         return state
 
     def step(self, states, words):
         return [self.one_step(*pair) for pair in zip(states, words)]
 
     def one_step(self, state, word):
-        score = math.log(10) * self.model.BaseScore(state, word, after := kenlm.State())
+        score = math.log(10) * self.model.BaseScore(state, word, after := self.kenlm.State())
         return score, self.start() if word == "</s>" else after
 
 

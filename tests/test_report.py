@@ -9,7 +9,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import kenlm
 import pytest
 from rapidfuzz.distance import Levenshtein
 
@@ -50,6 +49,7 @@ def table(data, name):
 
 
 def kenlm_score(text):
+    kenlm = pytest.importorskip("kenlm")
     return pytest.approx(kenlm.Model(str(NGRAM)).score(text) * math.log(10), abs=0.006)
 
 

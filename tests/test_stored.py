@@ -34,6 +34,8 @@ CHECKPOINT_FLAGS = (
         ("--lm", "network-2.rnn", 117.5984, "verbatim"),
         ("--lm", "network-3.rnn", 8.788985, "verbatim"),
         ("--lm", "feedforward-3.rnn", 9.263716, "verbatim"),
+        ("--lm", "ngram-crc.bin", 2.124697, "prose"),
+        ("--lm", "network-crc.rnn", 7.273837, "verbatim"),
         ("--config", "config-1.toml", 2.675539, "prose"),
     ],
 )

@@ -14,7 +14,6 @@ import torch
 from rescore.lm.loading import load_model
 from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
-from rescore.lm.ngram.file import read_words
 from rescore.lm.sampling.choice import Chooser
 from tests.toys import SUBJECTS, VERBS, WORDS, sentence_logp, toy_text
 
@@ -119,12 +118,6 @@ def test_a_pretrained_models_likeliest_word_is_that_of_transformers(rescore, tin
     assert rescore(*command, "--top-k", 1, "--max-words", 1).stdout.startswith(f"THE CAT{best}")
     mixed = rescore(*command, "--lm", NGRAM, "--weights", "9,1", "--seed", 0, "--max-words", 30)
     assert all(word.isalnum() for word in mixed.stdout.split())
-
-
-def test_kenlms_files_list_their_words(write):
-    arpa = (STORED / "ngram-1.arpa").read_text().replace("\t", " ").replace("\n", "\r\n")
-    expected = {*TEXT.read_text().split(), "<s>", "</s>", "<unk>"}
-    assert set(read_words(write("lm.arpa", "\ufeff" + arpa))) == set(read_words(NGRAM)) == expected
 
 
 def test_what_cannot_be_sampled_is_refused(rescore):

@@ -1,19 +1,26 @@
-"""Training the models that are made of counts."""
+"""Training the models that are made of counts, and converting n-gram models."""
 
 import logging
 from pathlib import Path
 
 from rescore.api.command import command
 from rescore.api.corpus import held_out, in_units, in_words, rules_for
-from rescore.api.options.training import ClassesOptions, NgramOptions, ValidatedOptions
+from rescore.api.options.training import (
+    ClassesOptions,
+    ConvertLmOptions,
+    NgramOptions,
+    ValidatedOptions,
+)
 from rescore.errors import UsageError
 from rescore.lm.counts.storage import save_count_model
+from rescore.lm.loading import read_tables
 from rescore.reading import content_suffix
 from rescore.train.counts.classes import estimate_with_classes, find_classes
 from rescore.train.counts.interpolated import estimate_interpolated
 from rescore.train.ngram.arpa import write_arpa
 from rescore.train.ngram.kneser_ney import estimate
-from rescore.train.ngram.probing import write_probing
+from rescore.train.ngram.probing import write_probing, write_tables
+from rescore.train.ngram.unhashing import list_ngrams
 from rescore.writing import check_writable
 
 logger = logging.getLogger(__name__)
@@ -25,17 +32,22 @@ def train_ngram(options: NgramOptions) -> Path:
 
     An `output` that ends in .arpa or .arpa.gz gets ARPA, and one in .bin a KenLM binary.
     """
-    output, is_binary = options.output, options.output.suffix.lower() == ".bin"
-    if not is_binary and content_suffix(output) != ".arpa":
-        raise UsageError("The model's name must end in .bin, .arpa or .arpa.gz.")
-    check_writable(output)
-    model = estimate(
-        in_units(in_words(options, rules_for(options)), options), options.order, options.prune
-    )
-    (write_probing if is_binary else write_arpa)(model, output)
-    sizes = ", ".join(f"{len(ngrams.first):,}" for ngrams in model.orders)
-    logger.info("wrote %s, with %s n-grams of orders 1 to %d", output, sizes, options.order)
-    return output
+    is_binary = _check_ngram_output(options.output)
+    corpus = in_units(in_words(options, rules_for(options)), options)
+    model = estimate(corpus, options.order, options.prune)
+    (write_probing if is_binary else write_arpa)(model, options.output)
+    return _wrote(options.output, model.counts)
+
+
+@command(ConvertLmOptions)
+def convert_lm(options: ConvertLmOptions) -> Path:
+    """Converts an n-gram model between ARPA and `.bin`, and returns the new one's path."""
+    is_binary = _check_ngram_output(options.output)
+    tables = read_tables(options.model)
+    if is_binary:
+        return _wrote(options.output, write_tables(tables, options.output))
+    write_arpa(model := list_ngrams(tables, options.model), options.output)
+    return _wrote(options.output, model.counts)
 
 
 @command(ValidatedOptions)
@@ -60,6 +72,21 @@ def train_classes(options: ClassesOptions) -> Path:
     sizes = f"{of_word.max() - 1:,} classes and {len(model.trie.keys):,} n-grams"
     logger.info("wrote %s, with %s", options.output, sizes)
     return options.output
+
+
+def _check_ngram_output(output: Path) -> bool:
+    """Whether its name asks for a binary, and not for ARPA."""
+    is_binary = output.suffix.lower() == ".bin"
+    if not is_binary and content_suffix(output) != ".arpa":
+        raise UsageError("The model's name must end in .bin, .arpa or .arpa.gz.")
+    check_writable(output)
+    return is_binary
+
+
+def _wrote(output: Path, counts: list[int]) -> Path:
+    sizes = ", ".join(f"{count:,}" for count in counts)
+    logger.info("wrote %s, with %s n-grams of orders 1 to %d", output, sizes, len(counts))
+    return output
 
 
 def _check_output(output: Path) -> None:

@@ -36,7 +36,7 @@ class _Commands(click.Group):
     commands=[
         *(speech.run, speech.tune, speech.convert, speech.kaldi, speech.wer, speech.info),
         *(speech.demo, text.ppl, text.mix, text.sample, text.classify, text.neighbours),
-        *(train.train, train.reproduce),
+        *(train.train, train.convert_lm, train.reproduce),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -1,4 +1,4 @@
-"""`rescore train`, and `rescore reproduce`, which trains what a table needs."""
+"""The commands that make models: `train`, `convert-lm` and `reproduce`."""
 
 import click
 
@@ -77,6 +77,15 @@ def train() -> None:
     The text has one sentence on each line, and a blank line between documents. It may be
     compressed. For raw prose, add --normalize.
     """
+
+
+@command(training.ConvertLmOptions, has_json=False)
+def convert_lm(keywords: Keywords) -> None:
+    """Convert an n-gram model between ARPA and .bin.
+
+    The output's name ends in .arpa, .arpa.gz or .bin. A .bin opens at once, here and in KenLM.
+    """
+    rescore.convert_lm(**keywords)
 
 
 @command(training.ReproduceOptions)

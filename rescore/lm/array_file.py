@@ -1,6 +1,8 @@
 """Versioned files of arrays. They are safetensors files, so opening one never runs code."""
 
 import json
+import re
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +14,21 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from rescore.errors import InputError
+from rescore.lm.checksum import verify_checksum
 from rescore.writing import write_bytes
+
+# It opens our header, which is a JSON string within the file's own.
+_CHECKSUM = re.compile(rb'"rescore":"\{\\"crc32\\": \\"([0-9a-f]{8})')
+_CHECKSUM_WITHIN = 128  # bytes of the file's start
+
+
+def verify_arrays(path: Path) -> bool:
+    """False if the file has no checksum."""
+    with path.open("rb") as file:
+        field = _CHECKSUM.search(file.read(_CHECKSUM_WITHIN))
+    if field:
+        verify_checksum(path, range(*field.span(1)), int(field[1], 16))
+    return bool(field)
 
 
 @dataclass(frozen=True)
@@ -23,14 +39,19 @@ class ArrayFile:
     framework: ClassVar[str] = "numpy"
 
     def write(self, path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-        metadata = {"rescore": json.dumps({"kind": self.kind, "version": self.version, **header})}
+        stored = {"crc32": "0" * 8, "kind": self.kind, "version": self.version, **header}
+        packed = memoryview(self._packed(arrays, {"rescore": json.dumps(stored)}))
+        field = _CHECKSUM.search(packed)
+        assert field
+        before, after = packed[: field.start(1)], packed[field.end(1) :]
         with write_bytes(path, compress=False) as file:
-            file.write(self._packed(arrays, metadata))
+            file.writelines([before, b"%08x" % zlib.crc32(after, zlib.crc32(before)), after])
 
     @contextmanager
     def read(self, path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """The header and the arrays. A misfit met inside the block is reported as damage."""
         try:
+            verify_arrays(path)
             with safe_open(path, framework=self.framework) as file:
                 header = json.loads((file.metadata() or {}).get("rescore", "{}"))
                 if header.get("kind") != self.kind:

@@ -9,19 +9,20 @@ from rescore.errors import InputError
 from rescore.lm.interface import LanguageModel
 from rescore.lm.names import ModelName, Plugin, Pretrained
 from rescore.lm.nbest_model import Reversed
-from rescore.lm.ngram.file import load_arpa, load_binary
-from rescore.lm.ngram.header import BINARY_MAGIC
-from rescore.lm.ngram.kenlm_model import NgramModel
+from rescore.lm.ngram.file import load_arpa, load_binary, map_tables, parse_tables
+from rescore.lm.ngram.header import BINARY_MAGIC, read_binary_header
 from rescore.lm.ngram.probing import ProbingModel
+from rescore.lm.ngram.tables import NgramTables
 from rescore.lm.pieces import PieceModel
 from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.plugin import ForeignModel
-from rescore.lm.stored_kind import is_safetensors, stored_kind
+from rescore.lm.stored_kind import is_safetensors, read_magic, stored_kind
 from rescore.text.normalize import RULES_VERSION
 
 if TYPE_CHECKING:
     from rescore.lm.counts.model import CountModel
     from rescore.lm.neural.model import RnnModel
+    from rescore.lm.ngram.kenlm_model import KenlmModel
 
 
 def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[Any]:
@@ -50,17 +51,8 @@ def needs_torch(name: ModelName) -> bool:
 
 def load_file(
     path: Path, placement: Placement = ON_CPU
-) -> "NgramModel | ProbingModel | CountModel | RnnModel":
-    if path.is_fifo():
-        raise InputError("a model must be a file, not a pipe; it may be compressed ARPA", path)
-    try:
-        with path.open("rb") as file:
-            head = file.read(len(BINARY_MAGIC))
-    except OSError as error:
-        prefix, colon, _ = path.name.partition(":")
-        advice = f", and no installed plugin is named {prefix}" if colon else ""
-        raise InputError(f"{error.strerror or error}{advice}", path) from error
-
+) -> "KenlmModel | ProbingModel | CountModel | RnnModel":
+    head = read_magic(path)
     if head == BINARY_MAGIC:
         return load_binary(path)
     if not is_safetensors(head):
@@ -75,3 +67,18 @@ def load_file(
     model = load_rnn(path, placement.shards)
     model.network.to(find_device(placement.device)).freeze(placement.precision)
     return model
+
+
+def read_tables(path: Path) -> NgramTables:
+    """Those of an ARPA file or of our own `.bin`, verified whatever its size."""
+    magic = read_magic(path)
+    if is_safetensors(magic):
+        raise InputError("this is no back-off n-gram model, so ARPA cannot hold it", path)
+    if magic != BINARY_MAGIC:
+        return parse_tables(path)
+    header = read_binary_header(path)
+    header.verify(path)
+    if not header.format_version:
+        message = "a binary of KenLM's own cannot be converted; use the ARPA file it was built from"
+        raise InputError(message, path)
+    return map_tables(path, header)

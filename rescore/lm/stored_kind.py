@@ -1,10 +1,13 @@
-"""What a safetensors file says that it is."""
+"""What a model file says that it is."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
+
+from rescore.errors import InputError
+from rescore.lm.ngram.header import BINARY_MAGIC
 
 
 def is_safetensors(head: bytes) -> bool:
@@ -35,3 +38,16 @@ def _header(path: Path) -> dict[str, Any]:
             return dict(json.loads(file.metadata()["rescore"]))
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError):
         return {}
+
+
+def read_magic(path: Path) -> bytes:
+    """The first bytes of a model file, as they are stored."""
+    if path.is_fifo():
+        raise InputError("a model must be a file, not a pipe; it may be compressed ARPA", path)
+    try:
+        with path.open("rb") as file:
+            return file.read(len(BINARY_MAGIC))
+    except OSError as error:
+        prefix, colon, _ = path.name.partition(":")
+        advice = f", and no installed plugin is named {prefix}" if colon else ""
+        raise InputError(f"{error.strerror or error}{advice}", path) from error

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 from rescore import __version__
@@ -52,7 +53,7 @@ def gather(plan: Plan, records: Mapping[Step, Record]) -> Results:
         "models": {name: _file(step) for name, step in plan.models.items()},
         "seeds": {x: seed for x in plan.models if (seed := recipe.models[x].seed) is not None},
         "versions": {"rescore": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in _LIBRARIES},
+        | {name: version(name) for name in _LIBRARIES if find_spec(name)},
         "checksums": dict(sorted(plan.data.checksums.items())),
         "steps": [_step(step, records[step]) for step in plan.steps],
     }

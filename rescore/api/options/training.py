@@ -85,6 +85,12 @@ class NgramOptions(TextOptions):
 
 
 @options
+class ConvertLmOptions(CommandOptions):
+    model: Converted[AnyPath, Path] = option(MODEL_FILE, kw_only=False)
+    output: Converted[AnyPath, Path] = option(file(), "The model to write.", short="-o")
+
+
+@options
 class ClassesOptions(TextOptions):
     classes: int = option(whole(1, 5000), "Classes to learn.", default=500)
     order: int = option(_ORDER, "The longest n-gram.", default=3)

@@ -1,10 +1,6 @@
-"""The headers of ARPA and KenLM files, and the stamp that `train ngram` leaves in them.
-
-`kenlm` does not tell how many words a model has, and knows nothing of the stamp.
-"""
+"""The header of a KenLM binary, and the stamp and checksum that we leave in its spare bytes."""
 
 import itertools
-import re
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,15 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from rescore.errors import InputError
+from rescore.lm.checksum import verify_checksum
 from rescore.lm.text_form import TextForm
-from rescore.reading import read_lines
 
 FORMAT_VERSION = 2  # version 2 is version 1 with pieces for words
 BINARY_MAGIC = b"mmap lm http://kheafield.com/code"
-
-# An n-gram's key starts as its last word's id, and takes in each word before with these.
-KEY_FACTOR = np.uint64(8978948897894561157)
-WORD_FACTOR = np.uint64(17894857484156487943)
+DAMAGED = "the n-gram model is truncated or damaged"
+# It fills the padding after the counts, which KenLM leaves zero and never reads.
+CHECKSUM = struct.Struct("<I")
 
 _SANITY = struct.pack(
     "<56s3f3IQ", BINARY_MAGIC + b" format version 5\n", 0, 1, -0.5, 1, 0xFFFFFFFF, 0, 1
@@ -31,21 +26,23 @@ _PROBING = 0
 _SLOTS_PER_ENTRY = 1.5
 _STAMP = struct.Struct("<6sBB")
 _STAMP_MAGIC = b"rscore"
-_ARPA_STAMP = re.compile(r"# rescore format=(\d{1,9}) normalize=(\d{1,9})")
-_ARPA_UNIGRAMS = re.compile(r"ngram\s+1\s*=\s*(\d{1,18})")
-_MOST_PREAMBLE_LINES = 1000
 
 
 @dataclass(frozen=True)
 class NgramHeader:
-    unigrams: int
+    counts: tuple[int, ...]  # for each order
     format_version: int = 0  # 0: another program wrote the file
     rules_version: int = 0
-    counts: tuple[int, ...] = ()  # for each order, in a binary that `train ngram` wrote
+    checksum: int = 0  # 0: it has none
 
     @property
     def form(self) -> TextForm:
         return TextForm(self.rules_version, in_pieces=self.format_version == 2)
+
+    def verify(self, path: Path) -> None:
+        if self.checksum:
+            start = len(binary_header(self.counts))
+            verify_checksum(path, range(start, start + CHECKSUM.size), self.checksum)
 
 
 def table_slots(entries: int) -> int:
@@ -53,14 +50,14 @@ def table_slots(entries: int) -> int:
 
 
 def binary_header(counts: Sequence[int]) -> bytes:
+    """All that comes before the checksum."""
     parameters = _PARAMETERS.pack(len(counts), _SLOTS_PER_ENTRY, _PROBING, 1, 0)
-    header = _SANITY + parameters + struct.pack(f"<{len(counts)}Q", *counts)
-    return header + bytes(-len(header) % 8)
+    return _SANITY + parameters + struct.pack(f"<{len(counts)}Q", *counts)
 
 
 def table_offsets(counts: Sequence[int]) -> list[int]:
     """The byte at which each order's table begins, and then the spellings."""
-    vocabulary = len(binary_header(counts)) + 8 + 12 * table_slots(counts[0])
+    vocabulary = len(binary_header(counts)) + CHECKSUM.size + 8 + 12 * table_slots(counts[0])
     middle = [16 * table_slots(count) for count in counts[1:-1]]
     sizes = [vocabulary, 8 * (counts[0] + 1), *middle, 12 * table_slots(counts[-1])]
     return list(itertools.accumulate(sizes))
@@ -71,33 +68,17 @@ def binary_stamp(form: TextForm) -> bytes:
     return _STAMP.pack(_STAMP_MAGIC, form.format_version, form.rules_version)
 
 
-def arpa_comment(form: TextForm) -> str:
-    """Verbatim models are plain ARPA: the standard is their format, and every tool reads it."""
-    stamp = f"# rescore format={form.format_version} normalize={form.rules_version}\n"
-    return "" if form == TextForm() else stamp
-
-
 def read_binary_header(path: Path) -> NgramHeader:
     try:
         with path.open("rb") as file:
             file.seek(len(_SANITY))
             order, _, layout, _, _ = _PARAMETERS.unpack(file.read(_PARAMETERS.size))
             counts = struct.unpack(f"<{order}Q", file.read(8 * order))
+            (checksum,) = CHECKSUM.unpack(file.read(CHECKSUM.size))
             file.seek(table_offsets(counts)[1] - _STAMP.size)
             stamp = file.read(_STAMP.size)
     except (struct.error, IndexError, ValueError, OSError) as error:
-        raise InputError("the n-gram model is truncated or damaged", path) from error
-    if layout == _PROBING and len(stamp) == _STAMP.size and stamp.startswith(_STAMP_MAGIC):
-        _, format_version, rules_version = _STAMP.unpack(stamp)
-        return NgramHeader(counts[0], format_version, rules_version, counts if order > 1 else ())
-    return NgramHeader(counts[0])
-
-
-def read_arpa_header(path: Path) -> NgramHeader:
-    format_version = rules_version = 0
-    for _, line in itertools.islice(read_lines(path), _MOST_PREAMBLE_LINES):
-        if stamp := _ARPA_STAMP.fullmatch(line):
-            format_version, rules_version = int(stamp[1]), int(stamp[2])
-        elif unigrams := _ARPA_UNIGRAMS.fullmatch(line):
-            return NgramHeader(int(unigrams[1]), format_version, rules_version)
-    raise InputError("this is no language model: expected ARPA, a KenLM binary or a network", path)
+        raise InputError(DAMAGED, path) from error
+    is_ours = order > 1 and layout == _PROBING and stamp[:-2] == _STAMP_MAGIC
+    _, format_version, rules_version = _STAMP.unpack(stamp) if is_ours else (b"", 0, 0)
+    return NgramHeader(counts, format_version, rules_version, checksum)

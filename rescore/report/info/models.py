@@ -1,11 +1,10 @@
-"""A model file, from its header. Nothing is loaded, so size does not matter."""
+"""A model file, from its header and its checksum. Nothing is loaded into memory."""
 
-import itertools
 import json
 import math
-import os
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -13,14 +12,15 @@ from safetensors import SafetensorError, safe_open
 from rescore.errors import InputError
 from rescore.formats.detect import read_head
 from rescore.formats.kaldi import grammar, openfst
+from rescore.lm.array_file import verify_arrays
 from rescore.lm.names import ModelName, Pretrained
-from rescore.lm.ngram.header import BINARY_MAGIC, NgramHeader, read_arpa_header, read_binary_header
-from rescore.lm.stored_kind import is_safetensors
-from rescore.reading import read_lines, read_text
+from rescore.lm.ngram.arpa_header import read_arpa_header, refuse_other_formats
+from rescore.lm.ngram.header import BINARY_MAGIC, NgramHeader, read_binary_header
+from rescore.lm.stored_kind import is_safetensors, read_magic
+from rescore.reading import read_text
 from rescore.report.records import Summary
 
 _ARPA_BEGINS = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?[ \t]*\\data\\\s*^[ \t]*ngram\b")
-_ARPA_COUNT = re.compile(r"ngram\s+\d+\s*=\s*(\d{1,18})", re.IGNORECASE)
 
 
 def describe_model(name: ModelName) -> Summary | None:
@@ -30,10 +30,10 @@ def describe_model(name: ModelName) -> Summary | None:
     if not isinstance(name, Path):
         return {"kind": "plugin model", "plugin": name.plugin}
     head = read_head(name)
-    if head.startswith(BINARY_MAGIC):
-        facts = _kenlm(name)
+    if head.startswith(BINARY_MAGIC) and read_magic(name) == BINARY_MAGIC:  # not compressed
+        facts = _binary(name)
     elif is_safetensors(head):
-        facts = _tensors(name)
+        facts = _tensors(name) | _checksum(verify_arrays(name))
     elif head.startswith(grammar.CONST_ARPA_MAGIC):
         order = grammar.read_const_arpa(name).order
         facts = {"kind": "Kaldi grammar", "format": "G.carpa", "order": order}
@@ -42,36 +42,37 @@ def describe_model(name: ModelName) -> Summary | None:
         sizes = {"states": len(fst.final), "arcs": len(fst.label)}
         facts = {"kind": "Kaldi grammar", "format": "G.fst", **sizes}
     elif _ARPA_BEGINS.search(head):
-        facts = _arpa(name)
+        facts = _ngram("ARPA", read_arpa_header(name))
     else:
+        refuse_other_formats(head, name)
         return None
     return facts | {"bytes": name.stat().st_size}
 
 
-def _arpa(path: Path) -> Summary:
-    header = read_arpa_header(path)
-    lines = (line.lower() for _, line in read_lines(path) if line)
-    after_data = itertools.islice(itertools.dropwhile("\\data\\".__ne__, lines), 1, None)
-    matches = itertools.takewhile(bool, map(_ARPA_COUNT.fullmatch, after_data))
-    counts = [int(match[1]) for match in matches if match]
-    return _ngram("ARPA", header, len(counts), counts)
+def _binary(path: Path) -> Summary:
+    header = read_binary_header(path)
+    header.verify(path)
+    facts = _ngram("KenLM binary", header) | _checksum(bool(header.checksum))
+    if header.format_version:
+        from rescore.lm.ngram.file import map_tables
+
+        map_tables(path, replace(header, format_version=1))  # a newer file is still described
+        return facts
+    if find_spec("kenlm"):
+        from rescore.lm.ngram.kenlm_model import open_kenlm
+
+        open_kenlm(path, header, lazily=True)
+    return facts | {"ngrams": None}  # its counts may include what KenLM filled in
 
 
-def _kenlm(path: Path) -> Summary:
-    import kenlm
-
-    header, config = read_binary_header(path), kenlm.Config()
-    config.load_method = kenlm.LoadMethod.LAZY
-    try:
-        order = kenlm.Model(os.fsencode(path), config).order
-    except (OSError, UnicodeError) as error:
-        raise InputError("the n-gram model is truncated or damaged", path) from error
-    return _ngram("KenLM binary", header, order, list(header.counts) or None)
-
-
-def _ngram(form: str, header: NgramHeader, order: int, counts: list[int] | None) -> Summary:
-    sizes = {"order": order, "vocabulary": header.unigrams, "ngrams": counts}
+def _ngram(form: str, header: NgramHeader) -> Summary:
+    counts = list(header.counts)
+    sizes = {"order": len(counts), "vocabulary": counts[0], "ngrams": counts}
     return {"kind": "n-gram model", "format": form, **sizes, **asdict(header.form)}
+
+
+def _checksum(is_verified: bool) -> Summary:
+    return {"checksum": "verified"} if is_verified else {}
 
 
 def _tensors(path: Path) -> Summary:
@@ -89,6 +90,7 @@ def _tensors(path: Path) -> Summary:
         facts = {"kind": str(header["kind"]), "format": "safetensors"}
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError("the model is truncated or damaged", path) from error
+    header.pop("crc32", None)
     weights = [name for name, dtype in types.items() if dtype.startswith(("F", "BF"))]
     if header["kind"] == "network":
         header = {

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rescore.arrays import Bytes, Floats, Ints
-from rescore.lm.ngram.header import arpa_comment
+from rescore.lm.ngram.arpa_header import arpa_comment
 from rescore.train.ngram.kneser_ney import BackoffModel
 from rescore.writing import write_bytes
 
@@ -30,13 +30,13 @@ class _Spellings:
     """NumPy puts lines together from byte ranges: Python's formatting is too slow for them."""
 
     def __init__(self, words: list[str]) -> None:
-        encoded = [f"{word} ".encode() for word in words]
+        encoded = [f"{word} ".encode(errors="surrogateescape") for word in words]
         self._letters = np.frombuffer(b"".join(encoded), np.uint8)
         self._lengths = np.array([len(word) for word in encoded], np.int32)
         self._starts = np.cumsum(self._lengths, dtype=np.int32) - self._lengths
 
     def lines(self, probability: Floats, words: list[Ints], backoff: Floats | None) -> bytes:
-        before = _log_digits(probability, "\t")
+        before = _log_digits(probability.clip(max=1), "\t")
         after = _log_digits(backoff, "\n") if backoff is not None else before[:0]
         pool = np.concatenate([self._letters, before.ravel(), after.ravel()])
         count, width = before.shape
@@ -70,14 +70,18 @@ def _entries(model: BackoffModel, n: int, spellings: _Spellings) -> Iterator[byt
 
 def _log_digits(values: Floats, ending: str) -> Bytes:
     """Each value's log10 as a row of characters, in which a zero byte stands for none."""
-    scaled = np.rint(-np.log10(values, dtype=np.float64) * 10**_DECIMALS).clip(0).astype(np.uint32)
+    log10 = np.log10(values, dtype=np.float64)
+    scaled = np.rint(np.abs(log10) * 10**_DECIMALS).astype(np.uint32)
     rows = np.tile(
-        np.frombuffer(f"-00.{'0' * _DECIMALS}{ending}".encode(), np.uint8), (len(scaled), 1)
+        np.frombuffer(f"-000.{'0' * _DECIMALS}{ending}".encode(), np.uint8), (len(scaled), 1)
     )
     is_zero = scaled == 0
-    for column in (*range(_DECIMALS + 3, 3, -1), 2, 1):
+    rows[is_zero | (log10 > 0), 0] = 0
+    leading = [(column, scaled < 10 ** (_DECIMALS + 3 - column)) for column in (1, 2)]
+    for column in (*range(_DECIMALS + 4, 4, -1), 3, 2, 1):
         scaled, digit = np.divmod(scaled, np.uint32(10))
         rows[:, column] += digit.astype(np.uint8)
-    rows[rows[:, 1] == ord("0"), 1] = 0
-    rows[is_zero, 0] = rows[is_zero, 3:-1] = 0
+    for column, is_blank in leading:
+        rows[is_blank, column] = 0
+    rows[is_zero, 4:-1] = 0
     return rows

@@ -36,6 +36,10 @@ class BackoffModel:
     orders: list[Ngrams]
     form: TextForm
 
+    @property
+    def counts(self) -> list[int]:
+        return [len(order.first) for order in self.orders]
+
 
 def estimate(
     corpus: Corpus, order: int, prune: Sequence[int] = (0,), *, caution: float = 0.0

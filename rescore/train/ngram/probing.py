@@ -1,6 +1,8 @@
 """Writing a model in KenLM's probing layout, which `kenlm` maps without parsing."""
 
 import struct
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,38 +10,64 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rescore.arrays import Bytes, Floats, Hashes
-from rescore.lm.ngram.header import (
-    KEY_FACTOR,
-    WORD_FACTOR,
-    binary_header,
-    binary_stamp,
-    table_slots,
-)
+from rescore.lm.ngram.header import CHECKSUM, binary_header, binary_stamp, table_slots
+from rescore.lm.ngram.tables import NgramTables, longer_keys
+from rescore.lm.text_form import TextForm
 from rescore.train.ngram.kneser_ney import BackoffModel
 from rescore.writing import write_bytes
+
+Order = tuple[Hashes, list[NDArray[Any]]]  # the n-grams' keys, and their columns of weights
 
 _MURMUR_FACTOR = 0xC6A4A7935BD1E995
 _64_BITS = (1 << 64) - 1
 
 
 def write_probing(model: BackoffModel, path: Path) -> None:
-    spellings = [word.encode() for word in model.words]
-    with write_bytes(path) as file:
-        file.write(binary_header([len(order.first) for order in model.orders]))
-        file.write(struct.pack("<II", 0, len(spellings)))
-        # <unk> is word 0, which is what a failed look-up gives, so the table leaves it out.
-        hashes = np.array([_murmur64(word) for word in spellings[1:]], np.uint64)
-        ids = np.arange(1, len(spellings), dtype="<u4")
-        file.write(_hash_table(hashes, [ids], table_slots(len(spellings))).data)
+    def orders() -> Iterator[Order]:
+        keys = np.arange(len(model.words), dtype=np.uint64)
+        for n, order in enumerate(model.orders):
+            keys = longer_keys(keys[order.suffix], order.first) if n else keys
+            yield keys, _weights(model, n)
 
-        file.write(np.stack(_weights(model, 0), 1).astype("<f4").data)
-        file.write(binary_stamp(model.form))
-        keys = np.arange(len(spellings), dtype=np.uint64)
-        for n, order in enumerate(model.orders[1:], 1):
-            keys = keys[order.suffix] * KEY_FACTOR
-            keys ^= (order.first + 1).astype(np.uint64) * WORD_FACTOR
-            file.write(_hash_table(keys, _weights(model, n), table_slots(len(keys))).data)
-        file.write(b"\0".join(spellings) + b"\0")
+    spellings = [word.encode() for word in model.words]
+    _write(path, model.counts, _body(spellings, model.form, orders()))
+
+
+def write_tables(tables: NgramTables, path: Path) -> list[int]:
+    """Returns the number of n-grams of each order."""
+    lengths = range(1, tables.order + 1)
+    counts = [len(tables.entries(length)[0]) for length in lengths]
+    orders = ((keys, list(weights.T)) for keys, weights in map(tables.entries, lengths))
+    _write(path, counts, _body(tables.spellings, tables.form, orders))
+    return counts
+
+
+def _write(path: Path, counts: Sequence[int], body: Iterable[bytes | memoryview]) -> None:
+    with write_bytes(path) as file:
+        header = binary_header(counts)
+        file.write(header + CHECKSUM.pack(0))
+        checksum = zlib.crc32(header)
+        for part in body:
+            file.write(part)
+            checksum = zlib.crc32(part, checksum)
+            del part  # before the next table is made
+        file.seek(len(header))
+        file.write(CHECKSUM.pack(checksum))
+
+
+def _body(
+    spellings: list[bytes], form: TextForm, orders: Iterator[Order]
+) -> Iterator[bytes | memoryview]:
+    yield struct.pack("<II", 0, len(spellings))
+    # <unk> is word 0, which is what a failed look-up gives, so the table leaves it out.
+    hashes = np.array([_murmur64(word) for word in spellings[1:]], np.uint64)
+    ids = np.arange(1, len(spellings), dtype="<u4")
+    yield _hash_table(hashes, [ids], table_slots(len(spellings))).data
+    yield np.stack(next(orders)[1], 1).tobytes()
+    yield binary_stamp(form)
+    for keys, columns in orders:
+        yield _hash_table(keys, columns, table_slots(len(keys))).data
+    yield b"\0".join(spellings) + b"\0"
 
 
 def _weights(model: BackoffModel, n: int) -> list[Floats]:
