@@ -42,6 +42,12 @@ def read_blocks(path: Path) -> Iterator[str]:
             yield block + rest
 
 
+def check_lines(path: Path) -> None:
+    """Reads to the end, so that damage there is found before any work."""
+    for _ in read_lines(path):
+        pass
+
+
 def read_text(path: Path) -> str:
     with _reporting_faults(path), _open_text(path) as file:
         blocks: list[str] = []

@@ -34,9 +34,10 @@ def check_new_folder(path: Path) -> None:
 
 
 def _check_parent(path: Path) -> None:
-    if not path.parent.is_dir():
-        raise InputError(f"the folder {path.parent} does not exist", path)
-    if not os.access(path.parent, os.W_OK):
+    folder = (Path(os.path.realpath(path)) if path.is_symlink() else path).parent
+    if not folder.is_dir():
+        raise InputError(f"the folder {folder} does not exist", path)
+    if not os.access(folder, os.W_OK):
         raise InputError("there is no permission to write here", path)
 
 

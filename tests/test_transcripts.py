@@ -8,6 +8,10 @@ import subprocess
 
 import pytest
 
+from rescore import wer
+from rescore.errors import InputError
+from tests.toys import jsonl
+
 
 @pytest.mark.parametrize(
     ("text", "cause"),
@@ -91,6 +95,7 @@ def test_a_ctm_is_cut_into_the_segments_of_an_stm(rescore, write):
     assert counts(rescore, *files) == (3, 9)
     assert counts(rescore, *files, "--only-present", "--report", "r.html") == (1, 7)
     assert counts(rescore, files[1], files[1]) == (0, 7)
+    assert counts(rescore, files[0], write("silent", "")) == (8, 9)
     assert "they need times" in rescore.fails("wer", files[0], write("hyp", "u1 the cat\n"))
     assert "ref:6: the segment ends" in rescore.fails(
         "wer", write("ref", f"{STM}Call B bob 9.0 8.0 a"), files[1]
@@ -110,6 +115,15 @@ def test_run_and_tune_share_an_stm_among_their_utterances(rescore, write, toy, c
         assert (result["errors"], result["words"], result["oracle"]["errors"]) == (3, 9, 3)
 
 
+def test_lists_without_word_times_take_the_segments_that_they_start(rescore, write, toy):
+    heard = {"u1": "the cat sat", "u2": "cow", "u3": "the cat ran"}
+    lists = write("in", jsonl({key: [(text, 0)] for key, text in heard.items()}))
+    segments = write("segments", "u1 call 0 2\nu2 call 2 4\nu3 call 4.99 8\n")
+    flags = "--recordings", segments, "--ref", write("ref", STM), "--only-present"
+    result = rescore.json("run", lists, *flags, "--lm", toy / "lm.bin")
+    assert (result["errors"], result["words"]) == (1, 7)
+
+
 @pytest.mark.skipif(not shutil.which("sclite"), reason="needs sclite")
 def test_timed_transcripts_against_sclite(rescore, write):
     chance, said, heard = random.Random(0), "", {}
@@ -124,3 +138,20 @@ def test_timed_transcripts_against_sclite(rescore, write):
     table = subprocess.run(["sclite", *flags], capture_output=True, text=True, check=True).stdout
     _, words, *_, errors, _ = re.findall(r"\d+", re.search(r"\| Sum .*", table)[0])
     assert counts(rescore, *files, "--normalizer", "sclite") == (int(errors), int(words))
+
+
+@pytest.mark.parametrize("name", ["ref", "hyp"])
+def test_damaged_timed_files_are_counted_or_refused(write, name):
+    chance, texts = random.Random(0), {"ref": STM, "hyp": ctm("call A", HEARD)}
+    marks = [*"{}/()@;*\n", "", "nan", "-1", "1e99", "<ALT_BEGIN>", "<ALT>", "<ALT_END>"]
+    files, outcomes = {key: write(key, text) for key, text in texts.items()}, set()
+    for _ in range(150):
+        tokens = texts[name].split(" ")
+        for place in chance.sample(range(len(tokens)), 2):
+            tokens[place] = chance.choice(marks)
+        write(name, " ".join(tokens))
+        try:
+            outcomes.add(wer(files["ref"], files["hyp"]).words > 0)
+        except InputError as error:
+            outcomes.add("refused" if error.path else "without a file")
+    assert outcomes == {True, "refused"}

@@ -90,3 +90,12 @@ def test_an_earlier_output_beside_the_input_may_be_replaced(rescore, write):
     write("decode/1best_recog/text", "u1 a cat\n"), write("decode/1best_recog/score", "u1 -1\n")
     rescore("convert", "decode", "-o", write("decode/best.txt", "old"))
     assert Path("decode/best.txt").read_text() == "u1 a cat\n"
+
+
+def test_what_would_fail_late_is_refused_before_a_model_is_loaded(rescore, write):
+    write("text", "a cat\n")
+    Path("link").symlink_to("absent/out")
+    assert "absent does not exist" in rescore.fails("mix", "text", "--lm", "none", "-o", "link")
+    classify = "classify", "--class", "a=none", "--class", "b=none", "text"
+    assert "lost: No such file" in rescore.fails(*classify, "lost")
+    assert "bad:2: this is not UTF-8" in rescore.fails(*classify, write("bad", b"a\n\xff"))

@@ -18,7 +18,7 @@ from rescore.errors import UsageError, name_some
 from rescore.formats.json_values import write_json_lines
 from rescore.lm.names import ModelName
 from rescore.parallel.threads import limited_threads
-from rescore.reading import printable_path
+from rescore.reading import check_lines, printable_path
 from rescore.report.records import Classified
 from rescore.writing import check_writable
 
@@ -38,6 +38,8 @@ def classify(options: ClassifyOptions) -> list[Classified]:
         raise UsageError(f"There is no --prior for {name_some(missing)}.")
     if options.output:
         check_writable(options.output)
+    for path in filter(Path.is_file, options.texts[1:]):  # each is checked before any is scored
+        check_lines(path)
     configs = [_config(model, options) for model in classes.values()]
     unit, *other_units = {config.unit for config in configs}
     if other_units:

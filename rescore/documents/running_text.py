@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rescore.errors import InputError
 from rescore.lm.mixture import Mixture
 from rescore.lm.normalizer import Normalizer
-from rescore.reading import read_lines, rereadable
+from rescore.reading import check_lines, rereadable
 from rescore.text.normalize import as_typed
 from rescore.text.sentences import read_sentences
 
@@ -82,8 +82,7 @@ def open_text(
     path: Path, mixture: Mixture, normalize: bool | None, unit: str
 ) -> Iterator[RunningText]:
     with rereadable(path) as copy:
-        for _ in read_lines(copy):  # so that a damaged end is found before any scoring
-            pass
+        check_lines(copy)
         text = RunningText(copy, mixture, normalize, unit)
         if not any(text):
             raise InputError("the file has no words", path)

@@ -21,6 +21,8 @@ def paired(
     """The references, and each system's transcripts, under the same ids."""
     if any(map(are_lines, (references, *systems.values()))):
         return _by_line(path, references, systems)
+    if _are_timed(references):
+        systems = {name: each or _silence(references, name) for name, each in systems.items()}
     if _are_timed(references) and not _are_timed(first := next(iter(systems.values()))):
         heard = (Heard(key, key, "1", 0.0, said.tokens(), None) for key, said in first.items())
         references = for_utterances(references, path, list(first), heard)
@@ -45,6 +47,12 @@ def for_utterances(
             path,
         )
     return references
+
+
+def _silence(references: Transcripts, name: str) -> Transcripts:
+    """A `ctm` has no line for a segment in which nothing was heard, and so may have none."""
+    logger.warning("%s is empty, so every word counts as deleted", name)
+    return {key: Reference(()) for key, said in references.items() if not said.is_ignored}
 
 
 def are_lines(transcripts: Transcripts) -> bool:

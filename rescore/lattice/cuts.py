@@ -54,7 +54,9 @@ def in_pieces(lattice: Lattice, words: int) -> list[Lattice]:
     degree = np.bincount(np.append(lattice.source, lattice.target))[cuts]
     order = np.lexsort((degree, depth // words))
     _, firsts = np.unique(depth[order] // words, return_index=True)
-    return split_at(lattice, cuts[order[firsts]])
+    first_pass = lattice.first_pass.copy()
+    first_pass[path] += 1e-7  # sums round another way in a piece, which must not decide a tie
+    return split_at(replace(lattice, first_pass=first_pass), cuts[order[firsts]])
 
 
 def _split_list(lattice: Lattice, words: int) -> list[Lattice]:

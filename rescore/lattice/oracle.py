@@ -121,4 +121,4 @@ def _align(
                     next_row[at] = min(next_row[at], row[before[step] - start] + cost)
         if last_use[node] == arc:
             rows[node] = nothing
-    return rows
+    return rows if last_use[0] < 0 else rows[-1:]

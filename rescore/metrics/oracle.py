@@ -31,7 +31,7 @@ def oracle_errors(reference: Reference, lattice: Lattice, comparison: Comparison
         if not lattice.is_tree:
             texts.append(closest(reference, lattice, comparison).heard)
         return count_errors(reference, _fewest(reference, texts, comparison)[0], comparison)
-    size = sum(len(comparison.words_of(token)) for token in reference.tokens())
+    size = sum(map(len, map(comparison.words_of, reference.tokens())))
     if lattice.is_tree and size > MARGIN and lattice.nodes * size > WHOLE_CELLS:
         # A list's hypotheses do not meet again, so each needs a band of its own.
         texts = _fewest(reference, list(map(lattice.spell, best_paths(lattice))), comparison)
@@ -95,7 +95,12 @@ def as_lattice(reference: Reference) -> Lattice:
     words = list(RESERVED_WORDS)
     arcs: list[tuple[int, int, int]] = []
     node = 0
-    for readings in reference.choices():
+    for readings in reference.parts:
+        if isinstance(readings, str):
+            arcs.append((node, node + 1, len(words)))
+            words.append(readings)
+            node += 1
+            continue
         fresh = node + 1
         join = fresh + sum(max(len(reading) - 1, 0) for reading in readings)
         for reading in readings:
