@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rescore.api.tune import tune
     from rescore.api.wer import wer
     from rescore.errors import InputError
+    from rescore.formats.ctc.emissions import Emissions
     from rescore.lattice.utterance import Word
     from rescore.lm.plugin import PluginModel
 else:
@@ -39,6 +40,7 @@ else:
         **dict.fromkeys(("Recording", "Rescorer"), "api.rescorer"),
         "convert_lm": "api.train_counts",
         "Result": "api.results",
+        "Emissions": "formats.ctc.emissions",
         "Word": "lattice.utterance",
         "InputError": "errors",
         "PluginModel": "lm.plugin",
@@ -55,6 +57,7 @@ else:
 
 
 __all__ = [
+    "Emissions",
     "InputError",
     "PluginModel",
     "Recording",

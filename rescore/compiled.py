@@ -19,3 +19,12 @@ def compiled(function: Function) -> Function:
         return cast(Function, jit(cache=True))
     except RuntimeError:  # a read-only installation and home folder leave no place for the cache
         return cast(Function, jit())
+
+
+def inlined(function: Function) -> Function:
+    """A part of a compiled loop. It may allocate nothing, and Python cannot call it.
+
+    Counting references to its arrays would otherwise be most of the cost of a call.
+    """
+    options: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(function, forceinline=True, error_model="numpy", **options))

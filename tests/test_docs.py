@@ -2,19 +2,21 @@
 
 import ast
 import gzip
+import json
 import random
 import re
 import shlex
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 
 from rescore import bundled
 from rescore.cli import main
 from rescore.config_file import read_config
 from rescore.recipes.recipe_file import read_recipe
-from tests.toys import jsonl, toy_text
+from tests.toys import LETTERS, jsonl, spoken, toy_text
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("[dlm]*/*.md"))]
@@ -61,6 +63,10 @@ def folder(rescore, write, toy, monkeypatch):
     write("preds.tsv", "the cat\t-1\nthe sat\t-2\n")
     write("manifest.json", '{"audio_filepath": "a.wav", "text": "the cat"}\n')
     write("talk.json", '{"result": [{"start": 0, "end": 1}], "text": "cat"}')
+    write("vocab.json", json.dumps(LETTERS))
+    Path("emissions").mkdir()
+    for number, line in said.items():
+        np.save(f"emissions/a-{number}.npy", spoken(re.sub(r"\d", "", line)))
     for name in ("lattices", "models"):
         Path(name).symlink_to(ROOT / name)
     monkeypatch.setattr(bundled, "CONFIG", Path("best.toml").resolve())

@@ -40,3 +40,13 @@ def test_whisper_keeps_its_case_and_punctuation(rescore, example):
     assert chosen in offered
     assert chosen[0].isupper()
     assert not chosen[-1].isalpha()
+
+
+def test_wav2vec2_ends_in_subtitles(example):
+    try:
+        example("wav2vec2_subtitles.py", "facebook/wav2vec2-base-960h")
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    number, times, *text = Path(f"{UTTERANCE}.srt").read_text().strip().splitlines()
+    assert (number, times[:8]) == ("1", "00:00:00")
+    assert " ".join(text).endswith("ANY GOOD IN YOUR MIND")

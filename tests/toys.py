@@ -1,6 +1,7 @@
 """Small seeded inputs, and slow but obvious ways to get the right answers for them."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from rescore.lm.table import END, WordTable
 
 SUBJECTS, VERBS, PLACES = ["cat", "dog", "bird"], ["sat", "slept", "stood"], ["mat", "roof", "wall"]
 WORDS = ["the", "a", "on", *SUBJECTS, *VERBS, *PLACES]
+LETTERS = ["<pad>", "|", *"abcdefghijklmnopqrstuvwxyz"]
 SMALL = ("--hidden", 24, "--embedding", 16, "--dropout", 0, "--learning-rate", 0.02)
 
 
@@ -29,6 +31,16 @@ def toy_text(random, sentences):
         tail = f" on {random.choice(['the', 'a'])} {place}" if random.random() < 0.7 else ""
         lines.append(f"the {subject} {random.choice(VERBS)}{tail}")
     return "\n".join(lines).lstrip() + "\n"
+
+
+def spoken(text, tokens=LETTERS):
+    """Logits that spell `text`. In `{a/b}` a frame prefers a to b, and `.` is a second's pause."""
+    frames = []
+    for symbol in re.findall(r"\{.*?\}|.", text.replace(" ", "|")):
+        if symbol != ".":
+            frames.append(dict(zip(symbol.strip("{}").split("/"), (0.0, -1.0), strict=False)))
+        frames += [{"<pad>": 0.0}] * (50 if symbol == "." else 1)
+    return np.array([[frame.get(x, -18.0) for x in tokens] for frame in frames], np.float32)
 
 
 def jsonl(lists):

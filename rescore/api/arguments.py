@@ -9,6 +9,8 @@ from typing import Any
 
 from rescore.api.in_memory import hypotheses_of
 from rescore.errors import InputError, quote, reporting_file_faults
+from rescore.formats.ctc.emissions import Emissions
+from rescore.formats.ctc.frames import CtcUtterance
 from rescore.formats.inputs import read_inputs
 from rescore.formats.json_values import Json
 from rescore.formats.lists import jsonl
@@ -29,7 +31,11 @@ def utterances_in(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 
 def utterance_of(value: Any, options: ReadOptions, name: str = "hypotheses") -> Utterance:
-    """`value` is a list of hypotheses, or the path of a file with one utterance."""
+    """`value` is a list of hypotheses, emissions, or the path of a file with one utterance."""
+    if isinstance(value, Emissions):
+        return CtcUtterance.of(name, value.frames)
+    if len(getattr(value, "shape", ())) > 1 and "float" in str(getattr(value, "dtype", "")):
+        raise InputError(f"{name} is a matrix; give it as Emissions(matrix, tokens)")
     if isinstance(value, os.PathLike):
         return _only_utterance(path_of(value, name), options)
     if isinstance(value, str):

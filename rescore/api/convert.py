@@ -8,6 +8,7 @@ from rescore.api.command import command
 from rescore.api.inputs import Input
 from rescore.api.options.speech import ConvertOptions
 from rescore.api.outputs import deliver, open_output
+from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.utterance import Utterance
 from rescore.report.records import ConvertSummary
 
@@ -26,13 +27,19 @@ def convert(options: ConvertOptions) -> ConvertSummary:
     output.check(collection)
     weights = {x: getattr(options, x) for x in ("lm_scale", "word_penalty") if x in options.given}
     summary = ConvertSummary(utterances=len(collection), passed_through=[])
+    wants_alternatives = options.mbr or not output.reduce.is_one_path
 
     def reweighted() -> Iterator[Utterance]:
         for utterance in collection:
             if utterance.damage:
                 logger.warning("%s; %s", utterance.error(utterance.damage.reason), utterance.fate)
                 summary.passed_through.append(utterance.id)
-            yield output.reduce(replace(utterance, lattice=utterance.lattice.reweighted(**weights)))
+            lattice = utterance.lattice
+            if isinstance(utterance, CtcUtterance) and wants_alternatives:
+                from rescore.search.ctc_stage import unguided_lattice
+
+                lattice = unguided_lattice(utterance)
+            yield output.reduce(replace(utterance, lattice=lattice.reweighted(**weights)))
 
     summary.transcripts = deliver(reweighted(), output, options)
     return summary

@@ -22,7 +22,7 @@ def info(options: InfoOptions) -> Facts:
         facts = _read(options.path, options)
     else:
         with rereadable(name) as file:
-            facts = None if options.from_ else describe_stored(file)
+            facts = None if options.from_ or options.tokens else describe_stored(file)
             facts = facts or _read(str(file), options)
     return Facts({"path": printable_path(options.path), **(facts or {})})
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from rescore.api.options.common import InputOptions
 from rescore.errors import UsageError
 from rescore.formats.collection import Collection
+from rescore.formats.ctc.token_files import read_tokens
 from rescore.formats.inputs import read_inputs
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import ReadOptions
@@ -33,7 +34,7 @@ class Input:
     @property
     def is_stored(self) -> bool:
         """Whether it is all files and folders, and no stream."""
-        others = (str(self.options.manifest), str(self.options.recordings))
+        others = map(str, (self.options.manifest, self.options.recordings, self.options.tokens))
         # pathlib would raise for a specifier that is too long to be a name.
         are_files = all(os.path.isfile(x) or os.path.isdir(x) for x in self.names)  # noqa: PTH112, PTH113
         return are_files and str(STANDARD_STREAM) not in (*self.names, *others)
@@ -50,12 +51,16 @@ class Input:
 
     def _read(self, needs_words: bool) -> Iterator[Utterance]:
         options = self.options
-        if options.word_aligned != bool(options.frame_shift):
+        if options.word_aligned != bool(options.frame_shift) and not options.tokens:
             raise UsageError("Word times need both --word-aligned and --frame-shift.")
+        if options.blank is not None and not options.tokens:
+            raise UsageError("--blank describes emissions, which also need --tokens.")
         reading = ReadOptions(
             format=self.format,
             symbols=self.symbols,
             frame_shift=options.frame_shift,
+            tokens=read_tokens(options.tokens) if options.tokens else None,
+            blank=options.blank,
             manifest=options.manifest,
             list_size=options.list_size,
             needs_words=needs_words,

@@ -15,8 +15,11 @@ from rescore.api.options.speech import RescorerOptions
 from rescore.api.results import Result, results_of
 from rescore.batch.blocks import spoken_order
 from rescore.config import Config
-from rescore.errors import InputError, reporting_file_faults
+from rescore.ctc.segments import Stream
+from rescore.errors import InputError, quote, reporting_file_faults
 from rescore.formats.collection import Collection
+from rescore.formats.ctc.emissions import Emissions
+from rescore.formats.ctc.frames import CtcUtterance, Frames
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import ReadOptions
 from rescore.formats.registry import format_name
@@ -28,7 +31,7 @@ from rescore.search.pipeline import Pipeline
 from rescore.search.session import Session
 
 Hypotheses: TypeAlias = (
-    Iterable[str | tuple[str, SupportsFloat] | Mapping[str, Any]] | PathLike[str]
+    Iterable[str | tuple[str, SupportsFloat] | Mapping[str, Any]] | PathLike[str] | Emissions
 )
 
 
@@ -77,7 +80,7 @@ class Rescorer:
         """One utterance by itself, best first.
 
         Each hypothesis is a `(text, score)`, a bare text, or a dict with the keys of the `jsonl`
-        format. A `pathlib.Path` names a file with one lattice or list.
+        format. A `pathlib.Path` names a file with one lattice or list. `Emissions` are searched.
         """
         return self._results([alone(utterance_of(hypotheses, self._options))])[0]
 
@@ -122,10 +125,28 @@ class Recording:
 
     def __init__(self, rescorer: Rescorer) -> None:
         self._rescorer, self._session = rescorer, Session()
+        self._stream = Stream()
 
     def rescore(self, hypotheses: Hypotheses) -> list[Result]:
         """As `Rescorer.rescore`, with the context and the adaptation of the calls before."""
         return self._rescore(utterance_of(hypotheses, self._rescorer._options))
+
+    def feed(self, chunk: Emissions) -> list[Result]:
+        """Takes the next frames, wherever they were cut off.
+
+        Returns the best result for each stretch of speech that a pause has now ended.
+        """
+        if not isinstance(chunk, Emissions):
+            raise InputError(f"chunk must be Emissions(matrix, tokens), not {quote(chunk)}")
+        return self._best_of_each(self._stream.add(chunk.frames))
+
+    def finish(self) -> list[Result]:
+        """As `feed`, for the speech that no pause has ended yet. More may be fed afterwards."""
+        return self._best_of_each(self._stream.flush())
+
+    def _best_of_each(self, segments: list[Frames]) -> list[Result]:
+        results = [self._rescore(CtcUtterance.of("chunk", frames))[0] for frames in segments]
+        return [result for result in results if result.text]
 
     def _rescore(self, utterance: Utterance) -> list[Result]:
         job = replace(alone(utterance), follows=self._rescorer._pipeline.config.context)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rescore.arrays import Ints
+from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_paths
 from rescore.lattice.timing import timed_words
@@ -45,7 +46,9 @@ def results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
     by_arc = np.vstack([lattice.scores(), scored.lattice.first_pass, lattice.lm, by_model])
     sums = np.stack([by_arc[:, path].sum(1) for path in paths])
     odds = np.exp((sums[:, 0] - sums[:, 0].max()) / lattice.weights.unit)
-    places = _places(rescored.utterance.lattice, scored.lattice, paths)
+    places: Sequence[int | None] = [None] * len(paths)
+    if not isinstance(rescored.utterance, CtcUtterance):
+        places = _places(rescored.utterance.lattice, scored.lattice, paths)
     utterance = replace(rescored.utterance, lattice=lattice)
     return [
         Result(

@@ -8,6 +8,7 @@ import numpy as np
 from rescore.batch.explanation import explain
 from rescore.batch.spec import RunSpec
 from rescore.batch.stats import UtteranceStats
+from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.paths import best_path
 from rescore.lattice.utterance import Utterance
 from rescore.lm.table import END
@@ -36,6 +37,7 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         )
     written = spec.reduction(whole)
     before, after = _scored(original, spec), _scored(written, spec)
+    is_ctc = isinstance(original, CtcUtterance)
     return written, UtteranceStats(
         rescored.index,
         original.id,
@@ -44,8 +46,8 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         is_passed_through=bool(rescored.fault),
         words=words,
         unknown=unknown,
-        has_alternatives=not original.lattice.is_one_path,
-        lacks_lm=original.lattice.lacks_lm and bool(before),
+        has_alternatives=is_ctc or not original.lattice.is_one_path,
+        lacks_lm=original.lattice.lacks_lm and bool(before) and not is_ctc,
         kaldi_scale=original.lattice.weights.lm_scale if original.holds_old_lm else None,
         errors=_errors(rescored, pipeline, spec, {"first_pass": before, "rescored": after}),
         explanation=explain(pipeline, rescored, before, after) if spec.explains else None,
@@ -70,9 +72,10 @@ def _errors(
         lattice = static.rescored(pipeline.mixture, pipeline.config)
         transcripts["static"] = _scored(spec.reduction(replace(utterance, lattice=lattice)), spec)
     said = evaluation.references[key]
+    choices = scored_lattice(replace(utterance, lattice=rescored.choices), said)
     return {
         **{system: evaluation.count(key, words) for system, words in transcripts.items()},
-        "oracle": oracle_errors(said, scored_lattice(utterance, said), evaluation.comparison),
+        "oracle": oracle_errors(said, choices, evaluation.comparison),
     }
 
 

@@ -10,7 +10,9 @@ from rescore.formats.kaldi.symbols import Symbols
 class ReadOptions:
     format: str | None = None
     symbols: Symbols | None = None
-    frame_shift: float | None = None  # given only for word-aligned Kaldi lattices
+    frame_shift: float | None = None  # of emissions, or of word-aligned Kaldi lattices
+    tokens: tuple[str, ...] | None = None  # of emissions, by column
+    blank: str | None = None
     manifest: Path | None = None  # NeMo's list of utterances
     list_size: int | None = None  # NeMo's beam size, where there is no manifest
     needs_words: bool = False  # whether Kaldi's word ids, unspelled, would be of no use

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # An input is of the first format that recognises it, so the surest signs come first.
 _PLACES = {
     "kaldi": "kaldi.lattices:BINARY",
+    "ctc": "ctc.reader:FORMAT",
     "espnet": "lists.espnet:FORMAT",
     "kaldi-nbest": "kaldi.nbest:FORMAT",
     "jsonl": "lists.jsonl:FORMAT",

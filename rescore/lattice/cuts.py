@@ -1,12 +1,15 @@
 """The nodes that every path crosses. A long lattice can be worked on between them, in pieces."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from rescore.arrays import Ints
 from rescore.lattice.band import paired
-from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.lattice import FINAL, NO_WORD, Alignment, Lattice
 from rescore.lattice.paths import best_path, best_paths
 
 
@@ -42,6 +45,32 @@ def split_at(lattice: Lattice, cuts: Ints) -> list[Lattice]:
             piece.alignment.length[-1] = 0
         pieces.append(piece)
     return pieces
+
+
+def joined(pieces: Sequence[Lattice]) -> Lattice:
+    """One after another, with the same arcs in the same order. Inner FINAL arcs lose their word."""
+    if len(pieces) == 1:
+        return pieces[0]
+
+    def column(name: str) -> Any:
+        parts = list(map(attrgetter(name), pieces))
+        return None if parts[0] is None else np.concatenate(parts)
+
+    spellings = dict.fromkeys(word for piece in pieces for word in piece.words)
+    numbers = {word: number for number, word in enumerate(spellings)}
+    word = np.concatenate([np.array([numbers[x] for x in p.words])[p.word] for p in pieces])
+    firsts = np.cumsum([0, *(piece.nodes - 1 for piece in pieces)])
+    shift, alignment = np.repeat(firsts[:-1], list(map(len, pieces))), pieces[0].alignment
+    word[(word == FINAL) & (shift < shift[-1])] = NO_WORD
+    return replace(
+        pieces[0],
+        words=list(numbers),
+        word=word,
+        alignment=alignment
+        and Alignment(alignment.ids, column("alignment.start"), column("alignment.length")),
+        **{name: column(name) + shift for name in ("source", "target")},
+        **{name: column(name) for name in ("first_pass", "lm", "graph", "times", "confidence")},
+    )
 
 
 def in_pieces(lattice: Lattice, words: int) -> list[Lattice]:

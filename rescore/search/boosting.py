@@ -19,7 +19,10 @@ from rescore.text.phrases import LONGEST_PHRASE, read_phrases
 class Booster:
     def __init__(self, path: Path, weight: float, normalizer: Normalizer) -> None:
         bonuses: dict[Phrase, float] = {}
+        self.phrases: dict[Phrase, float] = {}  # as they were typed, with a word's bonus
         for text, own_weight in read_phrases(path).items():
+            each = weight if own_weight is None else own_weight
+            self.phrases[tuple(plain_words(text))] = each
             # Speech may have a listed "Jean-Luc" as one token or as two.
             for tokens in (text.split(), plain_words(text)):
                 labels = list(itertools.chain.from_iterable(normalizer.spell(tokens)))
@@ -27,7 +30,7 @@ class Booster:
                     raise InputError(f"{quote(text)} has over {LONGEST_PHRASE} words", path)
                 if labels and END not in labels and UNKNOWN not in labels:
                     phrase = tuple(normalizer.table.spellings[label] for label in labels)
-                    bonuses[phrase] = (weight if own_weight is None else own_weight) * len(phrase)
+                    bonuses[phrase] = each * len(phrase)
         if not bonuses:
             raise InputError("the file has no words", path)
         self._boost, self.largest_bonus = Boost(bonuses), max(bonuses.values())

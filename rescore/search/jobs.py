@@ -24,9 +24,11 @@ class Job(Generic[Work]):
     recording: str = ""
     block: int = 0  # the index of its first utterance
     follows: bool = False  # whether the job before is its context
+    whole: Utterance | None = None  # what was read, if `utterance` is a piece or a search of that
 
     def holding(self, work: Next) -> "Job[Next]":
-        return Job(work, self.utterance, self.index, self.recording, self.block, self.follows)
+        place = self.index, self.recording, self.block, self.follows
+        return Job(work, self.utterance, *place, self.whole)
 
     def failing(self, reason: str) -> "Job[InputError]":
         return self.holding(self.utterance.error(reason))

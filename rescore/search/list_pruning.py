@@ -27,14 +27,14 @@ def pruned_lists(
 ) -> Iterator[Job[Guided | Scored]]:
     for batch in in_batches(jobs, BATCH_TOKENS):
         lists = {
-            job.index: job.work
-            for job in batch
+            at: job.work
+            for at, job in enumerate(batch)
             if isinstance(job.work, Guided) and job.utterance.lattice.is_tree
         }
         wholes = list(lists.values())
         logp = _ngram_scores(ngrams, table, wholes) if ngrams and lists else [None] * len(lists)
         pruned = {at: _pruned(lists[at], x, config) for at, x in zip(lists, logp, strict=True)}
-        yield from (job.holding(pruned.get(job.index, job.work)) for job in batch)
+        yield from (job.holding(pruned.get(at, job.work)) for at, job in enumerate(batch))
 
 
 def _ngram_scores(ngrams: Mixture, table: WordTable, lists: list[Guided]) -> Sequence[Floats]:

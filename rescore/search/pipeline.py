@@ -1,10 +1,12 @@
 """The pipeline: from the lattices that were read to lattices that every model has scored.
 
-Lattice -> prune, take out the old LM -> Labelled -> boost, n-gram pass -> Guided
+Emissions -> beam search -> Lattice
+Lattice -> cut if long, prune, take out the old LM -> Labelled -> boost, n-gram pass -> Guided
 -> prune, expand histories, push forward -> Scored -> n-best stage, adapt -> Rescored
 """
 
 import copy
+import itertools
 import logging
 import math
 from collections.abc import Iterable, Iterator
@@ -14,7 +16,9 @@ from functools import cached_property
 import numpy as np
 
 from rescore.config import Config
+from rescore.formats.ctc.frames import CtcUtterance
 from rescore.formats.kaldi.symbols import Symbols
+from rescore.lattice.cuts import joined
 from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import DEFAULT_PATHS
@@ -27,6 +31,7 @@ from rescore.lm.table import END
 from rescore.parallel.shards import WHOLE, Shards
 from rescore.search.adaptation import Adapter
 from rescore.search.boosting import Booster
+from rescore.search.ctc_stage import CtcStage
 from rescore.search.jobs import Faults, Job, in_batches, with_context
 from rescore.search.lattice_pruning import by_first_pass, expanded
 from rescore.search.list_pruning import pruned_lists
@@ -35,6 +40,7 @@ from rescore.search.nbest_stage import NbestStage
 from rescore.search.ngram_stage import ngram_pass
 from rescore.search.notes import read_notes
 from rescore.search.old_lm import OldLm
+from rescore.search.pieces import as_jobs, cut_if_long, joined_scores
 from rescore.search.push_forward import PushForward
 from rescore.search.rescored import Rescored
 from rescore.search.scored import Guided, Labelled, Scored
@@ -68,6 +74,7 @@ class Pipeline:
         self._booster = config.boost and Booster(
             config.boost, config.boost_weight, self._normalizer
         )
+        self._ctc = CtcStage(self._booster.phrases if self._booster else {})
         self._notes = config.adapt_text and read_notes(
             config.adapt_text, self.search_mixture, config.unit
         )
@@ -108,17 +115,17 @@ class Pipeline:
         if self.config.adapts:
             adapter = Adapter(self._prepared, self.mixture, self.config, self.table)
             jobs = adapter.adapt(jobs, session)
-        for job in jobs:
-            lattice = job.work.rescored(self.mixture, self.config)
-            yield Rescored(job.index, job.recording, job.utterance, lattice, job.work)
-        for each in faults:
-            yield Rescored(
-                each.index, each.recording, each.utterance, each.utterance.lattice, each.work
-            )
+        for _, pieces in itertools.groupby(jobs, lambda job: job.index):
+            done = list(pieces)
+            if all(each.index != done[0].index for each in faults):
+                yield self._rescored(done)
+        for each in {each.index: each for each in faults}.values():
+            read = each.whole or each.utterance
+            yield Rescored(each.index, each.recording, read, read.lattice, each.work, read.lattice)
 
     def guide(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Guided | Scored]]:
         """The stages up to the n-gram pass."""
-        for batch in in_batches(self._pruned(jobs, faults), _COMPOSED_TOGETHER):
+        for batch in in_batches(self._pruned(self._in_pieces(jobs), faults), _COMPOSED_TOGETHER):
             lattices = self.old_lm.take_out(batch, faults) if self.old_lm else batch
             labelled = list(map(self._labelled, lattices))
             if self._booster:
@@ -191,6 +198,28 @@ class Pipeline:
             prepared.study(*self._notes)
         return prepared
 
+    def _in_pieces(self, jobs: Iterable[Job[Lattice]]) -> Iterator[Job[Lattice]]:
+        """N-gram models score a lattice of any length exactly, so only networks need it cut."""
+        config, mixture = self.config, self.search_mixture
+        may_cut = self.mixture.spans_sentences and not config.exact
+        for job in jobs:
+            if isinstance(job.utterance, CtcUtterance):
+                lattices = self._ctc.lattices(job.utterance, mixture, config.for_shortlist())
+                yield from as_jobs(job, lattices, config.context)
+            elif may_cut and len(pieces := cut_if_long(job.work)) > 1:
+                yield from as_jobs(job, pieces, config.context)
+            else:
+                yield job
+
+    def _rescored(self, pieces: list[Job[Scored]]) -> Rescored:
+        first, scored = pieces[0], joined_scores([job.work for job in pieces])
+        read, lattice = first.whole or first.utterance, scored.rescored(self.mixture, self.config)
+        choices = read.lattice
+        if isinstance(read, CtcUtterance):
+            choices = joined([job.utterance.lattice for job in pieces])
+            lattice = self._ctc.casing.applied(lattice) if self._booster else lattice
+        return Rescored(first.index, first.recording, read, lattice, scored, choices)
+
     def _pruned(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Lattice]]:
         """The networks will see only the best paths, so the stages before can skip the worst."""
         for job in jobs:
@@ -198,6 +227,8 @@ class Pipeline:
                 self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
             if job.utterance.damage:
                 faults.append(job.failing(job.utterance.damage.reason))
+            elif isinstance(job.utterance, CtcUtterance):  # its search has pruned it
+                yield job
             elif self.mixture.spans_sentences and not (self.config.exact or job.work.is_tree):
                 yield job.holding(self._by_first_pass(job.work))
             else:

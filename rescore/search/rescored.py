@@ -18,6 +18,7 @@ class Rescored:
     utterance: Utterance  # as it was read
     lattice: Lattice  # with the new scores and weights; as it was read, if there is a fault
     outcome: Scored | InputError
+    choices: Lattice  # the utterance's own, or what the search of its emissions found
 
     @property
     def fault(self) -> InputError | None:

@@ -85,7 +85,7 @@ class TuningWorker:
     def _candidates(self, rescored: Rescored) -> Group:
         evaluation, utterance, scored = self._spec.evaluation, rescored.utterance, rescored.scored
         assert evaluation
-        most = None if utterance.lattice.is_tree else _PATHS_FROM_A_LATTICE
+        most = None if rescored.choices.is_tree else _PATHS_FROM_A_LATTICE
         paths = best_paths(rescored.lattice, most)
         said, heard = (
             evaluation.references[utterance.id],

@@ -122,8 +122,20 @@ class InputOptions(SymbolOptions):
     )
     frame_shift: float | None = option(
         narrowed(POSITIVE, "a number above 0, up to 1", lambda seconds: seconds <= 1),
-        "Seconds in a Kaldi frame: 0.01, or 0.03 for chain models.",
+        "Seconds in a frame. Kaldi's have 0.01, or 0.03 for chain models.",
         default=None,
+        shown="0.02 for emissions",
+    )
+    tokens: File = option(
+        file(),
+        "The columns of CTC emissions: vocab.json, tokens.txt or a SentencePiece model.",
+        default=None,
+    )
+    blank: str | None = option(
+        replace(STRING, metavar="TOKEN"),
+        "The blank of CTC emissions, or its column.",
+        default=None,
+        shown="the blank or pad token; or else an extra last column",
     )
     manifest: Converted[AnyPath | Iterable[Mapping[str, Any]] | None, Path | None] = option(
         file("records"), "NeMo's manifest, for its beams.", default=None

@@ -8,19 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from rescore.arrays import Floats, Ints
-from rescore.compiled import compiled
+from rescore.compiled import compiled, inlined
 from rescore.errors import InputError
 from rescore.lm.interface import NO_NODES, Forest, Scores
 from rescore.lm.ngram.header import DAMAGED
 from rescore.lm.ngram.tables import KEY_FACTOR, NONE, SIGN, WORD_FACTOR, Cells, NgramTables, find
 from rescore.lm.row_states import RowStates
-from rescore.lm.table import NOT_FOUND, TableView
+from rescore.lm.table import NOT_FOUND, TableView, WordTable
 from rescore.text.words import SENTENCE_END, SENTENCE_START
 
 LOWEST_LOG10 = -100.0  # a file may say -inf, which a weight of zero would turn into NaN
 _UNKNOWN_ID = 0
 _LN_10 = np.log(10)
 _LARGEST_LOG10 = 1e5
+
+Tables = tuple[Cells, Floats, Ints]  # the cells, the same as floats, and where each order's lie
 
 
 class ProbingModel:
@@ -48,6 +50,16 @@ class ProbingModel:
     def words(self) -> list[str]:
         return list(self._ids)
 
+    @property
+    def tables(self) -> Tables:
+        cells = self._cells.view()
+        cells.flags.writeable = False  # as a mapped file is, so that one compiled loop serves both
+        return cells, cells.view("<f4"), self._tables
+
+    def ids(self, table: WordTable) -> Ints:
+        """The number that `step` takes for each entry of `table`."""
+        return np.maximum(self._view.ids(table), _UNKNOWN_ID)
+
     def knows(self, word: str) -> bool:
         return word in self._ids
 
@@ -59,9 +71,8 @@ class ProbingModel:
         known = ids != NOT_FOUND
         ids[~known] = _UNKNOWN_ID
         states = starts.after_room_for(len(forest))
-        model = self._cells, self._cells.view("<f4"), self._tables
         log10: Floats = np.empty(len(forest), self._sums)
-        _walk(model, forest.parent, ids, states, self._ids[SENTENCE_END], self._start, log10)
+        _walk(self.tables, forest.parent, ids, states, self._ids[SENTENCE_END], self._start, log10)
         if not (np.abs(log10) < _LARGEST_LOG10).all():  # the tables are too large to check first
             raise InputError(DAMAGED, self._path)
         logp = _LN_10 * np.maximum(log10, LOWEST_LOG10, dtype=np.float64)
@@ -70,41 +81,38 @@ class ProbingModel:
 
 @compiled
 def _walk(
-    model: tuple[Cells, Floats, Ints],
-    parent: Ints,
-    ids: Ints,
-    states: Ints,
-    end: int,
-    start: Ints,
-    log10: Floats,
+    model: Tables, parent: Ints, ids: Ints, states: Ints, end: int, start: Ints, log10: Floats
 ) -> None:
     """Fills in each node's state and its log10 probability."""
+    for node in range(len(ids)):
+        step(model, states, parent[node], ids[node], node, log10)
+        if ids[node] == end:
+            for column in range(len(start)):
+                states[node, column] = start[column]
+
+
+@inlined
+def step(model: Tables, states: Ints, before: int, word: int, node: int, log10: Floats) -> None:
+    """Fills in the state and the log10 probability of `node`, which says `word` after `before`."""
     cells, floats, tables = model
     width = states.shape[1]
-    backoff = np.empty(1, np.uint32)
-    backoff_value = backoff.view(np.float32)
-    for node in range(len(ids)):
-        before, word = parent[node], ids[node]
-        key, entry, matched, kept = np.uint64(word), tables[0, 0] + 2 * word, 0, 0
-        while matched < width:
-            states[node, matched] = word << 32 | np.int64(cells[entry + 1])
-            if cells[entry + 1] != SIGN:
-                kept = matched + 1
-            if states[before, matched] == NONE or cells[entry] & SIGN:
-                break
-            word = states[before, matched] >> 32
-            key = key * KEY_FACTOR ^ np.uint64(word + 1) * WORD_FACTOR
-            first, slots = tables[matched + 1, 0], tables[matched + 1, 1]
-            longer = find(cells, first, slots, 3 if matched + 1 == width else 4, key)
-            if longer == NONE:
-                break
-            entry, matched = longer, matched + 1
-        log10[node] = -abs(floats[entry])
-        for column in range(width):
-            if column >= matched and states[before, column] != NONE:
-                backoff[0] = states[before, column] & 0xFFFFFFFF
-                log10[node] += backoff_value[0]
-            if ids[node] == end:
-                states[node, column] = start[column]
-            elif column >= kept:
-                states[node, column] = NONE
+    key, entry, matched, kept = np.uint64(word), tables[0, 0] + 2 * word, 0, 0
+    while matched < width:
+        states[node, matched] = word << 32 | np.int64(cells[entry + 1])
+        if cells[entry + 1] != SIGN:
+            kept = matched + 1
+        if states[before, matched] == NONE or cells[entry] & SIGN:
+            break
+        word = states[before, matched] >> 32
+        key = key * KEY_FACTOR ^ np.uint64(word + 1) * WORD_FACTOR
+        first, slots = tables[matched + 1, 0], tables[matched + 1, 1]
+        longer = find(cells, first, slots, 3 if matched + 1 == width else 4, key)
+        if longer == NONE:
+            break
+        entry, matched = longer, matched + 1
+    log10[node] = -abs(floats[entry])
+    for column in range(width):
+        if column >= matched and states[before, column] != NONE:
+            log10[node] += np.uint32(states[before, column] & 0xFFFFFFFF).view(np.float32)
+        if column >= kept:
+            states[node, column] = NONE

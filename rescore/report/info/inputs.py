@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rescore.formats.collection import Collection
+from rescore.formats.ctc.frames import CtcUtterance
 from rescore.formats.detect import detect_folder, detect_format
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.registry import load_format
@@ -16,6 +17,7 @@ from rescore.report.records import Summary
 
 def describe_input(name: str, form: str | None, collection: Collection) -> Summary:
     hypotheses, arcs, scales, penalties, files = [], [], set(), set(), set()
+    emissions, columns = [], dict[str, int]()
     words = timed = with_lm = with_old_lm = with_reference = damaged = 0
     for utterance, is_list in zip(collection, collection.is_list, strict=True):
         files.add(utterance.path)
@@ -23,7 +25,11 @@ def describe_input(name: str, form: str | None, collection: Collection) -> Summa
             damaged += 1
             continue
         lattice = utterance.lattice
-        if is_list:
+        if isinstance(utterance, CtcUtterance):
+            emissions.append(len(utterance.frames))
+            tokens = utterance.frames.tokens
+            columns = {"tokens": len(tokens.names), "blank_column": tokens.blank}
+        elif is_list:
             hypotheses.append(int(np.count_nonzero(lattice.word == FINAL)))
         else:
             arcs.append(len(lattice))
@@ -45,6 +51,7 @@ def describe_input(name: str, form: str | None, collection: Collection) -> Summa
         "hypotheses": _spread(hypotheses),
         "lattices": len(arcs),
         "arcs": _spread(arcs),
+        **({"frames": _spread(emissions), **columns} if emissions else {}),
         "lm_scales": sorted(scales),
         "word_penalties": sorted(penalties),
         "with_lm_scores": with_lm,

@@ -1,0 +1,1 @@
+"""A CTC model's emissions: a matrix of frames by tokens."""

@@ -1,0 +1,73 @@
+"""Matrices of emissions in NumPy's files or in safetensors, one utterance each."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from rescore.errors import InputError
+from rescore.formats.ctc.emissions import FRAME_SHIFT, Emissions
+from rescore.formats.ctc.frames import CtcUtterance
+from rescore.formats.detect import Sample
+from rescore.formats.options import ReadOptions
+from rescore.formats.registry import Format, Holds
+from rescore.lattice.utterance import Utterance
+
+SUFFIXES = (".npy", ".npz", ".safetensors")
+_NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
+_NO_ID = re.compile(r"arr_0|x|.*(?:logit|prob|emission|score|output|tensor|data)\w*", re.IGNORECASE)
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    if options.tokens is None:
+        raise InputError("emissions need the model's tokens; give --tokens vocab.json", path)
+    shift = options.frame_shift or FRAME_SHIFT
+    for key, matrix in _matrices(path):
+        try:
+            emissions = Emissions(matrix, options.tokens, blank=options.blank, frame_shift=shift)
+        except InputError as error:
+            raise InputError(f"utterance {key}: {error.message}", path) from error
+        yield CtcUtterance.of(key, emissions.frames, path)
+
+
+def _matrices(path: Path) -> Iterator[tuple[str, Any]]:
+    try:
+        with path.open("rb") as file:
+            head = file.read(len(_NPY))
+        if head == _NPY:
+            yield path.stem, np.load(path, mmap_mode="r")
+        elif head.startswith(_ZIP):
+            with np.load(path) as arrays:
+                yield from ((key, arrays[name]) for key, name in _ids(path, arrays.files))
+        else:
+            yield from _of_safetensors(path)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, SafetensorError) as error:
+        message = f"expected a whole .npy, .npz or .safetensors file of numbers ({error})"
+        raise InputError(message, path) from error
+
+
+def _of_safetensors(path: Path) -> Iterator[tuple[str, Any]]:
+    opened: Any = safe_open
+    with opened(path, "np") as file:
+        names = file.keys()
+        needs_torch = any(file.get_slice(name).get_dtype() == "BF16" for name in names)
+    with opened(path, "pt" if needs_torch else "np") as file:
+        yield from ((key, file.get_tensor(name)) for key, name in _ids(path, names))
+
+
+def _ids(path: Path, names: list[str]) -> list[tuple[str, str]]:
+    """A matrix's name is its id, but a lone one named `logits` or the like takes the file's."""
+    is_unnamed = len(names) == 1 and _NO_ID.fullmatch(names[0])
+    return [(path.stem if is_unnamed else name, name) for name in names]
+
+
+def recognises(sample: Sample) -> bool:
+    return sample.suffix in SUFFIXES or sample.head.startswith(_NPY)
+
+
+FORMAT = Format(Holds.LATTICE, read, recognises=recognises, suffixes=SUFFIXES)
