@@ -7,10 +7,10 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent
 
 MODELS, SAMPLES = _ROOT / "models", _ROOT / "lattices"
-CONFIG = MODELS / "english.toml"
+CONFIG = MODELS / "default.toml"
 PREFIX = "bundled:"  # names a model wherever the package is installed
 
 
 def holds(path: Path) -> bool:
     """`path` is in a resolved folder. A user may keep models of their own beside ours."""
-    return path.parent == MODELS.resolve() and path.stem == "english"
+    return path.parent == MODELS.resolve() and path.stem in ("default", "english", "modern")

@@ -176,6 +176,14 @@ class Config:
         default="word",
         since=3,
     )
+    cautious: bool | None = option(
+        SWITCH,
+        "Judge how far to trust the LM on each list, and guard it against deletions.",
+        default=None,
+        off="--no-cautious",
+        shown="unless a scale or penalty is given",
+        since=4,
+    )
     old_lm: File = option(
         MODEL_FILE, "The LM inside Kaldi's lattices: ARPA, G.fst or G.carpa.", default=None
     )
@@ -191,6 +199,13 @@ class Config:
         return self.dynamic or self.adapt_text is not None
 
     @property
+    def is_cautious(self) -> bool:
+        has_weights = (
+            self.lm_scale is not None or self.word_penalty is not None or self.old_lm_weight
+        )
+        return not has_weights if self.cautious is None else self.cautious
+
+    @property
     def rule(self) -> Rule:
         rate = DEFAULT_RATES[self.dynamic_rule] if self.dynamic_rate is None else self.dynamic_rate
         return Rule(self.dynamic_rule, rate, self.dynamic_decay)
@@ -203,7 +218,7 @@ class Config:
         return replace(self, **stale | settings)
 
     def for_shortlist(self) -> "Config":
-        return replace(self, **asdict(self.shortlist)) if self.shortlist else self
+        return replace(self, **asdict(self.shortlist), cautious=None) if self.shortlist else self
 
     def with_models(self, models: tuple[ModelName, ...]) -> "Config":
         """The same files keep their weights in any order; as many others take them by place."""

@@ -66,8 +66,8 @@ def test_importing_is_light_and_warnings_are_not_printed():
     assert all(hasattr(package, name) and name in dir(package) for name in package.__all__)
 
 
-def test_results_carry_each_score(rescorer, toy):
-    results = rescorer.rescore(PAIRS)
+def test_results_carry_each_score(toy):
+    results = Rescorer.load(lm=[toy / "lm.bin", toy / "lm.rnn"], cautious=False).rescore(PAIRS)
     assert [x.index for x in results] == [1, 2, 0]
     for result in results:
         words = result.text.split()

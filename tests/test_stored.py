@@ -106,5 +106,6 @@ def test_a_run_resumes_from_its_progress(rescore, write):
     shutil.copy(STORED / "progress-1", "resumed.progress")
     resumed = rescore(*command, "resumed", "--resume")
     assert "resuming: 2 of 4 utterances are done" in resumed.stderr
-    assert resumed.stdout == rescore(*command, "unbroken").stdout
+    # It ends with the default weights that it began with.
+    assert resumed.stdout == rescore(*command, "unbroken", "--no-cautious").stdout
     assert Path("resumed").read_text() == Path("unbroken").read_text()

@@ -8,6 +8,7 @@ from typing import Any
 
 from rescore import bundled
 from rescore.api.options.common import INPUT, ModelOptions
+from rescore.api.options.speech import TuneOptions
 from rescore.config import Config
 from rescore.errors import InputError
 from rescore.lm.names import Plugin, Pretrained
@@ -29,6 +30,8 @@ def check_files(options: Any) -> None:
             if str(path) != "-" and not os.path.exists(path):  # noqa: PTH110 (it never raises)
                 raise InputError("No such file or directory", path)
 
+    if isinstance(options, TuneOptions) and options.text:
+        given.append((options_of(TuneOptions)["output"], beside(options.output, "text.bin")))
     written: dict[object, Named] = {}
     for flag, path in (x for each in given if each[0].name in _OUTPUTS for x in _outputs(*each)):
         if (key := _identity(path)) in written:
@@ -44,6 +47,11 @@ def check_files(options: Any) -> None:
             raise InputError(
                 f"{writer} would replace this, which is read{alias} for {flag}", output
             )
+
+
+def beside(config: Path, suffix: str) -> Path:
+    """Where `tune` saves a file that its config needs."""
+    return config.with_name(f"{config.stem}.{suffix}")
 
 
 def _identity(path: Path) -> object:

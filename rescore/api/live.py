@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from rescore.api.domain import with_domain
 from rescore.api.inputs import Input
 from rescore.api.models import config_of
 from rescore.api.options.common import ModelOptions
@@ -35,7 +36,7 @@ _SPENT_OF_LINE, _SPENT_OF_HYPOTHESIS = ("lm_scale", "word_penalty"), ("graph_sco
 _LIVE_OPTIONS = {
     *options_of(ModelOptions),
     *("inputs", "from_", "words", "recordings", "first_pass_scale", "keep_going"),
-    *("output", "to", "nbest", "threads", "jobs"),
+    *("output", "to", "nbest", "threads", "jobs", "text"),
 }
 
 
@@ -47,7 +48,7 @@ def is_live(options: RunOptions) -> bool:
         and options.given <= _LIVE_OPTIONS
         and options.jobs in (None, 1)
         and not options.second_sweep
-        and "-" not in (str(options.adapt_text), str(options.boost))
+        and "-" not in map(str, (options.adapt_text, options.boost, *options.text))
     )
 
 
@@ -57,9 +58,9 @@ def answer_live(options: RunOptions, source: Input) -> None:
         return recordings.place(utterance) if recordings else utterance
 
     # It shares the machine with a recogniser, and a thread without a free core stalls the others.
-    with limited_threads(options.threads or 1):
+    with limited_threads(options.threads or 1), with_domain(config_of(options), options) as config:
         recordings = source.recordings
-        stage = LiveStage(Rescorer._of(config_of(options), source.symbols), describe, options.nbest)
+        stage = LiveStage(Rescorer._of(config, source.symbols), describe, options.nbest)
         for answer in stage.answers(arriving_lines(sys.stdin.buffer)):
             sys.stdout.buffer.write(answer)
             sys.stdout.buffer.flush()

@@ -8,6 +8,7 @@ from typing import Any, SupportsFloat, TypeAlias
 
 from rescore.api.arguments import path_of, utterance_of, utterances_in
 from rescore.api.command import built
+from rescore.api.domain import with_domain
 from rescore.api.in_memory import items_of
 from rescore.api.models import config_of
 from rescore.api.options.common import AnyConfig
@@ -67,7 +68,8 @@ class Rescorer:
         named = {"config": config, "lm": lm, "device": device, "words": words, "old_lm": old_lm}
         with built(RescorerOptions, named | settings) as options:
             symbols = Symbols(options.words) if options.words else None
-            return cls._of(config_of(options, refuses_idle=False), symbols)
+            with with_domain(config_of(options, refuses_idle=False), options) as chosen:
+                return cls._of(chosen, symbols)
 
     @classmethod
     def _of(cls, config: Config, symbols: Symbols | None = None) -> "Rescorer":

@@ -1,8 +1,13 @@
 """`rescore.run`, and the sequence that every whole run follows."""
 
+from contextlib import ExitStack
+from dataclasses import replace
+
+from rescore import bundled
 from rescore.api.boost_list import boost_summary
 from rescore.api.command import command
 from rescore.api.counting import check_report, evaluation_of, name_of
+from rescore.api.domain import with_domain
 from rescore.api.inputs import Input
 from rescore.api.live import answer_live, is_live
 from rescore.api.models import config_of
@@ -11,6 +16,7 @@ from rescore.api.outputs import deliver, open_output
 from rescore.api.parallel import fitted, leading
 from rescore.batch.blocks import cut_into_blocks, most_tasks, part_of
 from rescore.batch.prefetch import prefetched
+from rescore.batch.progress import predates_caution
 from rescore.batch.run import rescoring
 from rescore.batch.spec import RunSpec
 from rescore.config import Config
@@ -42,13 +48,16 @@ def run(options: RunOptions) -> RunSummary:
 def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
     part, parts = options.shard
     stored_at = None if options.output is None else output.stored_at
-    with leading(options, options.device) as layout:
+    with leading(options, options.device) as layout, ExitStack() as stack:
         check_report(options.report)
         if options.resume and not stored_at:
             raise UsageError("--resume needs a file or folder as output; name one with -o.")
         if options.write_words and parts > 1:
             raise UsageError("With --write-words, each --shard would number words its own way.")
         config = config_of(options)
+        if options.resume and stored_at and predates_caution(stored_at):
+            config = _with_first_defaults(options)
+        config = stack.enter_context(with_domain(config, options))
         collection = collected(source, config, layout)
         output.check(collection)
         blocks, evaluation = part_of(cut_into_blocks(collection), part, parts), None
@@ -81,6 +90,13 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
                 }
                 run_page("run", about, summary, results.report, spec).write(options.report)
     return summary
+
+
+def _with_first_defaults(options: RunOptions) -> Config:
+    """A run ends with the defaults that it began with."""
+    if options.config is None and not options.lm:
+        options = replace(options, config=bundled.MODELS / "english.toml")
+    return replace(config_of(options), cautious=False)
 
 
 def collected(source: Input, config: Config, layout: Layout) -> Collection:

@@ -1,12 +1,17 @@
 """`rescore.tune`."""
 
 import logging
+import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rescore.api.boost_list import boost_summary
 from rescore.api.command import command
 from rescore.api.counting import check_report, evaluation_of, name_of
+from rescore.api.domain import with_domain
+from rescore.api.files import beside
 from rescore.api.inputs import Input
 from rescore.api.models import config_of
 from rescore.api.options.speech import TuneOptions
@@ -16,11 +21,12 @@ from rescore.batch.blocks import cut_into_blocks, most_tasks
 from rescore.batch.spec import RunSpec
 from rescore.config import Config
 from rescore.config_file import STORED, write_config
+from rescore.errors import UsageError
 from rescore.report.records import TuneSummary
 from rescore.report.summary import run_summary, tuned_summary
 from rescore.report.terminal import warn_if_worse
 from rescore.tuning.tuner import tune_weights
-from rescore.writing import check_writable, write_bytes
+from rescore.writing import check_writable, is_stream, write_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +38,12 @@ def tune(options: TuneOptions) -> TuneSummary:
     With `weights`, the mixture stays as it is given, and only the other settings are tuned.
     """
     source = Input(options.inputs, options)
-    with leading(options, options.device) as layout:
+    if options.text and is_stream(options.output):
+        raise UsageError("With --text, a model is saved beside the config, so -o must name a file.")
+    with leading(options, options.device) as layout, ExitStack() as stack:
         check_writable(options.output)
         check_report(options.report)
-        config = config_of(options)
+        config = stack.enter_context(with_domain(config_of(options), options))
         collection = collected(source, config, layout)
         evaluation = evaluation_of(options, options.ref, collection, config.unit)
         spec = RunSpec(
@@ -44,10 +52,23 @@ def tune(options: TuneOptions) -> TuneSummary:
         blocks = cut_into_blocks(collection)
         layout = fitted(options, layout, most_tasks(blocks))
         best = tune_weights(spec, collection, blocks, layout, holds_weights=bool(options.weights))
+        lasting = _with_lasting_files(best.config, options)
+    if not best.is_tuned:
+        logger.info("no weights beat the untuned ones beyond chance, so the config keeps those")
     if best.config.lm_scale == 0:
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")
-    write_config(_with_lasting_files(best.config, options), options.output)
-    summary = TuneSummary(run_summary(best.report, evaluation) | tuned_summary(best.config))
+    write_config(lasting, options.output)
+    summary = TuneSummary(run_summary(best.report, evaluation) | tuned_summary(best.typical))
+    summary |= {"is_tuned": best.is_tuned}
+    for name, errors in (
+        ("untuned", best.untuned_errors),
+        ("cross_validated", best.expected_errors),
+    ):
+        added = None if errors is None else errors - best.errors
+        has_rate = added is not None and summary.words
+        summary[f"{name}_wer"] = (
+            100 * (summary.errors + (added or 0)) / summary.words if has_rate else None
+        )
     summary |= boost_summary(config, collection)
     if options.report:
         from rescore.report.page.pages import run_page
@@ -57,18 +78,25 @@ def tune(options: TuneOptions) -> TuneSummary:
             "references": name_of(options.ref, "ref"),
             "config written": options.output,
         }
-        spec = replace(spec, config=best.config)
+        spec = replace(spec, config=lasting)
         run_page("tune", about, summary, best.report, spec, best.surface).write(options.report)
     warn_if_worse(summary, "these models do not suit this speech")
     return summary
 
 
 def _with_lasting_files(config: Config, options: TuneOptions) -> Config:
-    """A config names files, so lines that were given in memory are saved beside it."""
+    """A config names files, so the model of `text` and lines from memory are saved beside it."""
+    if options.text:
+        *others, model = config.models
+        config = replace(config, models=(*others, _copied(model, "text.bin", options)))
     for name in options.in_memory & STORED.keys():
-        if isinstance(path := getattr(config, name), Path):
-            copy = options.output.with_suffix(f".{name}.txt")
-            with write_bytes(copy) as file:
-                file.write(path.read_bytes())
-            config = config.overridden({name: copy})
+        if path := getattr(config, name):
+            config = config.overridden({name: _copied(path, f"{name}.txt", options)})
     return config
+
+
+def _copied(path: Any, suffix: str, options: TuneOptions) -> Path:
+    copy = beside(options.output, suffix)
+    with write_bytes(copy) as file, path.open("rb") as original:
+        shutil.copyfileobj(original, file)
+    return copy

@@ -3,18 +3,17 @@
 import logging
 from dataclasses import replace
 
-import numpy as np
-
 from rescore.batch.explanation import explain
 from rescore.batch.spec import RunSpec
 from rescore.batch.stats import UtteranceStats
+from rescore.config import Config
 from rescore.formats.ctc.frames import CtcUtterance
-from rescore.lattice.paths import best_path
+from rescore.lattice.paths import best_path, best_words
 from rescore.lattice.utterance import Utterance
-from rescore.lm.table import END
 from rescore.metrics.ignored import scored_lattice, scored_words
 from rescore.metrics.oracle import oracle_errors
 from rescore.metrics.wer import WordErrors
+from rescore.search.caution import untuned_weights, word_cost
 from rescore.search.pipeline import Pipeline
 from rescore.search.rescored import Rescored
 from rescore.text.reference import Reference
@@ -51,15 +50,27 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         kaldi_scale=original.lattice.weights.lm_scale if original.holds_old_lm else None,
         errors=_errors(rescored, pipeline, spec, {"first_pass": before, "rescored": after}),
         explanation=explain(pipeline, rescored, before, after) if spec.explains else None,
+        untuned=_untuned(rescored, pipeline.config),
     )
 
 
 def _word_counts(rescored: Rescored, pipeline: Pipeline) -> tuple[int, list[str]]:
-    """The number of words on the best path, and those that no model knows."""
-    scored, path = rescored.scored, rescored.best_path
-    labels = scored.labels[path]
-    unknown = labels[~scored.known[path].any(1)].tolist()
-    return int(np.count_nonzero(labels > END)), [pipeline.table.spellings[x] for x in unknown]
+    """The number of the first pass's words, and those that no model knows."""
+    if rescored.fault:
+        raise rescored.fault
+    first_pass = rescored.utterance.lattice
+    # Without its LM's scores, a lattice's best path is not what the recogniser wrote.
+    is_transcript = not first_pass.lacks_lm or first_pass.is_one_path
+    return pipeline.unknown_words(best_words(first_pass if is_transcript else rescored.lattice))
+
+
+def _untuned(rescored: Rescored, config: Config) -> tuple[str, float] | None:
+    if rescored.fault or not config.is_cautious or config.lm_scale is not None:
+        return None
+    if not (nbest := rescored.scored.lattice).evidence or rescored.utterance.lattice.is_one_path:
+        return None
+    weights, reason = untuned_weights(nbest.evidence, word_cost(nbest, rescored.lattice.lm))
+    return reason, weights.lm_scale
 
 
 def _errors(

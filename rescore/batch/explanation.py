@@ -23,6 +23,8 @@ def explain(
 ) -> Explanation:
     lattice = rescored.lattice
     weights = weights_for(pipeline.config, lattice if rescored.fault else rescored.scored.lattice)
+    if not rescored.fault and _has_terms(pipeline, rescored.scored):
+        weights = lattice.weights
     known = before, after, weights.lm_scale, weights.word_penalty
     if rescored.fault:
         return Explanation(*known, [], [])
@@ -36,13 +38,19 @@ def explain(
     return Explanation(*known, searched, alone)
 
 
+def _has_terms(pipeline: Pipeline, scored: Scored) -> bool:
+    return bool(scored.lattice.evidence) and pipeline.config.is_cautious
+
+
 def _scores(pipeline: Pipeline, scored: Scored, rescored: Lattice, path: Ints) -> PathScores:
     return PathScores(
         models=scored.by_model(pipeline.mixture)[:, path].sum(1).tolist(),
         mixture=float(rescored.lm[path].sum()),
         recogniser=float(scored.lattice.first_pass[path].sum()),
         old_lm=float(scored.lattice.lm[path].sum()),
-        graph=float(scored.lattice.graph[path].sum()),
+        graph=float(
+            (rescored if _has_terms(pipeline, scored) else scored.lattice).graph[path].sum()
+        ),
         total=float(rescored.scores()[path].sum()),
     )
 

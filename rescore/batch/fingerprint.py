@@ -24,8 +24,13 @@ def fingerprint(spec: RunSpec, collection: Collection, blocks: list[Block]) -> d
         *([key, said.parts, *said.ignored] for key, said in evaluation.references.items()),
     ]
     parts = {
-        **{name: getattr(spec.config, name) for name in asdict(spec.config) if name != "device"},
+        **{
+            name: getattr(spec.config, name)
+            for name in asdict(spec.config)
+            if name not in ("device", "cautious")
+        },
         "shortlist": spec.config.shortlist and asdict(spec.config.shortlist),
+        "is_cautious": spec.config.is_cautious,
         "keep_going": spec.keep_going,
         "input": collection.digest,
         "shard or recordings": _digest([[block.recording, block.members] for block in blocks]),

@@ -28,7 +28,7 @@ from rescore.metrics.wer import WordErrors
 
 logger = logging.getLogger(__name__)
 
-_KIND, _VERSION = "rescore progress", 2  # version 2 is version 1 with explanations
+_KIND, _VERSION = "rescore progress", 3  # version 2 adds explanations, and 3 cautious scales
 _SECONDS_WORTH_KEEPING = 60
 _LONGEST_HEADER = 1 << 20
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -41,7 +41,8 @@ class ProgressFile:
         self, path: Path, run: dict[str, Any], collection: Collection, resume: bool, explains: bool
     ) -> None:
         self._path, self._collection, self._resume = path, collection, resume
-        self._header = {"kind": _KIND, "version": _VERSION if explains else 1, "run": run}
+        version = 3 if run["is_cautious"] else 2 if explains else 1
+        self._header = {"kind": _KIND, "version": version, "run": run}
         self.is_continued = _is_of_run(path, run, resume)
         self.file: BinaryIO | None = None
         self.has_results = False
@@ -60,8 +61,10 @@ class ProgressFile:
             "holds_old_lm": utterance.holds_old_lm,
             "lattice": _fields_of(utterance.lattice),
         }
-        if not stats.explanation:
-            del record["verdict"]["explanation"]
+        del record["lattice"]["evidence"]
+        for name in ("explanation", "untuned"):
+            if not record["verdict"][name]:
+                del record["verdict"][name]
         content = _encoded(record)
         line = b'%s, "crc": %d}' % (content[:-1], zlib.crc32(content))
         _append(self.file or self._open(), self._path, line)
@@ -106,7 +109,7 @@ def open_progress(
     output: Path, run: dict[str, Any], collection: Collection, *, resume: bool, explains: bool
 ) -> Iterator[ProgressFile]:
     """It is removed when the block ends well, or fails too soon for a new start to cost much."""
-    path, began = output.parent / f"{output.name}.progress", time.monotonic()
+    path, began = _path_for(output), time.monotonic()
     progress, is_needless = ProgressFile(path, run, collection, resume, explains), True
     try:
         yield progress
@@ -124,6 +127,17 @@ def open_progress(
             path.unlink(missing_ok=True)
 
 
+def predates_caution(output: Path) -> bool:
+    """Whether the progress beside `output` was made with the defaults before version 3."""
+    with suppress(OSError, *_DAMAGE), _path_for(output).open("rb") as file:
+        return "is_cautious" not in json.loads(file.readline(_LONGEST_HEADER))["run"]
+    return False
+
+
+def _path_for(output: Path) -> Path:
+    return output.parent / f"{output.name}.progress"
+
+
 def _is_of_run(path: Path, run: dict[str, Any], resume: bool) -> bool:
     if not path.exists() or not path.stat().st_size:
         return False
@@ -131,7 +145,8 @@ def _is_of_run(path: Path, run: dict[str, Any], resume: bool) -> bool:
         with path.open("rb") as file:
             header = json.loads(file.readline(_LONGEST_HEADER))
         is_ours, is_newer = header["kind"] == _KIND, header["version"] > _VERSION
-        changed = [name for name, value in header["run"].items() if value != run.get(name)]
+        stored = {"is_cautious": False, **header["run"]}
+        changed = [name for name, value in stored.items() if value != run.get(name)]
     except _DAMAGE:
         is_ours = False
     if not is_ours:

@@ -52,6 +52,7 @@ class UtteranceStats:
     # With a reference: of `first_pass`, `rescored` and `oracle`; and `static`, if models adapted.
     errors: dict[str, WordErrors]
     explanation: Explanation | None = None  # for a report
+    untuned: tuple[str, float] | None = None  # the reason for a cautious scale, and that scale
 
 
 class RunReport:

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rescore.arrays import Floats, Ints
 from rescore.lattice.weights import Features, Weights
+
+if TYPE_CHECKING:
+    from rescore.lattice.evidence import Evidence
 
 # The first two entries of every lattice's `words`. Neither is spoken.
 NO_WORD, FINAL = 0, 1
@@ -42,6 +46,7 @@ class Lattice:
     times: Floats | None = None  # [arcs, 2]: start and end, in seconds
     alignment: Alignment | None = None
     confidence: Floats | None = None
+    evidence: "Evidence | None" = None  # of a whole list, kept while the search prunes it
 
     def __len__(self) -> int:
         return len(self.word)

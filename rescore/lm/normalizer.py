@@ -6,6 +6,7 @@ from typing import Any
 import regex
 
 from rescore.lm.interface import LanguageModel
+from rescore.lm.mixture import Mixture
 from rescore.lm.table import UNKNOWN, WordTable
 from rescore.text.characters import split_unspaced
 from rescore.text.normalize import SPOKEN_RULES, lower_case, plain_words, spoken_words
@@ -28,6 +29,8 @@ class Normalizer:
     ) -> None:
         self.table = WordTable(any_case=True)
         self._model, self._unit, self._guesses_forms = model, unit, guesses_forms
+        self._members = model.models if isinstance(model, Mixture) else [model]
+        self._is_unknown = {UNKNOWN: True}
         self._spelled: dict[tuple[str, bool], list[int]] = {}
 
     def spell(self, tokens: Sequence[str], *, whole: bool = False) -> list[list[int]]:
@@ -56,6 +59,15 @@ class Normalizer:
             for plain in ([part] if whole else self._words_of(part))
             for word in self.split(plain)
         )
+
+    def is_unknown(self, label: int) -> bool:
+        """Whether no model has that entry of the table."""
+        if label not in self._is_unknown:
+            forms = self.table.forms(self.table.spellings[label])
+            self._is_unknown[label] = not any(
+                x.knows(form) for x in self._members for form in forms
+            )
+        return self._is_unknown[label]
 
     def split(self, token: str) -> list[str]:
         return split_unspaced(token) if self._unit == "char" else [token]

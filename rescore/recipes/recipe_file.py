@@ -67,7 +67,9 @@ _TEXT: dict[str, Rule] = {
 
 
 def find_recipe(name: str) -> Path:
-    paths = {x.stem: x for x in sorted(bundled.CONFIG.parent.glob("*.toml")) if x != bundled.CONFIG}
+    paths = {
+        x.stem: x for x in sorted(bundled.MODELS.resolve().glob("*.toml")) if not bundled.holds(x)
+    }
     if name.lower() in paths:
         return paths[name.lower()]
     if not Path(name).is_file():

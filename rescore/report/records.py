@@ -63,6 +63,12 @@ class ConvertSummary(Record):
     transcripts: dict[str, str]  # by id, if no output was named; it is no key
 
 
+class Untuned(Record):
+    lists: int
+    lm_scale: float  # the median
+    reasons: dict[str, int]
+
+
 class RunSummary(Counted, ConvertSummary):
     """The counts of errors need references."""
 
@@ -72,6 +78,7 @@ class RunSummary(Counted, ConvertSummary):
     first_pass: ErrorCount
     oracle: ErrorCount
     adaptation: Adaptation
+    untuned: Untuned
     listed_phrases: int  # with `boost`
     unmatched_phrases: list[str]
 
@@ -86,6 +93,10 @@ class TuneSummary(RunSummary):
     dynamic_rate: float
     dynamic_decay: float
     cache_weight: float
+    boost_weight: float
+    is_tuned: bool  # or else the config keeps the weights that it started from
+    untuned_wer: float | None
+    cross_validated_wer: float | None
 
 
 class Change(NamedTuple):

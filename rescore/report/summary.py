@@ -1,6 +1,8 @@
 """Results as the JSON objects that `--json` prints. Their keys are a public interface."""
 
 import json
+import statistics
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING
@@ -59,6 +61,12 @@ def run_summary(report: "RunReport", evaluation: Evaluation | None) -> RunSummar
         "passed_through": [each.id for each in utterances if each.is_passed_through],
         "unknown_word_rate": report.unknown_rate,
     }
+    if chosen := [each.untuned for each in utterances if each.untuned]:
+        summary["untuned"] = {
+            "lists": len(chosen),
+            "lm_scale": round(statistics.median(scale for _, scale in chosen), 4),
+            "reasons": dict(Counter(reason for reason, _ in chosen).most_common()),
+        }
     if not evaluation:
         return RunSummary(summary)
     rescored, first_pass, oracle = (
@@ -87,6 +95,7 @@ def tuned_summary(config: "Config") -> Summary:
         **{name: getattr(config, name) for name in names},
         "exponents": list(config.exponents or [0.0] * len(config.models)),
         **{name: getattr(config, name) for name in rates},
+        **({"boost_weight": config.boost_weight} if config.boost else {}),
     }
 
 

@@ -19,6 +19,13 @@ SYSTEM_NAMES = {
 UNIT_NAMES = {"word": ("WER", "words"), "char": ("CER", "characters")}
 _COUNTS = ("errors", "substitutions", "deletions", "insertions", "words")
 _WORST_SHOWN = 3
+_REASONS = {
+    "trusted": "with many hypotheses and summed scores, so the LM is trusted",
+    "no_scores": "without scores, so the LM counts little",
+    "small_scores": "with small or averaged scores, so the scale is small too",
+    "few_hypotheses": "with few distinct hypotheses, so the LM counts little",
+    "unfamiliar_text": "with text that the LM knows poorly, so it hardly counts",
+}
 
 
 def rates_by_system(summary: Summary) -> dict[str, Summary]:
@@ -81,8 +88,15 @@ def wer_lines(summary: Summary, name: str, against: str | None) -> list[str]:
 
 
 def tune_lines(summary: TuneSummary) -> list[str]:
-    tuned = (name for name in summary if name in TuneSummary.__annotations__)
-    return [*run_lines(summary), ", ".join(f"{name} = {summary[name]}" for name in tuned)]
+    outcome = ("is_tuned", "untuned_wer", "cross_validated_wer")
+    tuned = (x for x in summary if x in TuneSummary.__annotations__ and x not in outcome)
+    lines = [*run_lines(summary), ", ".join(f"{name} = {summary[name]}" for name in tuned)]
+    if summary.cross_validated_wer is not None:
+        lines.append(
+            f"{UNIT_NAMES[summary.unit][0]} to expect, by cross-validation: "
+            f"{summary.cross_validated_wer:.2f}; before tuning: {summary.untuned_wer:.2f}"
+        )
+    return lines
 
 
 def demo_lines(summary: DemoSummary) -> list[str]:
@@ -117,6 +131,9 @@ def run_lines(summary: Summary) -> list[str]:
     if unmatched := summary.get("unmatched_phrases"):
         share = f"{len(unmatched):,} of {summary['listed_phrases']:,}"
         lines.append(f"boost list: {share} phrases never matched: {name_some(unmatched)}")
+    if untuned := summary.get("untuned"):
+        reasons = "; ".join(f"{count:,} {_REASONS[x]}" for x, count in untuned["reasons"].items())
+        lines.append(f"untuned, the median LM scale is {untuned['lm_scale']:.2g}; lists: {reasons}")
     if "wer" in summary and summary["interval"]:
         adaptation = summary.get("adaptation")
         rows = {SYSTEM_NAMES[system]: row for system, row in rates_by_system(summary).items()}

@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from rescore.arrays import Ints
 from rescore.errors import InputError, quote
 from rescore.lm.boost import Boost, Phrase
+from rescore.lm.interface import Forest
 from rescore.lm.normalizer import Normalizer
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.compose import TOO_LARGE, compose
@@ -20,6 +24,7 @@ class Booster:
     def __init__(self, path: Path, weight: float, normalizer: Normalizer) -> None:
         bonuses: dict[Phrase, float] = {}
         self.phrases: dict[Phrase, float] = {}  # as they were typed, with a word's bonus
+        weighted: dict[Phrase, float] = {}  # how many times `weight` each earns
         for text, own_weight in read_phrases(path).items():
             each = weight if own_weight is None else own_weight
             self.phrases[tuple(plain_words(text))] = each
@@ -31,9 +36,16 @@ class Booster:
                 if labels and END not in labels and UNKNOWN not in labels:
                     phrase = tuple(normalizer.table.spellings[label] for label in labels)
                     bonuses[phrase] = each * len(phrase)
+                    weighted[phrase] = (own_weight is None) * len(phrase)
         if not bonuses:
             raise InputError("the file has no words", path)
         self._boost, self.largest_bonus = Boost(bonuses), max(bonuses.values())
+        self._weighted = Boost(weighted)
+
+    def words_boosted(self, labels: Ints, table: WordTable) -> float:
+        """How many times a path with these labels earns the weight."""
+        chain = Forest(np.arange(len(labels)) - 1, labels, table)
+        return float(self._weighted.score(self._weighted.start(), chain).logp.sum())
 
     def boost(
         self, batch: list[Job[Labelled]], table: WordTable, faults: Faults

@@ -14,7 +14,7 @@ from rescore.lm.table import WordTable
 from rescore.search.jobs import Job, in_batches
 from rescore.search.push_forward import PushForward
 from rescore.search.scored import Guided, Scored
-from rescore.search.weighting import arc_scores, weights_for
+from rescore.search.weighting import arc_scores, weights_for, with_new_lm
 
 # A network agrees better with half an n-gram model's opinion than with all of it, or with none.
 _NGRAM_SHARE = 0.5
@@ -54,7 +54,11 @@ def _pruned(whole: Guided, of_ngrams: Floats | None, config: Config) -> Guided:
     lm, beams = lattice.lm, _UNGUIDED_BEAMS
     if of_ngrams is not None:
         lm, beams = lm + _NGRAM_SHARE * (of_ngrams - lm), _GUIDED_BEAMS
-    scale, estimate = weights_for(config, lattice).lm_scale, arc_scores(config, lattice, lm)
+    if lattice.evidence and config.is_cautious:  # its terms depend on the LM's whole cost
+        ranked = with_new_lm(config, lattice, lm if of_ngrams is None else of_ngrams)
+        scale, estimate = ranked.weights.lm_scale, ranked.scores()
+    else:
+        scale, estimate = weights_for(config, lattice).lm_scale, arc_scores(config, lattice, lm)
     kept = _within_beam(source, target, estimate, beams * config.beam * scale)
     kept |= _within_beam(source, target, whole.guide, 0.0)  # it is the next utterance's context
     arcs = np.flatnonzero(kept)

@@ -10,7 +10,7 @@ import numpy as np
 from rescore.arrays import Bools, Floats, Ints
 from rescore.config import Config
 from rescore.lattice.lattice import Lattice
-from rescore.lattice.paths import best_paths
+from rescore.lattice.paths import best_path, best_paths
 from rescore.lattice.prune import lowest_within
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
@@ -44,7 +44,12 @@ class NbestStage:
         lattice = self._so_far(job.work)
         paths, scores = best_paths(lattice), lattice.scores()
         floor = lowest_within(scores[paths[0]].sum(), self._beam * lattice.weights.unit)
-        return job.holding(job.work.along([path for path in paths if scores[path].sum() >= floor]))
+        # Caution measures the others against the first pass's best.
+        is_cautious = job.work.lattice.evidence and self._config.is_cautious
+        best = best_path(job.work.lattice)[-1] if is_cautious else None
+        return job.holding(
+            job.work.along([x for x in paths if scores[x].sum() >= floor or x[-1] == best])
+        )
 
     def _fill_columns(self, jobs: list[Job[Scored]], session: Session) -> None:
         follows = [job.follows for job in jobs]

@@ -45,6 +45,7 @@ from rescore.search.push_forward import PushForward
 from rescore.search.rescored import Rescored
 from rescore.search.scored import Guided, Labelled, Scored
 from rescore.search.session import SEARCHED, Session
+from rescore.search.weighting import with_evidence
 
 logger = logging.getLogger(__name__)
 
@@ -71,10 +72,8 @@ class Pipeline:
         self.config, self.mixture, self.old_lm, self.wanted = config, mixture, old_lm, wanted
         self.forget_spellings()
         self._warnings: set[str] = set()
-        self._booster = config.boost and Booster(
-            config.boost, config.boost_weight, self._normalizer
-        )
-        self._ctc = CtcStage(self._booster.phrases if self._booster else {})
+        self.booster = config.boost and Booster(config.boost, config.boost_weight, self._normalizer)
+        self._ctc = CtcStage(self.booster.phrases if self.booster else {})
         self._notes = config.adapt_text and read_notes(
             config.adapt_text, self.search_mixture, config.unit
         )
@@ -128,8 +127,8 @@ class Pipeline:
         for batch in in_batches(self._pruned(self._in_pieces(jobs), faults), _COMPOSED_TOGETHER):
             lattices = self.old_lm.take_out(batch, faults) if self.old_lm else batch
             labelled = list(map(self._labelled, lattices))
-            if self._booster:
-                labelled = list(self._booster.boost(labelled, self.table, faults))
+            if self.booster:
+                labelled = list(self.booster.boost(labelled, self.table, faults))
             is_whole = self.wanted is Wanted.ALL_PATHS
             yield from ngram_pass(
                 labelled, self.mixture, self.config, self.table, faults, keeps_all_paths=is_whole
@@ -152,6 +151,13 @@ class Pipeline:
         """Starts a new word table, so that a long-lived pipeline does not grow with new words."""
         self._normalizer = Normalizer(self.mixture, self.config.unit)
         self.table = self._normalizer.table
+
+    def unknown_words(self, tokens: list[str]) -> tuple[int, list[str]]:
+        """How many words the models score for these tokens, and those that none of them knows."""
+        labels = [label for entries in self._normalizer.spell(tokens) for label in entries]
+        return len(labels), [
+            self.table.spellings[x] for x in labels if self._normalizer.is_unknown(x)
+        ]
 
     def reweighted(self, config: Config, wanted: Wanted | None = None) -> "Pipeline":
         """The same models and word table, under other settings."""
@@ -217,7 +223,7 @@ class Pipeline:
         choices = read.lattice
         if isinstance(read, CtcUtterance):
             choices = joined([job.utterance.lattice for job in pieces])
-            lattice = self._ctc.casing.applied(lattice) if self._booster else lattice
+            lattice = self._ctc.casing.applied(lattice) if self.booster else lattice
         return Rescored(first.index, first.recording, read, lattice, scored, choices)
 
     def _pruned(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Lattice]]:
@@ -240,7 +246,7 @@ class Pipeline:
                 f"with a right-to-left or pretrained model, a lattice keeps {DEFAULT_PATHS} paths"
             )
         if not lattice.lacks_lm:
-            bonus = self._booster.largest_bonus if self._booster else 0.0
+            bonus = self.booster.largest_bonus if self.booster else 0.0
             return by_first_pass(lattice, self.config, bonus)
         if not self.mixture.ngram_part():
             self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")
@@ -249,7 +255,10 @@ class Pipeline:
     def _labelled(self, job: Job[Lattice]) -> Job[Labelled]:
         as_kaldi = self.config.raw_unk and job.utterance.holds_old_lm
         spelled = self._normalizer.spell(job.work.words[FINAL + 1 :], whole=as_kaldi)
-        lattice, labels = label_arcs(job.work, [[], [END], *spelled])
+        # Tuning wants likely paths, and may try caution on the scores that it keeps.
+        may_be_cautious = self.config.is_cautious or self.wanted is Wanted.LIKELY_PATHS
+        lattice = with_evidence(job.work) if may_be_cautious else job.work
+        lattice, labels = label_arcs(lattice, [[], [END], *spelled])
         return job.holding(Labelled(lattice, hoist_labels(lattice, labels)))
 
     def _nbest_stage(

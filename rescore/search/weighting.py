@@ -6,12 +6,14 @@ import numpy as np
 
 from rescore.arrays import Floats, Ints
 from rescore.config import Config
+from rescore.lattice.evidence import Evidence, evidence_of, path_sums
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_path
 from rescore.lattice.weights import Features, Weights
+from rescore.search.caution import list_terms, score_unit, untuned_weights, word_cost
 from rescore.text.characters import ByCharacter, split_unspaced
 
-# For an end-to-end recogniser: between an n-gram's best and a network's, on LibriSpeech dev-clean.
+# For an end-to-end recogniser, without caution: between an n-gram's best and a network's.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
 HYBRID_WEIGHTS = Weights(lm_scale=10.0)  # where Kaldi's and HTK's recipes begin
 # A word costs an end-to-end recogniser under one natural log, and an HMM's frames hundreds.
@@ -40,12 +42,14 @@ def arc_scores(config: Config, lattice: Lattice, new_lm: Floats | float) -> Floa
 
 
 def with_new_lm(config: Config, lattice: Lattice, lm: Floats) -> Lattice:
-    """A lattice whose own scores are `arc_scores`.
+    """A lattice whose own scores are `arc_scores`, with any terms of caution.
 
     Formats hold one LM, its scale and a penalty for each word. So the other terms go where they
     rank paths alike.
     """
     weights, first_pass, graph = weights_for(config, lattice), lattice.first_pass, lattice.graph
+    if lattice.evidence and config.is_cautious:
+        weights, graph = _with_caution(config, lattice, lattice.evidence, lm)
     scale, old_weight = weights.lm_scale, weights.old_lm_weight
     if old_weight and scale + old_weight > 0:
         # `lm + graph` then interpolates the two LMs, and so has no scale baked in.
@@ -60,7 +64,28 @@ def with_new_lm(config: Config, lattice: Lattice, lm: Floats) -> Lattice:
         else:
             first_pass = first_pass + further
     own = Weights(scale, weights.word_penalty)
-    return replace(lattice, first_pass=first_pass, graph=graph, lm=lm, weights=own)
+    return replace(lattice, first_pass=first_pass, graph=graph, lm=lm, weights=own, evidence=None)
+
+
+def with_evidence(lattice: Lattice) -> Lattice:
+    """Caution is for an end-to-end recogniser's lists. Other input has a scale to go by."""
+    if lattice.weights.lm_scale or not lattice.is_tree or _has_acoustic_scores(lattice):
+        return lattice
+    return replace(lattice, evidence=evidence_of(lattice))
+
+
+def _with_caution(
+    config: Config, nbest: Lattice, evidence: Evidence, lm: Floats
+) -> tuple[Weights, Floats]:
+    weights, graph = weights_for(config, nbest), nbest.graph.copy()
+    if config.lm_scale is None:
+        own, _ = untuned_weights(evidence, word_cost(nbest, lm))
+        # A listed phrase is the user's word, and counts however little the LM does.
+        graph *= END_TO_END_WEIGHTS.lm_scale * score_unit(evidence) / own.lm_scale
+        penalty = own.word_penalty if config.word_penalty is None else config.word_penalty
+        weights = replace(weights, lm_scale=own.lm_scale, word_penalty=penalty)
+    graph[nbest.word == FINAL] += list_terms(nbest, evidence).total(path_sums(nbest, lm))
+    return weights, graph
 
 
 def lengths(config: Config, lattice: Lattice) -> Ints:

@@ -9,7 +9,10 @@ from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.weights import Features, Weights
 from rescore.lm.mixing import Mixing
-from rescore.search.scored import Scored
+from rescore.search.caution import ListTerms, list_terms
+from rescore.search.pipeline import Pipeline
+from rescore.search.rescored import Rescored
+from rescore.search.weighting import lengths, weights_for
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,9 @@ class Group:
     """Paths of one utterance. `arcs` joins them, as rows of `logp` and `known`."""
 
     errors: Ints
-    features: Floats  # [paths, 4]: first pass, old LM, graph, words
+    features: Floats  # [paths, 7]: first pass, old LM, graph, words, boosted words; `ListTerms`
+    best: int  # the path that `ListTerms` measures against
+    weights: Weights  # that ranked them
     lengths: Ints
     arcs: Ints
     logp: Floats
@@ -26,22 +31,33 @@ class Group:
 
     @classmethod
     def of(
-        cls, scored: Scored, lengths: Ints, paths: Sequence[Ints], errors: Sequence[int]
+        cls, rescored: Rescored, pipeline: Pipeline, paths: Sequence[Ints], errors: Sequence[int]
     ) -> "Group":
-        """`lengths` are what the word penalty counts on each arc."""
+        scored, config, booster = rescored.scored, pipeline.config, pipeline.booster
         lattice, arcs = scored.lattice, np.concatenate(paths)
         firsts = np.cumsum([0, *map(len, paths[:-1])])
-        columns = (
-            lattice.first_pass[arcs],
-            lattice.lm[arcs],
-            lattice.graph[arcs],
-            lengths[arcs],
-        )
+        by_arc = lattice.first_pass, lattice.lm, lattice.graph, lengths(config, lattice)
+        features, best = np.zeros((len(paths), 7)), 0
+        features[:, :4] = np.add.reduceat(np.stack(by_arc, 1)[arcs], firsts)
+        if booster:
+            labels = (scored.labels[path] for path in paths)
+            features[:, 4] = [
+                booster.words_boosted(x[x != NO_LABEL], pipeline.table) for x in labels
+            ]
+            features[:, 2] -= config.boost_weight * features[:, 4]
+        if lattice.evidence:
+            terms = list_terms(lattice, lattice.evidence)
+            places = np.argsort(np.argsort([path[-1] for path in paths]))
+            features[:, 5], features[:, 6] = terms.guards[places], terms.letters[places]
+            best = places.tolist().index(terms.best)
         is_scored = scored.labels[arcs] != NO_LABEL  # every path has one: its end of sentence
         used, rows = np.unique(arcs[is_scored], return_inverse=True)
+        is_judged = lattice.evidence and config.is_cautious and config.lm_scale is None
         return cls(
             errors=np.array(errors),
-            features=np.add.reduceat(np.stack(columns, 1), firsts),
+            features=features,
+            best=best,
+            weights=rescored.lattice.weights if is_judged else weights_for(config, lattice),
             lengths=np.add.reduceat(is_scored, firsts, dtype=np.int64),
             arcs=rows.astype(np.int32),
             logp=scored.logp[used],
@@ -57,7 +73,13 @@ class Candidates:
         groups = [group for utterance in utterances for group in utterance]
         self.vocabulary_sizes = vocabulary_sizes
         self.path_errors = np.concatenate([group.errors for group in groups])
-        first_pass, old_lm, graph, words = np.concatenate([x.features for x in groups]).T.copy()
+        columns = np.concatenate([group.features for group in groups]).T.copy()
+        first_pass, old_lm, graph, words, self.boosted, guards, letters = columns
+        paths = [len(group.errors) for group in groups]
+        best = np.repeat(
+            _firsts(paths) + np.array([group.best for group in groups], np.int64), paths
+        )
+        self.terms = ListTerms(guards, letters, best)
         self.features = Features(first_pass, 0.0, graph, words, old_lm)  # but for the new LM
         self._logp = np.asfortranarray(np.concatenate([group.logp for group in groups]))
         self._known = np.asfortranarray(np.concatenate([group.known for group in groups]))
@@ -78,9 +100,18 @@ class Candidates:
         mixed = mixing.combine(self._logp, self._known, self.vocabulary_sizes, self.recalled)
         return np.add.reduceat(mixed[self._arcs], self._first_arc)
 
-    def totals(self, weights: Weights, new_lm: Floats) -> Floats:
-        totals: Floats = weights.total(self.features._replace(lm=new_lm))
+    def totals(
+        self, weights: Weights, new_lm: Floats, boost_weight: float, cautious: bool
+    ) -> Floats:
+        graph = self.features.graph + boost_weight * self.boosted
+        if cautious:
+            graph += self.terms.total(new_lm)
+        totals: Floats = weights.total(self.features._replace(lm=new_lm, graph=graph))
         return totals
+
+    def of_paths(self, values: Bools) -> Bools:
+        """For each path, its utterance's value."""
+        return np.repeat(values, self._sizes)
 
     def summed(self, values: Floats) -> Floats:
         """For each path, the sum over its utterance's paths."""
@@ -90,10 +121,11 @@ class Candidates:
         odds = np.exp(totals - self._highest(totals))
         return odds / self.summed(odds)
 
-    def errors(self, totals: Floats) -> int:
-        """The errors of each utterance's first path with the highest total, added up."""
+    def errors(self, totals: Floats) -> Ints:
+        """The errors of each utterance's first path with the highest total."""
         winners = np.flatnonzero(totals == self._highest(totals))
-        return int(self.path_errors[winners[np.searchsorted(winners, self._first_path)]].sum())
+        errors: Ints = self.path_errors[winners[np.searchsorted(winners, self._first_path)]]
+        return errors.astype(np.int32)
 
     def _highest(self, totals: Floats) -> Floats:
         return np.repeat(np.maximum.reduceat(totals, self._first_path), self._sizes)

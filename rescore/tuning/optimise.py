@@ -1,7 +1,8 @@
 """Minimum error rate training (Och 2003), by grids over cached scores.
 
-An error count is a noisy function of the weights, and its lowest point is partly luck. Each grid
-is therefore smoothed before its minimum is taken, which lands in the middle of a good region.
+An error count is a noisy function of the weights, and its lowest point is partly luck. So each
+grid is smoothed, and weights are charged for the standard error of their gain over those that
+they would replace. That shrinks them toward the start, and leaves alone what does not matter.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,25 +12,28 @@ from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Floats
+from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.weights import Weights
 from rescore.lm.mixing import Mixing
 from rescore.tuning.candidates import Candidates
 from rescore.tuning.min_risk import min_risk
 
-Change = Callable[[Mixing, Any], Mixing]
-
+_STANDARD_ERRORS = 1.0
 _ROUNDS = 2
 _SMOOTHING = 1.5  # in grid steps
-# A first look spans end-to-end scores, near 0.3, and hybrid ones, near 10, with room to spare.
-_WIDE_SCALES, _WIDE_BONUSES = np.geomspace(0.002, 200, 34), np.linspace(-8, 8, 9)
-_NEAR_SCALES, _NEAR_BONUSES = np.geomspace(1 / 2, 2, 19), np.linspace(-4, 4, 21)
-_SHARES = np.linspace(0, 1, 21)
-_OLD_SHARES = np.linspace(-1.5, 0.95, 50)
-_CACHE_WEIGHTS = np.linspace(0, 0.5, 11)
+# Every search uses points of one grid, so that the folds of a cross-validation share their counts.
+# The scales span scores that were divided by a length, end-to-end ones and hybrid ones.
+_SCALES = np.geomspace(1e-4, 300, 186).tolist()
+_BONUSES = (8 * np.sinh(np.linspace(-2.8, 2.8, 113))).round(3).tolist()
+_WIDE_STEPS, _NEAR_STEPS = (5, 8), (9, 10)
+_SHARES = np.linspace(0, 1, 21).tolist()
+_OLD_SHARES = np.linspace(-1.5, 0.95, 50).tolist()
+_CACHE_WEIGHTS = np.linspace(0, 0.5, 11).tolist()
+_BOOST_WEIGHTS = [0.0, 1.0, 2.0, 3.0, 4.5, 6.0, 8.0, 11.0, 15.0, 20.0, 30.0, 45.0]
+_UNSEEN_WORDS = [round(10 ** (power / 2)) for power in range(4, 15)]
 _EXPONENT_PRIOR, _MOST_EXPONENT = 4.0, 2.0
 _SCALE_PRIOR, _BONUS_PRIOR = 4.0, 0.5
-_UNSEEN_WORDS = [round(10 ** (power / 2)) for power in range(2, 19)]
+_CACHED_COUNTS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -40,28 +44,92 @@ class Point:
     scale: float = 1.0  # of the new and the old LM together
     bonus: float = 0.0  # for a word, in units of `scale`
     old_share: float = 0.0
+    boost_weight: float = 0.0
+    cautious: bool = False
 
     @property
     def weights(self) -> Weights:
         scale = self.scale
         return Weights(scale * (1 - self.old_share), scale * self.bonus, scale * self.old_share)
 
-    def errors(self, candidates: Candidates) -> int:
-        return candidates.errors(candidates.totals(self.weights, candidates.lm(self.mixing)))
+
+Change = Callable[[Point, Any], Point]
 
 
-def optimise(candidates: Candidates, mixing: Mixing, *, holds_weights: bool = False) -> Point:
-    models = 1 if holds_weights else len(mixing.weights)  # that are free to move
-    new_lm = lru_cache(maxsize=1)(candidates.lm)
+def pessimistic(errors: Ints, before: Ints) -> float:
+    """The errors of some utterances, plus the standard error of their change from `before`."""
+    changes = errors - 1.0 * before
+    variance = changes @ changes - changes.sum() ** 2 / max(len(changes), 1)
+    return float(errors.sum() + _STANDARD_ERRORS * np.sqrt(max(variance, 0)))
 
-    def totals(point: Point) -> Floats:
-        return candidates.totals(point.weights, new_lm(point.mixing))
 
-    def errors(point: Point) -> int:
-        return candidates.errors(totals(point))
+def is_better(errors: Ints, before: Ints) -> bool:
+    return bool(pessimistic(errors, before) < before.sum())
 
-    def best(grid: Sequence[Sequence[Point]], current: Point) -> Point:
-        surface = _smoothed(np.array([[errors(point) for point in row] for row in grid], float))
+
+class Optimiser:
+    """`start` has the mixture to begin with. `baseline` has each utterance's errors to beat."""
+
+    def __init__(
+        self, candidates: Candidates, start: Point, baseline: Ints, *, holds_weights: bool = False
+    ) -> None:
+        self.candidates, self.start, self.baseline = candidates, start, baseline
+        self._free_models = 1 if holds_weights else len(start.mixing.weights)
+        self._lm = lru_cache(maxsize=2)(candidates.lm)
+        self.errors = lru_cache(maxsize=_CACHED_COUNTS // len(baseline))(self._errors)
+
+    def best(self, used: Bools) -> Point:
+        """The best weights for the utterances that are `used`. They may not beat the baseline."""
+        starts = [replace(self.start, cautious=x) for x in {False, self.start.cautious}]
+        wide = (_SCALES[:: _WIDE_STEPS[0]], _BONUSES[:: _WIDE_STEPS[1]])
+        points = (self._near(self._on_grid(each, *wide, used), used) for each in starts)
+        point = min(points, key=lambda each: self._cost(each, self.baseline, used))
+        for _ in range(_ROUNDS):
+            before = point
+            for change, values in self._axes():
+                line = [change(point, value) for value in values]
+                point = self._if_better(
+                    self._lowest([line], point, self.errors(point), used), point, used
+                )
+            if self._free_models > 1:
+                point = self._if_better(self._with_exponents(point, used), point, used)
+            if point == before:
+                break
+            point = self._near(point, used)
+        return point
+
+    def totals(self, point: Point) -> Floats:
+        new_lm = self._lm(point.mixing)
+        return self.candidates.totals(point.weights, new_lm, point.boost_weight, point.cautious)
+
+    def _errors(self, point: Point) -> Ints:
+        return self.candidates.errors(self.totals(point))
+
+    def _cost(self, point: Point, before: Ints, used: Bools) -> float:
+        return pessimistic(self.errors(point)[used], before[used])
+
+    def _if_better(self, point: Point, current: Point, used: Bools) -> Point:
+        return point if is_better(self.errors(point)[used], self.errors(current)[used]) else current
+
+    def _near(self, point: Point, used: Bools) -> Point:
+        def around(values: list[float], middle: float, steps: int) -> list[float]:
+            at = int(np.searchsorted(values, middle))
+            return values[max(at - steps, 0) : at + steps + 1]
+
+        scales = around(_SCALES, point.scale, _NEAR_STEPS[0])
+        return self._on_grid(point, scales, around(_BONUSES, point.bonus, _NEAR_STEPS[1]), used)
+
+    def _on_grid(
+        self, point: Point, scales: list[float], bonuses: list[float], used: Bools
+    ) -> Point:
+        grid = [[replace(point, scale=s, bonus=b) for b in bonuses] for s in scales]
+        return self._lowest(grid, point, self.baseline, used)
+
+    def _lowest(
+        self, grid: Sequence[Sequence[Point]], current: Point, before: Ints, used: Bools
+    ) -> Point:
+        """The middle of the best region."""
+        surface = _smoothed(np.array([[self._cost(x, before, used) for x in row] for row in grid]))
         if np.ptp(surface) < 1e-6:
             return current
         lowest = np.argwhere(surface <= surface.min() + 1e-6)
@@ -69,74 +137,53 @@ def optimise(candidates: Candidates, mixing: Mixing, *, holds_weights: bool = Fa
         chosen: Point = grid[row][column]
         return chosen
 
-    def best_scale(point: Point, scales: Floats, bonuses: Floats) -> Point:
-        return best(
-            [[replace(point, scale=s, bonus=b) for b in bonuses.tolist()] for s in scales.tolist()],
-            point,
+    def _axes(self) -> Iterator[tuple[Change, Sequence[Any]]]:
+        """Each other way to change a point, and the values to try."""
+        candidates, models = self.candidates, self._free_models
+        if (candidates.features.old_lm + candidates.features.graph).any():
+            yield lambda point, share: replace(point, old_share=share), _OLD_SHARES
+        if candidates.boosted.any():
+            yield lambda point, weight: replace(point, boost_weight=weight), _BOOST_WEIGHTS
+        if not self.start.mixing.raw_unk:
+            yield lambda point, count: _mixed(point, unseen_words=count), _UNSEEN_WORDS
+        if candidates.recalled is not None:
+            yield lambda point, weight: _mixed(point, cache_weight=weight), _CACHE_WEIGHTS
+        for model in range(models if models > 2 else models - 1):
+            yield partial(_with_share, model), _SHARES
+
+    def _with_exponents(self, point: Point, used: Bools) -> Point:
+        """The scale and the bonus move with them."""
+        candidates, models = self.candidates, len(point.mixing.weights)
+        plain = _mixed(point, exponents=())
+        start = self.totals(plain) / point.scale  # so that the prior pulls the exponents to zero
+        apart = [
+            self.totals(_mixed(point, exponents=tuple(unit))) / point.scale - start
+            for unit in np.eye(models).tolist()
+        ]
+        first_pass, words = candidates.features.first_pass, candidates.features.words
+        language = start - first_pass / point.scale - point.bonus * words
+        priors = np.array([_SCALE_PRIOR, _BONUS_PRIOR, *[_EXPONENT_PRIOR] * models])
+        features = np.stack([language, words, *apart], 1)
+        gain, bonus, *exponents = min_risk(candidates, used, start, features, priors).tolist()
+        if not max(map(abs, exponents)) < _MOST_EXPONENT * (1 + gain):
+            return point
+        point = _mixed(point, exponents=tuple(round(x / (1 + gain), 3) for x in exponents))
+        return replace(
+            point, scale=point.scale * (1 + gain), bonus=(point.bonus + bonus) / (1 + gain)
         )
 
-    point = best_scale(Point(mixing), _WIDE_SCALES, _WIDE_BONUSES)
-    for _ in range(_ROUNDS):
-        point = best_scale(point, point.scale * _NEAR_SCALES, point.bonus + _NEAR_BONUSES)
-        if (candidates.features.old_lm + candidates.features.graph).any():
-            point = best(
-                [[replace(point, old_share=share) for share in _OLD_SHARES.tolist()]], point
-            )
-        for change, values in _axes(mixing, models, has_cache=candidates.recalled is not None):
-            line = [replace(point, mixing=change(point.mixing, value)) for value in values]
-            point = best([line], point)
-        if models > 1:
-            point = min(point, _with_best_exponents(candidates, point, totals(point)), key=errors)
-    return best_scale(point, point.scale * _NEAR_SCALES, point.bonus + _NEAR_BONUSES)
+
+def _mixed(point: Point, **changes: Any) -> Point:
+    return replace(point, mixing=replace(point.mixing, **changes))
 
 
-def _axes(
-    mixing: Mixing, models: int, *, has_cache: bool
-) -> Iterator[tuple[Change, Sequence[Any]]]:
-    """Each way to change a mixture, and the values to try."""
-    if not mixing.raw_unk:
-        yield lambda each, count: replace(each, unseen_words=count), _UNSEEN_WORDS
-    if has_cache:
-        yield lambda each, weight: replace(each, cache_weight=weight), _CACHE_WEIGHTS.tolist()
-    for model in range(models if models > 2 else models - 1):
-        yield partial(_with_share, model), _SHARES.tolist()
-
-
-def _with_best_exponents(candidates: Candidates, point: Point, totals: Floats) -> Point:
-    """The scale and the bonus move with them."""
-    models = len(point.mixing.weights)
-    plain = candidates.lm(replace(point.mixing, exponents=()))
-    apart = [
-        (1 - point.old_share)
-        * (candidates.lm(replace(point.mixing, exponents=tuple(unit))) - plain)
-        for unit in np.eye(models).tolist()
-    ]
-    # From exponents of zero, so that the prior pulls them there.
-    before = np.array(point.mixing.exponents or np.zeros(models))
-    start = totals / point.scale - before @ apart
-    language = (
-        start
-        - candidates.features.first_pass / point.scale
-        - point.bonus * candidates.features.words
-    )
-    priors = np.array([_SCALE_PRIOR, _BONUS_PRIOR, *[_EXPONENT_PRIOR] * models])
-    features = np.stack([language, candidates.features.words, *apart], 1)
-    gain, bonus, *exponents = min_risk(candidates, start, features, priors).tolist()
-    if not max(map(abs, exponents)) < _MOST_EXPONENT * (1 + gain):
-        return point
-    mixing = replace(point.mixing, exponents=tuple(round(x / (1 + gain), 3) for x in exponents))
-    return Point(
-        mixing, point.scale * (1 + gain), (point.bonus + bonus) / (1 + gain), point.old_share
-    )
-
-
-def _with_share(model: int, mixing: Mixing, share: float) -> Mixing:
+def _with_share(model: int, point: Point, share: float) -> Point:
     """The other models keep their proportions."""
-    weights = np.array(mixing.weights) + 1e-9
+    weights = np.array(point.mixing.weights) + 1e-9
     weights[model] = 0
     weights *= (1 - share) / weights.sum()
     weights[model] = share
-    return replace(mixing, weights=tuple(weights.round(4).tolist()))
+    return _mixed(point, weights=tuple(weights.round(4).tolist()))
 
 
 def _smoothed(surface: Floats) -> Floats:

@@ -34,7 +34,8 @@ def error_surface(
 
     def errors_at(scale: float, penalty: float) -> int:
         weights = Weights(scale, penalty, config.old_lm_weight)
-        return other_errors + candidates.errors(candidates.totals(weights, new_lm))
+        totals = candidates.totals(weights, new_lm, config.boost_weight, config.is_cautious)
+        return other_errors + int(candidates.errors(totals).sum())
 
     errors = [[errors_at(each, row) for each in scales] for row in penalties]
     return Surface(scales, penalties, errors)

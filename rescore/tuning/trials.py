@@ -18,7 +18,6 @@ from rescore.search.jobs import Faults, Job
 from rescore.search.pipeline import Pipeline, Wanted
 from rescore.search.rescored import Rescored
 from rescore.search.scored import Scored
-from rescore.search.weighting import lengths
 from rescore.spool import Spool
 from rescore.tuning.candidates import Group
 
@@ -69,7 +68,7 @@ class TuningWorker:
 
     def _pipeline_for(self, trial: Trial) -> Pipeline:
         """Kept jobs index the latest pipeline's word table, so that one stays while it can."""
-        files = attrgetter("models", "boost", "adapt_text")
+        files = attrgetter("models", "boost", "boost_weight", "adapt_text")
         if files(trial.config) != files(self._latest.config):
             self._latest = self.pipeline.with_models_of(trial.config)
         return self._latest.reweighted(trial.config, trial.wanted)
@@ -80,10 +79,10 @@ class TuningWorker:
         for rescored in pipeline.finish(jobs, faults):
             _, stats = evaluate(rescored, pipeline, self._spec)
             has_candidates = trial.gathers and stats.errors and not rescored.fault
-            yield stats, self._candidates(rescored) if has_candidates else None
+            yield stats, self._candidates(rescored, pipeline) if has_candidates else None
 
-    def _candidates(self, rescored: Rescored) -> Group:
-        evaluation, utterance, scored = self._spec.evaluation, rescored.utterance, rescored.scored
+    def _candidates(self, rescored: Rescored, pipeline: Pipeline) -> Group:
+        evaluation, utterance = self._spec.evaluation, rescored.utterance
         assert evaluation
         most = None if rescored.choices.is_tree else _PATHS_FROM_A_LATTICE
         paths = best_paths(rescored.lattice, most)
@@ -92,4 +91,4 @@ class TuningWorker:
             replace(utterance, lattice=rescored.lattice),
         )
         errors = evaluation.count_each(utterance.id, (scored_words(heard, x, said) for x in paths))
-        return Group.of(scored, lengths(self.pipeline.config, scored.lattice), paths, errors)
+        return Group.of(rescored, pipeline, paths, errors)

@@ -5,13 +5,16 @@ passes adds its best paths under the latest weights to those already seen.
 """
 
 import math
+import statistics
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from rescore.arrays import Ints
 from rescore.batch.blocks import Block, in_tasks
 from rescore.batch.run import warn_of_one_recording
 from rescore.batch.spec import RunSpec
@@ -28,7 +31,8 @@ from rescore.parallel.executor import Executor, Layout, open_executor
 from rescore.search.models import mixture_of
 from rescore.search.pipeline import Pipeline, Wanted
 from rescore.tuning.candidates import Candidates, Group
-from rescore.tuning.optimise import Point, optimise
+from rescore.tuning.cross_validation import folds_of, held_out_errors
+from rescore.tuning.optimise import Optimiser, Point, is_better
 from rescore.tuning.surface import Surface, error_surface
 from rescore.tuning.trials import Outcome, Trial, TuningWorker
 
@@ -43,11 +47,23 @@ _WORTH_A_ROUND = 0.5  # likewise, for a gain that is only expected
 class Tried:
     config: Config
     report: RunReport
-    surface: Surface | None = None  # for a report
 
     @property
     def errors(self) -> int:
         return self.report.total("rescored")
+
+    def errors_of(self, indices: Iterable[int], system: str = "rescored") -> Ints:
+        counted = {each.index: each.errors for each in self.report.utterances}
+        return np.array([counted[index][system].errors for index in indices], np.int32)
+
+
+@dataclass(frozen=True)
+class Tuned(Tried):
+    typical: Config  # with the median scale and penalty, where `config` leaves them to the input
+    is_tuned: bool  # or else nothing beat the weights that it started from
+    untuned_errors: int
+    expected_errors: int | None  # by cross-validation, which needs two utterances
+    surface: Surface | None = None  # for a report
 
 
 def tune_weights(
@@ -57,7 +73,7 @@ def tune_weights(
     layout: Layout,
     *,
     holds_weights: bool = False,
-) -> Tried:
+) -> Tuned:
     warn_of_one_recording(collection, spec.config)
     with open_executor(layout, partial(TuningWorker.factory, spec)) as executor:
         tuner = Tuner(executor, executor.state.pipeline, collection, blocks, holds_weights)
@@ -77,12 +93,8 @@ class Tuner:
         blocks: list[Block],
         holds_weights: bool = False,
     ) -> None:
-        self._executor, self._pipeline, self._collection, self._blocks = (
-            executor,
-            pipeline,
-            collection,
-            blocks,
-        )
+        self._executor, self._pipeline = executor, pipeline
+        self._collection, self._blocks = collection, blocks
         self._holds_weights = holds_weights
         self._groups: dict[int, list[Group]] = defaultdict(list)
         self._kept_for: Config | None = None  # what the workers' kept scores depend on
@@ -91,23 +103,32 @@ class Tuner:
         lattices = (utterance.lattice for utterance in collection)
         self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
 
-    def tune(self) -> Tried:
-        """The settings with the fewest errors. If none beat the first pass, some that keep it."""
+    def tune(self) -> Tuned:
+        """Tuned weights if they hold on utterances that did not choose them, or else the start."""
         pipeline = self._pipeline
         has_shortlist = pipeline.costly_columns and not self._holds_weights
-        config = self._for_shortlists() if has_shortlist else pipeline.config
-        runs = self._rounds(config)
-        best = min(runs[1:] or runs, key=lambda run: run.errors)
-        if config.adapts and pipeline.mixture.heads():
+        start = self._try(self._for_shortlists() if has_shortlist else pipeline.config, gather=True)
+        untuned, medians = self._settled(start)
+        best, expected, is_tuned = untuned, None, False
+        if self._groups:
+            tuned, optimiser = self._rounds(start)
+            indices, baseline = sorted(self._groups), optimiser.baseline
+            recordings = {each.index: each.recording for each in start.report.utterances}
+            held_out = held_out_errors(optimiser, folds_of([recordings[at] for at in indices]))
+            change = 0 if held_out is None else int(held_out.sum() - baseline.sum())
+            if is_tuned := change <= 0 and is_better(tuned.errors_of(indices), baseline):
+                best = tuned
+            expected = None if held_out is None else start.errors + change * is_tuned
+        if best.config.adapts and pipeline.mixture.heads():
             best = self._with_best_rates(best)
         if pipeline.can_prune_lists and any(self._collection.is_list):
             best = self._try(best.config, Wanted.BEST_PATH)  # as `run` will find it
-        self._optimum = best.config
-        gain = best.report.total("first_pass") - best.errors
-        if gain <= 0 and (unchanged := self._unchanged(best.config)):
+        self._optimum = typical = best.config if is_tuned else replace(best.config, **medians)
+        if self._loses_to_first_pass(best) and (unchanged := self._unchanged(best.config)):
             self._kept_for = None  # they may be boosted, or lack the first pass's choice
-            return self._try(unchanged)
-        return best
+            best, typical, is_tuned = self._try(unchanged), unchanged, True
+            expected = expected and best.errors
+        return Tuned(best.config, best.report, typical, is_tuned, start.errors, expected)
 
     def surface(self, report: RunReport, evaluation: Evaluation) -> Surface | None:
         """Around the best weights that `tune` found."""
@@ -117,27 +138,48 @@ class Tuner:
         others = total(evaluation.complete(report.errors("rescored") | cached)).errors
         return error_surface(*self._candidates(self._optimum), self._optimum, others)
 
-    def _rounds(self, config: Config) -> list[Tried]:
-        """A run with these settings, and then with the best ones for the candidates so far.
+    def _rounds(self, start: Tried) -> tuple[Tried, Optimiser]:
+        """Runs with the best weights for the candidates so far. Returns the best run.
 
         Weights can look good only because the bad paths that they favour are not yet candidates.
         So lattices get more rounds, while the latest paths show that other weights would do better.
         """
-        fewest = _ROUNDS_WHEN_SCORES_MOVE if self._has_lattices or config.dynamic else 1
+        fewest = _ROUNDS_WHEN_SCORES_MOVE if self._has_lattices or start.config.dynamic else 1
         most = _MOST_ROUNDS if self._has_lattices else fewest
-        runs, points = [self._try(config, gather=True)], list[Point]()
-        while self._groups and len(points) < most:
-            candidates, mixing = self._candidates(runs[-1].config)
-            point = optimise(candidates, mixing, holds_weights=self._holds_weights)
+        runs, points = list[Tried](), list[Point]()
+        while len(points) < most:
+            optimiser = self._optimiser(start)
+            point = optimiser.best(np.ones(len(optimiser.baseline), bool))
             if len(points) >= fewest:
-                errors = points[-1].errors(candidates)
-                if point.errors(candidates) >= errors - _WORTH_A_ROUND * math.sqrt(errors):
+                errors = optimiser.errors(points[-1]).sum()
+                if optimiser.errors(point).sum() >= errors - _WORTH_A_ROUND * math.sqrt(errors):
                     break
-            del candidates  # they are large, and the run gathers more
             points.append(point)
-            config = _config_at(point, runs[-1].config)
-            runs.append(self._try(config, gather=len(points) < most))
-        return runs
+            runs.append(self._try(_config_at(point, start.config), gather=len(points) < most))
+        return min(runs, key=lambda run: run.errors), optimiser
+
+    def _optimiser(self, start: Tried) -> Optimiser:
+        config = start.config
+        candidates, mixing = self._candidates(config)
+        may_be_cautious = config.cautious is not False and candidates.terms.guards.any()
+        point = Point(mixing, boost_weight=config.boost_weight, cautious=bool(may_be_cautious))
+        baseline = start.errors_of(sorted(self._groups))
+        return Optimiser(candidates, point, baseline, holds_weights=self._holds_weights)
+
+    def _settled(self, start: Tried) -> tuple[Tried, dict[str, Any]]:
+        """The start, with its scale and penalty written out if every utterance had the same."""
+        used = [groups[0].weights for groups in self._groups.values()] or [Weights()]
+        names = ("lm_scale", "word_penalty")
+        typical = {x: _rounded(statistics.median(getattr(y, x) for y in used)) for x in names}
+        shares = tuple(map(_rounded, self._pipeline.mixture.mixing.weights))
+        config = replace(start.config, weights=start.config.weights or shares)
+        if len(set(used)) == 1 and not any(each.untuned for each in start.report.utterances):
+            config = replace(config, **{name: getattr(used[0], name) for name in names})
+        return replace(start, config=config), typical
+
+    def _loses_to_first_pass(self, run: Tried) -> bool:
+        indices = [each.index for each in run.report.utterances if each.errors]
+        return is_better(run.errors_of(indices, "first_pass"), run.errors_of(indices))
 
     def _candidates(self, config: Config) -> tuple[Candidates, Mixing]:
         mixture = mixture_of(config, self._pipeline.mixture.models)
@@ -153,9 +195,10 @@ class Tuner:
             config.with_models(tuple(config.models[column] for column in early)),
             dynamic=False,
             adapt_text=None,
+            cautious=False,  # a shortlist stores only weights
         )
         cheap = pipeline.with_models_of(alone)
-        tuned = Tuner(self._executor, cheap, self._collection, self._blocks).tune().config
+        tuned = Tuner(self._executor, cheap, self._collection, self._blocks).tune().typical
         if not tuned.lm_scale:
             return config
         weights, exponents = np.array(pipeline.mixture.mixing.weights), np.zeros(len(models))
@@ -170,7 +213,7 @@ class Tuner:
             tuned.old_lm_weight,
             tuned.unseen_words,
         )
-        return replace(config, shortlist=shortlist).for_shortlist()
+        return replace(config, **asdict(shortlist), shortlist=shortlist)
 
     def _with_best_rates(self, best: Tried) -> Tried:
         def better(best: Tried, trials: list[Config]) -> Tried:
@@ -199,7 +242,7 @@ class Tuner:
 
     def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
         """Static scores are kept: for lists they suit any weights, and for lattices any rates."""
-        depends_on = self._pipeline.config
+        depends_on = replace(self._pipeline.config, boost_weight=trial.config.boost_weight)
         if self._has_lattices:
             depends_on = replace(trial.config, dynamic_rate=None, dynamic_decay=0.0)
         if trial.keeps and self._kept_for == depends_on:
@@ -221,6 +264,7 @@ class Tuner:
             old_lm_weight=own.lm_scale,
             boost=None,
             shortlist=None,
+            cautious=None,
         )
 
 
@@ -238,6 +282,8 @@ def _config_at(point: Point, config: Config) -> Config:
         weights=tuple(map(_rounded, mixing.weights)),
         exponents=tuple(map(_rounded, mixing.exponents)) if any(mixing.exponents) else None,
         unseen_words=mixing.unseen_words,
+        boost_weight=point.boost_weight,
+        cautious=point.cautious or None,
         lm_scale=_rounded(point.weights.lm_scale),
         word_penalty=_rounded(point.weights.word_penalty),
         old_lm_weight=_rounded(point.weights.old_lm_weight),

@@ -23,7 +23,7 @@ from rescore.kinds import (
     whole,
 )
 from rescore.lm.names import MODEL, ModelName, model_path
-from rescore.option import AnyPath, Converted, File, option, options
+from rescore.option import AnyPath, AnyText, Converted, File, option, options
 
 AnyInput: TypeAlias = AnyPath | Iterable[Any] | Mapping[str, Any]
 AnyTranscripts: TypeAlias = AnyPath | Mapping[str, str] | Iterable[str]
@@ -89,6 +89,15 @@ class ModelOptions(Config, CommandOptions):
     )
     config: Converted[AnyConfig | None, Path | Mapping[str, Any] | None] = option(
         _CONFIG, "Models and settings, as `tune` writes them.", default=None
+    )
+
+
+@options
+class DomainOptions(CommandOptions):
+    text: Converted[AnyText | Iterable[AnyText], tuple[Path, ...]] = option(
+        repeated(file("lines")),
+        "Prose or transcripts of your own domain, of any size. Its n-gram model joins the mix.",
+        default=(),
     )
 
 

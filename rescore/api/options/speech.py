@@ -10,6 +10,7 @@ from rescore.api.options.common import (
     TRANSCRIPTS,
     AnyInput,
     AnyTranscripts,
+    DomainOptions,
     ErrorOptions,
     InputOptions,
     ModelOptions,
@@ -30,12 +31,14 @@ GivenPath: TypeAlias = Converted[AnyPath, Path]
 
 
 @options
-class RescorerOptions(SymbolOptions, ModelOptions):
+class RescorerOptions(SymbolOptions, DomainOptions, ModelOptions):
     pass
 
 
 @options
-class RunOptions(ShardOptions, ErrorOptions, InputOptions, OutputOptions, ModelOptions):
+class RunOptions(
+    ShardOptions, ErrorOptions, InputOptions, OutputOptions, DomainOptions, ModelOptions
+):
     inputs: Inputs = option(repeated(INPUT), kw_only=False)
     ref: SomeTranscripts = option(
         TRANSCRIPTS, "References, to report WER before and after.", default=None
@@ -44,7 +47,7 @@ class RunOptions(ShardOptions, ErrorOptions, InputOptions, OutputOptions, ModelO
 
 
 @options
-class TuneOptions(ParallelOptions, ErrorOptions, InputOptions, ModelOptions):
+class TuneOptions(ParallelOptions, ErrorOptions, InputOptions, DomainOptions, ModelOptions):
     without = ("exponents", "lm_scale", "word_penalty", "old_lm_weight", "unseen_words")
 
     inputs: Inputs = option(repeated(INPUT), kw_only=False)
@@ -67,7 +70,7 @@ class ConvertOptions(InputOptions, OutputOptions):
 
 
 @options
-class KaldiOptions(ShardOptions, InputOptions, ModelOptions):
+class KaldiOptions(ShardOptions, InputOptions, DomainOptions, ModelOptions):
     without = (*all_but(InputOptions, "words", "recordings", "keep_going"), "softmax_shards")
 
     old_lang: GivenPath = option(FOLDER, kw_only=False)

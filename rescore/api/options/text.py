@@ -29,7 +29,7 @@ Texts: TypeAlias = Converted[AnyText | Iterable[AnyText], tuple[Path, ...]]
 TEXT = file("lines", "TEXT")
 
 _MIXTURE = ("lm", "config", "log_linear", "unit", "device")
-_SEARCH = ("exponents", "lm_scale", "word_penalty", "old_lm_weight", "old_lm", "beam")
+_RATES = ("dynamic", "dynamic_rule", "dynamic_rate", "dynamic_decay", "cache_weight", "adapt_text")
 # A shell leaves the ~ after an =.
 _CLASS_MODEL = replace(MODEL, parse=os.path.expanduser)
 
@@ -47,7 +47,17 @@ class ReadingOptions(CommandOptions):
 
 @options
 class PerplexityOptions(ShardOptions, ReadingOptions, ModelOptions):
-    without = (*_SEARCH, "posteriors", "second_sweep", "boost", "boost_weight")
+    without = all_but(
+        ModelOptions,
+        *_MIXTURE,
+        *_RATES,
+        "weights",
+        "raw_unk",
+        "unseen_words",
+        "context",
+        "exact",
+        "precision",
+    )
 
     text: OneText = option(TEXT, kw_only=False)
     per: str | None = option(

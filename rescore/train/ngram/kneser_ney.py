@@ -42,7 +42,12 @@ class BackoffModel:
 
 
 def estimate(
-    corpus: Corpus, order: int, prune: Sequence[int] = (0,), *, caution: float = 0.0
+    corpus: Corpus,
+    order: int,
+    prune: Sequence[int] = (0,),
+    *,
+    caution: float = 0.0,
+    is_quiet: bool = False,
 ) -> BackoffModel:
     """`prune[n - 1]` drops the n-grams seen that often or less. Its last value repeats.
 
@@ -69,7 +74,7 @@ def estimate(
         probability, backoff = _interpolate(table, adjusted, discounted * keep, probabilities[-1])
         probabilities.append(probability)
         backoffs.append(backoff)
-    if fell_back and not caution:
+    if fell_back and not (caution or is_quiet):
         logger.warning(
             "the text is too small or too repetitive to estimate the discounts of order %s; "
             "using the default discounts 0.5, 1 and 1.5 there",

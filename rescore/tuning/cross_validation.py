@@ -1,0 +1,31 @@
+"""The errors to expect of tuned weights on other speech."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rescore.arrays import Ints
+from rescore.tuning.optimise import Optimiser, is_better
+
+_FOLDS = 5
+
+
+def folds_of(recordings: Sequence[str]) -> Ints:
+    """Each utterance's fold. A recording stays in one, unless it is the only recording."""
+    names = {name: at for at, name in enumerate(dict.fromkeys(recordings))}
+    if len(names) == 1:
+        return np.arange(len(recordings)) * _FOLDS // len(recordings)
+    return np.array([names[name] % _FOLDS for name in recordings])
+
+
+def held_out_errors(optimiser: Optimiser, folds: Ints) -> Ints | None:
+    """Each utterance's errors under what the other folds choose. None if there is one fold."""
+    if len(names := np.unique(folds)) < 2:
+        return None
+    errors = optimiser.baseline.copy()
+    for fold in names:
+        used = folds != fold
+        tuned = optimiser.errors(optimiser.best(used))
+        if is_better(tuned[used], optimiser.baseline[used]):
+            errors[~used] = tuned[~used]
+    return errors

@@ -1,0 +1,182 @@
+"""With no weights given, a transcript gets no worse."""
+
+import json
+import random
+import tomllib
+from pathlib import Path
+
+import pytest
+from rapidfuzz.distance import Levenshtein
+
+from rescore import Rescorer
+from rescore.lattice.evidence import evidence_of
+from rescore.lattice.nbest import Hypothesis, from_nbest
+from tests.toys import WORDS, jsonl, toy_speech, toy_text
+
+
+@pytest.fixture(scope="module")
+def bundled():
+    return Rescorer.load()
+
+
+@pytest.mark.parametrize(
+    "hypotheses",
+    [
+        ["the rents are fairly high", "the rents"],
+        [("We grew 12%.", 0.0), ("We grew.", -2.0)],
+        [("Gate 47 opens at 6:15.", -1.0), ("Gate opens.", -4.0)],
+        [("Ask Oyelaran.", -1.0), ("Ask.", -3.0), ("", -5.0), ("[BLANK_AUDIO]", -6.0)],
+        [("take the ibuprofen daily", -0.21), ("take the daily", -0.24)],
+        [("je voudrais deux billets", -1.0), ("the wood ray do be yes", -1.8)],
+    ],
+    ids=lambda each: str(each[0]),
+)
+def test_numbers_names_and_other_languages_stay(bundled, hypotheses):
+    assert bundled.rescore(hypotheses)[0].index == 0
+
+
+@pytest.mark.parametrize(
+    "hypotheses",
+    [
+        [("thank you very match", -1.0), ("thank you very much", -1.3)],
+        [("thank you very match", -0.20), ("thank you very much", -0.22)],
+        ["thank you very match", "thank you very much"],
+    ],
+    ids=["summed", "averaged", "ranked"],
+)
+def test_a_plain_mistake_is_mended(bundled, hypotheses):
+    assert bundled.rescore(hypotheses)[0].text == "thank you very much"
+
+
+def test_risks_are_mean_edit_distances():
+    generator = random.Random(0)
+    for _ in range(50):
+        texts = [tuple(generator.choices(WORDS[:3], k=generator.randrange(4))) for _ in range(6)]
+        evidence = evidence_of(from_nbest([Hypothesis(x, -0.5 * at) for at, x in enumerate(texts)]))
+        assert (evidence.distinct, evidence.spread) == (len(set(texts)), 2.5)
+        for text in texts:
+            expected = sum(Levenshtein.distance(text, other) for other in texts) / len(texts)
+            assert evidence.risks[text] == pytest.approx(expected)
+
+
+def test_the_summary_says_what_was_chosen_and_why(rescore, write, toy):
+    many = [(f"the cat sat on the {word}", -5.0 - at / 2) for at, word in enumerate(WORDS[:9])]
+    lists = {
+        "a": many,
+        "b": [("the cat sat", -3.0), ("the dog sat", -5.5)],
+        "c": [(text, score / 40) for text, score in many],
+        "d": [("zig zag zog", -3.0), ("the cat sat", -5.5)],
+        "e": [("the cat sat", 0.0), ("the dog sat", -1.0)],
+    }
+    command = "run", write("in", jsonl(lists)), "--lm", toy / "lm.bin"
+    reasons = "trusted", "few_hypotheses", "small_scores", "unfamiliar_text", "no_scores"
+    assert rescore.json(*command)["untuned"]["reasons"] == dict.fromkeys(reasons, 1)
+    assert "untuned, the median LM scale is" in rescore(*command).stderr
+    assert "untuned" not in rescore.json(*command, "--lm-scale", 1)
+
+
+def test_a_list_is_judged_by_itself(rescore, write, toy):
+    """So pruning, shards, the format and single calls all agree."""
+    lists = write("in.jsonl", toy_speech(random.Random(1), [12, 12])[0])
+    flags = "--lm", toy / "lm.bin", "--lm", toy / "lm.rnn", "--no-context"
+    whole = rescore("run", lists, *flags).stdout
+    parts = [rescore("run", lists, *flags, "--shard", f"{n}/2").stdout for n in (1, 2)]
+    assert "".join(parts) == whole == rescore("run", lists, *flags, "--exact").stdout
+    rescore("convert", lists, "--to", "mlm-scoring", "-o", "other.json")
+    assert rescore("run", "other.json", *flags).stdout == whole
+    rescorer = Rescorer.load(lm=[toy / "lm.bin", toy / "lm.rnn"])
+    for record, line in zip(lists.read_text().splitlines(), whole.splitlines(), strict=True):
+        assert (
+            rescorer.rescore(json.loads(record)["hypotheses"])[0].text.split() == line.split()[1:]
+        )
+
+
+def test_the_unknown_rate_is_the_first_passes(rescore, write, toy):
+    lists = write("in", jsonl({"u": [("the zebra sat", 0), ("the cat sat", -0.5)]}))
+    summary = rescore.json("run", lists, "--lm", toy / "lm.bin", "--lm-scale", 5)
+    assert (summary["changed"], round(summary["unknown_word_rate"])) == (1, 33)
+
+
+DOMAIN = ["The flux capacitor needs 3 gigawatts.", "We tuned the flux capacitor."] * 30
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        " ".join(DOMAIN),
+        "".join(f"talk-{n} {line}\r\n" for n, line in enumerate(DOMAIN)),
+        "".join(f"{line} (talk-{n})\n" for n, line in enumerate(DOMAIN)),
+        json.dumps([{"input": ["?"], "output": line} for line in DOMAIN]),
+    ],
+    ids=["prose", "text", "trn", "json"],
+)
+def test_text_of_the_domain_joins_the_mixture(rescore, write, toy, content):
+    lists = write("in", jsonl({"u": [("the flex capacitor", -2), ("The flux capacitor", -2.5)]}))
+    command = "run", lists, "--lm", toy / "lm.bin", "--to", "jsonl", "--text"
+    result = rescore(*command, write("domain", content))
+    assert json.loads(result.stdout)["hypotheses"][0]["text"] == "The flux capacitor"
+    assert result.stdout == rescore(*command, write("plain", "\n".join(DOMAIN))).stdout
+
+
+def noisy(generator, count, signal, wrong=0.3):
+    """Lists whose scores know the truth by `signal`, and their references."""
+    said = dict(enumerate(filter(None, toy_text(generator, count).split("\n"))))
+
+    def corrupted(text):
+        return " ".join(
+            generator.choice(WORDS) if generator.random() < wrong else x for x in text.split()
+        )
+
+    lists = {
+        f"r{n // 5}-{n}": [
+            (x, generator.gauss(signal * (x == text), 1) - 9)
+            for x in (text, *map(corrupted, [text] * 4))
+        ]
+        for n, text in said.items()
+    }
+    return jsonl(lists), "".join(f"r{n // 5}-{n} {text}\n" for n, text in said.items())
+
+
+def test_tune_keeps_the_untuned_choice_where_nothing_beats_it(rescore, write, toy):
+    lists, references = noisy(random.Random(0), 30, signal=20)
+    given = write("in", lists), "--ref", write("ref", references)
+    tuned = rescore.json("tune", *given, "--lm", toy / "lm.bin", "-o", "c.toml")
+    assert (tuned["is_tuned"], tuned["cross_validated_wer"], tuned["unseen_words"]) == (
+        False,
+        0,
+        100_000,
+    )
+    assert "lm_scale" not in tomllib.loads(Path("c.toml").read_text())
+    untuned = rescore.json("run", *given, "--config", "c.toml")["untuned"]
+    assert untuned["lm_scale"] == pytest.approx(tuned["lm_scale"], abs=1e-3)
+
+
+def test_tune_with_text_holds_on_other_speech(rescore, write, toy):
+    dev, test = (noisy(random.Random(seed), 100, signal=1) for seed in (1, 2))
+    flags = "--lm", toy / "lm.rnn", "--text", toy / "train.txt"
+    tuned = rescore.json(
+        "tune", write("dev", dev[0]), "--ref", write("a", dev[1]), *flags, "-o", "c.toml"
+    )
+    assert tuned["wer"] - 1 <= tuned["cross_validated_wer"] < tuned["untuned_wer"]
+    command = "run", write("test", test[0]), "--ref", write("b", test[1])
+    held_out = rescore.json(*command, "--config", "c.toml")["wer"]
+    assert held_out < rescore.json(*command, *flags)["wer"]
+    assert held_out == pytest.approx(tuned["cross_validated_wer"], abs=3)
+    assert Path("c.text.bin").exists()
+
+
+def test_tune_finds_the_boost_weight(rescore, write, toy):
+    """The name needs a far larger bonus than the default, at a scale that the others need."""
+    lists, references = noisy(random.Random(3), 60, signal=0)
+    names = {f"n{n}-1": [("the cat sat", -9), ("the zed sat", -9.5)] for n in range(15)}
+    given = (
+        write("in", lists + jsonl(names)),
+        "--lm",
+        toy / "lm.bin",
+        "--boost",
+        write("names", "zed"),
+    )
+    references = write("ref", references + "".join(f"{key} the zed sat\n" for key in names))
+    tuned = rescore.json("tune", *given, "--boost-weight", 0.1, "--ref", references, "-o", "c.toml")
+    assert tuned["boost_weight"] > 6
+    assert rescore("run", "in", "--config", "c.toml").stdout.count("zed") == len(names)
