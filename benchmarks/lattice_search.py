@@ -85,7 +85,7 @@ def main(
     source = Input([lattices], InputOptions(words=words))
     collection = source.collect()
     search = Pipeline.load(replace(read_config(config), old_lm=old_lm), source.symbols)
-    evaluation = evaluation_of(ErrorOptions(), references, {"the lattices": collection.ids}, "word")
+    evaluation = evaluation_of(ErrorOptions(), references, collection, "word")
     by_lattice(search, Collection([collection[0]]), 1)  # loads the compiled loops
     methods: dict[str, Callable[[], Results]] = {
         **{f"{size}-best": partial(by_lists, search, collection, size) for size in (100, 1000)},

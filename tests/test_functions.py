@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 import os
 import random
 import re
@@ -29,7 +30,7 @@ def commands():
 
 
 @pytest.mark.parametrize(
-    ("name", "command"), commands(), ids=lambda x: x if isinstance(x, str) else ""
+    ("name", "command"), list(commands()), ids=lambda x: x if isinstance(x, str) else ""
 )
 def test_each_flag_is_a_keyword(name, command):
     assert name in package.__all__
@@ -43,7 +44,8 @@ def test_each_flag_is_a_keyword(name, command):
     )
 
 
-def test_a_whole_experiment_equals_the_commands(rescore, write, toy, capfd):
+def test_a_whole_experiment_equals_the_commands(rescore, write, toy, capfd, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("rescore"), "handlers", [])  # a command left its own
     lists, references = toy_speech(random.Random(0), [8, 8])
     write("dev.jsonl", lists), write("dev.txt", references)
     package.train_ngram([toy / "train.txt"], output="kn5.bin", order=5)

@@ -178,6 +178,9 @@ def test_tune_goes_on_while_its_weights_uncover_bad_paths(rescore, write, toy, m
     for number, word in enumerate(said):
         rivals = [("cat", 0), ("zebra", 1), *[("dog", -1)] * (word == "cat")]
         write(f"dev/a-{number}.lat", slf([("the", 0)], rivals, [("sat", 0)]))
+    for number in range(9, 17):  # these need a smaller scale than their own
+        write(f"dev/a-{number}.lat", slf([("the", 0)], [("cat", 0), ("on", 5)], [("sat", 0)]))
+    said += ["on"] * 8
     write("ref", "".join(f"a-{number} the {word} sat\n" for number, word in enumerate(said)))
     command = "tune", "dev", "--ref", "ref", "--lm", toy / "lm.bin", "-o", "c.toml", "--jobs", 1
     assert rescore.json(*command)["errors"] == 3

@@ -118,18 +118,18 @@ def test_text_of_the_domain_joins_the_mixture(rescore, write, toy, content):
     assert result.stdout == rescore(*command, write("plain", "\n".join(DOMAIN))).stdout
 
 
-def noisy(generator, count, signal, wrong=0.3):
+def noisy(generator, count, signal, spread=1):
     """Lists whose scores know the truth by `signal`, and their references."""
     said = dict(enumerate(filter(None, toy_text(generator, count).split("\n"))))
 
     def corrupted(text):
         return " ".join(
-            generator.choice(WORDS) if generator.random() < wrong else x for x in text.split()
+            generator.choice(WORDS) if generator.random() < 0.3 else x for x in text.split()
         )
 
     lists = {
         f"r{n // 5}-{n}": [
-            (x, generator.gauss(signal * (x == text), 1) - 9)
+            (x, generator.gauss(signal * (x == text), spread) - 9)
             for x in (text, *map(corrupted, [text] * 4))
         ]
         for n, text in said.items()
@@ -152,7 +152,7 @@ def test_tune_keeps_the_untuned_choice_where_nothing_beats_it(rescore, write, to
 
 
 def test_tune_with_text_holds_on_other_speech(rescore, write, toy):
-    dev, test = (noisy(random.Random(seed), 100, signal=1) for seed in (1, 2))
+    dev, test = (noisy(random.Random(seed), 100, signal=0, spread=5) for seed in (1, 2))
     flags = "--lm", toy / "lm.rnn", "--text", toy / "train.txt"
     tuned = rescore.json(
         "tune", write("dev", dev[0]), "--ref", write("a", dev[1]), *flags, "-o", "c.toml"

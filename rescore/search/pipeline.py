@@ -9,7 +9,7 @@ import copy
 import itertools
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
 
@@ -22,6 +22,7 @@ from rescore.lattice.cuts import joined
 from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import DEFAULT_PATHS
+from rescore.lattice.utterance import Utterance
 from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
@@ -152,9 +153,9 @@ class Pipeline:
         self._normalizer = Normalizer(self.mixture, self.config.unit)
         self.table = self._normalizer.table
 
-    def unknown_words(self, tokens: list[str]) -> tuple[int, list[str]]:
+    def unknown_words(self, utterance: Utterance, tokens: list[str]) -> tuple[int, list[str]]:
         """How many words the models score for these tokens, and those that none of them knows."""
-        labels = [label for entries in self._normalizer.spell(tokens) for label in entries]
+        labels = [label for entries in self._spelled(utterance, tokens) for label in entries]
         return len(labels), [
             self.table.spellings[x] for x in labels if self._normalizer.is_unknown(x)
         ]
@@ -252,9 +253,12 @@ class Pipeline:
             self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")
         return lattice
 
+    def _spelled(self, utterance: Utterance, tokens: Sequence[str]) -> list[list[int]]:
+        as_kaldi = self.config.raw_unk and utterance.holds_old_lm
+        return self._normalizer.spell(tokens, whole=as_kaldi)
+
     def _labelled(self, job: Job[Lattice]) -> Job[Labelled]:
-        as_kaldi = self.config.raw_unk and job.utterance.holds_old_lm
-        spelled = self._normalizer.spell(job.work.words[FINAL + 1 :], whole=as_kaldi)
+        spelled = self._spelled(job.utterance, job.work.words[FINAL + 1 :])
         # Tuning wants likely paths, and may try caution on the scores that it keeps.
         may_be_cautious = self.config.is_cautious or self.wanted is Wanted.LIKELY_PATHS
         lattice = with_evidence(job.work) if may_be_cautious else job.work

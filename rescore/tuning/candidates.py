@@ -72,7 +72,7 @@ class Candidates:
     ) -> None:
         groups = [group for utterance in utterances for group in utterance]
         self.vocabulary_sizes = vocabulary_sizes
-        self.path_errors = np.concatenate([group.errors for group in groups])
+        self.path_errors = np.concatenate([group.errors for group in groups], dtype=np.int32)
         columns = np.concatenate([group.features for group in groups]).T.copy()
         first_pass, old_lm, graph, words, self.boosted, guards, letters = columns
         paths = [len(group.errors) for group in groups]
@@ -122,13 +122,15 @@ class Candidates:
         return odds / self.summed(odds)
 
     def errors(self, totals: Floats) -> Ints:
-        """The errors of each utterance's first path with the highest total."""
-        winners = np.flatnonzero(totals == self._highest(totals))
-        errors: Ints = self.path_errors[winners[np.searchsorted(winners, self._first_path)]]
-        return errors.astype(np.int32)
+        """The errors of each utterance's first path with the highest total, for each row."""
+        places = np.where(
+            totals == self._highest(totals), np.arange(len(self.boosted)), len(self.boosted)
+        )
+        errors: Ints = self.path_errors[np.minimum.reduceat(places, self._first_path, -1)]
+        return errors
 
     def _highest(self, totals: Floats) -> Floats:
-        return np.repeat(np.maximum.reduceat(totals, self._first_path), self._sizes)
+        return np.repeat(np.maximum.reduceat(totals, self._first_path, -1), self._sizes, -1)
 
 
 def _firsts(sizes: Sequence[int] | Ints) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 from rescore.arrays import Bools, Floats
 from rescore.tuning.candidates import Candidates
 
-_STEPS = 40
+_STEPS, _SMALLEST_STEP = 40, 1e-3
 
 
 def min_risk(
@@ -24,5 +24,7 @@ def min_risk(
         deviations = features - candidates.summed(posteriors[:, None] * features)
         gradient = deviations.T @ (posteriors * candidates.path_errors) + priors * weights
         curvature = (deviations.T * posteriors) @ deviations + np.diag(priors)
-        weights -= np.linalg.solve(curvature, gradient)
+        weights -= (step := np.linalg.solve(curvature, gradient))
+        if np.abs(step).max() < _SMALLEST_STEP:
+            break
     return weights

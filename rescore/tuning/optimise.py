@@ -21,7 +21,6 @@ from rescore.tuning.min_risk import min_risk
 _STANDARD_ERRORS = 1.0
 _ROUNDS = 2
 _SMOOTHING = 1.5  # in grid steps
-# Every search uses points of one grid, so that the folds of a cross-validation share their counts.
 # The scales span scores that were divided by a length, end-to-end ones and hybrid ones.
 _SCALES = np.geomspace(1e-4, 300, 186).tolist()
 _BONUSES = (8 * np.sinh(np.linspace(-2.8, 2.8, 113))).round(3).tolist()
@@ -33,7 +32,7 @@ _BOOST_WEIGHTS = [0.0, 1.0, 2.0, 3.0, 4.5, 6.0, 8.0, 11.0, 15.0, 20.0, 30.0, 45.
 _UNSEEN_WORDS = [round(10 ** (power / 2)) for power in range(4, 15)]
 _EXPONENT_PRIOR, _MOST_EXPONENT = 4.0, 2.0
 _SCALE_PRIOR, _BONUS_PRIOR = 4.0, 0.5
-_CACHED_COUNTS = 50_000_000
+_CACHED_COUNTS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,12 @@ class Point:
 Change = Callable[[Point, Any], Point]
 
 
-def pessimistic(errors: Ints, before: Ints) -> float:
-    """The errors of some utterances, plus the standard error of their change from `before`."""
+def pessimistic(errors: Ints, before: Ints) -> Floats:
+    """For each row of utterances' errors: their sum, plus the standard error of its change."""
     changes = errors - 1.0 * before
-    variance = changes @ changes - changes.sum() ** 2 / max(len(changes), 1)
-    return float(errors.sum() + _STANDARD_ERRORS * np.sqrt(max(variance, 0)))
+    variance = (changes**2).sum(-1) - changes.sum(-1) ** 2 / max(len(before), 1)
+    bound: Floats = errors.sum(-1) + _STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0))
+    return bound
 
 
 def is_better(errors: Ints, before: Ints) -> bool:
@@ -76,23 +76,26 @@ class Optimiser:
         self.candidates, self.start, self.baseline = candidates, start, baseline
         self._free_models = 1 if holds_weights else len(start.mixing.weights)
         self._lm = lru_cache(maxsize=2)(candidates.lm)
-        self.errors = lru_cache(maxsize=_CACHED_COUNTS // len(baseline))(self._errors)
+        # The folds of a cross-validation ask for many of the same counts.
+        self.errors = lru_cache(_CACHED_COUNTS // len(baseline))(self._errors)
+        self._row = lru_cache(_CACHED_COUNTS // len(baseline) // _NEAR_STEPS[1] // 2)(
+            self._by_bonus
+        )
 
     def best(self, used: Bools) -> Point:
         """The best weights for the utterances that are `used`. They may not beat the baseline."""
         starts = [replace(self.start, cautious=x) for x in {False, self.start.cautious}]
         wide = (_SCALES[:: _WIDE_STEPS[0]], _BONUSES[:: _WIDE_STEPS[1]])
         points = (self._near(self._on_grid(each, *wide, used), used) for each in starts)
-        point = min(points, key=lambda each: self._cost(each, self.baseline, used))
+        point = min(
+            points, key=lambda x: float(pessimistic(self.errors(x)[used], self.baseline[used]))
+        )
         for _ in range(_ROUNDS):
             before = point
             for change, values in self._axes():
-                line = [change(point, value) for value in values]
-                point = self._if_better(
-                    self._lowest([line], point, self.errors(point), used), point, used
-                )
+                point = self._on_line([change(point, value) for value in values], point, used)
             if self._free_models > 1:
-                point = self._if_better(self._with_exponents(point, used), point, used)
+                point = self._on_line([self._with_exponents(point, used)], point, used)
             if point == before:
                 break
             point = self._near(point, used)
@@ -105,11 +108,15 @@ class Optimiser:
     def _errors(self, point: Point) -> Ints:
         return self.candidates.errors(self.totals(point))
 
-    def _cost(self, point: Point, before: Ints, used: Bools) -> float:
-        return pessimistic(self.errors(point)[used], before[used])
+    def _by_bonus(self, point: Point, bonuses: tuple[float, ...]) -> Ints:
+        """`[bonuses, utterances]`. The point has no bonus of its own."""
+        added = np.outer(point.scale * np.array(bonuses), self.candidates.features.words)
+        return self.candidates.errors(self.totals(point) + added)
 
-    def _if_better(self, point: Point, current: Point, used: Bools) -> Point:
-        return point if is_better(self.errors(point)[used], self.errors(current)[used]) else current
+    def _on_line(self, line: list[Point], current: Point, used: Bools) -> Point:
+        errors, before = np.array([self.errors(x)[used] for x in line]), self.errors(current)[used]
+        _, best = _lowest(pessimistic(errors, before)[None])
+        return line[best] if is_better(errors[best], before) else current
 
     def _near(self, point: Point, used: Bools) -> Point:
         def around(values: list[float], middle: float, steps: int) -> list[float]:
@@ -122,20 +129,10 @@ class Optimiser:
     def _on_grid(
         self, point: Point, scales: list[float], bonuses: list[float], used: Bools
     ) -> Point:
-        grid = [[replace(point, scale=s, bonus=b) for b in bonuses] for s in scales]
-        return self._lowest(grid, point, self.baseline, used)
-
-    def _lowest(
-        self, grid: Sequence[Sequence[Point]], current: Point, before: Ints, used: Bools
-    ) -> Point:
-        """The middle of the best region."""
-        surface = _smoothed(np.array([[self._cost(x, before, used) for x in row] for row in grid]))
-        if np.ptp(surface) < 1e-6:
-            return current
-        lowest = np.argwhere(surface <= surface.min() + 1e-6)
-        row, column = lowest[np.abs(lowest - lowest.mean(0)).sum(1).argmin()].tolist()
-        chosen: Point = grid[row][column]
-        return chosen
+        rows = (self._row(replace(point, scale=x, bonus=0.0), tuple(bonuses)) for x in scales)
+        costs = [pessimistic(errors[:, used], self.baseline[used]) for errors in rows]
+        row, column = _lowest(np.array(costs))
+        return replace(point, scale=scales[row], bonus=bonuses[column])
 
     def _axes(self) -> Iterator[tuple[Change, Sequence[Any]]]:
         """Each other way to change a point, and the values to try."""
@@ -184,6 +181,14 @@ def _with_share(model: int, point: Point, share: float) -> Point:
     weights *= (1 - share) / weights.sum()
     weights[model] = share
     return _mixed(point, weights=tuple(weights.round(4).tolist()))
+
+
+def _lowest(costs: Floats) -> tuple[int, int]:
+    """The middle of the best region."""
+    surface = _smoothed(costs)
+    lowest = np.argwhere(surface <= surface.min() + 1e-6)
+    row, column = lowest[np.abs(lowest - lowest.mean(0)).sum(1).argmin()].tolist()
+    return row, column
 
 
 def _smoothed(surface: Floats) -> Floats:

@@ -1,0 +1,156 @@
+"""Rescoring with no weights given, and whether `tune` holds on speech that it did not see.
+
+python -m benchmarks.untuned sets|constants|halves|domain DATA [--lm MODEL]... [--only SET]...
+"""
+
+import itertools
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import numpy as np
+
+import rescore
+from benchmarks.measure import EXISTING, print_header, print_row
+from rescore.api.command import built
+from rescore.api.counting import evaluation_of
+from rescore.api.inputs import Input
+from rescore.api.models import config_of
+from rescore.api.options.common import ErrorOptions, InputOptions, ModelOptions
+from rescore.batch.blocks import spoken_order
+from rescore.formats.collection import Collection
+from rescore.formats.options import WriteOptions
+from rescore.formats.output import Output
+from rescore.lattice.paths import best_paths, best_words
+from rescore.parallel.memory import reuse_freed_memory
+from rescore.search import caution
+from rescore.search.pipeline import Pipeline
+from rescore.search.weighting import with_new_lm
+
+MODERN = ("atis", "wsj", "swbd", "cv", "ls_clean")
+BOOKS = ("nbest/test_clean", "nbest/dev_other", "pocketsphinx/test")
+# For each end of the rule: the sets that choose its constants, and the scales and bonuses to try.
+GRIDS = {
+    "DOUBTING": (MODERN, (0.1, 0.14, 0.2), (0.0, 2.0, 4.0)),
+    "TRUSTING": (("nbest/dev_clean", "nbest/dev_other"), (0.35, 0.5, 0.7), (-1.5, -0.5, 0.5)),
+}
+
+
+def files_of(data: Path, name: str) -> tuple[Path, Path]:
+    if name in (*MODERN, "atis-train"):
+        return data / f"hyporadise/{name}.json.gz", data / f"hyporadise/{name}.json.gz"
+    return data / name, data / f"{name}.ref.txt"
+
+
+def read(path: Path) -> Collection:
+    return Input([str(path)], InputOptions()).collect()
+
+
+def sets(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
+    print_header(["Set", "First pass", "Errors", "WER", "Change, %", "p", "Median scale"])
+    for name in names or MODERN + BOOKS:
+        speech, ref = files_of(data, name)
+        result = rescore.run(speech, ref=ref, lm=lm)
+        before, scale = result.first_pass.errors, result.get("untuned", {}).get("lm_scale", "")
+        change, chance = 100 * (result.errors / before - 1), f"{result.paired.p_value:.3f}"
+        print_row(name, before, result.errors, result.wer, change, chance, str(scale))
+
+
+def constants(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
+    """Each set gets the constants with the least mean change on the others, plus the worst."""
+    with built(ModelOptions, {"lm": lm}) as options:
+        pipeline = Pipeline.load(config_of(options))
+    print_header(["Set left out", "Scale", "Word bonus", "Change, %"])
+    for end, (own, *axes) in GRIDS.items():
+        grid = list(itertools.product(*axes))
+        changes = np.array([list(_changes(data, x, pipeline, end, grid)) for x in own])
+        for at, name in enumerate([*own, "none"]):
+            others = np.delete(changes, at, 0) if name in own else changes
+            best = (others.mean(0) + others.max(0)).argmin()
+            print_row(
+                name, *grid[best], changes[at, best] if name in own else others[:, best].mean()
+            )
+
+
+def _changes(
+    data: Path, name: str, pipeline: Pipeline, end: str, grid: list[tuple[float, ...]]
+) -> Iterator[float]:
+    speech, ref = files_of(data, name)
+    collection, lists = read(speech), []
+    evaluation = evaluation_of(ErrorOptions(), ref, collection, "word")
+    for each in pipeline.rescore(spoken_order(collection, context=True)):
+        nbest = each.scored.lattice
+        texts = [tuple(nbest.spell(path)) for path in best_paths(nbest)]
+        errors = dict(zip(texts, evaluation.count_each(each.utterance.id, texts), strict=True))
+        lists.append((nbest, each.lattice.lm, errors))
+    before, usual = sum(x[tuple(best_words(nbest))] for nbest, _, x in lists), getattr(caution, end)
+    for scale, bonus in grid:
+        setattr(caution, end, usual._replace(scale=scale, word_bonus=bonus))
+        after = (x[tuple(best_words(with_new_lm(pipeline.config, *given)))] for *given, x in lists)
+        yield 100 * (sum(after) / before - 1)
+    setattr(caution, end, usual)
+
+
+def halves(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
+    """Every other recording is in one half."""
+    print_header(["Set", "Tuned on half", "Tuned weights", "Untuned", "Tuned", "Change, %"])
+    for name in names or MODERN + BOOKS:
+        speech, ref = files_of(data, name)
+        with tempfile.TemporaryDirectory() as folder:
+            parts, config = _split(speech, Path(folder)), Path(folder, "tuned.toml")
+            counting = {"ref": ref, "only_present": True}
+            for half in (0, 1):
+                tuned = rescore.tune(parts[half], lm=lm, output=config, **counting)
+                before = after = rescore.run(parts[1 - half], lm=lm, **counting).errors
+                if tuned.is_tuned:
+                    after = rescore.run(parts[1 - half], config=config, **counting).errors
+                print_row(name, half + 1, tuned.is_tuned, before, after, 100 * (after / before - 1))
+
+
+def _split(speech: Path, folder: Path) -> list[list[Path]]:
+    collection = read(speech)
+    members = [sorted(itertools.chain(*collection.recordings[half::2])) for half in (0, 1)]
+    if not all(collection.is_list):
+        return [[collection[at].path for at in half] for half in members]
+    for name, half in zip("ab", members, strict=True):
+        Output(str(folder / name), "jsonl", WriteOptions()).write(collection[at] for at in half)
+    return [[folder / name] for name in "ab"]
+
+
+def domain(data: Path, _: tuple[str, ...], lm: tuple[str, ...]) -> None:
+    """The last quarter of atis-train tunes, and its references are then left out of the text."""
+    train, test = (files_of(data, name)[0] for name in ("atis-train", "atis"))
+    utterances = list(read(train))
+    text, dev = utterances[: 3 * len(utterances) // 4], utterances[3 * len(utterances) // 4 :]
+    with tempfile.TemporaryDirectory() as folder:
+        lists, config = Path(folder, "dev"), Path(folder, "tuned.toml")
+        Output(str(lists), "jsonl", WriteOptions()).write(dev)
+        said = {each.id: each.reference for each in dev}
+        rescore.tune(lists, ref=said, lm=lm, text=[[x.reference for x in text]], output=config)
+        results = {
+            "untuned": rescore.run(test, ref=test, lm=lm, text=train),
+            "tuned": rescore.run(test, ref=test, config=config),
+        }
+    print_header(["With --text", "Errors", "WER", "Change, %"])
+    for name, result in results.items():
+        print_row(
+            name, result.errors, result.wer, 100 * (result.errors / result.first_pass.errors - 1)
+        )
+
+
+_PARTS = {each.__name__: each for each in (sets, constants, halves, domain)}
+
+
+@click.command()
+@click.argument("part", type=click.Choice(list(_PARTS)))
+@click.argument("data", type=EXISTING)
+@click.option("--lm", multiple=True)
+@click.option("--only", multiple=True)
+def main(part: str, data: Path, lm: tuple[str, ...], only: tuple[str, ...]) -> None:
+    reuse_freed_memory()
+    _PARTS[part](data, only, lm)
+
+
+if __name__ == "__main__":
+    main()
