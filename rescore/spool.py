@@ -15,6 +15,13 @@ Item = TypeVar("Item")
 _IN_MEMORY_BYTES = 32 << 20
 
 
+class Pickled(bytes):
+    """An item that is only being passed on. Its bytes never leave this machine."""
+
+    def load(self) -> Any:
+        return pickle.loads(self)
+
+
 class Spool(Generic[Item]):
     """The file has no name and holds only what this program pickled."""
 
@@ -38,10 +45,10 @@ class Spool(Generic[Item]):
         item: Item = pickle.load(self._file)
         return item
 
-    def pickled(self, index: int) -> bytes:
+    def pickled(self, index: int) -> Pickled:
         start, size = self._spans[index]
         self._file.seek(start)
-        return self._file.read(size)
+        return Pickled(self._file.read(size))
 
 
 class SharedSpool(Spool[Item]):

@@ -81,7 +81,7 @@ def test_perplexity_is_the_same_in_several_processes(rescore, toy, pair, learnin
         many = rescore.json(*command, *spread)
         assert many == one | {key: pytest.approx(one[key], rel=1e-5) for key in PERPLEXITIES}
     parts = [rescore.json(*command, "--shard", f"{part}/11") for part in range(1, 12)]
-    logp = sum(part["tokens"] * np.log(part["perplexity"]) for part in parts)
+    logp = sum(part["tokens"] * np.log(part["perplexity"] or 1) for part in parts)
     assert np.exp(logp / one["tokens"]) == pytest.approx(one["perplexity"], rel=1e-5)
 
 

@@ -26,7 +26,7 @@ def leading(
         raise UsageError("--jobs cannot be combined with --softmax-shards or torchrun.")
     if has_pipes and ranks * (jobs or 1) > 1:
         raise UsageError("Each process reads the notes and boost list, so give files.")
-    cores, is_command = allowed_cores(), IS_COMMAND.get()
+    cores, is_command = allowed_cores(is_rank=is_launched), IS_COMMAND.get()
     is_lone = is_training or has_pipes or ranks > 1 or options.threads or device != "cpu"
     workers = jobs or (cores if is_command and not is_lone else 1)
     processes = workers * (ranks_on_this_host() if is_launched else ranks)

@@ -1,7 +1,6 @@
 """Recordings cut into blocks, which share nothing, so that any process can score any of them."""
 
 import itertools
-import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Lattice
 from rescore.lm.interface import CONTEXT_BLOCK
 from rescore.search.jobs import Job
+from rescore.spool import Pickled
 
 _MOST_BLOCK_ARCS = 4_000_000
 # Large tasks make efficient batches. Small ones, at the end, let the workers finish together.
@@ -27,7 +27,7 @@ class Block:
 class Task:
     """Blocks, with their utterances still pickled: the leader only passes them on."""
 
-    blocks: list[tuple[Block, list[bytes]]]
+    blocks: list[tuple[Block, list[Pickled]]]
 
     @classmethod
     def of(cls, blocks: Iterable[Block], collection: Collection) -> "Task":
@@ -36,7 +36,7 @@ class Task:
     def jobs(self, *, context: bool) -> Iterator[Job[Lattice]]:
         for block, utterances in self.blocks:
             first = block.members[0]
-            for index, utterance in zip(block.members, map(pickle.loads, utterances), strict=True):
+            for index, utterance in zip(block.members, (x.load() for x in utterances), strict=True):
                 follows = context and index != first
                 yield Job(utterance.lattice, utterance, index, block.recording, first, follows)
 

@@ -10,7 +10,7 @@ from rescore.formats.ctc.frames import CtcUtterance
 from rescore.formats.fields import natural_order
 from rescore.formats.recordings import Recordings, guess_recording
 from rescore.lattice.utterance import Utterance
-from rescore.spool import Spool
+from rescore.spool import Pickled, Spool
 
 
 class Collection:
@@ -54,7 +54,7 @@ class Collection:
     def __getitem__(self, index: int) -> Utterance:
         return self._spool[index]
 
-    def pickled(self, index: int) -> bytes:
+    def pickled(self, index: int) -> Pickled:
         return self._spool.pickled(index)
 
     def __iter__(self) -> Iterator[Utterance]:

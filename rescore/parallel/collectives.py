@@ -4,16 +4,21 @@ Each rank computes the same loss from the same values, so a gradient is summed o
 where one value feeds each rank's own rows.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, distributed
 
 from rescore.errors import InputError
+from rescore.parallel.messages import decode, encode
 
 Value = TypeVar("Value")
+
+_STANDARD_OUTPUT = 1
 
 
 class LostRankError(InputError):
@@ -26,6 +31,19 @@ def exchanging() -> Iterator[None]:
         yield
     except RuntimeError as error:
         raise LostRankError("another rank has failed, or cannot be reached") from error
+
+
+@contextmanager
+def connecting() -> Iterator[None]:
+    """In some releases of torch, gloo greets on standard output, where the results go."""
+    with exchanging(), Path(os.devnull).open("wb") as nowhere:
+        output = os.dup(_STANDARD_OUTPUT)
+        os.dup2(nowhere.fileno(), _STANDARD_OUTPUT)
+        try:
+            yield
+        finally:
+            os.dup2(output, _STANDARD_OUTPUT)
+            os.close(output)
 
 
 def summed(part: Tensor) -> Tensor:
@@ -48,10 +66,25 @@ def join_softmax(targets: Tensor, normalisers: Tensor) -> tuple[Tensor, Tensor]:
 
 def gathered(value: Value) -> list[Value]:
     """Each rank's value, on rank 0. The other ranks get an empty list."""
-    values: list[Any] = [None] * distributed.get_world_size() * (distributed.get_rank() == 0)
+    if distributed.get_rank():
+        send(value, 0)
+        return []
+    return [value, *map(received, range(1, distributed.get_world_size()))]
+
+
+def send(value: Any, *ranks: int) -> None:
+    message = torch.frombuffer(encode(value), dtype=torch.uint8)
     with exchanging():
-        distributed.gather_object(value, values or None)
-    return values
+        for rank in ranks:
+            distributed.send(torch.tensor([len(message)]), rank)
+            distributed.send(message, rank)
+
+
+def received(rank: int) -> Any:
+    with exchanging():
+        distributed.recv(size := torch.tensor([0]), rank)
+        distributed.recv(message := torch.empty(int(size), dtype=torch.uint8), rank)
+    return decode(message.numpy().data)
 
 
 def _reduced(part: Tensor, operation: Any = distributed.ReduceOp.SUM) -> Tensor:

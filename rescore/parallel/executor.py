@@ -15,7 +15,7 @@ State = TypeVar("State")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Both are pickled, so each is a function of a module, a method of a class, or a `partial` of one.
+# Both go by name, so each is a function of a module, a method of a class, or a `partial` of one.
 Factory = Callable[[], State]
 Work = Callable[[State, Task], Iterable[Result]]
 

@@ -21,14 +21,15 @@ from torch import distributed
 
 from rescore.errors import InputError
 from rescore.parallel.children import Children
-from rescore.parallel.collectives import LostRankError, exchanging
+from rescore.parallel.collectives import LostRankError, connecting, received, send
 from rescore.parallel.executor import Factory, Layout, Result, State, Task, Work
+from rescore.parallel.heartbeat import exit_unless, heartbeat
 from rescore.parallel.shards import Shards
 
 # A rank that dies closes its sockets, which the others notice at once. One that lives may wait
-# long, while the leader reads its input or validates.
+# long, while the leader reads its input or validates. The heartbeat finds a silent host.
 _LONGEST_WAIT = timedelta(hours=12)
-_SECONDS_BETWEEN_CHECKS, _SECONDS_FOR_THE_LEADER, _SECONDS_TO_NOTICE = 0.02, 2.0, 30.0
+_SECONDS_BETWEEN_CHECKS, _SECONDS_FOR_THE_LEADER = 0.02, 2.0
 
 
 class Ranks(Generic[State]):
@@ -39,7 +40,7 @@ class Ranks(Generic[State]):
 
     def share(self, work: Work[State, Task, Result], tasks: Iterable[Task]) -> Iterator[Result]:
         for task in tasks:
-            _announced((work, task))
+            _announce((work, task))
             yield from work(self.state, task)
 
     def everyone(self, work: Work[State, Task, Result], task: Task) -> Iterator[Result]:
@@ -54,13 +55,10 @@ def open_ranks(
     with ExitStack() as stack:
         if not distributed.is_initialized():
             stack.enter_context(_local_ranks(layout))
-        _announced(True)
         for rank in range(1, layout.ranks):
-            with exchanging():
-                factory = factory_for(Shards(rank, layout.ranks))
-                distributed.send_object_list([factory], rank, device=torch.device("cpu"))
+            send(factory_for(Shards(rank, layout.ranks)), rank)
         yield Ranks(factory_for(Shards(0, layout.ranks))())
-        _announced(None)
+        _announce(None)
 
 
 @contextmanager
@@ -68,11 +66,12 @@ def launched(layout: Layout) -> Iterator[None]:
     """Joins the ranks that a launcher started. Only the leader enters the block."""
     _join(layout, int(os.environ["RANK"]), int(os.environ.get("LOCAL_RANK", 0)))
     try:
-        if distributed.get_rank():
-            _follow()
-            sys.exit(0)
-        yield
-        _announced(None)
+        with heartbeat():
+            if distributed.get_rank():
+                _follow()
+                sys.exit(0)
+            yield
+            _announce(None)
     finally:
         distributed.destroy_process_group()
 
@@ -110,9 +109,7 @@ def _local_ranks(layout: Layout) -> Iterator[None]:
 def _end_with(followers: list[BaseProcess], has_ended: threading.Event) -> None:
     """NCCL may never notice that a rank has died, and its wait cannot be interrupted."""
     wait([follower.sentinel for follower in followers])
-    if not has_ended.wait(_SECONDS_TO_NOTICE):
-        print("Error: another rank has failed", file=sys.stderr, flush=True)
-        os._exit(1)
+    exit_unless(has_ended)
 
 
 def _follow_locally(layout: Layout, rank: int, meeting: Path) -> None:
@@ -129,12 +126,10 @@ def _follow_locally(layout: Layout, rank: int, meeting: Path) -> None:
 def _follow() -> None:
     """Serves one executor after another, until the leader has no more."""
     logging.getLogger("rescore").setLevel(logging.ERROR)
-    while _announced(None):
-        received: list[Any] = [None]
-        with exchanging():
-            distributed.recv_object_list(received, 0, device=torch.device("cpu"))
-        state = received.pop()()
-        while order := _announced(None):
+    while factory := received(0):
+        state = factory()
+        del factory
+        while order := received(0):
             work, task = order
             deque(work(state, task), maxlen=0)
 
@@ -144,7 +139,7 @@ def _join(layout: Layout, rank: int, local_rank: int, meeting: Path | None = Non
     if on_gpus:
         _check_gpus(layout.device, local_rank + 1)
         torch.cuda.set_device(local_rank)
-    with exchanging():
+    with connecting():
         distributed.init_process_group(
             "cpu:gloo,cuda:nccl" if on_gpus else "gloo",
             init_method=f"file://{meeting}" if meeting else "env://",
@@ -161,9 +156,5 @@ def _check_gpus(device: str, needed: int) -> None:
         raise InputError(f"each rank needs its own GPU, and this torch sees {found}")
 
 
-def _announced(value: Any) -> Any:
-    """The leader's value."""
-    values = [value]
-    with exchanging():
-        distributed.broadcast_object_list(values, 0, device=torch.device("cpu"))
-    return values[0]
+def _announce(value: Any) -> None:
+    send(value, *range(1, distributed.get_world_size()))

@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from rescore.parallel.launch import has_torchruns_threads
+
 # A command may fork, take every core and set the threads for good. A library call may not.
 IS_COMMAND = ContextVar("is_command", default=False)
 _VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-def allowed_cores() -> int:
-    """Within the affinity mask, a container's quota and OMP_NUM_THREADS."""
+def allowed_cores(*, is_rank: bool = False) -> int:
+    """Within the affinity mask, a container's quota and the user's OMP_NUM_THREADS."""
     from joblib import cpu_count
 
-    asked = os.environ.get("OMP_NUM_THREADS", "")
+    asked = "" if is_rank and has_torchruns_threads() else os.environ.get("OMP_NUM_THREADS", "")
     cores: int = cpu_count(only_physical_cores=True)
     return min(cores, max(int(asked), 1)) if asked.isdecimal() else cores
 
