@@ -220,6 +220,30 @@ def test_posteriors_follow_bayes_rule_across_batches(rescore, write, monkeypatch
         assert ours["posterior"] == pytest.approx(joint.max() / joint.sum(), abs=1e-4)
 
 
+def test_a_class_that_has_read_less_still_gets_its_documents(rescore, write, monkeypatch):
+    """Both draw on one long tail of words, and each says a fifth of them thrice as often."""
+    generator, words = random.Random(0), [f"w{n}" for n in range(5000)]
+
+    def lines(author, count):
+        weights = [(1 + 2 * (n % 5 == author)) / (n + 1) for n in range(len(words))]
+        said = generator.choices(words, weights, k=20 * count)
+        return [" ".join(said[at : at + 20]) + "\n" for at in range(0, len(said), 20)]
+
+    for author, count in enumerate((2000, 150)):
+        text = write("text", "".join(lines(author, count)))
+        rescore("train", "ngram", text, "--order", 2, "-o", f"{author}.bin")
+    documents = ["".join(lines(author, 20)) for author in (0, 1) for _ in range(15)]
+    text = write("text", "\n".join(documents))
+
+    def correct():
+        found = records(rescore("classify", text, "--class=0=0.bin", "--class=1=1.bin").stdout)
+        return sum(int(each["class"]) == n // 15 for n, each in enumerate(found))
+
+    assert correct() >= 27
+    monkeypatch.setattr("rescore.documents.classifying._LEAST_EVEN_SHARE", 0)
+    assert correct() <= 22
+
+
 def test_neither_vocabulary_wins_by_its_size(rescore, write, pets):
     """A small one has a large <unk>, and a large one knows more words by chance."""
     texts = "the cat sat\n" * 2 + "zebra " * 3, "the dog sat\n" * 2 + "the dog saw thing1"

@@ -16,6 +16,11 @@ from rescore.metrics.perplexity import pays_no_share
 
 Key = TypeVar("Key")
 
+# Authors' vocabularies differ this much in texts of one length.
+_LEAST_EVEN_SHARE = 0.6
+# A smaller vocabulary is closed or unlisted, and says nothing of how much the model has read.
+_FEWEST_WORDS = 100
+
 
 @dataclass
 class Evidence(Generic[Key]):
@@ -36,11 +41,18 @@ class Classifier:
     Two things keep the size of a vocabulary from deciding. A word that no class knows is no
     evidence, since a small model has a large `<unk>`. And each class gives `smoothing` of its
     probability to the mean of them all, which bounds what the lack of one word can cost it.
+
+    A model that has read more is also better at all text. So where the classes differ in size, a
+    smaller one leans more on the mean, in which it weighs less, much as in the Dirichlet smoothing
+    of Zhai and Lafferty (2001). Few models say how much they read, so vocabularies stand in.
     """
 
     def __init__(self, classes: Sequence[Mixture], smoothing: float) -> None:
         self.mixture = Mixture([model for each in classes for model in each.models])
         self._smoothing, self._mixings = smoothing, []
+        sizes = np.array([max(each.vocabulary_sizes) for each in classes])
+        is_uneven = _FEWEST_WORDS <= sizes.min() < _LEAST_EVEN_SHARE * sizes.max()
+        self._sizes = sizes / sizes.max() if is_uneven else np.ones(len(classes))
         shared = replace(
             self.mixture.mixing, unseen_words=max(x.mixing.unseen_words for x in classes)
         )
@@ -85,8 +97,8 @@ class Classifier:
         own = np.stack([mixing.combine(logp, known, sizes) for mixing in self._mixings], 1)
         if not self._smoothing:
             return own
-        mean = np.logaddexp.reduce(own, 1, keepdims=True) - np.log(own.shape[1])
-        smoothed: Floats = np.logaddexp(
-            own + np.log1p(-self._smoothing), mean + np.log(self._smoothing)
-        )
+        mean = np.logaddexp.reduce(own + np.log(self._sizes), 1, keepdims=True)
+        mean -= np.log(self._sizes.sum())
+        given = self._smoothing + (1 - self._smoothing) * (1 - np.sqrt(self._sizes))
+        smoothed: Floats = np.logaddexp(own + np.log1p(-given), mean + np.log(given))
         return smoothed
