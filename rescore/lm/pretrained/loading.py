@@ -1,10 +1,12 @@
 """Opening a pretrained model."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from transformers import utils
 
 from rescore.errors import InputError
 from rescore.lm.names import Pretrained
@@ -21,6 +23,7 @@ def load_pretrained(name: Pretrained, device: str) -> PretrainedModel:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
             name.source, trust_remote_code=False
         )
+        _require_safetensors(name)
         network: Any = transformers.AutoModelForCausalLM.from_pretrained(
             name.source, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
         )
@@ -37,3 +40,12 @@ def load_pretrained(name: Pretrained, device: str) -> PretrainedModel:
     full_stop = tokenizer.convert_tokens_to_ids(tokenizer.tokenize("a.")[-1])
     tokens = TokenModel(attention, tokenizer.get_vocab(), begin, full_stop)
     return PretrainedModel(tokens, tokenizer)
+
+
+def _require_safetensors(name: Pretrained) -> None:
+    """Without them, `transformers` would ask the hub to open a pull request that converts them."""
+    for weights in (utils.SAFE_WEIGHTS_NAME, utils.SAFE_WEIGHTS_INDEX_NAME):
+        with suppress(OSError):
+            if isinstance(name.source, Path) or utils.cached_file(name.source, weights):
+                return
+    raise OSError("its weights are not in safetensors, or cannot be downloaded")

@@ -18,7 +18,8 @@ class TreeAttention:
     def __init__(self, network: Any) -> None:
         self._network = network
         limits = (
-            getattr(network.config, name, None)
+            getattr(config, name, None)
+            for config in (network.config, network.config.get_text_config())
             for name in ("max_position_embeddings", "sliding_window")
         )
         self.window: int = min([_LONGEST_WINDOW, *filter(None, limits)])
