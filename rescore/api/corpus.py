@@ -1,26 +1,33 @@
 """Reading the training text that the options describe."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from rescore.api.options.training import TextOptions
 from rescore.errors import InputError, UsageError
-from rescore.lm.stored_kind import stored_rules
+from rescore.lm.stored_kind import has_checksum, stored_kind, stored_rules
 from rescore.text.normalize import RULES_VERSION, as_typed
 from rescore.text.sentences import read_sentences
 from rescore.train.corpus import Corpus, read_corpus
 
 
-def rules_for(options: TextOptions, *earlier: Path) -> int:
-    """The version of the `--normalize` rules. A run that left `earlier` files keeps its own."""
-    if not options.normalize:
-        return 0
-    return next(filter(None, map(stored_rules, earlier)), RULES_VERSION)
+class Rules(NamedTuple):
+    version: int  # of `--normalize`, or 0
+    as_typed: bool  # whether typeset marks become typed ones
 
 
-def in_words(options: TextOptions, rules_version: int) -> Corpus:
+def rules_for(options: TextOptions, *earlier: Path) -> Rules:
+    """How the text is read. A run that left `earlier` files goes on as it began."""
+    version = next(filter(None, map(stored_rules, earlier)), RULES_VERSION)
+    # Runs kept their text's marks until their files had checksums.
+    keeps_marks = any(stored_kind(path) and not has_checksum(path) for path in earlier)
+    return Rules(version * options.normalize, not keeps_marks)
+
+
+def in_words(options: TextOptions, rules: Rules) -> Corpus:
     if options.subwords and options.unit != "subword":
         raise UsageError("--subwords needs --unit subword.")
-    return read_corpus(options.texts, rules_version, options.vocab)
+    return read_corpus(options.texts, rules.version, options.vocab, keeps_marks=not rules.as_typed)
 
 
 def in_units(corpus: Corpus, options: TextOptions) -> Corpus:
@@ -32,8 +39,9 @@ def in_units(corpus: Corpus, options: TextOptions) -> Corpus:
     return in_pieces(corpus, choose_pieces(corpus, options.unit, options.subwords))
 
 
-def held_out(path: Path, rules_version: int) -> list[list[str]]:
-    sentences = [list(map(as_typed, x)) for x in read_sentences(path, rules_version)]
+def held_out(path: Path, rules: Rules) -> list[list[str]]:
+    spell = as_typed if rules.as_typed else str
+    sentences = [list(map(spell, each)) for each in read_sentences(path, rules.version)]
     if not any(sentences):
         raise InputError("the file has no words", path)
     return sentences

@@ -83,7 +83,9 @@ def _train(options: RnnOptions) -> Path:
         check_writable(options.output)
         base = _base_model(options.init, options) if options.init else None
         earlier = [] if options.restart else [checkpoint_of(options.output)]
-        rules = (base.form.rules_version if base else 0) or rules_for(options, *earlier)
+        rules = rules_for(options, *earlier)
+        if base and base.form.rules_version:
+            rules = rules._replace(version=base.form.rules_version)
         valid, corpus = held_out(options.valid, rules), in_words(options, rules)
         if base:
             corpus = in_form_of(base, corpus)

@@ -25,18 +25,22 @@ def stored_rules(path: Path) -> int:
 
     A checkpoint names only those after version 1.
     """
-    if not (header := _header(path) if path.is_file() else {}):
+    if not (header := _header(path)):
         return 0
     settings = header.get("settings", header)
     version = settings.get("rules_version", 1) if isinstance(settings, dict) else 0
     return version if type(version) is int else 0
 
 
+def has_checksum(path: Path) -> bool:
+    return "crc32" in _header(path)
+
+
 def _header(path: Path) -> dict[str, Any]:
     try:
         with safe_open(path, framework="numpy") as file:
             return dict(json.loads(file.metadata()["rescore"]))
-    except (SafetensorError, ValueError, LookupError, TypeError, RecursionError):
+    except (OSError, SafetensorError, ValueError, LookupError, TypeError, RecursionError):
         return {}
 
 

@@ -59,7 +59,11 @@ class Corpus:
 
 
 def read_corpus(
-    paths: Sequence[Path], rules_version: int = 0, vocabulary: Path | None = None
+    paths: Sequence[Path],
+    rules_version: int = 0,
+    vocabulary: Path | None = None,
+    *,
+    keeps_marks: bool = False,
 ) -> Corpus:
     allowed = read_vocabulary(vocabulary, prose=bool(rules_version)) if vocabulary else None
     numbers: dict[str, int] = defaultdict(itertools.count(2).__next__)
@@ -68,10 +72,11 @@ def read_corpus(
     del numbers[UNKNOWN_WORD.upper()]
     form = TextForm(rules_version)
     corpus = Corpus(list(numbers), tokens, form)
-    if any(as_typed(word) != word for word in corpus.words):
-        corpus = corpus.respelled(as_typed)
+    spell = str if keeps_marks else as_typed
+    if any(spell(word) != word for word in corpus.words):
+        corpus = corpus.respelled(spell)
     if allowed:
-        corpus = corpus.restricted_to(list(map(as_typed, allowed)))
+        corpus = corpus.restricted_to(list(map(spell, allowed)))
         counts = corpus.counts()
         unknown = counts[UNKNOWN] / (counts.sum() - counts[END])
         if unknown > _SUSPICIOUS_UNKNOWN_RATE:
