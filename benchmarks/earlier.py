@@ -47,10 +47,14 @@ def main(earlier: Path, data: Path, shard: str, only: tuple[str, ...]) -> None:
             for mode in ("--static", "--dynamic"):
                 runs = []
                 for checkout in (earlier, HERE):
-                    printed, seconds = rescore(checkout, "run", speech, *flags, mode, "--json", "-o", output)
+                    printed, seconds = rescore(
+                        checkout, "run", speech, *flags, mode, "--json", "-o", output
+                    )
                     runs.append((output.read_bytes(), json.loads(printed), seconds))
                 (old, then, before), (new, now, after) = runs
-                is_same = all(now[key] == x for key, x in then.items() if key != "unknown_word_rate")
+                is_same = all(
+                    now[key] == x for key, x in then.items() if key != "unknown_word_rate"
+                )
                 print_row(name, mode, old == new, is_same, after / before)
 
 

@@ -207,7 +207,8 @@ def test_a_recipe_may_come_from_windows(rescore, recipe):
 
 
 @pytest.mark.parametrize(
-    "name", [x.stem for x in sorted(bundled.CONFIG.parent.glob("*.toml")) if x != bundled.CONFIG]
+    "name",
+    [x.stem for x in sorted(bundled.MODELS.resolve().glob("*.toml")) if not bundled.holds(x)],
 )
 def test_each_bundled_recipe_has_a_valid_plan(rescore, data, tmp_path, name):
     plan = rescore("reproduce", name, "--data", data, "--work", tmp_path, "--dry-run").stderr

@@ -145,7 +145,7 @@ def _is_of_run(path: Path, run: dict[str, Any], resume: bool) -> bool:
         with path.open("rb") as file:
             header = json.loads(file.readline(_LONGEST_HEADER))
         is_ours, is_newer = header["kind"] == _KIND, header["version"] > _VERSION
-        stored = {"is_cautious": False, **header["run"]}
+        stored = header["run"] | {"is_cautious": header["run"].get("is_cautious", False)}
         changed = [name for name, value in stored.items() if value != run.get(name)]
     except _DAMAGE:
         is_ours = False

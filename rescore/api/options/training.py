@@ -10,6 +10,7 @@ from rescore.api.options.common import CommandOptions, ParallelOptions
 from rescore.api.options.flags import parsed
 from rescore.api.options.text import TEXT, OneText, Texts
 from rescore.config import device_option
+from rescore.errors import UsageError
 from rescore.kinds import (
     COUNT,
     FOLDER,
@@ -173,7 +174,10 @@ class _MemberOptions(NetworkOptions):
 
 
 def _own_options(value: str | Mapping[str, Any]) -> dict[str, Any]:
-    keywords = parsed(_MemberOptions, shlex.split(value)) if isinstance(value, str) else value
+    try:
+        keywords = parsed(_MemberOptions, shlex.split(value)) if isinstance(value, str) else value
+    except ValueError as error:  # of the quotes
+        raise UsageError(str(error)) from error
     return checked(_MemberOptions, keywords)
 
 
