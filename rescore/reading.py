@@ -16,7 +16,7 @@ from rescore.errors import InputError, reporting_scratch_faults
 STANDARD_STREAM = Path("-")
 MAX_LINE_LENGTH = 1 << 24
 MAX_DOCUMENT_LENGTH = 1 << 30  # of what is parsed whole: a JSON file, or one lattice
-_LONG_LINE = f"the line has over {MAX_LINE_LENGTH:,} characters"
+_LONG_LINE = "the line has over {:,} characters"
 _BLOCK = 1 << 19
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -27,7 +27,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     with _reporting_faults(path), _open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
             if len(line) > MAX_LINE_LENGTH:
-                raise InputError(_LONG_LINE, path, number)
+                raise InputError(_LONG_LINE.format(MAX_LINE_LENGTH), path, number)
             check_text(line, path, number)
             # Files joined with `cat` have byte-order marks past the first line.
             yield number, line.lstrip("\ufeff").strip()
@@ -38,7 +38,7 @@ def read_blocks(path: Path) -> Iterator[str]:
     with _reporting_faults(path), _open_text(path) as file:
         while block := file.read(_BLOCK):
             if len(rest := file.readline(MAX_LINE_LENGTH)) == MAX_LINE_LENGTH:
-                raise InputError(_LONG_LINE, path)
+                raise InputError(_LONG_LINE.format(MAX_LINE_LENGTH), path)
             yield block + rest
 
 

@@ -130,7 +130,7 @@ def test_dynamic_perplexity_does_not_depend_on_the_batch(rescore, toy, network, 
 
 def test_run_learns_within_a_recording_only(rescore, write, models):
     lists = {"a-1": [(ODD, 0)], "a-2": CLOSE_CALL, "b-1": CLOSE_CALL, "b-2": [(ODD, 0)]}
-    command = "run", write("in.jsonl", jsonl(lists)), *models
+    command = "run", write("in.jsonl", jsonl(lists)), *models, "--no-cautious"
 
     def zebras(*flags):
         lines = rescore(*command, *flags).stdout.splitlines()
@@ -168,7 +168,7 @@ def test_references_are_reported_on_and_never_learned_from(rescore, write, netwo
     lists = {
         f"{name}-{n}": each for name in "ab" for n, each in enumerate([[(ODD, 0)], CLOSE_CALL])
     }
-    command = "run", write("in.jsonl", jsonl(lists)), *network, "--dynamic"
+    command = "run", write("in.jsonl", jsonl(lists)), *network, "--dynamic", "--no-cautious"
     references = write("ref", f"a-0 {ODD}\na-1 {ODD}\nb-0 {ODD}\nb-1 a wall stood on a yak\n")
     result = rescore(*command, "--ref", references)
     assert result.stdout == rescore(*command).stdout
@@ -231,8 +231,9 @@ def test_a_boost_favours_whole_phrases(rescore, write, models):
     lists = write(
         "b.jsonl", jsonl({"b-1": CLOSE_CALL, "c-1": [("the yak", 0), ("the zebra", -0.1)]})
     )
-    assert "zebra" not in rescore("run", "a-1.slf", lists, *models).stdout
-    boosted = rescore("run", "a-1.slf", lists, *models, *boost).stdout
+    command = "run", "a-1.slf", lists, *models, "--no-cautious"
+    assert "zebra" not in rescore(*command).stdout
+    boosted = rescore(*command, *boost).stdout
     assert boosted == f"a-1 a zebra sat\nb-1 {ODD}\nc-1 the yak\n"
 
 

@@ -179,9 +179,8 @@ def test_stored_models_score_as_they_did(rescore, family, perplexity):
     assert result["perplexity"] == pytest.approx(perplexity, rel=1e-5)
 
 
-def test_they_are_not_written_under_arpas_name(text):
-    result = CliRunner().invoke(classes, [str(text), "-o", "lm.ARPA.gz"])
-    assert "ARPA cannot hold" in result.stderr
+def test_they_are_not_written_under_arpas_name(rescore, text):
+    assert "ARPA cannot hold" in rescore.fails("train", "classes", text, "-o", "lm.ARPA.gz")
     assert not Path("lm.ARPA.gz").exists()
 
 

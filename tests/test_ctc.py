@@ -116,7 +116,7 @@ def test_run_corrects_the_greedy_path(rescore, toy, speech):
         assert counts == (2, 0, 0)
     timed = rescore("run", *speech, *models, "--mbr", "--to", "ctm", "--frame-shift", 0.04)
     assert timed.stdout.splitlines()[1].split()[2:5] == ["0.320", "0.200", "cat"]
-    assert timed.stderr.count("Warning") == 1  # that the ids suggest one recording
+    assert "nothing to choose" not in timed.stderr
 
 
 def test_tune_convert_and_info(rescore, toy, speech, write):

@@ -125,6 +125,7 @@ def test_text_may_be_longer_than_the_window(rescore, write, tiny_transformer):
 
 def test_only_a_transcript_may_skip_hopeless_hypotheses(rescore, toy, tiny_transformer):
     flags = "--lm", toy / "lm.bin", "--lm", f"hf:{tiny_transformer}", "--exponents", "0,1"
+    flags += ("--no-cautious",)
     lists = {"a": [("the cat sat on the mat", 0), ("a", 0)]}
     scores = scores_of(rescore, lists, *flags, "--beam", 0)["a"]
     assert list(scores) == ["a", "the cat sat on the mat"]

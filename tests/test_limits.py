@@ -70,7 +70,7 @@ def nested(levels):
 
 _PADDING = " " * 10_000 + "\n"
 PAST_A_LIMIT = {
-    "line": (lambda: bomb(GOOD, "x"), "in:2: the line has over 16,777,216 characters"),
+    "line": (lambda: GOOD + "x" * 20_000_000, "in:2: the line has over 16,777,216 characters"),
     "jsonl": (lambda: bomb(GOOD, _PADDING, bz2.compress), "in: the file expands over 200 times"),
     "json": (lambda: bomb('{"utts": ', " ", bz2.compress), "in: the file expands over 200 times"),
     "slf": (lambda: bomb(SLF, "#", bz2.compress), "in: the file expands over 200 times"),

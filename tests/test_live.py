@@ -113,7 +113,7 @@ def test_a_damaged_compressed_stream(rescore, toy):
 
 
 def test_flags_that_need_the_whole_input_make_a_batch_run(rescore, toy, write):
-    command = (*LIVE, "--lm", toy / "lm.bin")
+    command = (*LIVE, "--lm", toy / "lm.bin", "--lm-scale", 1)
     assert "utterances: 1" in rescore(*command, "-o", "out.jsonl", stdin=GOOD).stdout
     assert records_of(Path("out.jsonl").read_text())[0]["id"] == "a-1"
     counted = rescore(*command, "--ref", write("ref", "a-1 the cat sat"), "--json", stdin=GOOD)

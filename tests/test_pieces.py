@@ -66,7 +66,7 @@ def test_pieces_tell_a_new_word_from_nonsense(rescore, toy, train_toy, write, un
     rivals = [("PACLE12345", -1.0), ("PLACE12345", -1.1)]
     start = [[(word, 0), (word, -1)] for word in ("THE", "CAT", "SAT", "ON", "A")]
     lists = jsonl({"b": [(f"THE CAT SAT ON A {word}.", score) for word, score in rivals]})
-    inputs = write("a.slf", slf(*start, rivals)), write("b.jsonl", lists)
+    inputs = write("a.slf", slf(*start, rivals)), write("b.jsonl", lists), "--no-cautious"
     assert rescore("run", *inputs, "--lm", toy / "lm.bin").stdout.count("PLACE") == 0
     for flags in ((), ("--dynamic",)):
         mixed = rescore("run", *inputs, "--lm", toy / "lm.bin", "--lm", model, *flags)

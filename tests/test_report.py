@@ -85,6 +85,7 @@ def test_the_best_path_with_given_words_is_found():
 
 def test_a_report_accounts_for_every_utterance(rescore, write):
     command = "run", write("in", jsonl(LISTS)), "--lm", NGRAM, "--ref", write("ref", REFERENCES)
+    command += ("--no-cautious",)
     summary = rescore.json(*command, "--report", "r.html")
     assert summary == rescore.json(*command)
     data = data_of("r.html")
@@ -138,7 +139,7 @@ def test_a_lattice_has_scores_even_for_a_pruned_first_pass(rescore, write, beam)
 
 
 def test_an_utterance_that_is_passed_through_is_listed(rescore, write):
-    damaged = write("lat", "a-1\n0 1 1 zz\n\n"), "--words", write("words", "<eps> 0\ncat 1\n")
+    damaged = write("lat", "a-1\n0 1 1 1,zz\n\n"), "--words", write("words", "<eps> 0\ncat 1\n")
     flags = "--from", "kaldi-text", "--keep-going", "--lm", NGRAM, "--report", "r.html"
     rescore("run", *damaged, *flags)
     assert by_id(data_of("r.html"))["a-1"]["tags"] == ["unchanged", "passed through"]
@@ -166,7 +167,7 @@ def test_a_resumed_run_writes_the_whole_report(rescore, write, version, message)
     command += "--ref", references, "--dynamic", "--to", "jsonl", "-o", "out"
     shutil.copy(TESTS / "stored" / f"progress-{version}", "out.progress")
     assert message in rescore(*command, "--resume", "--report", "resumed.html").stderr
-    rescore(*command, "--report", "unbroken.html")
+    rescore(*command, "--report", "unbroken.html", "--no-cautious")
     assert Path("resumed.html").read_text() == Path("unbroken.html").read_text()
     shutil.copy(TESTS / "stored" / f"progress-{version}", "out.progress")
     assert "resuming: 2 of 4" in rescore(*command, "--resume").stderr
@@ -176,7 +177,7 @@ def test_the_surface_has_the_errors_that_runs_make(rescore, write):
     chance, lists, references = random.Random(0), {}, ""
     for number, said in enumerate(filter(None, toy_text(chance, 40).splitlines())):
         heard = said, f"{said} on a mat", " ".join(said.split()[:3]), f"sat {said}"
-        lists[f"{number}-a"] = [(x, (x == said) - 2 * chance.random()) for x in heard]
+        lists[f"{number}-a"] = [(x, 9 * (x == said) - 18 * chance.random()) for x in heard]
         references += f"{number}-a {said}\n"
     inputs = write("in", jsonl(lists)), "--ref", write("ref", references + "unheard two words\n")
     tuned = rescore.json("tune", *inputs, "--lm", NGRAM, "-o", "c.toml", "--report", "r.html")

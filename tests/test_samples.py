@@ -36,4 +36,5 @@ def test_a_lattice_gives_one_transcript_in_every_format(rescore, write):
 
 
 def test_the_bundle_stays_small():
-    assert sum(path.stat().st_size for path in bundled.CONFIG.parent.iterdir()) <= 30e6
+    """`.ci/check-wheel` holds the wheel, which is compressed, under 80 MB."""
+    assert sum(path.stat().st_size for path in bundled.MODELS.iterdir()) <= 85e6

@@ -260,7 +260,7 @@ def test_neither_vocabulary_wins_by_its_size(rescore, write, pets):
         ("--class a --class b=y", "NAME=MODEL"),
         ("--class a=x --class b=y --prior a=1", "no --prior for 'b'"),
         ("--class a=x --class b=y --prior c=1", "'c', and no --class"),
-        ("--class a=x --class b=y --prior a=1 --prior b=nan", "finite"),
+        ("--class a=x --class b=y --prior a=1 --prior b=nan", "a number above 0"),
         ("--class a=x --class b=y", "x: No such file"),
     ],
 )

@@ -80,7 +80,7 @@ def untuned_weights(evidence: Evidence, word_cost: float) -> tuple[Weights, str]
 
 def score_unit(evidence: Evidence) -> float:
     """About what one natural log is worth in the list's scores."""
-    if not evidence.has_scores:
+    if not evidence.best_score:  # ranks, or scores that are relative to the best
         return 1.0
     unit = max(abs(evidence.best_score) / _SUMMED_SCORE, evidence.spread / _SUMMED_SPREAD)
     return min(max(unit, _SMALLEST_UNIT), 1.0)
