@@ -18,6 +18,7 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 BEAMS = 8
 MARGIN = 10.0  # the search ends when all that is unfinished is this far behind, in natural logs
+MOST_MISSING = 5  # tokens
 WORD = re.compile(r"\w+(?:'\w+)*")
 
 
@@ -40,7 +41,7 @@ def beam_search(model, tokenizer, features):
     beams, finished, best, beaten = [(0.0, ())], {}, {}, []
     for step in range(model.config.max_target_positions // 2):
         out = model(encoder_outputs=audio, decoder_input_ids=torch.tensor(inputs), **{past: cache})
-        logits, cache = out.logits[: len(beams), -1], out.past_key_values
+        logits, cache = out.logits[: len(beams), -1], out[past]
         barred = [*(settings.suppress_tokens or []), *range(end + 1, logits.shape[1])]
         logits[:, barred + ([] if step else settings.begin_suppress_tokens)] = -torch.inf
         totals = logits.log_softmax(1) + torch.tensor([[score] for score, _ in beams])
@@ -67,7 +68,10 @@ def beam_search(model, tokenizer, features):
         alive += alive[:1] * (BEAMS - len(alive))
         cache.self_attention_cache.reorder_cache(torch.tensor([row for _, _, row in alive]))
         inputs = [tokens[-1:] for _, tokens, _ in alive]
-    return sorted(finished.values() or beams, reverse=True)[:BEAMS]
+    # A sum favours one that stops early. Whisper itself goes by the average, so that sets a length.
+    found = sorted(finished.values() or beams, reverse=True)
+    _, whole = max(found, key=lambda pair: pair[0] / len(pair[1]))
+    return [pair for pair in found if len(pair[1]) + MOST_MISSING >= len(whole)][:BEAMS]
 
 
 if __name__ == "__main__":
