@@ -177,10 +177,12 @@ def test_the_surface_has_the_errors_that_runs_make(rescore, write):
     chance, lists, references = random.Random(0), {}, ""
     for number, said in enumerate(filter(None, toy_text(chance, 40).splitlines())):
         heard = said, f"{said} on a mat", " ".join(said.split()[:3]), f"sat {said}"
-        lists[f"{number}-a"] = [(x, 9 * (x == said) - 18 * chance.random()) for x in heard]
+        lists[f"{number}-a"] = [(x, (x == said) - 2 * chance.random()) for x in heard]
         references += f"{number}-a {said}\n"
     inputs = write("in", jsonl(lists)), "--ref", write("ref", references + "unheard two words\n")
-    tuned = rescore.json("tune", *inputs, "--lm", NGRAM, "-o", "c.toml", "--report", "r.html")
+    tuned = rescore.json(
+        "tune", *inputs, "--lm", NGRAM, "-o", "c.toml", "--report", "r.html", "--no-cautious"
+    )
     pattern = r'class="cell ([^"]*)"[^>]*>\s*<title>(.*): (\d+) errors'
     cells = re.findall(pattern, Path("r.html").read_text())
     assert [int(errors) for kind, _, errors in cells if "tuned" in kind] == [tuned["errors"]]
