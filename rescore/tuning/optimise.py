@@ -20,11 +20,12 @@ from rescore.tuning.min_risk import min_risk
 
 _STANDARD_ERRORS = 1.0
 _ROUNDS = 2
-_SMOOTHING = 1.5  # in grid steps
+# In grid steps. A first look is hardly smoothed, or a narrow valley would lose to a plateau.
+_SMOOTHING, _WIDE_SMOOTHING = 1.5, 0.4
 # The scales span scores that were divided by a length, end-to-end ones and hybrid ones.
 _SCALES = np.geomspace(1e-4, 300, 186).tolist()
 _BONUSES = (8 * np.sinh(np.linspace(-2.8, 2.8, 113))).round(3).tolist()
-_WIDE_STEPS, _NEAR_STEPS = (5, 8), (9, 10)
+_WIDE_STEPS, _NEAR_STEPS = (6, 4), (9, 10)
 _SHARES = np.linspace(0, 1, 21).tolist()
 _OLD_SHARES = np.linspace(-1.5, 0.95, 50).tolist()
 _CACHE_WEIGHTS = np.linspace(0, 0.5, 11).tolist()
@@ -86,7 +87,9 @@ class Optimiser:
         """The best weights for the utterances that are `used`. They may not beat the baseline."""
         starts = [replace(self.start, cautious=x) for x in {False, self.start.cautious}]
         wide = (_SCALES[:: _WIDE_STEPS[0]], _BONUSES[:: _WIDE_STEPS[1]])
-        points = (self._near(self._on_grid(each, *wide, used), used) for each in starts)
+        points = (
+            self._near(self._on_grid(each, *wide, used, _WIDE_SMOOTHING), used) for each in starts
+        )
         point = min(
             points, key=lambda x: float(pessimistic(self.errors(x)[used], self.baseline[used]))
         )
@@ -127,11 +130,16 @@ class Optimiser:
         return self._on_grid(point, scales, around(_BONUSES, point.bonus, _NEAR_STEPS[1]), used)
 
     def _on_grid(
-        self, point: Point, scales: list[float], bonuses: list[float], used: Bools
+        self,
+        point: Point,
+        scales: list[float],
+        bonuses: list[float],
+        used: Bools,
+        smoothing: float = _SMOOTHING,
     ) -> Point:
         rows = (self._row(replace(point, scale=x, bonus=0.0), tuple(bonuses)) for x in scales)
         costs = [pessimistic(errors[:, used], self.baseline[used]) for errors in rows]
-        row, column = _lowest(np.array(costs))
+        row, column = _lowest(np.array(costs), smoothing)
         return replace(point, scale=scales[row], bonus=bonuses[column])
 
     def _axes(self) -> Iterator[tuple[Change, Sequence[Any]]]:
@@ -183,18 +191,18 @@ def _with_share(model: int, point: Point, share: float) -> Point:
     return _mixed(point, weights=tuple(weights.round(4).tolist()))
 
 
-def _lowest(costs: Floats) -> tuple[int, int]:
+def _lowest(costs: Floats, smoothing: float = _SMOOTHING) -> tuple[int, int]:
     """The middle of the best region."""
-    surface = _smoothed(costs)
+    surface = _smoothed(costs, smoothing)
     lowest = np.argwhere(surface <= surface.min() + 1e-6)
     row, column = lowest[np.abs(lowest - lowest.mean(0)).sum(1).argmin()].tolist()
     return row, column
 
 
-def _smoothed(surface: Floats) -> Floats:
+def _smoothed(surface: Floats, smoothing: float) -> Floats:
     def kernel(size: int) -> Floats:
         steps = np.arange(size)
-        bell = np.exp(-0.5 * ((steps[:, None] - steps) / _SMOOTHING) ** 2)
+        bell = np.exp(-0.5 * ((steps[:, None] - steps) / smoothing) ** 2)
         normalised: Floats = bell / bell.sum(1, keepdims=True)
         return normalised
 
