@@ -100,15 +100,15 @@ def _decoded(sets: Sets, name: str, config: Path) -> tuple[float, dict[str, str]
 
 
 @main.command()
+@click.option("--kind", type=click.Choice(KINDS), default="babble")
 @click.argument("models", nargs=-1, type=EXISTING)
 @click.pass_obj
-def tuned(sets: Sets, models: tuple[Path, ...]) -> None:
+def tuned(sets: Sets, kind: str, models: tuple[Path, ...]) -> None:
     """Errors with these models, or else the bundled ones."""
     print_header(["Set", "Tuned", "With --mbr", "With --mbr --dynamic"])
-    for kind in KINDS:
-        config = sets.tuned(kind, lm=models)
-        more = ({}, {"mbr": True}, {"mbr": True, "dynamic": True})
-        print_row(f"{kind}-test", *(sets.test_errors(kind, config=config, **x) for x in more))
+    config = sets.tuned(kind, lm=models)
+    more = ({}, {"mbr": True}, {"mbr": True, "dynamic": True})
+    print_row(f"{kind}-test", *(sets.test_errors(kind, config=config, **x) for x in more))
 
 
 @main.command()

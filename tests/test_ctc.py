@@ -170,6 +170,13 @@ def test_subwords(ngram, tokens, text, expected):
     assert ngram.rescore(Emissions(spoken(text, tokens), tokens))[0].text == expected
 
 
+def test_untuned_a_doubtful_subword_is_not_dropped(ngram):
+    tokens = ["▁the", "▁cat", "▁sat", "▁well", "<pad>"]
+    logits = spoken("{▁the}{▁cat}{▁sat}{▁well/<pad>}", tokens)
+    logits[-2, -1] = -3
+    assert ngram.rescore(Emissions(logits, tokens))[0].text == "the cat sat well"
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -11,7 +11,7 @@ from rescore.ctc.beam_search import ARC, Alphabet, Options, Workspace, search
 from rescore.ctc.guide import Guide
 from rescore.ctc.hypotheses import BUCKETS, HYPOTHESIS, NONE
 from rescore.ctc.lexicon import folded, hash_table
-from rescore.formats.ctc.frames import CTC_WEIGHTS, MOST_TOKENS, Frames
+from rescore.formats.ctc.frames import MOST_TOKENS, Frames
 from rescore.formats.ctc.tokens import WORD_BREAK, Tokens
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.prune import prune
@@ -42,7 +42,7 @@ def searched(frames: Frames, guide: Guide, options: Options) -> Lattice:
     is_word, word = lattice.word != NONE, np.full(len(lattice), FINAL)
     words, word[is_word] = frames.tokens.words(_spelled(space.links, lattice.word[is_word]))
     times = frames.seconds(np.stack([arcs["start"][kept], arcs["end"][kept]], 1))
-    return replace(lattice, words=words, word=word, weights=CTC_WEIGHTS, times=times)
+    return replace(lattice, words=words, word=word, weights=frames.weights, times=times)
 
 
 def _workspace(frames: int, guide: Guide, width: int) -> Workspace:

@@ -13,7 +13,10 @@ from rescore.lattice.utterance import Utterance
 from rescore.lattice.weights import Weights
 
 # Near the best for wav2vec2 on clean speech, where too much weight would do harm.
-CTC_WEIGHTS = Weights(lm_scale=0.55, word_penalty=-1.0)
+_LETTER_WEIGHTS = Weights(lm_scale=0.55, word_penalty=-1.0)
+# Where one token can be a word, dropping it is cheap, so the bonus pays the LM's cost of a word.
+# With Parakeet in loud noise, the weights for letters did worse than greedy decoding.
+_SUBWORD_WEIGHTS = Weights(lm_scale=0.15, word_penalty=1.5)
 # So memory does not grow with the vocabulary, and no search would take a token past these.
 MOST_TOKENS = 24
 _TOKEN_BEAM = 14.0
@@ -37,6 +40,12 @@ class Frames:
 
     def __len__(self) -> int:
         return len(self.first) - 1
+
+    @property
+    def weights(self) -> Weights:
+        """Those of the lattices, unless the user gives or tunes others."""
+        has_subwords = (self.tokens.starts_word & self.tokens.is_spoken).any()
+        return _SUBWORD_WEIGHTS if has_subwords else _LETTER_WEIGHTS
 
     def between(self, start: int, end: int) -> "Frames":
         first = self.first[start : end + 1]
@@ -75,7 +84,7 @@ class Frames:
         so_far = np.append(0.0, np.cumsum(logp, dtype=np.float64))[spans[:, 1]]
         nodes, zeros = np.arange(len(spans) + 1), np.zeros((2, len(spans)))
         arcs = nodes[:-1], nodes[1:], np.append(word, FINAL), np.diff(so_far, prepend=0.0)
-        return Lattice(words, *arcs, zeros[0], zeros[1], CTC_WEIGHTS, self.seconds(spans))
+        return Lattice(words, *arcs, zeros[0], zeros[1], self.weights, self.seconds(spans))
 
 
 @dataclass(frozen=True, kw_only=True)
