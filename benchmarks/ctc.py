@@ -162,10 +162,11 @@ def _by_list(said: dict[str, list[str]], texts: dict[str, str], listed: set[str]
 
 @main.command()
 @click.option("--kind", type=click.Choice(KINDS), default="babble")
+@click.option("--lattices", "as_lattices", is_flag=True, help="Those of the first model.")
 @click.argument("models", nargs=-1, type=EXISTING)
 @click.pass_obj
-def hour(sets: Sets, kind: str, models: tuple[Path, ...]) -> None:
-    """A test set three times over, as utterances, as one matrix and as one lattice."""
+def hour(sets: Sets, kind: str, as_lattices: bool, models: tuple[Path, ...]) -> None:
+    """A test set three times over, as utterances and as one."""
     said, folder = sets.references(f"{kind}-test"), sets.folder
     pieces = {f"hour-{at}": key for at, key in enumerate(3 * sorted(said))}
     matrices = {new: np.load(sets.data / f"{kind}-test/{key}.npy") for new, key in pieces.items()}
@@ -174,9 +175,9 @@ def hour(sets: Sets, kind: str, models: tuple[Path, ...]) -> None:
     reference = [word for key in pieces.values() for word in said[key]]
     command = f"{sys.executable} -m rescore run --jobs 1" + "".join(f" --lm {x}" for x in models)
     print_header(["Input", "Errors", "Seconds", "GB"])
-    for name in ("pieces.npz", "hour.npy", "pieces.slf", "hour.slf"):
+    for name in ("pieces.slf", "hour.slf") if as_lattices else ("pieces.npz", "hour.npy"):
         flags = f"--tokens {sets.tokens}"
-        if name.endswith(".slf"):
+        if as_lattices:
             [source], flags = folder.glob(name.replace(".slf", ".np?")), ""
             lattices = {"tokens": sets.tokens, "lm": models[:1], "to": "slf", "jobs": 1}
             rescore.run(source, output=folder / name, **lattices)
