@@ -2,7 +2,7 @@
 
 from rescore.arrays import Floats
 
-_PAUSE = 0.7  # seconds
+_PAUSE = 0.5  # seconds
 _SHORTEST, _LONGEST = 2.0, 30.0
 
 
