@@ -42,5 +42,6 @@ with tempfile.TemporaryDirectory() as folder:
             matrix,
             tokens=Path(folder, "vocab.json"),
             frame_shift=stride / RATE,
+            to="srt",
             output=f"{path.stem}.srt",
         )
