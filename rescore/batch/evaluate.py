@@ -61,6 +61,8 @@ def _word_counts(rescored: Rescored, pipeline: Pipeline) -> tuple[int, list[str]
     first_pass = rescored.utterance.lattice
     # Without its LM's scores, a lattice's best path is not what the recogniser wrote.
     is_transcript = not first_pass.lacks_lm or first_pass.is_one_path
+    # Greedy decoding misspells, which says nothing of how well the models suit the speech.
+    is_transcript &= not isinstance(rescored.utterance, CtcUtterance)
     words = best_words(first_pass if is_transcript else rescored.lattice)
     return pipeline.unknown_words(rescored.utterance, words)
 
