@@ -33,7 +33,7 @@ BOOKS = ("nbest/test_clean", "nbest/dev_other", "pocketsphinx/test")
 # For each end of the rule: the sets that choose its constants, and the scales and bonuses to try.
 GRIDS = {
     "DOUBTING": (MODERN, (0.1, 0.14, 0.2), (0.0, 2.0, 4.0)),
-    "TRUSTING": (("nbest/dev_clean", "nbest/dev_other"), (0.45, 0.6, 0.8), (-1.0, 0.0)),
+    "TRUSTING": (("nbest/dev_clean", "nbest/dev_other"), (0.45, 0.6, 0.8), (-2.0, -1.0, 0.0)),
 }
 
 

@@ -50,7 +50,8 @@ def path_sums(nbest: Lattice, values: Floats) -> Floats:
     """For each hypothesis, in the order of their FINAL arcs, the sum of its arcs' values."""
     ends = nbest.word == FINAL
     sums: Floats = best_forward(nbest.source, nbest.target, values)[0][nbest.source[ends]]
-    return sums + values[ends]
+    sums += values[ends]
+    return sums
 
 
 def letters_said(lattice: Lattice) -> Floats:

@@ -29,7 +29,7 @@ class Constants(NamedTuple):
 # A list lies between the two. A recogniser that offers many distinct hypotheses, with summed
 # scores, is searching among spellings, and knows little of the language.
 DOUBTING = Constants(scale=0.1, word_bonus=4.0, risk=3.0, deletion=3.0, free_letters=0.0)
-TRUSTING = Constants(scale=0.6, word_bonus=-1.0, risk=1.0, deletion=3.0, free_letters=4.0)
+TRUSTING = Constants(scale=0.6, word_bonus=-2.0, risk=1.0, deletion=3.0, free_letters=4.0)
 _TRUSTED_SPREADS, _TRUSTED_DISTINCT = (0.5, 1.5), (3, 8)
 # Summed scores are at least this large, or this far apart. Smaller ones were divided by a length.
 _SUMMED_SCORE, _SUMMED_SPREAD, _SMALLEST_UNIT = 4.0, 2.5, 0.02

@@ -45,7 +45,8 @@ def cells(surface: "Surface", summary: Summary) -> list[Cell]:
         return "worse" if errors > first_pass else f"shade{bisect.bisect_left(limits, errors)}"
 
     tuned, words = (summary["lm_scale"], summary["word_penalty"]), max(summary["words"], 1)
-    tuned = tuned if summary["is_tuned"] else None  # untuned lists each have their own scale
+    if not summary["is_tuned"]:  # each list may then have its own scale
+        tuned = None, None
     rows = zip(surface.word_penalties[::-1], surface.errors[::-1], strict=True)
     return [
         Cell(x, y, scale, penalty, n, 100 * n / words, shade(n), (scale, penalty) == tuned)
