@@ -66,6 +66,8 @@ def test_typeset_text_trains_the_model_of_typed_text(rescore, write):
         ("Ada\t9\nAlan:2.5\nR2D2: 3\nBob,4", {"Ada": 9, "Alan": 2.5, "R2D2": 3, "Bob": 4}),
         ("# names\n1. Ada\n2) Alan\n- Bob (2)", {"Ada": None, "Alan": None, "Bob": 2}),
         ('["Ada", "Alan"]', {"Ada": None, "Alan": None}),
+        ('"Lovelace, Ada",3', {"Lovelace Ada": 3}),
+        ("Alien (1979)\nMay 5, 2020: 2", {"Alien (1979)": None, "May 5, 2020": 2}),
         (
             "Apollo 11\n3:30\n10,000 Maniacs",
             {"Apollo 11": None, "3:30": None, "10,000 Maniacs": None},

@@ -10,10 +10,12 @@ from rescore.text.normalize import plain_words
 LONGEST_PHRASE = 32  # words
 _LARGEST_WEIGHT = 1000
 
-_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)"
+_YEAR = r"(?!1000)[12]\d{3}\b"  # too large for a weight, as in Alien (1979)
+_NUMBER = rf"(?!{_YEAR})[-+]?(?:\d+(?:\.\d*)?|\.\d+)"
 _BULLET = re.compile(r"^(?:\(?\d+[.)]|[-*+•–])\s+|^\d+\t")
 # A comma may be part of a number, and a tab is a space unless a weight follows.
-_SEPARATOR = re.compile(rf"[;|、，；]|(?<!\d),|,(?!\d{{3}}\b)|\t(?={_NUMBER}$)")
+_SEPARATOR = re.compile(rf"(?!, ?{_YEAR})(?:[;|、，；]|(?<!\d),|,(?!\d{{3}}\b))|\t(?={_NUMBER}$)")
+_QUOTED = re.compile(r'"[^"]*"')
 # A bare number after a space is a word, as in Apollo 11. So is the end of 3:30.
 _WEIGHTED = re.compile(rf"(?!(?:.*\s)?\d+:\d+$)(.+)[:=]\s*({_NUMBER})|(.*\S)\s+\(({_NUMBER})\)")
 
@@ -39,6 +41,7 @@ def read_phrases(path: Path) -> dict[str, float | None]:
 
 def _entries(line: str) -> list[tuple[str, float | None]]:
     entries: list[tuple[str, float | None]] = []
+    line = _QUOTED.sub(lambda match: " ".join(_SEPARATOR.sub(" ", match[0]).split()), line)
     for cell in (each.strip(' "[]{}') for each in _SEPARATOR.split(line)):
         if entries and entries[-1][1] is None and re.fullmatch(_NUMBER, cell):
             entries[-1] = entries[-1][0], float(cell)
