@@ -22,6 +22,15 @@ from tests.toys import jsonl
         ("u1, good day\nu2, so long\n", "CSV"),
         ("utt_id\tpath\ttext\nu1\ta.wav\tgood day\n", "a table"),
         ("VERSION=1.0\nN=2 L=1\n", "SLF"),
+        ('"take 1","good day"\n"take 2","so long"\n', "CSV"),
+        ("start\tend\ttext\n0\t900\tgood day\n", "a table"),
+        ("[00:00.000 --> 00:02.000]  good day\n", "subtitles"),
+        ('#!MLF!#\n"*/u1.rec"\nthat\nis\nit\n.\n', "master label file"),
+        ('["it is", "so long"]\n', "a JSON list"),
+        ("u1 -3.5 good day\nu2 -1.0 so long\n", "a list with scores"),
+        ("u1\tgood day\t-3.5\nu2\tso long\t-1.0\n", "a list with scores"),
+        ("u1 audio/u1.wav\n", "audio files"),
+        ("0 1 good good 1.5\n1 2 day day\n2\n", "an FST"),
     ],
 )
 def test_other_content_is_not_taken_for_ids_and_words(rescore, write, text, cause):
@@ -38,6 +47,24 @@ def test_ids_that_could_be_words_get_a_warning(rescore, write):
 def counts(rescore, *arguments):
     result = rescore.json("wer", *arguments)
     return result["errors"], result["words"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["alice hello bob", "bob morning alice"],
+        ["utt1 sentence", "utt2 of three words"],
+        ["0 1 5", "1 0 2"],
+    ],
+)
+def test_unusual_ids_still_pair_the_lines(rescore, write, lines):
+    said, heard = write("ref", "\n".join(lines)), write("hyp", "\n".join(lines[::-1]))
+    assert counts(rescore, said, heard) == (0, 4)
+
+
+@pytest.mark.parametrize("text", ["I went home\nA dog ran", "guten tag\nbis bald\nguten abend"])
+def test_other_signs_of_sentences_without_ids(rescore, write, text):
+    assert counts(rescore, write("ref", text), write("hyp", text)) == (0, 6)
 
 
 def test_sentences_without_ids_are_paired_by_line(rescore, write):

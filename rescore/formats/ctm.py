@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rescore.errors import InputError
-from rescore.formats.detect import NUMBER, Sample
+from rescore.formats.detect import Sample
 from rescore.formats.fields import parse_score
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.recordings import timeline_of
 from rescore.formats.registry import Format, Holds
+from rescore.formats.transcripts import looks_like_ctm
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, with_confidence
 from rescore.lattice.paths import best_path
@@ -20,19 +21,20 @@ from rescore.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    """Each channel of each file is one utterance."""
+    """Each channel of each file is one utterance. Columns after the confidence are left out."""
     files: dict[str, dict[str, list[tuple[Span, str, float]]]] = defaultdict(
         lambda: defaultdict(list)
     )
     for number, line in read_lines(path):
         if not line or line.startswith(";;"):
             continue
-        if len(fields := line.split()) not in (5, 6):
+        if len(fields := line.split()) < 5:
             raise InputError(
                 "expected `file channel start duration word [confidence]`", path, number
             )
         start, duration = (parse_score(field, path, number) for field in fields[2:4])
-        confidence = parse_score(fields[5], path, number) if len(fields) == 6 else 1.0
+        is_given = len(fields) > 5 and fields[5].upper() != "NA"
+        confidence = parse_score(fields[5], path, number) if is_given else 1.0
         files[fields[0]][fields[1]].append(((start, start + duration), fields[4], confidence))
     for name, channels in files.items():
         for channel, timed in channels.items():
@@ -77,9 +79,7 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
 
 
 def recognises(sample: Sample) -> bool:
-    """A time must show a point, because spoken digits are numbers too."""
-    times = rf"(?=(?:\S+\s+)?\S*\.){NUMBER}\s+{NUMBER}"
-    return sample.is_named(".ctm") or sample.mostly(rf"\S+\s+\S+\s+{times}\s+\S+(?:\s+{NUMBER})?")
+    return sample.is_named(".ctm") or looks_like_ctm(sample)
 
 
 FORMAT = Format(Holds.TIMED_PATH, read, write, recognises, check=check_times)

@@ -36,14 +36,15 @@ def _detect(path: Path, expects_ids: bool) -> str:
         raise InputError("expected text or trn; `rescore convert` makes either from JSON", path)
     if sample.suffix in (".trn", ".stm", ".ctm"):
         return sample.suffix[1:]
-    if sample.mostly(_CTM):
+    if looks_like_ctm(sample):
         return "ctm"
     if looks_like_stm(sample):
         return "stm"
     lines = _first_lines(path)
     if looks_like_trn(lines):
         return "trn"
-    if ids.lacks_ids(lines) or not (expects_ids or 2 * len(ids.first_words(lines)) < len(lines)):
+    may_have_ids = expects_ids or 2 * len(ids.first_words(lines)) < len(lines)
+    if (ids.lacks_ids(lines) or not may_have_ids) and not ids.other_file(lines):
         return "lines"
     check_ids(path, "; if it is not, give --from text or --ref-from text")
     return "text"
@@ -59,6 +60,10 @@ def check_ids(path: Path, advice: str = "") -> None:
         logger.warning(
             "%s: the first word of each line is taken as its id: %s", path, name_some(words, 3)
         )
+
+
+def looks_like_ctm(sample: Sample) -> bool:
+    return sample.mostly(_CTM)
 
 
 def looks_like_stm(sample: Sample) -> bool:
