@@ -175,3 +175,13 @@ def test_vosk_with_decimal_commas(write):
 def test_what_passes_through_stays_valid_json():
     line = json_line([math.inf, -math.inf, math.nan, 'a "NaN" Infinity', "\ud800"])
     assert line == r'[1e999, -1e999, null, "a \"NaN\" Infinity", "\ud800"]'
+
+
+def test_a_ctm_may_have_nists_further_columns(rescore, write):
+    text = "talk 1 0.5 0.2 go NA lex ann\ntalk 1 0.8 0.2 home 0.9 lex ann\n"
+    assert rescore("convert", write("in", text)).stdout == "talk go home\n"
+
+
+def test_a_key_of_whispers_does_not_make_a_list_whispers(rescore, write):
+    text = '[{"input": ["go", "no"], "transcription": "go"}]'
+    assert rescore("convert", write("in", text)).stdout == "in-1 go\n"

@@ -264,6 +264,46 @@ def test_whisper_is_recognised_behind_an_hour_of_text(write):
     assert detect_format(write("talk.json", '{"text": "hi"}')) == "vosk"
 
 
+def chunks(words):
+    return {"chunks": [{"text": text, "timestamp": span} for text, *span in words]}
+
+
+def google_v2(words):
+    timed = [{"startOffset": f"{a}s", "endOffset": f"{b}s", "word": w} for w, a, b in words]
+    return {"alternatives": [{"transcript": segment(words)["text"], "words": timed}]}
+
+
+LETTERS = [("H", 1, 1.1), ("i", 1.1, 1.25), (" ", 1.25, 1.5), *((x, 1.5, 2) for x in "there.")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        chunks((f" {word}", start, end) for word, start, end in HI),
+        chunks(LETTERS),
+        {"duration": 2.0, "language": "english", "text": "Hi there.", "words": plain(HI)},
+        {"results": {"gs://a": {"inlineResult": {"transcript": {"results": [google_v2(HI)]}}}}},
+        [
+            {"results": [{"alternatives": [{"transcript": "High"}]}]},
+            {"results": [google_v2(HI) | {"isFinal": True}]},
+        ],
+    ],
+    ids=["word chunks", "letter chunks", "openai's client", "google's batch", "google's stream"],
+)
+def test_other_shapes_of_one_timed_sentence(rescore, write, content):
+    (record,) = records(rescore, "convert", write("talk.json", json.dumps(content)))
+    assert spans(record["hypotheses"][0]) == HI
+
+
+@pytest.mark.parametrize("form", ["srt", "vtt"])
+def test_a_name_asks_for_subtitles(rescore, write, form):
+    talk = write("talk.json", json.dumps({"segments": [segment(HI)]}))
+    rescore("convert", talk, "-o", f"out.{form}")
+    assert Path(f"out.{form}").read_text() == rescore("convert", talk, "--to", form).stdout
+    rescore("convert", talk, "-o", f"out.{form}", "--to", "text")
+    assert Path(f"out.{form}").read_text() == "talk Hi there.\n"
+
+
 def test_unknown_fields_stay_with_their_hypotheses(rescore, write):
     hypotheses = [
         {"text": "the  the", "score": -1, "words": plain([("the", 3, 3.5), ("the", 3.5, 4)], p=1)},

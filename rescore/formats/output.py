@@ -36,6 +36,8 @@ class Output:
                 raise InputError(f"{self.name} is a Kaldi archive, which cannot hold {self.format}")
             self.format = "kaldi-text" if "t" in specifier.flags else self.format or "kaldi"
             self.options = replace(self.options, script=specifier.script)
+        elif (suffix := content_suffix(Path(self.name))) in (".srt", ".vtt"):
+            self.format = self.format or suffix[1:]
         self._format = load_format(self.format or "text")
         if not self._format.write:
             raise InputError(f"{self.format} can be read, but not written")

@@ -19,14 +19,27 @@ _RESULT_END = ("resultEndTime", "result_end_time", "resultEndOffset", "result_en
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     responses = (each.get("response") or each for each in without_arrays(json_documents(path)))
     results = [result for response in responses for result in _results(response)]
-    return utterances_of(_segments(results), path)
+    # JSON leaves out a false `isFinal`, and an interim result's `stability` may be unset.
+    finals = [result for result in results if result.get("isFinal", "is_final")]
+    return utterances_of(_segments(finals or results), path)
 
 
 def _results(response: Json) -> list[Json]:
     """A stream's interim results are passed over. Silence gets a response with no results."""
     if "results" not in response and not any(map(_IN_RESPONSE.match, response.names())):
         return [response] if "alternatives" in response else response["results"].items()
+    if (files := response.get("results")) and isinstance(files.value, dict):
+        response = _inline_transcript(files)
     return [result for result in response.each("results") if not _is_interim(result)]
+
+
+def _inline_transcript(files: Json) -> Json:
+    """Version 2's batch response is keyed by audio file, and holds a transcript only for one."""
+    if len(names := files.names()) == 1:
+        file = files[names[0]]
+        if transcript := (file.get("inlineResult", "inline_result") or file).get("transcript"):
+            return transcript
+    raise files.error("holds no transcript; give the files that the job wrote to Cloud Storage")
 
 
 def _is_interim(result: Json) -> bool:

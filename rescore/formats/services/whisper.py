@@ -1,8 +1,9 @@
 """The JSON of Whisper, WhisperX, whisper.cpp, and the pipeline of `transformers`."""
 
+import itertools
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,17 +11,18 @@ from rescore.formats.detect import Sample
 from rescore.formats.json_values import Json, json_document
 from rescore.formats.options import ReadOptions
 from rescore.formats.registry import Format, Holds
-from rescore.formats.transcription import Alternative, Segment, utterances_of
+from rescore.formats.transcription import Alternative, Segment, sentences, utterances_of
 from rescore.lattice.nbest import Span
 from rescore.lattice.utterance import Utterance, Word
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     document = json_document(path)
+    segments: Iterable[Segment]
     if "transcription" in document:
         segments = map(_of_whisper_cpp, document["transcription"].items())
     elif "chunks" in document:
-        segments = map(_of_pipeline, document["chunks"].items())
+        segments = _of_pipeline(document["chunks"].items())
     else:
         entries = document["segments"].items() if "segments" in document else [document]
         # OpenAI's API lists the words apart from the segments.
@@ -68,7 +70,19 @@ def _offsets(entry: Json) -> Span:
     return entry["offsets"]["from"].number() / 1000, entry["offsets"]["to"].number() / 1000
 
 
-def _of_pipeline(entry: Json) -> Segment:
+def _of_pipeline(entries: list[Json]) -> Iterable[Segment]:
+    """`return_timestamps` makes each chunk a segment, a word or a letter."""
+    chunks = [_of_chunk(entry) for entry in entries]
+    words = [Word(x.alternatives[0].text, *x.span) for x in chunks if x.span]
+    if len(words) < len(chunks) or any(len(x.word.split()) > 1 for x in words):
+        return chunks
+    if any(x.word == " " for x in words) and all(len(x.word) == 1 for x in words):
+        runs = (list(run) for _, run in itertools.groupby(words, lambda x: x.word == " "))
+        words = [Word("".join(x.word for x in run), run[0].start, run[-1].end) for run in runs]
+    return sentences((x._replace(word=x.word.strip()) for x in words if x.word.strip()), 1)
+
+
+def _of_chunk(entry: Json) -> Segment:
     """Where the audio stops in mid-speech, the last chunk has no end."""
     times = [time.number() for time in entry["timestamp"].items() if time.value is not None]
     return Segment([Alternative(entry["text"].text())], (times[0], times[-1]) if times else None)
@@ -79,8 +93,12 @@ def recognises(sample: Sample) -> bool:
     is_all_text = re.fullmatch(
         r'\s*\{\s*"text"\s*:\s*"(?:[^"\\]|\\.)*+\\?(?:"[^:{}]*)?', sample.text
     )
-    is_from_api = sample.has_key("task") and sample.has_key("duration")
-    return bool(is_all_text) or is_from_api or sample.has_key("segments|transcription|chunks")
+    # OpenAI's client library moves `task` to the end, or drops it.
+    is_from_api = sample.has_key("duration") and (
+        sample.has_key("task") or re.match(r'\s*\{\s*"duration"[^{}]*"language"', sample.text)
+    )
+    has_parts = re.search(r'"(?:segments|transcription|chunks)"\s*:\s*\[', sample.text)
+    return bool(is_all_text or is_from_api or (has_parts and sample.is_json))
 
 
 FORMAT = Format(Holds.LIST, read, recognises=recognises)
