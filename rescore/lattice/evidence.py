@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -15,6 +15,8 @@ from rescore.text.normalize import RULES_VERSION, training_words
 from rescore.text.words import is_non_speech
 
 _VOTERS = 10  # the best hypotheses, repeats included
+# The hint starts it in a narrow band, which widens only as far as two hypotheses differ.
+_distance = partial(Levenshtein.distance, score_hint=0)
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def evidence_of(nbest: Lattice) -> Evidence:
     texts = [tuple(nbest.spell(path)) for path in paths]
     said = [tuple(word for token in text for word in _said(token)) for text in texts]
     voters = said[:_VOTERS]
-    risks = {x: sum(Levenshtein.distance(x, y) for y in voters) / len(voters) for x in set(said)}
+    risks = {x: sum(_distance(x, y) for y in voters) / len(voters) for x in set(said)}
     return Evidence(
         best_score=totals[0],
         spread=totals[0] - totals[-1],
