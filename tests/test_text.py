@@ -57,6 +57,12 @@ def test_written_forms_become_the_words_that_were_said(written, said):
     assert " ".join(training_words(written, 2)) == said
 
 
+def test_a_long_row_of_thousands_is_read_once():
+    """Reading it again from each comma would take minutes."""
+    words = training_words("1" + ",000" * 30_000 + "0", 2)
+    assert words == ["one", *["zero"] * 90_001]
+
+
 def test_the_first_rules_keep_digits():
     assert training_words("Mr. Lee paid $3.50", 1) == ["mr", "lee", "paid", "3.50"]
 

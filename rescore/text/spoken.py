@@ -20,7 +20,8 @@ _CURRENCIES = {
 _SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 _SYMBOLS = {"%": "percent", "&": "and", "+": "plus", "=": "equals", "@": "at", "°": "degrees"}
 _TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor", "vs": "versus"}
-_NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3})++(?![0-9])|[0-9]++)(?:\.[0-9]++)?"
+# The groups are counted, or a row that ends badly would be read again from each of them.
+_NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3}){1,20}+(?![0-9])|[0-9]++)(?:\.[0-9]++)?"
 
 
 def spoken(text: str) -> str:
@@ -30,11 +31,15 @@ def spoken(text: str) -> str:
     return text
 
 
-@lru_cache(maxsize=1 << 16)
 def _in_words(digits: str, to: str = "cardinal") -> str:
     if len(digits) > _MOST_DIGITS or (digits[0] == "0" and len(digits) > 1):
         return _each_digit(digits)
-    words: str = num2words(int(digits), to=to)
+    return _name_of(int(digits), to)
+
+
+@lru_cache(maxsize=1 << 16)
+def _name_of(number: int, to: str) -> str:
+    words: str = num2words(number, to=to)
     return words.replace(",", "").replace(" and ", " ").replace("-", " ")
 
 
