@@ -95,7 +95,7 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
 def _with_first_defaults(options: RunOptions) -> Config:
     """A run ends with the defaults that it began with."""
     if options.config is None and not options.lm:
-        options = replace(options, config=bundled.MODELS / "english.toml")
+        options = replace(options, config=bundled.PAIR)
     return replace(config_of(options), cautious=False)
 
 
