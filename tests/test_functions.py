@@ -87,6 +87,29 @@ def test_text_in_memory(write):
     assert package.wer(["a b c", "d"], ["a x c", ""]).errors == 2
 
 
+def test_a_list_of_transcripts_takes_the_other_sides_ids(write):
+    file, heard = write("ref", "a-1 the cat sat\na-2 the dog sat\n"), ["the cat sat", "the dog"]
+    for said in (SAID, file):
+        assert package.wer(said, heard).deletions == package.wer(heard, said).insertions == 1
+        assert package.wer(heard, said, against=heard).against.errors == 0
+        assert package.wer(said, said, against=heard).against.errors == 1
+
+
+def test_a_set_serves_as_lines(toy, write):
+    package.train_ngram(["a b c"], output="lm.bin", vocab={"a", "b"})
+    assert package.perplexity(["a b c"], lm="lm.bin").oov == 1
+    summary = package.run(LISTS, lm=toy / "lm.bin", boost={"zed", "the dog"})
+    assert (summary.listed_phrases, summary.unmatched_phrases) == (2, ["zed"])
+
+
+def test_data_in_memory_needs_no_names_that_a_file_would(toy):
+    lists = {"my talk.wav": ["the cat sat"]}
+    expected = {"my talk.wav": "the cat sat"}
+    assert package.run(lists, lm=toy / "lm.bin", ref=expected).transcripts == expected
+    assert package.convert(lists).transcripts == expected
+    assert package.info(lists).path == "-"
+
+
 def test_the_other_functions(toy, write):
     models = [toy / "lm.bin", toy / "lm.rnn"]
     assert sum(package.mix(toy / "valid.txt", lm=models, output="m.toml").weights) == pytest.approx(
@@ -130,7 +153,7 @@ def test_a_call_leaves_the_process_as_it_was(toy, write):
         (lambda: package.run({"u": [7]}), "inputs['u'][0] must be a text"),
         (lambda: package.run({"u": [("a", "b")]}), "inputs:1: hypotheses[0].score must be"),
         (lambda: package.tune(LISTS, ref=SAID), "output is required"),
-        (lambda: package.wer(["a", "b"], ["a"]), "ref has 2 transcripts, for 1 utterances"),
+        (lambda: package.wer(["a", "b"], ["a"]), "hyp has 1 transcripts, for 2 utterances"),
         (lambda: package.train_ngram(["my text.txt"], output="a.bin"), "my text.txt: No such file"),
         (lambda: package.train_ngram([["a", 1]], output="a.bin"), "texts must be a path or a list"),
     ],

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rescore.api.command import command
 from rescore.api.inputs import Input
 from rescore.api.options.speech import ConvertOptions
-from rescore.api.outputs import deliver, open_output
+from rescore.api.outputs import check_output, deliver, open_output
 from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.utterance import Utterance
 from rescore.report.records import ConvertSummary
@@ -24,7 +24,7 @@ def convert(options: ConvertOptions) -> ConvertSummary:
     source = Input(options.inputs, options)
     output = open_output(options, source.symbols)
     collection = source.collect(needs_words=bool(options.write_words))
-    output.check(collection)
+    check_output(collection, output, options)
     weights = {x: getattr(options, x) for x in ("lm_scale", "word_penalty") if x in options.given}
     summary = ConvertSummary(utterances=len(collection), passed_through=[])
     wants_alternatives = options.mbr or not output.reduce.is_one_path

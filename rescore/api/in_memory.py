@@ -4,7 +4,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,8 @@ def hypotheses_of(value: Any, name: str) -> list[dict[str, Any]]:
 
 def _parts(option: Option, value: Any) -> list[Any]:
     """A path or some data, for each file that the value stands for."""
+    if isinstance(value, Set) and option.kind.holds == "lines":
+        value = sorted(value, key=str)
     if not (option.kind.item and is_list(value)):
         return [value]
     items = list(value)

@@ -24,7 +24,8 @@ def info(options: InfoOptions) -> Facts:
         with rereadable(name) as file:
             facts = None if options.from_ or options.tokens else describe_stored(file)
             facts = facts or _read(str(file), options)
-    return Facts({"path": printable_path(options.path), **(facts or {})})
+    path = "-" if "path" in options.in_memory else printable_path(options.path)
+    return Facts({"path": path, **(facts or {})})
 
 
 def _read(name: str, options: InfoOptions) -> Summary:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from rescore.api.options.common import OutputOptions
 from rescore.errors import UsageError
+from rescore.formats.collection import Collection
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.options import WriteOptions
 from rescore.formats.output import Output
@@ -17,6 +18,12 @@ def open_output(options: OutputOptions, symbols: Symbols | None) -> Output:
     if options.write_words and not (output.format or "").startswith("kaldi"):
         raise UsageError("--write-words needs one of Kaldi's formats, such as --to kaldi.")
     return output
+
+
+def check_output(collection: Collection, output: Output, options: OutputOptions) -> None:
+    """Transcripts that stay in memory may have any ids."""
+    if options.output is not None or options.to:
+        output.check(collection)
 
 
 def deliver(

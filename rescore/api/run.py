@@ -12,7 +12,7 @@ from rescore.api.inputs import Input
 from rescore.api.live import answer_live, is_live
 from rescore.api.models import config_of
 from rescore.api.options.speech import RunOptions
-from rescore.api.outputs import deliver, open_output
+from rescore.api.outputs import check_output, deliver, open_output
 from rescore.api.parallel import fitted, leading
 from rescore.batch.blocks import cut_into_blocks, most_tasks, part_of
 from rescore.batch.prefetch import prefetched
@@ -59,7 +59,7 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
             config = _with_first_defaults(options)
         config = stack.enter_context(with_domain(config, options))
         collection = collected(source, config, layout)
-        output.check(collection)
+        check_output(collection, output, options)
         blocks, evaluation = part_of(cut_into_blocks(collection), part, parts), None
         if options.ref is not None:
             ids = (collection.ids[index] for block in blocks for index in block.members)

@@ -58,13 +58,17 @@ def _read(
 ) -> tuple[dict[str, Reference], dict[str, dict[str, Reference]]]:
     """A list, and a file that may have no ids, each go by what the other side is."""
     said = references_of(options, options.ref, None) if isinstance(options.ref, Path) else {}
-    lines = list(said) if are_lines(said) else None
     systems = {
-        name: read_transcripts(x, options.from_, expects_ids=not lines)
+        name: read_transcripts(x, options.from_, expects_ids=not (said and are_lines(said)))
         if isinstance(x, Path)
-        else in_memory(x, name, lines)
+        else in_memory(x, name)
         for name, x in given.items()
+        if not isinstance(x, list)
     }
     if not isinstance(options.ref, Path):
-        said = references_of(options, options.ref, list(next(iter(systems.values()))))
-    return said, systems
+        first = next(iter(systems.values()), None)
+        said = references_of(options, options.ref, None if first is None else list(first))
+    return said, {
+        name: in_memory(x, name, list(said)) if isinstance(x, list) else systems[name]
+        for name, x in given.items()
+    }
