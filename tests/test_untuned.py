@@ -112,13 +112,14 @@ DOMAIN = ["The flux capacitor needs 3 gigawatts.", "We tuned the flux capacitor.
         "".join(f"talk-{n} {line}\r\n" for n, line in enumerate(DOMAIN)),
         "".join(f"{line} (talk-{n})\n" for n, line in enumerate(DOMAIN)),
         json.dumps([{"input": ["?"], "output": line} for line in DOMAIN]),
+        "".join(f"talk 1 ann {n}.0 {n}.9 {line}\n" for n, line in enumerate(DOMAIN)),
     ],
-    ids=["prose", "text", "trn", "json"],
+    ids=["prose", "text", "trn", "json", "stm"],
 )
 def test_text_of_the_domain_joins_the_mixture(rescore, write, toy, content):
     lists = write("in", jsonl({"u": [("the flex capacitor", -2), ("The flux capacitor", -2.5)]}))
     command = "run", lists, "--lm", toy / "lm.bin", "--to", "jsonl", "--text"
-    result = rescore(*command, write("domain", content))
+    result = rescore(*command, write("domain.stm" if " ann " in content else "domain", content))
     assert json.loads(result.stdout)["hypotheses"][0]["text"] == "The flux capacitor"
     assert result.stdout == rescore(*command, write("plain", "\n".join(DOMAIN))).stdout
 

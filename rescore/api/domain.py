@@ -18,7 +18,7 @@ from rescore.formats.ids import SAMPLE
 from rescore.formats.references import read_references
 from rescore.formats.transcripts import looks_like_trn
 from rescore.lm.table import END
-from rescore.reading import errors_naming, read_lines, rereadable
+from rescore.reading import content_suffix, errors_naming, read_lines, rereadable
 from rescore.text.normalize import RULES_VERSION
 from rescore.train.corpus import Corpus, read_corpus
 from rescore.train.ngram.kneser_ney import BackoffModel, estimate
@@ -73,6 +73,8 @@ def _as_prose(path: Path, copy: Path) -> Iterator[Path]:
 
 def _holds_references(path: Path) -> bool:
     """An id here has a digit and another sign, and no two lines share one."""
+    if content_suffix(path) in (".stm", ".ctm"):
+        return True
     lines = list(itertools.islice((line for _, line in read_lines(path) if line), SAMPLE))
     firsts = [line.split(maxsplit=1)[0] for line in lines]
     has_ids = len(set(firsts)) == len(firsts) > 1 and all(map(_ID.fullmatch, firsts))
