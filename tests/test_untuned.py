@@ -157,6 +157,18 @@ def test_tune_keeps_the_untuned_choice_where_nothing_beats_it(rescore, write, to
     assert untuned["lm_scale"] == pytest.approx(tuned["lm_scale"], abs=1e-3)
 
 
+def test_tune_without_alternatives_leaves_caution_on(rescore, write, toy):
+    given = write("in", jsonl({"u": [("the cat", -1)]})), "--ref", write("ref", "u the dog\n")
+    rescore("tune", *given, "--lm", toy / "lm.bin", "-o", "c.toml")
+    assert "lm_scale" not in tomllib.loads(Path("c.toml").read_text())
+
+
+def test_tune_warns_of_a_single_utterance(rescore, write, toy):
+    lists = write("in", jsonl({"u": [("cat the sat", -1), ("the cat sat", -15)]}))
+    given = lists, "--ref", write("ref", "u the cat sat\n"), "--lm", toy / "lm.bin"
+    assert "cannot be cross-validated" in rescore("tune", *given, "-o", "c.toml").stderr
+
+
 def test_tune_with_text_holds_on_other_speech(rescore, write, toy):
     dev, test = (noisy(random.Random(seed), 100, signal=0, spread=5) for seed in (1, 2))
     flags = "--lm", toy / "lm.rnn", "--text", toy / "train.txt"

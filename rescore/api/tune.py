@@ -55,6 +55,8 @@ def tune(options: TuneOptions) -> TuneSummary:
         lasting = _with_lasting_files(best.config, options)
     if not best.is_tuned:
         logger.info("no weights beat the untuned ones beyond chance, so the config keeps those")
+    elif best.expected_errors is None:
+        logger.warning("one utterance cannot be cross-validated, so these weights may not hold")
     if best.config.lm_scale == 0:
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")
     write_config(lasting, options.output)

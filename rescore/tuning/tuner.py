@@ -173,7 +173,8 @@ class Tuner:
         typical = {x: _rounded(statistics.median(getattr(y, x) for y in used)) for x in names}
         shares = tuple(map(_rounded, self._pipeline.mixture.mixing.weights))
         config = replace(start.config, weights=start.config.weights or shares)
-        if len(set(used)) == 1 and not any(each.untuned for each in start.report.utterances):
+        with_choices = [each for each in start.report.utterances if each.has_alternatives]
+        if len(set(used)) == 1 and with_choices and not any(x.untuned for x in with_choices):
             config = replace(config, **{name: getattr(used[0], name) for name in names})
         return replace(start, config=config), typical
 
