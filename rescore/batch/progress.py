@@ -3,6 +3,7 @@
 The file is JSON lines: a header, and then a result on each. It is only ever appended to. A line
 that a crash tore, or whose checksum is wrong, is skipped, and so its block is done again.
 The keys are the field names of the stored classes, so renaming one needs a new version.
+An utterance's statistics are under the key `verdict`.
 """
 
 import base64

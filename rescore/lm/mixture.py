@@ -92,14 +92,14 @@ class Mixture:
     def before_nbest_stage(self, columns: Collection[int]) -> "Mixture":
         """The mixture as it is until those models, and any right-to-left ones, have scored."""
         models = [NbestModel(x) if at in columns else x for at, x in enumerate(self.models)]
-        is_early = np.array([not isinstance(model, NbestModel) for model in models])
-        if is_early.all():
+        has_scored = np.array([not isinstance(model, NbestModel) for model in models])
+        if has_scored.all():
             return self
-        weights = is_early * np.array(self.mixing.weights)
+        weights = has_scored * np.array(self.mixing.weights)
         mixing = replace(
             self.mixing,
-            weights=tuple((weights if weights.any() else 1.0 * is_early).tolist()),
-            exponents=tuple((is_early * np.array(self.mixing.exponents or 0.0)).tolist()),
+            weights=tuple((weights if weights.any() else 1.0 * has_scored).tolist()),
+            exponents=tuple((has_scored * np.array(self.mixing.exponents or 0.0)).tolist()),
         )
         return Mixture(models, mixing)
 

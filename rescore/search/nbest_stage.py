@@ -23,13 +23,13 @@ from rescore.search.session import Session
 
 
 class NbestStage:
-    """`early` is the mixture as it is without them. Paths over `beam` behind in it are dropped."""
+    """Paths over `beam` behind are dropped, by `mixture` as it is before this stage."""
 
-    def __init__(self, early: Mixture, config: Config, table: WordTable, beam: float) -> None:
-        self._early, self._config, self._table, self._beam = early, config, table, beam
+    def __init__(self, mixture: Mixture, config: Config, table: WordTable, beam: float) -> None:
+        self._mixture, self._config, self._table, self._beam = mixture, config, table, beam
         self._models: Mapping[int, NbestModel] = {
             column: model
-            for column, model in enumerate(early.models)
+            for column, model in enumerate(mixture.models)
             if isinstance(model, NbestModel)
         }
 
@@ -71,8 +71,8 @@ class NbestStage:
         return self._so_far(job.work).scores()
 
     def _so_far(self, scored: Scored) -> Lattice:
-        has_early_model = len(self._models) < len(self._early.models)
-        return scored.rescored(self._early, self._config) if has_early_model else scored.lattice
+        has_other_models = len(self._models) < len(self._mixture.models)
+        return scored.rescored(self._mixture, self._config) if has_other_models else scored.lattice
 
 
 def _right_to_left(

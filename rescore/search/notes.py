@@ -19,9 +19,7 @@ def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[Heard, Floats]:
     for words in filter(None, read_sentences(path, mixture.rules_version or 1)):
         sentences.append(list(itertools.chain.from_iterable(normalizer.spell(words))))
         if (tokens := tokens + len(sentences[-1]) + 1) > BATCH_TOKENS:
-            message = (
-                f"it has over {BATCH_TOKENS:,} words; give it as --text, or to `train rnn --init`"
-            )
+            message = f"it has over {BATCH_TOKENS:,} words; use --text, or `train rnn --init`"
             raise InputError(message, path)
     if not any(sentences):
         raise InputError("the file has no words", path)

@@ -52,12 +52,12 @@ class Group:
             best = places.tolist().index(terms.best)
         is_scored = scored.labels[arcs] != NO_LABEL  # every path has one: its end of sentence
         used, rows = np.unique(arcs[is_scored], return_inverse=True)
-        is_judged = lattice.evidence and config.is_cautious and config.lm_scale is None
+        is_untuned = lattice.evidence and config.is_cautious and config.lm_scale is None
         return cls(
             errors=np.array(errors),
             features=features,
             best=best,
-            weights=rescored.lattice.weights if is_judged else weights_for(config, lattice),
+            weights=rescored.lattice.weights if is_untuned else weights_for(config, lattice),
             lengths=np.add.reduceat(is_scored, firsts, dtype=np.int64),
             arcs=rows.astype(np.int32),
             logp=scored.logp[used],

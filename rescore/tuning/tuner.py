@@ -191,9 +191,9 @@ class Tuner:
         """The other models choose what a costly one sees, so they are tuned by themselves first."""
         pipeline, config = self._pipeline, self._pipeline.config
         models = pipeline.search_mixture.models
-        early = [column for column, model in enumerate(models) if not isinstance(model, NbestModel)]
+        others = [at for at, model in enumerate(models) if not isinstance(model, NbestModel)]
         alone = replace(
-            config.with_models(tuple(config.models[column] for column in early)),
+            config.with_models(tuple(config.models[column] for column in others)),
             dynamic=False,
             adapt_text=None,
             cautious=False,  # a shortlist stores only weights
@@ -204,8 +204,8 @@ class Tuner:
             return config
         weights, exponents = np.array(pipeline.mixture.mixing.weights), np.zeros(len(models))
         shares = mixture_of(tuned, cheap.mixture.models).mixing.weights
-        weights[early] = weights[early].sum() * np.array(shares)
-        exponents[early] = tuned.exponents or 0.0
+        weights[others] = weights[others].sum() * np.array(shares)
+        exponents[others] = tuned.exponents or 0.0
         shortlist = Shortlist(
             tuple(map(_rounded, weights.tolist())),
             tuple(exponents.tolist()),

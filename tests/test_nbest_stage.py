@@ -137,7 +137,7 @@ def test_only_a_transcript_may_skip_hopeless_hypotheses(rescore, toy, tiny_trans
     assert transcript("--exact") == "a a\n"
 
 
-def test_tune_weighs_late_models_and_names_them(rescore, toy, write, backward, tiny_transformer):
+def test_tune_weighs_these_models_and_names_them(rescore, toy, write, backward, tiny_transformer):
     generator, lists, references = random.Random(0), {}, ""
     for number, line in enumerate(filter(None, toy_text(generator, 30).splitlines())):
         rivals = [line, *(" ".join(generator.sample(line.split(), 3)) for _ in range(2))]
