@@ -4,6 +4,7 @@ Each file in `stored/` is as the first release with its format version wrote it.
 made again: a new version adds files beside them.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -120,3 +121,30 @@ def test_two_weights_are_for_the_first_bundled_pair(setting):
         config = config_of(options)
     assert [model.name for model in config.models] == ["english.bin", "english.rnn"]
     assert getattr(config, setting) == (0.25, 0.5)
+
+
+def test_a_config_of_version_4_keeps_its_caution():
+    assert read_config(STORED / "config-4.toml") == Config(
+        models=(STORED / "ngram-1.bin",), lm_scale=0.25, word_penalty=0.5, cautious=True
+    )
+
+
+def test_a_model_of_the_second_rules_reads_written_forms(rescore, write):
+    text = write("text", "Mr. Lee paid $9.50.\n")
+    result = rescore.json("ppl", text, "--lm", STORED / "ngram-rules-2.bin")
+    assert (result["tokens"], result["oov"]) == (8, 0)
+    assert result["perplexity"] == pytest.approx(2.779604, rel=1e-5)
+
+
+def test_a_cautious_run_resumes_with_its_reasons(rescore, write):
+    """The file holds the results of recording b."""
+    lists = {
+        f"{name}-{n}": [("the cat sat", -n), ("the sat cat", -1.5)] for name in "ab" for n in (1, 2)
+    }
+    references = write("ref", "".join(f"{key} the cat sat\n" for key in lists))
+    command = "run", write("in", jsonl(lists)), "--lm", STORED / "ngram-1.bin", "--ref", references
+    shutil.copy(STORED / "progress-3", "out.progress")
+    resumed = rescore(*command, "--json", "-o", "out", "--resume")
+    assert "resuming: 2 of 4 utterances are done" in resumed.stderr
+    assert json.loads(resumed.stdout)["untuned"]["reasons"] == {"small_scores": 4}
+    assert Path("out").read_text().endswith("b-1 the cat sat\nb-2 the sat cat\n")
