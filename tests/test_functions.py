@@ -153,6 +153,7 @@ def test_a_call_leaves_the_process_as_it_was(toy, write):
         (lambda: package.run({"u": [7]}), "inputs['u'][0] must be a text"),
         (lambda: package.run({"u": [("a", "b")]}), "inputs:1: hypotheses[0].score must be"),
         (lambda: package.tune(LISTS, ref=SAID), "output is required"),
+        (lambda: package.convert(LISTS, output=""), "this is a folder"),
         (lambda: package.wer(["a", "b"], ["a"]), "hyp has 1 transcripts, for 2 utterances"),
         (lambda: package.train_ngram(["my text.txt"], output="a.bin"), "my text.txt: No such file"),
         (lambda: package.train_ngram([["a", 1]], output="a.bin"), "texts must be a path or a list"),

@@ -14,7 +14,8 @@ from rescore.lattice.utterance import Utterance
 
 def open_output(options: OutputOptions, symbols: Symbols | None) -> Output:
     writing = WriteOptions(symbols, options.write_words)
-    output = Output(options.output or "-", options.to, writing, options.nbest, options.mbr)
+    name = "-" if options.output is None else options.output
+    output = Output(name, options.to, writing, options.nbest, options.mbr)
     if options.write_words and not (output.format or "").startswith("kaldi"):
         raise UsageError("--write-words needs one of Kaldi's formats, such as --to kaldi.")
     return output
