@@ -1,6 +1,8 @@
 """Rescoring with no weights given, and whether `tune` holds on speech that it did not see.
 
-python -m benchmarks.untuned sets|constants|halves|domain DATA [--lm MODEL]... [--only SET]...
+python -m benchmarks.untuned PART DATA [--lm MODEL]... [--only SET]...
+
+PART is sets, singly, constants, halves or domain.
 """
 
 import itertools
@@ -22,6 +24,7 @@ from rescore.batch.blocks import spoken_order
 from rescore.formats.collection import Collection
 from rescore.formats.options import WriteOptions
 from rescore.formats.output import Output
+from rescore.lattice.nbest import totals
 from rescore.lattice.paths import best_paths, best_words
 from rescore.parallel.memory import reuse_freed_memory
 from rescore.search import caution
@@ -55,6 +58,16 @@ def sets(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
         before, scale = result.first_pass.errors, result.get("untuned", {}).get("lm_scale", "")
         change, chance = 100 * (result.errors / before - 1), f"{result.paired.p_value:.3f}"
         print_row(name, before, result.errors, result.wer, change, chance, str(scale))
+
+
+def singly(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
+    """One call for each list, which sees no other."""
+    print_header(["Set", "Errors, one list at a time"])
+    rescorer = rescore.Rescorer.load(lm=lm)
+    for name in names or MODERN:
+        utterances = list(read(files_of(data, name)[0]))
+        best = [rescorer.rescore(list(totals(each.lattice)))[0].text for each in utterances]
+        print_row(name, rescore.wer([each.reference for each in utterances], best).errors)
 
 
 def constants(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
@@ -139,7 +152,7 @@ def domain(data: Path, _: tuple[str, ...], lm: tuple[str, ...]) -> None:
         )
 
 
-_PARTS = {each.__name__: each for each in (sets, constants, halves, domain)}
+_PARTS = {each.__name__: each for each in (sets, singly, constants, halves, domain)}
 
 
 @click.command()

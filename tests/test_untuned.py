@@ -38,7 +38,7 @@ def test_numbers_names_and_other_languages_stay(bundled, hypotheses):
 @pytest.mark.parametrize(
     "hypotheses",
     [
-        [("thank you very match", -1.0), ("thank you very much", -1.3)],
+        [("thank you very match", -4.0), ("thank you very much", -4.3)],
         [("thank you very match", -0.20), ("thank you very much", -0.22)],
         ["thank you very match", "thank you very much"],
     ],
