@@ -169,8 +169,13 @@ class Optimiser:
         language = start - first_pass / point.scale - point.bonus * words
         priors = np.array([_SCALE_PRIOR, _BONUS_PRIOR, *[_EXPONENT_PRIOR] * models])
         features = np.stack([language, words, *apart], 1)
-        gain, bonus, *exponents = min_risk(candidates, used, start, features, priors).tolist()
-        if not max(map(abs, exponents)) < _MOST_EXPONENT * (1 + gain):
+        step = min_risk(candidates, used, start, features, priors)
+        if not np.isfinite(step).all():
+            return point
+        # A step past the largest exponent is cut short there, since its direction still helps.
+        overshoot = np.abs(step[2:]).max() / _MOST_EXPONENT - step[0]
+        gain, bonus, *exponents = (step / max(overshoot, 1)).tolist()
+        if not gain > -1:
             return point
         point = _mixed(point, exponents=tuple(round(x / (1 + gain), 3) for x in exponents))
         return replace(
