@@ -158,8 +158,9 @@ def test_lattices_adapt(rescore, write, models):
 def test_a_doubtful_word_teaches_less(rescore, network):
     def learned(rival, *flags):
         lists = {"a-1": [(ODD, 0), ("a wall stood on a yak", rival)], "a-2": [(ODD, 0)]}
-        return scores_of(rescore, lists, *network, "--dynamic", *flags)["a-2"][ODD]
+        return scores_of(rescore, lists, *network, *plain, *flags)["a-2"][ODD]
 
+    plain = "--dynamic", "--no-cautious"
     assert learned(-30) - learned(-0.001) == pytest.approx(np.log(2), abs=0.2)
     assert learned(-0.001, "--no-posteriors") == pytest.approx(learned(-30), abs=1e-3)
 

@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +13,11 @@ import torch
 
 from rescore.api.options.common import ParallelOptions
 from rescore.api.parallel import fitted, leading
+from rescore.lm.neural import normaliser
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Band, Shape
 from rescore.lm.neural.sharding import own_part, put_back
 from rescore.lm.neural.storage import load_rnn
-from rescore.parallel.collectives import gathered
-from rescore.parallel.executor import Layout, open_executor
 from rescore.parallel.shards import Shards
 from tests.toys import SMALL, jsonl, lm_scores, slf, toy_speech, toy_text
 
@@ -167,7 +165,7 @@ def test_a_workers_error_and_warning_reach_the_user_once(rescore, toy, write):
 def test_the_cores_are_used_but_not_oversubscribed(
     monkeypatch, flags, device, tasks, workers, threads
 ):
-    monkeypatch.setattr("rescore.api.parallel.allowed_cores", lambda: 8)
+    monkeypatch.setattr("rescore.api.parallel.allowed_cores", lambda is_rank: 8)
     monkeypatch.setattr("rescore.api.parallel.IS_COMMAND", ContextVar("is_command", default=True))
     with leading(options := ParallelOptions(**flags), device) as layout:
         layout = fitted(options, layout, tasks)
@@ -197,31 +195,32 @@ def gradients(network, words):
     contexts, _ = network(words[:-1], network.blank_state(words.shape[1]))
     logp = network.logp(contexts, words[1:].flatten())
     logp.mean().backward()
-    yield logp.detach(), {name: weight.grad for name, weight in network.named_parameters()}
+    return logp.detach(), {name: weight.grad for name, weight in network.named_parameters()}
 
 
-def gradients_of_all_ranks(network, words):
-    [(logp, own)] = gradients(network, words)
-    yield logp, gathered(own)
+def save_gradients(rank, ranks, weights, shape, words, folder):
+    """Ranks run only the package's own functions, so the test joins its processes itself."""
+    normaliser._CPU_TILE = (16, 3)
+    meeting, shards = (folder / "meeting").as_uri(), Shards(rank, ranks)
+    torch.distributed.init_process_group("gloo", meeting, world_size=ranks, rank=rank)
+    own = {name: own_part(name, x, BANDS, shards).clone() for name, x in weights.items()}
+    torch.save(gradients(Network.holding(own, shape, BANDS, shards), words), folder / str(rank))
+    torch.distributed.destroy_process_group()
 
 
 @pytest.mark.parametrize(("tied", "ranks"), [(True, 3), (False, 2)])
-def test_sharded_probabilities_and_gradients_equal_whole_ones(tied, ranks, monkeypatch):
-    monkeypatch.setattr("rescore.lm.neural.normaliser._CPU_TILE", (16, 3))
+def test_sharded_probabilities_and_gradients_equal_whole_ones(tied, ranks, monkeypatch, tmp_path):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])
     torch.manual_seed(0)
     shape = Shape(hidden=6, embedding=8, tied=tied)
     whole, words = Network(shape, BANDS), torch.randint(20, (9, 5))
     weights = {name: torch.randn_like(weight) for name, weight in whole.state_dict().items()}
     whole.load_state_dict(weights)
 
-    def recipe(shards):
-        own = {name: own_part(name, x, BANDS, shards).clone() for name, x in weights.items()}
-        return partial(Network.holding, own, shape, BANDS, shards)
-
-    with open_executor(Layout(ranks=ranks), recipe) as executor:
-        [(logp, of_ranks)] = executor.everyone(gradients_of_all_ranks, words)
-    [(expected_logp, expected)] = gradients(whole, words)
-    torch.testing.assert_close(logp, expected_logp, atol=1e-4, rtol=0)
+    torch.multiprocessing.spawn(save_gradients, (ranks, weights, shape, words, tmp_path), ranks)
+    logps, of_ranks = zip(*(torch.load(tmp_path / str(x)) for x in range(ranks)), strict=True)
+    expected_logp, expected = gradients(whole, words)
+    torch.testing.assert_close(logps[0], expected_logp, atol=1e-4, rtol=0)
     for name, gradient in expected.items():
         joined = torch.full_like(gradient, torch.nan)
         for rank, own in enumerate(of_ranks):

@@ -83,10 +83,12 @@ def tiny_package(write, monkeypatch):
 
 def test_a_format(rescore, toy, write):
     lists, model = "a\tthe cat the\tthe cat sat\n", toy / "lm.bin"
-    named = rescore("run", "-", "--from", "TSV", "--to", "tsv", "--lm", model, stdin=lists)
+    flags = "--lm", model, "--no-cautious"
+    named = rescore("run", "-", "--from", "TSV", "--to", "tsv", *flags, stdin=lists)
     assert named.stdout == "a\tthe cat sat\tthe cat the\n"
-    assert rescore("run", write("in.tsv", lists), "--lm", model).stdout == "a the cat sat\n"
-    assert Rescorer.load(lm=model).rescore_file(write("in", lists), "tsv")["a"][0].index == 1
+    assert rescore("run", write("in.tsv", lists), *flags).stdout == "a the cat sat\n"
+    rescorer = Rescorer.load(lm=model, cautious=False)
+    assert rescorer.rescore_file(write("in", lists), "tsv")["a"][0].index == 1
 
 
 def test_a_plugin_neither_replaces_our_formats_nor_loads_unasked(rescore, write):

@@ -252,7 +252,7 @@ def test_the_page_works_in_a_browser(rescore, write):
         *("--verbatim", "-o", "c.toml", "--report", "markup.html"),
     )
     lists = write("in", jsonl({"a-2": LISTS["a-2"]}))
-    rescore("run", lists, "--lm", NGRAM, "--report", "plain.html")
+    rescore("run", lists, "--lm", NGRAM, "--no-cautious", "--report", "plain.html")
 
     seen = _seen_in_chromium()
     assert seen["nodes"] < 2000
