@@ -61,16 +61,11 @@ def tune(options: TuneOptions) -> TuneSummary:
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")
     write_config(lasting, options.output)
     summary = TuneSummary(run_summary(best.report, evaluation) | tuned_summary(best.typical))
-    summary |= {"is_tuned": best.is_tuned}
-    for name, errors in (
-        ("untuned", best.untuned_errors),
-        ("cross_validated", best.expected_errors),
-    ):
-        added = None if errors is None else errors - best.errors
-        has_rate = added is not None and summary.words
-        summary[f"{name}_wer"] = (
-            100 * (summary.errors + (added or 0)) / summary.words if has_rate else None
-        )
+    summary |= {
+        "is_tuned": best.is_tuned,
+        "untuned_wer": _wer_with(best.untuned_errors, best.errors, summary),
+        "cross_validated_wer": _wer_with(best.expected_errors, best.errors, summary),
+    }
     summary |= boost_summary(config, collection)
     if options.report:
         from rescore.report.page.pages import run_page
@@ -84,6 +79,13 @@ def tune(options: TuneOptions) -> TuneSummary:
         run_page("tune", about, summary, best.report, spec, best.surface).write(options.report)
     warn_if_worse(summary, "these models do not suit this speech")
     return summary
+
+
+def _wer_with(errors: int | None, in_place_of: int, summary: TuneSummary) -> float | None:
+    """The summary may also count errors on references that have no hypotheses."""
+    if errors is None or not summary.words:
+        return None
+    return 100 * (summary.errors + errors - in_place_of) / summary.words
 
 
 def _with_lasting_files(config: Config, options: TuneOptions) -> Config:
