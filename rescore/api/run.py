@@ -54,9 +54,10 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
             raise UsageError("--resume needs a file or folder as output; name one with -o.")
         if options.write_words and parts > 1:
             raise UsageError("With --write-words, each --shard would number words its own way.")
-        config = config_of(options)
         if options.resume and stored_at and predates_caution(stored_at):
             config = _with_first_defaults(options)
+        else:
+            config = config_of(options)
         config = stack.enter_context(with_domain(config, options))
         collection = collected(source, config, layout)
         check_output(collection, output, options)
