@@ -56,14 +56,13 @@ def _has_terms(pipeline: Pipeline, scored: Scored) -> bool:
 
 
 def _scores(pipeline: Pipeline, scored: Scored, rescored: Lattice, path: Ints) -> PathScores:
+    weighted = rescored if _has_terms(pipeline, scored) else scored.lattice
     return PathScores(
         models=scored.by_model(pipeline.mixture)[:, path].sum(1).tolist(),
         mixture=float(rescored.lm[path].sum()),
         recogniser=float(scored.lattice.first_pass[path].sum()),
         old_lm=float(scored.lattice.lm[path].sum()),
-        graph=float(
-            (rescored if _has_terms(pipeline, scored) else scored.lattice).graph[path].sum()
-        ),
+        graph=float(weighted.graph_and_columns()[path].sum()),
         total=float(rescored.scores()[path].sum()),
     )
 

@@ -68,7 +68,8 @@ class ProgressFile:
             "holds_old_lm": utterance.holds_old_lm,
             "lattice": _fields_of(utterance.lattice),
         }
-        del record["lattice"]["evidence"], record["lattice"]["causes"]
+        for name in ("evidence", "causes", "columns"):
+            del record["lattice"][name]
         for name in ("explanation", "untuned", "confidences", "corrections", "examples"):
             if not record["verdict"][name]:
                 del record["verdict"][name]

@@ -11,6 +11,7 @@ from rescore.correction.rules import Correction
 from rescore.lattice.lattice import FINAL, NO_WORD, Alignment, Lattice, causes_of
 from rescore.lattice.timing import fit_times
 from rescore.lattice.utterance import Word
+from rescore.lattice.weights import Column
 
 _TIE = 1e-7  # where nothing else decides, the recogniser's own words stay
 
@@ -25,11 +26,14 @@ class Step(NamedTuple):
 def with_alternatives(lattice: Lattice, chains: Sequence[Sequence[Step]]) -> Lattice:
     """Each chain joins the nodes that its arcs did, and has their scores and their time.
 
-    The first of a step's new arcs carries those, and the cause, whose weight joins `graph`.
+    The first of a step's new arcs carries those, and the cause, whose weight joins its column.
     """
     if not chains:
         return lattice
     steps = [step for chain in chains for step in chain]
+    added = [_added_scores(step.cause) for step in steps if step.cause]
+    for name in dict.fromkeys(name for scores in added for name in scores):
+        lattice = lattice.with_column(name, np.zeros(len(lattice)))
     sizes = np.array([max(len(x.cause.written), 1) if x.cause else 1 for x in steps])
     firsts = len(lattice) + np.cumsum(sizes) - sizes
     lengths = np.add.reduceat(sizes, np.cumsum([0, *map(len, chains[:-1])]))
@@ -44,9 +48,11 @@ def with_alternatives(lattice: Lattice, chains: Sequence[Sequence[Step]]) -> Lat
             continue
         new, words = slice(first, first + size), cause.written
         grown.word[new] = [numbers.setdefault(x, len(numbers)) for x in words] or NO_WORD
-        for name, added in (("first_pass", -_TIE), ("lm", 0.0), ("graph", cause.weight)):
-            getattr(grown, name)[new] = 0
-            getattr(grown, name)[first] = getattr(lattice, name)[arcs].sum() + added
+        for scores, old in zip(grown.score_arrays(), lattice.score_arrays(), strict=True):
+            scores[new], scores[first] = 0, old[arcs].sum()
+        grown.first_pass[first] -= _TIE
+        for name, score in _added_scores(cause).items():
+            grown.columns[name][first] += score
         causes[new], causes[first] = None, cause
         if grown.times is not None:
             grown.times[new] = _times(lattice, arcs, words)
@@ -54,6 +60,11 @@ def with_alternatives(lattice: Lattice, chains: Sequence[Sequence[Step]]) -> Lat
     grown = replace(grown, words=list(numbers), causes=causes, alignment=alignment)
     order = np.argsort(target, kind="stable")
     return grown.select(order, source[order], target[order])
+
+
+def _added_scores(cause: Correction) -> dict[Column, float]:
+    """A phrase that the recogniser never offered earns no boost."""
+    return {cause.column: cause.weight} | ({Column.BOOST: -cause.boost} if cause.boost else {})
 
 
 def _nodes(lattice: Lattice, chains: Sequence[Sequence[Step]], lengths: Ints) -> tuple[Ints, Ints]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rescore.correction.rules import Correction, Rule, Words
 from rescore.correction.sounds import Lexicon, letters_of, likeness
 from rescore.correction.transcript import Transcript, plain
+from rescore.lattice.weights import Column
 from rescore.lm.interface import LanguageModel
 from rescore.text.normalize import case_forms
 
@@ -52,7 +53,7 @@ class NearMisses:
                 weight = round(sum(map(mul, Constants(), self.features(heard, phrase))), 2)
                 rule = Rule(heard, tuple(text.split()), weight=weight)
                 if found := transcript.corrected(start, end, rule.meant, (rule,)):
-                    yield found._replace(boost=self._bonuses[text])
+                    yield found._replace(boost=self._bonuses[text], column=Column.NEAR_MISS)
 
     def features(self, heard: Words, phrase: Words) -> tuple[float, ...]:
         """What `Constants` weigh."""

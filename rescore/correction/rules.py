@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rescore.lattice.weights import Column
+
 Words = tuple[str, ...]
 
 
@@ -47,11 +49,8 @@ class Correction(NamedTuple):
     written: Words
     rules: tuple[Rule, ...]
     boost: float = 0.0  # what `written` will earn as a listed phrase, though nobody heard it
-
-    @property
-    def own_weight(self) -> float:
-        return sum(rule.weight for rule in self.rules)
+    column: Column = Column.CORRECTION  # which holds its weight
 
     @property
     def weight(self) -> float:
-        return self.own_weight - self.boost
+        return sum(rule.weight for rule in self.rules)

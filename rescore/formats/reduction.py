@@ -35,4 +35,4 @@ class Reduction:
                 raise utterance.error(str(error)) from error
         elif self.holds is Holds.LIST or self.nbest:
             lattice = lattice.along(best_paths(lattice, self.nbest))
-        return replace(utterance, lattice=lattice)
+        return replace(utterance, lattice=lattice.for_writing())

@@ -38,7 +38,8 @@ def split_at(lattice: Lattice, cuts: Ints) -> list[Lattice]:
             np.append(arcs, arcs[-1]), np.append(source, end), np.append(target, end + 1)
         )
         piece.word[-1] = FINAL
-        piece.first_pass[-1] = piece.lm[-1] = piece.graph[-1] = 0
+        for scores in piece.score_arrays():
+            scores[-1] = 0
         if piece.times is not None:
             piece.times[-1, 0] = piece.times[-1, 1]
         if piece.alignment is not None:
@@ -52,7 +53,7 @@ def joined(pieces: Sequence[Lattice]) -> Lattice:
     if len(pieces) == 1:
         return pieces[0]
 
-    def column(name: str) -> Any:
+    def field(name: str) -> Any:
         parts = list(map(attrgetter(name), pieces))
         return None if parts[0] is None else np.concatenate(parts)
 
@@ -70,8 +71,12 @@ def joined(pieces: Sequence[Lattice]) -> Lattice:
         causes=np.concatenate([causes_of(piece) for piece in pieces])
         if any(piece.causes is not None for piece in pieces)
         else None,
-        **{name: column(name) + shift for name in ("source", "target")},
-        **{name: column(name) for name in ("first_pass", "lm", "graph", "times", "confidence")},
+        columns={
+            name: np.concatenate([piece.column(name) for piece in pieces])
+            for name in dict.fromkeys(name for piece in pieces for name in piece.columns)
+        },
+        **{name: field(name) + shift for name in ("source", "target")},
+        **{name: field(name) for name in ("first_pass", "lm", "graph", "times", "confidence")},
     )
 
 
@@ -120,6 +125,6 @@ def _split_list(lattice: Lattice, words: int) -> list[Lattice]:
         piece = lattice.along([np.append(part, paths[0][-1]) for part in parts])
         totals, zeros = np.zeros(len(piece)), np.zeros(len(piece))
         totals[piece.word == FINAL] = wholes
-        piece = replace(piece, first_pass=totals, lm=zeros, graph=zeros)
+        piece = replace(piece, first_pass=totals, lm=zeros, graph=zeros, columns={})
         pieces.append(piece.reweighted(word_penalty=0.0))
     return pieces

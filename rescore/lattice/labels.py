@@ -45,7 +45,8 @@ def label_arcs(lattice: Lattice, pieces: Sequence[Sequence[int]]) -> tuple[Latti
 
     chains = lattice.select(arcs, source, target)
     chains.word[added] = NO_WORD
-    chains.first_pass[added] = chains.lm[added] = chains.graph[added] = 0
+    for scores in chains.score_arrays():
+        scores[added] = 0
     if chains.times is not None:
         chains.times[added, 0] = chains.times[added, 1]
     if chains.alignment is not None:

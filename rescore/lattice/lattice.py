@@ -1,13 +1,13 @@
 """The lattice type."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rescore.arrays import Floats, Ints, Objects
-from rescore.lattice.weights import Features, Weights
+from rescore.lattice.weights import Column, Features, Weights
 
 if TYPE_CHECKING:
     from rescore.lattice.evidence import Evidence
@@ -47,7 +47,8 @@ class Lattice:
     alignment: Alignment | None = None
     confidence: Floats | None = None
     evidence: "Evidence | None" = None  # of a whole list, kept while the search prunes it
-    causes: Objects | None = None  # of any learned or added score in each arc's `graph`
+    causes: Objects | None = None  # of each arc's correction or list features
+    columns: Mapping[Column, Floats] = field(default_factory=dict)  # only those in use
 
     def __len__(self) -> int:
         return len(self.word)
@@ -71,7 +72,29 @@ class Lattice:
         return self.weights.lm_scale > 0 and not self.lm.any() and not self.graph.any()
 
     def scores(self) -> Floats:
-        return self.weights.total(Features(self.first_pass, self.lm, self.graph, self.word > FINAL))
+        """`[arcs]`: each arc's share of a path's total, under the lattice's own weights."""
+        features = Features(self.first_pass, self.lm, self.graph_and_columns(), self.word > FINAL)
+        return self.weights.total(features)
+
+    def column(self, name: Column) -> Floats:
+        """`[arcs]`: the named scores, or zeros if nothing has added any."""
+        return self.columns[name] if name in self.columns else np.zeros(len(self))
+
+    def with_column(self, name: Column, scores: Floats) -> "Lattice":
+        """A lattice with `scores`, of shape `[arcs]`, added to the named column."""
+        return replace(self, columns={**self.columns, name: self.column(name) + scores})
+
+    def graph_and_columns(self) -> Floats:
+        """`[arcs]`: all that shares the LM's scale, but for the LM itself."""
+        return sum(self.columns.values(), self.graph)
+
+    def for_writing(self) -> "Lattice":
+        """Files have only a graph score, so the columns are summed into that."""
+        return replace(self, graph=self.graph_and_columns(), columns={})
+
+    def score_arrays(self) -> list[Floats]:
+        """Every array of arc scores, not copied."""
+        return [self.first_pass, self.lm, self.graph, *self.columns.values()]
 
     def reweighted(self, **weights: float) -> "Lattice":
         return replace(self, weights=replace(self.weights, **weights))
@@ -95,6 +118,7 @@ class Lattice:
             and Alignment(alignment.ids, alignment.start[arcs], alignment.length[arcs]),
             confidence=None if self.confidence is None else self.confidence[arcs],
             causes=None if self.causes is None else self.causes[arcs],
+            columns={name: scores[arcs] for name, scores in self.columns.items()},
         )
 
     def along(self, paths: Sequence[Ints]) -> "Lattice":

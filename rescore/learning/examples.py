@@ -16,6 +16,7 @@ from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import causes_of
 from rescore.lattice.list_features import ListFeatures
 from rescore.lattice.paths import best_paths
+from rescore.lattice.weights import Column
 from rescore.lm.boost import folded
 from rescore.lm.loading import load_model
 from rescore.lm.placement import Placement
@@ -28,11 +29,12 @@ from rescore.tuning.trials import TuningWorker
 
 _PATHS, _CORRECTED_PATHS = 100, 30  # of each utterance, as candidates
 _HEARD = 5  # the best, which rules are counted in
+_LEARNED = (Column.CORRECTION, Column.LIST_FEATURES)
 
 
 @dataclass(frozen=True)
 class Example:
-    """Distinct paths of one utterance. The group's `graph` lacks the weights of their causes."""
+    """Distinct paths of one utterance. The group lacks the columns that are being learned."""
 
     index: int
     group: Group
@@ -43,9 +45,9 @@ class Example:
 
 
 class LearningWorker(TuningWorker):
-    def gather(self, task: tuple[Config, Task, ListFeatures]) -> Iterator[Example]:
+    def gather(self, task: tuple[Config, Task]) -> Iterator[Example]:
         """With a table of corrections, only the paths that take some."""
-        config, blocks, list_weights = task
+        config, blocks = task
         pipeline, evaluation = self._pipeline_of(config), self._spec.evaluation
         assert evaluation
         for rescored in pipeline.rescore(blocks.jobs(context=config.context)):
@@ -55,7 +57,7 @@ class LearningWorker(TuningWorker):
                 heard = replace(rescored.utterance, lattice=rescored.lattice)
                 texts = [scored_words(heard, x, evaluation.references[key]) for x in paths]
                 errors = evaluation.count_each(key, texts)
-                example = _example(rescored, pipeline, paths, errors, list_weights)
+                example = _example(rescored, pipeline, paths, errors)
                 yield replace(example, heard=list(map(plain, texts[:_HEARD])))
 
     def try_out(self, task: tuple[Config, Task]) -> Iterator[UtteranceStats]:
@@ -83,18 +85,15 @@ def _candidates(rescored: Rescored, *, is_corrected: bool) -> list[Ints]:
 
 
 def _example(
-    rescored: Rescored,
-    pipeline: Pipeline,
-    paths: list[Ints],
-    errors: list[int],
-    list_weights: ListFeatures,
+    rescored: Rescored, pipeline: Pipeline, paths: list[Ints], errors: list[int]
 ) -> Example:
-    scored = replace(rescored.scored, lattice=replace(rescored.scored.lattice, evidence=None))
+    lattice = rescored.scored.lattice
+    fixed = {name: scores for name, scores in lattice.columns.items() if name not in _LEARNED}
+    scored = replace(rescored.scored, lattice=replace(lattice, evidence=None, columns=fixed))
     group = Group.of(replace(rescored, outcome=scored), pipeline, paths, errors)
     causes, arcs = causes_of(scored.lattice), np.unique(np.concatenate(paths))
     rules = [_learned_rules(causes[path]) for path in paths]
     of_list = np.array([_list_features(causes[path]) for path in paths])
-    group.features[:, 2] -= of_list @ list_weights + [sum(x.weight for x in y) for y in rules]
     labels = scored.labels[arcs]
     words = [folded(pipeline.table.spellings[x]) for x in labels[labels != NO_LABEL].tolist()]
     return Example(rescored.index, group, words, of_list, rules, [])

@@ -148,7 +148,7 @@ class Learner:
     def _gather(
         self, point: Point, of_list: ListFeatures, parts: Set[str]
     ) -> dict[int, list[Example]]:
-        def tasks() -> Iterator[tuple[Config, Task, ListFeatures]]:
+        def tasks() -> Iterator[tuple[Config, Task]]:
             for fold in self._folds.names:
                 if DISCRIMINATIVE in parts:
                     model = Discriminative(of_list, {})
@@ -157,7 +157,7 @@ class Learner:
                     table = self._rules[fold].table(FIRST_WEIGHTS)
                     write_table(table, self._path(CORRECTIONS, fold))
                 config = self._config(point, parts, fold)
-                yield from ((config, task, of_list) for task in self._tasks(fold))
+                yield from ((config, task) for task in self._tasks(fold))
 
         examples = self._executor.share(LearningWorker.gather, tasks())
         return {each.index: [each] for each in sorted(examples, key=lambda each: each.index)}

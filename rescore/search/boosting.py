@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from rescore.arrays import Ints
 from rescore.errors import InputError, quote
+from rescore.lattice.weights import Column
 from rescore.lm.boost import Boost, Phrase
 from rescore.lm.interface import Forest
 from rescore.lm.normalizer import Normalizer
@@ -51,13 +51,13 @@ class Booster:
 
 
 def with_bonuses(
-    model: Boost, batch: list[Job[Labelled]], table: WordTable, faults: Faults
+    model: Boost, column: Column, batch: list[Job[Labelled]], table: WordTable, faults: Faults
 ) -> Iterator[Job[Labelled]]:
-    """The bonuses join `graph`, so they are in natural logs of the LM."""
+    """The lattices, split as far as `model` needs, with its bonuses in `column`."""
     composed = compose(model, table, [job.work for job in batch])
     for job, scored in zip(batch, composed, strict=True):
         if not scored:
             faults.append(job.failing(TOO_LARGE))
             continue
-        lattice = replace(scored.lattice, graph=scored.lattice.graph + scored.logp[:, 0])
+        lattice = scored.lattice.with_column(column, scored.logp[:, 0])
         yield job.holding(Labelled(lattice, scored.labels))

@@ -18,6 +18,7 @@ from rescore.correction.transcript import Transcript
 from rescore.lattice.lattice import FINAL, Lattice, causes_of
 from rescore.lattice.list_features import list_features
 from rescore.lattice.paths import best_paths
+from rescore.lattice.weights import Column
 from rescore.lm.boost import Boost
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import WordTable
@@ -86,13 +87,13 @@ def likely_paths(
 
 
 def _with_list_features(nbest: Lattice, weights: Floats) -> Lattice:
-    graph, causes = nbest.graph.copy(), np.full(len(nbest), None)
+    scores, causes = np.zeros(len(nbest)), np.full(len(nbest), None)
     for end, features in zip(
         np.flatnonzero(nbest.word == FINAL), list_features(nbest), strict=True
     ):
-        graph[end] += weights @ features
+        scores[end] = weights @ features
         causes[end] = features
-    return replace(nbest, graph=graph, causes=causes)
+    return replace(nbest, causes=causes).with_column(Column.LIST_FEATURES, scores)
 
 
 def _bypasses(lattice: Lattice, along: Found) -> list[list[Step]]:
@@ -108,8 +109,8 @@ def _bypasses(lattice: Lattice, along: Found) -> list[list[Step]]:
             if keeps_words_at_nodes and first:
                 steps.insert(0, Step(path[first - 1 : first]))
             key = steps[0].arcs[0], path[last], each.written
-            if key not in best or each.weight > best[key][0]:
-                best[key] = each.weight, steps
+            if key not in best or each.weight - each.boost > best[key][0]:
+                best[key] = each.weight - each.boost, steps
     return [steps for _, steps in best.values()]
 
 
@@ -117,7 +118,7 @@ def _with_branches(nbest: Lattice, along: Found) -> Lattice:
     """More hypotheses, since caution needs a list: each correction alone, and all together."""
     branches, risks = [], dict(nbest.evidence.risks) if nbest.evidence else {}
     for path, corrections in along:
-        ranked = sorted(corrections, key=lambda each: -each.own_weight)
+        ranked = sorted(corrections, key=lambda each: -each.weight)
         choices = [[each] for each in ranked[:_MOST_BRANCHES]]
         if len(together := _without_overlaps(ranked)) > 1:
             choices.append(together)

@@ -24,6 +24,7 @@ from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import DEFAULT_PATHS
 from rescore.lattice.utterance import Utterance
+from rescore.lattice.weights import Column
 from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
@@ -134,9 +135,12 @@ class Pipeline:
         for batch in in_batches(self._pruned(self._in_pieces(jobs), faults), _COMPOSED_TOGETHER):
             lattices = self.old_lm.take_out(batch, faults) if self.old_lm else batch
             labelled = list(map(self._labelled, self._corrected(list(lattices))))
-            listed = self.booster.model if self.booster else None
-            for bonuses in filter(None, (listed, self._corrector.ngrams)):
-                labelled = list(with_bonuses(bonuses, labelled, self.table, faults))
+            for column, bonuses in (
+                (Column.BOOST, self.booster.model if self.booster else None),
+                (Column.NGRAM_FEATURES, self._corrector.ngrams),
+            ):
+                if bonuses:
+                    labelled = list(with_bonuses(bonuses, column, labelled, self.table, faults))
             is_whole = self.wanted is Wanted.ALL_PATHS
             yield from ngram_pass(
                 labelled, self.mixture, self.config, self.table, faults, keeps_all_paths=is_whole

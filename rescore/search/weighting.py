@@ -6,11 +6,10 @@ import numpy as np
 
 from rescore.arrays import Floats, Ints
 from rescore.config import Config
-from rescore.correction.arcs import corrections_of
 from rescore.lattice.evidence import Evidence, evidence_of, path_sums
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import best_path
-from rescore.lattice.weights import Features, Weights
+from rescore.lattice.weights import Column, Features, Weights
 from rescore.search.caution import list_terms, score_unit, untuned_weights, word_cost
 from rescore.text.characters import ByCharacter, split_unspaced
 
@@ -19,6 +18,7 @@ END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
 HYBRID_WEIGHTS = Weights(lm_scale=10.0)  # where Kaldi's and HTK's recipes begin
 # A word costs an end-to-end recogniser under one natural log, and an HMM's frames hundreds.
 _LOWEST_END_TO_END_PER_WORD = -20.0
+_JUDGED_BY_THE_LM = (Column.CORRECTION, Column.NEAR_MISS)
 
 
 def weights_for(config: Config, lattice: Lattice) -> Weights:
@@ -46,35 +46,34 @@ def arc_scores(config: Config, lattice: Lattice, new_lm: Floats | float) -> Floa
     """Each arc's share of the total. `lattice` still has the first pass's scores."""
     # The input's own penalty is for each word, whatever the unit.
     words = lengths(config, lattice) if config.word_penalty else 1 * (lattice.word > FINAL)
-    features = Features(lattice.first_pass, new_lm, lattice.graph, words, lattice.lm)
+    features = Features(lattice.first_pass, new_lm, lattice.graph_and_columns(), words, lattice.lm)
     return weights_for(config, lattice).total(features)
 
 
 def with_new_lm(config: Config, lattice: Lattice, lm: Floats) -> Lattice:
     """A lattice whose own scores are `arc_scores`, with any terms of caution.
 
-    Formats hold one LM, its scale and a penalty for each word. So the other terms go where they
-    rank paths alike.
+    A lattice holds one LM, its scale and a penalty for each word. The other terms become columns,
+    or join the first pass's score if the scale is 0.
     """
-    weights, first_pass, graph = weights_for(config, lattice), lattice.first_pass, lattice.graph
+    weights, first_pass = weights_for(config, lattice), lattice.first_pass
     if lattice.evidence and config.is_cautious:
-        weights, graph = _with_caution(config, lattice, lattice.evidence, lm)
+        weights, lattice = _with_caution(config, lattice, lattice.evidence, lm)
     scale, old_weight = weights.lm_scale, weights.old_lm_weight
     if old_weight and scale + old_weight > 0:
-        # `lm + graph` then interpolates the two LMs, and so has no scale baked in.
+        # With `lm`, the column interpolates the two LMs, and so has no scale baked in.
         scale += old_weight
-        graph = graph + old_weight / scale * (lattice.lm - lm)
+        lattice = lattice.with_column(Column.OLD_LM, old_weight / scale * (lattice.lm - lm))
     elif old_weight:
-        first_pass = first_pass + old_weight * (lattice.lm + graph)
+        first_pass = first_pass + old_weight * (lattice.lm + lattice.graph_and_columns())
     if config.unit != "word" and config.word_penalty:
         further = config.word_penalty * (lengths(config, lattice) - (lattice.word > FINAL))
         if scale:
-            graph = graph + further / scale
+            lattice = lattice.with_column(Column.LENGTH, further / scale)
         else:
             first_pass = first_pass + further
     own = Weights(scale, weights.word_penalty)
-    lattice = replace(lattice, evidence=None, causes=None)
-    return replace(lattice, first_pass=first_pass, graph=graph, lm=lm, weights=own)
+    return replace(lattice, first_pass=first_pass, lm=lm, weights=own, evidence=None, causes=None)
 
 
 def with_evidence(lattice: Lattice) -> Lattice:
@@ -86,19 +85,21 @@ def with_evidence(lattice: Lattice) -> Lattice:
 
 def _with_caution(
     config: Config, nbest: Lattice, evidence: Evidence, lm: Floats
-) -> tuple[Weights, Floats]:
-    weights, graph = weights_for(config, nbest), nbest.graph.copy()
+) -> tuple[Weights, Lattice]:
+    weights, terms = weights_for(config, nbest), np.zeros(len(nbest))
+    terms[nbest.word == FINAL] = list_terms(nbest, evidence).total(path_sums(nbest, lm))
     if config.lm_scale is None:
         own, _ = untuned_weights(evidence, word_cost(nbest, lm))
         # A listed phrase is the user's word, and counts however little the LM does.
         factor = END_TO_END_WEIGHTS.lm_scale * score_unit(evidence) / own.lm_scale
-        graph *= factor
-        for arc, correction in corrections_of(nbest).items():  # here the LM alone can judge
-            graph[arc] -= (factor - 1) * correction.own_weight
+        columns = {
+            name: scores if name in _JUDGED_BY_THE_LM else factor * scores
+            for name, scores in nbest.columns.items()
+        }
+        nbest = replace(nbest, graph=factor * nbest.graph, columns=columns)
         penalty = own.word_penalty if config.word_penalty is None else config.word_penalty
         weights = replace(weights, lm_scale=own.lm_scale, word_penalty=penalty)
-    graph[nbest.word == FINAL] += list_terms(nbest, evidence).total(path_sums(nbest, lm))
-    return weights, graph
+    return weights, nbest.with_column(Column.UNTUNED, terms)
 
 
 def lengths(config: Config, lattice: Lattice) -> Ints:

@@ -39,7 +39,12 @@ class Group:
         scored, config, booster = rescored.scored, pipeline.config, pipeline.booster
         lattice, arcs = scored.lattice, np.concatenate(paths)
         firsts = np.cumsum([0, *map(len, paths[:-1])])
-        by_arc = lattice.first_pass, lattice.lm, lattice.graph, lengths(config, lattice)
+        by_arc = (
+            lattice.first_pass,
+            lattice.lm,
+            lattice.graph_and_columns(),
+            lengths(config, lattice),
+        )
         features, best = np.zeros((len(paths), 7)), 0
         features[:, :4] = np.add.reduceat(np.stack(by_arc, 1)[arcs], firsts)
         if booster:
