@@ -18,6 +18,11 @@ def is_unspaced(letter: str) -> bool:
     return bool(_UNSPACED.fullmatch(letter))
 
 
+def unspaced_runs(text: str) -> list[slice]:
+    """Where `text` is in such a script."""
+    return [slice(*match.span()) for match in regex.finditer(f"{_UNSPACED.pattern}+", text)]
+
+
 def split_unspaced(token: str) -> list[str]:
     """Each character of such a script stands alone, and what lies between them stays whole."""
     if token.isascii() or is_non_speech(token):

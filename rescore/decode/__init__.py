@@ -1,0 +1,1 @@
+"""Searches that turn a recogniser's scores into lattices, and the scorers that steer them."""

@@ -1,0 +1,264 @@
+"""Shallow fusion with a model of words, inside a search of tokens.
+
+A word is scored when it ends. Until then it has the unigram score of the likeliest word that begins
+so, which is unigram look-ahead (Steinbiss et al. 1994). The heaviest n-gram model that is held in
+our own tables gives the context. It is interpolated with the unigrams of the whole mixture, so a
+word that only another model knows is found too.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from rescore.arrays import Floats, Ints
+from rescore.compiled import compiled, inlined
+from rescore.decode.scorer import (
+    BREAK,
+    Records,
+    Spellings,
+    TokenScorer,
+    find,
+    hash_table,
+    hashed,
+    spell,
+)
+from rescore.errors import InputError
+from rescore.lm import table
+from rescore.lm.interface import Forest
+from rescore.lm.mixture import Mixture
+from rescore.lm.names import ModelName
+from rescore.lm.nbest_model import NbestModel
+from rescore.lm.ngram.probing import ProbingModel, Tables, step
+from rescore.lm.sampling.listing import listed_words
+from rescore.text.frequency import frequency
+from rescore.text.normalize import lower_case
+from rescore.text.words import SENTENCE_END
+
+EMPTY_PREFIX = 1
+UNKNOWN = 0  # the number of every word that is not in the lexicon
+NO_WORD = -1  # what a prefix spells if it begins no word of the lexicon
+_IMPOSSIBLE = -100.0
+_LN_10, _LN_HALF = np.log(10), np.log(0.5)
+_WORD = np.dtype(
+    [
+        ("id", np.int64),  # in the n-gram model
+        ("share", np.float64),  # the log of that model's weight, and of the word's part of <unk>
+        ("unigram", np.float64),  # the log of what the rest of the mixture adds
+        ("lift", np.float64),  # which brings a listed word up to its general frequency
+        ("general", np.float64),  # the log of that frequency, if scores are relative to it
+    ],
+    align=True,
+)
+
+
+class WordModel(NamedTuple):
+    """A mixture's words and scores, as compiled searches read them."""
+
+    prefixes: Records  # by hash: the word that each spells, and its look-ahead
+    words: Records  # the unknown word, the lexicon's, and the end of the sentence
+    unknown: float  # the look-ahead of an unknown word
+    is_relative: bool
+    tables: Tables
+    start: Ints  # the n-gram model's first state; it is empty without such a model
+
+    @classmethod
+    def of(
+        cls,
+        mixture: Mixture | None = None,
+        vocabulary: Iterable[str] = (),
+        listed: Iterable[str] = (),
+        *,
+        least: float = _IMPOSSIBLE,
+        general: Callable[[str], float] | None = None,
+    ) -> "WordModel":
+        """`vocabulary` is what the mixture knows. Without one, every word scores 0.
+
+        `listed` words join it, and none of them is rarer than in general English. No unigram's
+        log-probability is under `least`. A word scores `ln P`. With `general`, which gives a
+        word's share of running text, it scores `ln(0.5 + 0.5 P / P_general)` instead. That suits a
+        recogniser that has a strong LM of its own, and a word loses at most `ln 2`.
+        """
+        spellings = _by_lower_case(list(vocabulary))
+        listed = {lower_case(word) for word in listed if spellings}
+        spellings |= {word: word for word in sorted(listed - spellings.keys())}
+        words, ngram = np.zeros(len(spellings) + 2, _WORD), None
+        unigrams: Floats = np.zeros(len(words))
+        if mixture and spellings:
+            unigrams, ngram = _set_scores(words, mixture, [*spellings.values()], least)
+        for at, word in enumerate(spellings if listed else (), 1):
+            if word in listed:
+                words["lift"][at] = max(np.log(frequency(word)) - unigrams[at], 0.0)
+        unigrams = scores = unigrams + words["lift"]
+        if general:
+            words["general"][1:-1] = np.log([general(word) for word in spellings])
+            scores = np.logaddexp(0, unigrams - words["general"]) + _LN_HALF
+            scores[UNKNOWN] = _LN_HALF
+        texts = Spellings.of_words(spellings)
+        prefixes = hash_table(len(texts.text) * 2 // 3 + len(words))
+        _add_prefixes(prefixes, texts, np.argsort(unigrams[1:-1], kind="stable") + 1, scores)
+        start = ngram.start().rows[0] if ngram else np.empty(0, np.int64)
+        tables = ngram.tables if ngram else _no_tables()
+        return cls(prefixes, words, float(scores[UNKNOWN]), bool(general), tables, start)
+
+
+def models_with_words(
+    mixture: Mixture, names: Sequence[ModelName]
+) -> tuple[Mixture | None, list[str]]:
+    """The cheapest part of a mixture that lists its words, and the words of all that do."""
+    columns, vocabulary = [], list[str]()
+    for column, (model, name) in enumerate(zip(mixture.models, names, strict=True)):
+        if any(model.vocabulary_sizes) and not isinstance(model, NbestModel):
+            with suppress(InputError):  # it does not list its words
+                vocabulary += listed_words(model, name)
+                columns.append(column)
+    listing = mixture.part(columns) if columns else None
+    return listing and (listing.ngram_part() or listing), vocabulary
+
+
+def _by_lower_case(words: list[str]) -> dict[str, str]:
+    """Of words that differ only in case, the one in lower case stands for all."""
+    pairs = list(zip(lower_case("\n".join(words)).split("\n"), words, strict=False))
+    return dict(pairs) | {key: word for key, word in pairs if key == word}
+
+
+def _set_scores(
+    words: Records, mixture: Mixture, spellings: list[str], least: float
+) -> tuple[Floats, ProbingModel | None]:
+    """Returns the unigrams, and the model that gives context."""
+    entries = table.WordTable(any_case=True)
+    labels = np.array([table.UNKNOWN, *entries.add([*spellings, SENTENCE_END])])
+    # After an unknown word, a model has no context to go by.
+    forest = Forest(np.append(~0, np.zeros_like(labels)), np.append(table.UNKNOWN, labels), entries)
+    scores = mixture.score(mixture.start(), forest)
+    logp, known, mixing = scores.logp[1:], scores.known[1:], mixture.mixing
+    words["unigram"] = unigrams = np.maximum(mixture.mix(logp, known), least)
+    ngrams = {at: x for at, x in enumerate(mixture.models) if isinstance(x, ProbingModel)}
+    if not ngrams:
+        return unigrams, None
+    column = max(ngrams, key=mixing.weights.__getitem__)
+    weight = np.clip(mixing.weights[column], 0.5, 0.9)
+    [shared] = mixing.shared(logp, known, mixture.vocabulary_sizes, [column])
+    words["id"] = ngrams[column].ids(entries)[labels]
+    words["share"] = np.log(weight) + shared - logp[:, column]
+    words["unigram"] += np.log1p(-weight)
+    return unigrams, ngrams[column]
+
+
+def _no_tables() -> Tables:
+    # Read-only, like a mapped file, so that one compiled search serves both.
+    cells = np.frombuffer(b"", np.uint32)
+    return cells, cells.view(np.float32), np.empty((0, 2), np.int64)
+
+
+@compiled
+def _add_prefixes(prefixes: Records, texts: Spellings, rarest_first: Ints, scores: Floats) -> None:
+    """A likelier word overwrites a rarer one. A score above 0 is lent letter by letter."""
+    symbols = np.empty(texts.most_symbols, np.int64)
+    for word in rarest_first:
+        key, count = EMPTY_PREFIX, spell(texts, word - 1, 0, symbols)[0]
+        for place in range(count):
+            if symbols[place] != BREAK:
+                key = hashed(key, symbols[place])
+                slot = prefixes[find(prefixes, key)]
+                slot["key"] = key
+                slot["score"] = min(scores[word], scores[word] * (place + 1) / count)
+        if key != EMPTY_PREFIX:
+            prefixes[find(prefixes, key)]["index"] = word
+
+
+@inlined
+def look_ahead(model: WordModel, prefix: int) -> tuple[int, float]:
+    """The word that a prefix spells, or UNKNOWN, or NO_WORD; and the score that it may reach."""
+    if prefix == EMPTY_PREFIX:
+        return UNKNOWN, 0.0
+    slot = model.prefixes[find(model.prefixes, prefix)]
+    if slot["key"]:
+        return int(slot["index"]), float(slot["score"])
+    return NO_WORD, model.unknown
+
+
+@inlined
+def word_logp(
+    model: WordModel, states: Ints, before: int, word: int, after: int, log10: Floats
+) -> float:
+    """The log-probability of `word` in row `before` of `states`. It fills in row `after`."""
+    entry = model.words[word]
+    if not len(model.start):
+        return float(entry["unigram"])
+    step(model.tables, states, before, entry["id"], after, log10)
+    return log_add(_LN_10 * log10[after] + entry["share"], entry["unigram"])
+
+
+@inlined
+def log_add(one: float, other: float) -> float:
+    """`ln(exp(one) + exp(other))`."""
+    high, low = max(one, other), min(one, other)
+    return high + np.log1p(np.exp(low - high)) if low > high - 16 else high
+
+
+class NgramScorer(TokenScorer):
+    """Pays `scale` times each word's score, and `word_bonus`.
+
+    A state is an unfinished character, the hash of the word so far, and the n-gram state. Only
+    absolute scores include the end of the sentence.
+    """
+
+    def __init__(
+        self, model: WordModel, spellings: Spellings, scale: float = 1.0, word_bonus: float = 0.0
+    ) -> None:
+        self.model, self.spellings = model, spellings
+        self._weights = float(scale), float(word_bonus)
+
+    def start(self) -> Ints:
+        return np.concatenate([[0, EMPTY_PREFIX], self.model.start])[None]
+
+    def advance(self, states: Ints, tokens: Ints) -> tuple[Floats, Ints]:
+        arrays = self.spellings.checked(states, tokens)
+        return _advance(self.model, self.spellings, *arrays, *self._weights, False)
+
+    def finish(self, states: Ints) -> Floats:
+        space, ends = Spellings.of([b" "]), not self.model.is_relative
+        arrays = space.checked(states, 0 * states[:, :1])
+        return _advance(self.model, space, *arrays, *self._weights, ends)[0][:, 0]
+
+
+@compiled
+def _advance(
+    model: WordModel,
+    spellings: Spellings,
+    states: Ints,
+    tokens: Ints,
+    scale: float,
+    word_bonus: float,
+    ends_sentence: bool,
+) -> tuple[Floats, Ints]:
+    (beams, candidates), width = tokens.shape, len(model.start)
+    gains, after = np.empty((beams, candidates)), np.empty((beams, candidates, 2 + width), np.int64)
+    symbols = np.empty(spellings.most_symbols, np.int64)
+    contexts, log10 = np.empty((2, width), np.int64), np.empty(2)  # the two rows take turns
+    for beam in range(beams):
+        for at in range(candidates):
+            count, after[beam, at, 0] = spell(spellings, tokens[beam, at], states[beam, 0], symbols)
+            prefix, row, words = states[beam, 1], 0, 0
+            for column in range(width):
+                contexts[0, column] = states[beam, 2 + column]
+            score = -look_ahead(model, prefix)[1]
+            for place in range(count):
+                if symbols[place] != BREAK:
+                    prefix = hashed(prefix, symbols[place])
+                elif prefix != EMPTY_PREFIX:
+                    word = max(look_ahead(model, prefix)[0], UNKNOWN)
+                    entry = model.words[word]
+                    logp = word_logp(model, contexts, row, word, 1 - row, log10) + entry["lift"]
+                    if model.is_relative:
+                        logp = _LN_HALF + (log_add(0.0, logp - entry["general"]) if word else 0.0)
+                    score, prefix, row, words = score + logp, EMPTY_PREFIX, 1 - row, words + 1
+            if ends_sentence:
+                score += word_logp(model, contexts, row, len(model.words) - 1, 1 - row, log10)
+            gains[beam, at] = scale * (score + look_ahead(model, prefix)[1]) + word_bonus * words
+            after[beam, at, 1] = prefix
+            for column in range(width):
+                after[beam, at, 2 + column] = contexts[row, column]
+    return gains, after

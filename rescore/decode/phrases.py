@@ -1,0 +1,190 @@
+"""Contextual biasing: what each listed phrase is worth, and a trie that pays it.
+
+A phrase earns its bonus letter by letter, and gives it back if the match breaks (Zhao et al.
+2019). Failure links (Aho and Corasick 1975) find a phrase that begins inside another. An
+apostrophe counts as a break, so "Bingley's" and "d'Artagnan" hold the names.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rescore.arrays import Floats, Ints
+from rescore.compiled import compiled, inlined
+from rescore.decode.scorer import (
+    APOSTROPHE,
+    BREAK,
+    Records,
+    Spellings,
+    TokenScorer,
+    find,
+    hash_table,
+    hashed,
+    spell,
+)
+from rescore.text.characters import split_unspaced
+from rescore.text.frequency import ENGLISH, frequency, language_of
+from rescore.text.normalize import plain_words
+
+USUAL_WEIGHT = 6.0  # of `--boost-weight`
+_LIST_SHARE = 0.05  # of the words that are spoken
+_SHORTEST_LIST = 50  # a phrase of a shorter one is no likelier
+_LATER_WORDS = 0.5  # a phrase's words go together, so all but the rarest count for less
+
+ROOT, WORD_START = 0, 1  # nodes: within a word that no phrase has, and before any word
+_NODE = np.dtype(
+    [(name, np.int32) for name in ("parent", "symbol", "depth", "fallback", "onward")]
+    + [("earned", np.float64), ("advance", np.float64)],
+    align=True,
+)
+
+
+def phrase_bonuses(weights: Mapping[str, float], language: str | None = None) -> dict[str, float]:
+    """What each phrase of a list earns, in natural logs of the LM.
+
+    At `USUAL_WEIGHT` it is `ln(1 + 0.05 P_list / P_general)`: what the phrase's probability gains
+    if a twentieth of the speech is drawn from the list. So it shrinks for a long list and for a
+    common word. Other weights scale it. Without a `language`, the list's own is taken.
+    """
+    words = {
+        phrase: [part for word in plain_words(phrase) for part in split_unspaced(word)]
+        for phrase in weights
+    }
+    languages = (
+        {language} if language else {ENGLISH, language_of(w for x in words.values() for w in x)}
+    )
+    listed = math.log(_LIST_SHARE / max(len(weights), _SHORTEST_LIST))
+    bonuses = {}
+    for phrase, weight in weights.items():
+        logp = [math.log(max(frequency(word, x) for x in languages)) for word in words[phrase]]
+        general = _LATER_WORDS * sum(logp) + (1 - _LATER_WORDS) * min(logp, default=0.0)
+        odds = listed - general
+        bonuses[phrase] = weight / USUAL_WEIGHT * (max(odds, 0) + math.log1p(math.exp(-abs(odds))))
+    return bonuses
+
+
+class PhraseTrie(NamedTuple):
+    """Phrases as paths of symbols, each with a `BREAK` at both ends.
+
+    A node's `earned` is paid for good on arriving there. Its `advance` is the part of a bonus that
+    is lent while the match lasts. A phrase that holds a shorter one earns only what that left.
+    """
+
+    nodes: Records
+    children: Records  # by the hash of a node and a symbol
+
+    @classmethod
+    def of(cls, bonuses: Mapping[str, float]) -> "PhraseTrie":
+        """From each phrase's text and bonus. Of phrases that read alike, the best counts."""
+        phrases = Spellings.of_words(f"{phrase} " for phrase in bonuses)
+        most = len(phrases.text) + 2
+        nodes, children = np.zeros(most, _NODE), hash_table(most)
+        nodes = nodes[: _insert(nodes, children, phrases, np.fromiter(bonuses.values(), float))]
+        trie = cls(nodes, children)
+        _link(trie, np.argsort(nodes["depth"], kind="stable"))
+        return trie
+
+
+@compiled
+def _insert(nodes: Records, children: Records, phrases: Spellings, bonuses: Floats) -> int:
+    """Returns the number of nodes. For now, each has its best whole and part of a bonus."""
+    symbols, count = np.empty(phrases.most_symbols, np.int64), WORD_START + 1
+    nodes[WORD_START]["symbol"], nodes[WORD_START]["onward"] = BREAK, WORD_START
+    for phrase in range(len(bonuses)):
+        node = WORD_START
+        for place in range(spell(phrases, phrase, 0, symbols)[0]):
+            symbol = BREAK if symbols[place] == APOSTROPHE else symbols[place]
+            if symbol == BREAK and nodes[node]["symbol"] == BREAK:
+                continue
+            key = hashed(node, symbol)
+            slot = children[find(children, key)]
+            if slot["key"] == 0:
+                slot["key"], slot["index"], nodes[node]["onward"] = key, count, node
+                nodes[count]["parent"], nodes[count]["symbol"] = node, symbol
+                nodes[count]["depth"] = nodes[node]["depth"] + 1
+                count += 1
+            node = slot["index"]
+        if node != WORD_START:
+            nodes[node]["earned"] = max(nodes[node]["earned"], bonuses[phrase])
+            for_a_symbol = bonuses[phrase] / nodes[node]["depth"]
+            while node != WORD_START:
+                node = nodes[node]["parent"]
+                lent = for_a_symbol * nodes[node]["depth"]
+                nodes[node]["advance"] = max(nodes[node]["advance"], lent)
+    return count
+
+
+@compiled
+def _link(trie: PhraseTrie, by_depth: Ints) -> None:
+    """Adds the failure links, and takes from each bonus what the phrases inside it have earned."""
+    so_far = np.zeros(len(by_depth))
+    for at in by_depth[WORD_START + 1 :]:
+        node = trie.nodes[at]
+        node["fallback"] = _child(trie, trie.nodes[node["parent"]]["fallback"], node["symbol"])
+        fallback = trie.nodes[node["fallback"]]
+        node["earned"] = max(node["earned"] - so_far[node["parent"]], fallback["earned"])
+        so_far[at] = so_far[node["parent"]] + node["earned"]
+        node["advance"] = max(node["advance"] - so_far[at], fallback["advance"])
+        if node["onward"] != at:  # a leaf, from which the next symbol would fall back anyway
+            node["onward"] = fallback["onward"]
+
+
+@inlined
+def _child(trie: PhraseTrie, node: int, symbol: int) -> int:
+    while node != ROOT:
+        slot = trie.children[find(trie.children, hashed(node, symbol))]
+        if slot["key"]:
+            return int(slot["index"])
+        node = trie.nodes[node]["fallback"]
+    return WORD_START if symbol == BREAK else ROOT
+
+
+@inlined
+def follow(trie: PhraseTrie, node: int, symbol: int) -> tuple[int, float]:
+    """The node after one more symbol, and the bonus that it earns for good."""
+    symbol = BREAK if symbol == APOSTROPHE else symbol
+    if symbol == BREAK and trie.nodes[node]["symbol"] == BREAK:
+        return node, 0.0
+    child = trie.nodes[_child(trie, node, symbol)]
+    return int(child["onward"]), float(child["earned"])
+
+
+class PhraseScorer(TokenScorer):
+    """Pays `scale` times a trie's bonuses. A state is an unfinished character and a node."""
+
+    def __init__(self, trie: PhraseTrie, spellings: Spellings, scale: float = 1.0) -> None:
+        self.trie, self.spellings, self.scale = trie, spellings, scale
+
+    def start(self) -> Ints:
+        return np.array([[0, WORD_START]])
+
+    def advance(self, states: Ints, tokens: Ints) -> tuple[Floats, Ints]:
+        gains, after = _advance(self.trie, self.spellings, *self.spellings.checked(states, tokens))
+        return self.scale * gains, after
+
+    def finish(self, states: Ints) -> Floats:
+        space = Spellings.of([b" "])
+        gains, after = _advance(self.trie, space, *space.checked(states, 0 * states[:, :1]))
+        unfinished: Floats = self.trie.nodes["advance"][after[:, 0, 1]]
+        return self.scale * (gains[:, 0] - unfinished)
+
+
+@compiled
+def _advance(
+    trie: PhraseTrie, spellings: Spellings, states: Ints, tokens: Ints
+) -> tuple[Floats, Ints]:
+    beams, candidates = tokens.shape
+    gains, after = np.empty((beams, candidates)), np.empty((beams, candidates, 2), np.int64)
+    symbols = np.empty(spellings.most_symbols, np.int64)
+    for beam in range(beams):
+        for at in range(candidates):
+            count, after[beam, at, 0] = spell(spellings, tokens[beam, at], states[beam, 0], symbols)
+            node = states[beam, 1]
+            gain = -trie.nodes[node]["advance"]
+            for place in range(count):
+                node, earned = follow(trie, node, symbols[place])
+                gain += earned
+            gains[beam, at], after[beam, at, 1] = gain + trie.nodes[node]["advance"], node
+    return gains, after
