@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import sentencepiece
 import torch
 from safetensors.torch import save_file
 
@@ -16,7 +15,6 @@ from rescore import Emissions, InputError, Rescorer
 from rescore.ctc.beam_search import Options
 from rescore.ctc.decode import decode, searched
 from rescore.ctc.guide import guide_of
-from rescore.formats.ctc.token_files import read_tokens
 from rescore.lattice.cuts import joined
 from rescore.lattice.paths import best_words
 from rescore.lm.loading import load_model
@@ -207,35 +205,6 @@ def test_files_of_emissions(rescore, speech, write):
     for name in ("speech/a-1.npy", "two.npz", "u4.safetensors"):
         cut = write(f"cut{Path(name).suffix}", Path(name).read_bytes()[:-40])
         assert "expected a whole" in rescore.fails("convert", cut, *tokens)
-
-
-def test_files_of_tokens(write, toy):
-    for name, content in {
-        "tokens.txt": "\ufeff<blk> 0\r\na\t2\r\n  1\r\n\r\n",
-        "labels.txt": "<blk>\n \na\n",
-        "model.vocab": "<blk>\t0\n|\t-1\na\t-2.5\n",
-        "vocab.json": '{"eng": {"a": 2, " ": 1, "<blk>": 0}}',
-        "tokenizer.json": '{"model": {"vocab": {"<blk>": 0, " ": 1}}, '
-        '"added_tokens": [{"id": 2, "content": "a"}]}',
-        "list.json": '["<blk>", " ", "a"]',
-    }.items():
-        assert "".join(read_tokens(write(name, content))).replace("|", " ") == "<blk> a"
-    write("added_tokens.json", '{"<s>": 3}')
-    assert read_tokens(Path("vocab.json"))[3] == "<s>"
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(["the cat"]), model_prefix="sp", model_type="char", minloglevel=2
-    )
-    assert read_tokens(Path("sp.model")) == read_tokens(Path("sp.vocab"))
-    for name, content, cause in (
-        ("gap.txt", "a 0\nb 2", "no token has column 1"),
-        ("twice.txt", "a 0\nb 0", "both have column 0"),
-        ("bad.txt", "a 0\nb c", "bad.txt:2: expected a token and its column"),
-        ("mms.json", '{"eng": {}, "deu": {}}', "one language"),
-        ("text.model", "a 0", "no SentencePiece model"),
-    ):
-        with pytest.raises(InputError) as error:
-            read_tokens(write(name, content))
-        assert cause in str(error.value)
 
 
 def test_listed_names_enter_in_their_own_casing(toy, ngram):

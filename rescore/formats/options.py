@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rescore.formats.kaldi.symbols import Symbols
+from rescore.formats.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -11,7 +12,7 @@ class ReadOptions:
     format: str | None = None
     symbols: Symbols | None = None
     frame_shift: float | None = None  # of emissions, or of word-aligned Kaldi lattices
-    tokens: tuple[str, ...] | None = None  # of emissions, by column
+    tokens: Vocabulary | None = None  # of emissions
     blank: str | None = None
     manifest: Path | None = None  # NeMo's list of utterances
     list_size: int | None = None  # NeMo's beam size, where there is no manifest

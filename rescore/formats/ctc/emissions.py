@@ -2,17 +2,19 @@
 
 import logging
 import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rescore.arrays import Floats
+from rescore.arrays import Floats, Ints
 from rescore.errors import InputError, quote
 from rescore.formats.ctc.frames import Frames
-from rescore.formats.ctc.token_files import token_names
+from rescore.formats.ctc.token_files import vocabulary_of
 from rescore.formats.ctc.tokens import has_blank, tokens_for, without_placeholders
+from rescore.formats.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +28,10 @@ class Emissions:
     """What a CTC model gives for one utterance, or for a chunk of a recording.
 
     `scores` is an array or a tensor of frames by tokens, with or without a batch axis of one. It
-    holds logits, log-probabilities or probabilities. `tokens` names the columns: a list, a dict
-    from token to column, a tokenizer of `transformers`, or a file as for `--tokens`. `blank` is
-    a token or a column, where the names do not tell. `frame_shift` is in seconds.
+    holds logits, log-probabilities or probabilities, and rows of padding are left out. `tokens`
+    names the columns: a list, a dict from token to column, a tokenizer, or a file as for
+    `--tokens`. `blank` is a token or a column, where the names do not tell. `frame_shift` is in
+    seconds.
     """
 
     def __init__(
@@ -44,15 +47,17 @@ class Emissions:
         if not isinstance(blank, str | int | np.integer | None):
             raise InputError(f"the blank must be a token or a column, not {quote(blank)}")
         matrix = _matrix(scores)
-        names = _fitted(token_names(tokens), *matrix.shape)
-        table, rows = tokens_for(names, matrix.shape[1], blank), _CELLS_AT_ONCE // len(names) + 1
-        are_probabilities = _are_probabilities(matrix[:rows])
+        vocabulary = _fitted(vocabulary_of(tokens), *matrix.shape)
+        table = tokens_for(vocabulary, matrix.shape[1], blank)
+        speech, step = _speech_rows(matrix), _CELLS_AT_ONCE // matrix.shape[1] + 1
+        blocks = [speech[at : at + step] for at in range(0, len(speech) or 1, step)]
+        are_probabilities = _are_probabilities(matrix[blocks[0]])
         first, *others = (
-            Frames.of(_logits(matrix, at, rows, are_probabilities), table, float(frame_shift))
-            for at in range(0, len(matrix) or 1, rows)
+            Frames.of(_logits(matrix, rows, are_probabilities), table, float(frame_shift))
+            for rows in blocks
         )
         self.frames: Frames = first.join(others) if others else first
-        if doubt := _doubt_about_blank(self.frames, len(names)):
+        if doubt := _doubt_about_blank(self.frames, len(vocabulary.names)):
             if blank is None:
                 raise InputError(f"{doubt}; check the tokens, or give --blank")
             logger.warning(doubt)
@@ -76,16 +81,34 @@ def _matrix(scores: Any) -> NDArray[Any]:
     return matrix
 
 
-def _fitted(names: tuple[str, ...], rows: int, columns: int) -> tuple[str, ...]:
+def _fitted(vocabulary: Vocabulary, rows: int, columns: int) -> Vocabulary:
+    names = vocabulary.names
+
     def fits(size: int) -> bool:
         lacking = size - len(without_placeholders(names, size))
         return size > 0 and (lacking == 0 or (lacking == 1 and not has_blank(names)))
 
     if fits(columns):
-        return without_placeholders(names, columns)
+        return replace(vocabulary, names=without_placeholders(names, columns))
     if fits(rows):
         raise InputError(f"the matrix is transposed: {rows} by {columns} is not frames by tokens")
-    raise InputError(f"the matrix has {columns} columns, but there are {len(names)} tokens")
+    advice = vocabulary.advice and f"; {vocabulary.advice}"
+    raise InputError(f"the matrix has {columns} columns, but there are {len(names)} tokens{advice}")
+
+
+def _speech_rows(matrix: Floats) -> Ints:
+    """The rows that are not padding, which has one value in every column."""
+    is_padding = matrix[:, 0] == matrix[:, -1]
+    for row in np.flatnonzero(is_padding):
+        is_padding[row] = (matrix[row] == matrix[row, 0]).all()
+    # An overflow gives such rows too, so only those after the last frame are taken for padding.
+    end = len(matrix)
+    while end and np.isnan(matrix[end - 1]).all():
+        end -= 1
+    is_padding[end:] = True
+    if is_padding.all() and not np.isfinite(matrix[:, 0]).all():
+        is_padding[:] = False
+    return np.flatnonzero(~is_padding)
 
 
 def _are_probabilities(block: Floats) -> bool:
@@ -94,13 +117,13 @@ def _are_probabilities(block: Floats) -> bool:
     return bool(abs(block[0].sum(dtype=np.float64) - 1) < _ROUNDING and np.nanmin(block) >= 0)
 
 
-def _logits(matrix: Floats, start: int, rows: int, are_probabilities: bool) -> Floats:
+def _logits(matrix: Floats, rows: Ints, are_probabilities: bool) -> Floats:
     with np.errstate(all="ignore"):
-        block = matrix[start : start + rows].astype(np.float32, order="C")
+        block = np.ascontiguousarray(matrix[rows], np.float32)
         block = np.log(block) if are_probabilities else block
     if not np.isfinite(block).all() and len(bad := np.flatnonzero(~np.isfinite(block.max(1)))):
         fault = "a NaN" if np.isnan(block[bad[0]]).any() else "no finite best score"
-        raise InputError(f"frame {start + bad[0]} has {fault}")
+        raise InputError(f"frame {rows[bad[0]]} has {fault}")
     return block
 
 

@@ -44,7 +44,8 @@ class Frames:
     @property
     def weights(self) -> Weights:
         """Those of the lattices, unless the user gives or tunes others."""
-        has_subwords = (self.tokens.starts_word & self.tokens.is_spoken).any()
+        tokens = self.tokens
+        has_subwords = (tokens.starts_word & tokens.is_spoken | tokens.ends_word).any()
         return _SUBWORD_WEIGHTS if has_subwords else _LETTER_WEIGHTS
 
     def between(self, start: int, end: int) -> "Frames":
@@ -76,7 +77,8 @@ class Frames:
         edges = np.flatnonzero(np.diff(token, prepend=-1, append=-1))  # of runs of one token
         runs = token[edges[:-1]]
         spoken = np.flatnonzero(self.tokens.is_spoken[runs])
-        breaks = np.cumsum(self.tokens.starts_word[runs])[spoken]
+        ends = self.tokens.ends_word[runs]
+        breaks = (np.cumsum(self.tokens.starts_word[runs]) + np.cumsum(ends) - ends)[spoken]
         bounds = np.flatnonzero(np.diff(breaks, prepend=-1, append=-1))  # of words, in `spoken`
         words, word = self.tokens.words(np.insert(runs[spoken], bounds[:-1], WORD_BREAK))
         spans = np.full((len(word) + 1, 2), len(self))

@@ -14,6 +14,7 @@ from rescore.errors import InputError
 from rescore.formats.ctc.emissions import FRAME_SHIFT, Emissions
 from rescore.formats.ctc.frames import CtcUtterance
 from rescore.formats.detect import Sample
+from rescore.formats.fields import name_of
 from rescore.formats.options import ReadOptions
 from rescore.formats.registry import Format, Holds
 from rescore.lattice.utterance import Utterance
@@ -40,7 +41,7 @@ def _matrices(path: Path) -> Iterator[tuple[str, Any]]:
         with path.open("rb") as file:
             head = file.read(len(_NPY))
         if head == _NPY:
-            yield path.stem, np.load(path, mmap_mode="r")
+            yield name_of(path, path.suffix.lower()), np.load(path, mmap_mode="r")
         elif head.startswith(_ZIP):
             with np.load(path) as arrays:
                 yield from ((key, arrays[name]) for key, name in _ids(path, arrays.files))
@@ -63,7 +64,10 @@ def _of_safetensors(path: Path) -> Iterator[tuple[str, Any]]:
 def _ids(path: Path, names: list[str]) -> list[tuple[str, str]]:
     """A matrix's name is its id, but a lone one named `logits` or the like takes the file's."""
     is_unnamed = len(names) == 1 and _NO_ID.fullmatch(names[0])
-    return [(path.stem if is_unnamed else name, name) for name in names]
+    return [
+        (name_of(path, path.suffix.lower()) if is_unnamed else "_".join(name.split()), name)
+        for name in names
+    ]
 
 
 def recognises(sample: Sample) -> bool:

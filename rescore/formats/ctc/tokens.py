@@ -1,7 +1,7 @@
 """A CTC model's tokens: which is the blank, which begin words, and what each spells."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,15 +9,11 @@ import numpy as np
 
 from rescore.arrays import Bools, Ints
 from rescore.errors import InputError, quote
+from rescore.formats.vocabulary import Vocabulary, is_placeholder
 from rescore.lattice.lattice import RESERVED_WORDS
-from rescore.text.words import is_non_speech, is_unknown_token
 
-_BLANKS = ("<blank>", "<blk>", "<ctc_blank>", "[blank]", "<b>", "<eps>", "")
+_BLANKS = ("<blank>", "<blk>", "<|blank|>", "<ctc_blank>", "[blank]", "<b>", "<eps>", "")
 _PADS = ("<pad>", "[pad]")
-_DELIMITERS = ("|", " ", "<space>")
-_WORD_START, _WORD_GOES_ON = "▁", "##"  # SentencePiece's mark, and WordPiece's
-_BYTE = re.compile(r"<0x([0-9A-F]{2})>")
-_DISAMBIGUATION = re.compile(r"#\d+")  # icefall lists these, and they have no column
 WORD_BREAK = -1  # in place of a column
 
 
@@ -30,6 +26,9 @@ class Tokens:
     texts: tuple[bytes, ...]  # in UTF-8, since a token may be part of a character
     starts_word: Bools  # a delimiter does, and spells nothing
     is_spoken: Bools
+    ends_word: Bools  # the next spoken token then starts one, as where `@@` marks the others
+    splits_characters: bool  # its words of Chinese and the like are written without spaces
+    vocabulary: Vocabulary
 
     def words(self, columns: Ints) -> tuple[list[str], Ints]:
         """A lattice's `words`, and the number of each word that a WORD_BREAK begins."""
@@ -41,31 +40,48 @@ class Tokens:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Each utterance is pickled by itself, and all of them get one table back."""
-        return tokens_for, (self.names, len(self.names), self.blank)
+        return tokens_for, (self.vocabulary, len(self.names), self.blank)
 
 
 def without_placeholders(names: tuple[str, ...], columns: int) -> tuple[str, ...]:
     """A list may end in special tokens that the model has no columns for."""
     end = len(names)
-    while end > columns and _is_placeholder(names[end - 1]):
+    while end > columns and is_placeholder(names[end - 1]):
         end -= 1
     return names[:end]
 
 
 @lru_cache(maxsize=8)
-def tokens_for(names: tuple[str, ...], columns: int, blank: str | int | None) -> Tokens:
-    """`names` has one for each column, or lacks only the blank, which is then the last."""
+def tokens_for(vocabulary: Vocabulary, columns: int, blank: str | int | None) -> Tokens:
+    """It has a token for each column, or lacks only the blank, which is then the last."""
+    names = vocabulary.names
     column = _given_blank(names, columns, blank) if blank is not None else None
     if columns > len(names):
         column = len(names) if column is None else column
         names = (*names[:column], _BLANKS[0], *names[column:])
     elif column is None:
         lower = [name.lower() for name in names]
-        column = next((lower.index(name) for name in (*_BLANKS, *_PADS) if name in lower), None)
+        usual = (*_BLANKS, (vocabulary.blank or "").lower(), *_PADS)
+        column = next((lower.index(name) for name in usual if name in lower), None)
     if column is None:
-        raise InputError("no token is named as the blank; give its name or column with --blank")
-    texts, starts_word = zip(*_spellings((*names[:column], "", *names[column + 1 :])), strict=True)
-    return Tokens(names, column, texts, np.array(starts_word), np.array(list(map(bool, texts))))
+        advice = vocabulary.advice and f"{vocabulary.advice}, or "
+        raise InputError(
+            f"no token is named as the blank; {advice}give its name or column with --blank"
+        )
+    # The blank may be named like a mark, such as `_`.
+    spoken = replace(vocabulary, names=(*names[:column], "", *names[column + 1 :]))
+    texts = tuple(text.strip() for text in spoken.spellings)
+    is_spoken = np.array(list(map(bool, texts)))
+    return Tokens(
+        names,
+        column,
+        texts,
+        np.array([text.startswith(b" ") for text in spoken.spellings]),
+        is_spoken,
+        np.array([text.endswith(b" ") for text in spoken.spellings]) & is_spoken,
+        spoken.splits_characters,
+        replace(vocabulary, names=names),
+    )
 
 
 def has_blank(names: tuple[str, ...]) -> bool:
@@ -80,31 +96,3 @@ def _given_blank(names: tuple[str, ...], columns: int, blank: str | int) -> int:
     if blank in names:
         raise InputError(f"the matrix has {columns} columns, but there are {len(names)} tokens")
     raise InputError(f"the blank {quote(blank)} is no token, and none of the {columns} columns")
-
-
-def _spellings(names: tuple[str, ...]) -> list[tuple[bytes, bool]]:
-    """Each token's text, and whether it begins a word."""
-    if any(name.startswith(_WORD_START) for name in names):
-        return [(_text(x.removeprefix(_WORD_START)), x.startswith(_WORD_START)) for x in names]
-    if any(name.startswith(_WORD_GOES_ON) for name in names):
-        texts = [_text(name.removeprefix(_WORD_GOES_ON)) for name in names]
-        pairs = zip(texts, names, strict=True)
-        return [(text, bool(text) and not x.startswith(_WORD_GOES_ON)) for text, x in pairs]
-    if any(name in _DELIMITERS for name in names):
-        return [(b"", True) if name in _DELIMITERS else (_text(name), False) for name in names]
-    # Nothing marks words, as in a model of Chinese characters, so each token is one.
-    return [(text, bool(text)) for text in map(_text, names)]
-
-
-def _text(name: str) -> bytes:
-    if byte := _BYTE.fullmatch(name):
-        return bytes.fromhex(byte[1]).strip()
-    return b"" if _is_special(name) else "".join(name.split()).encode(errors="replace")
-
-
-def _is_special(name: str) -> bool:
-    return is_non_speech(name) or is_unknown_token(name)
-
-
-def _is_placeholder(name: str) -> bool:
-    return bool(_DISAMBIGUATION.fullmatch(name)) or name in ("<s>", "</s>")
