@@ -11,7 +11,7 @@ from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_path
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.calibration import Calibration
-from rescore.metrics.confidence import mark
+from rescore.metrics.confidence import mark_path
 from rescore.metrics.ignored import scored_places
 from rescore.text.reference import Reference
 
@@ -32,7 +32,7 @@ def with_confidences(
     values = confidences.of(tokens)[places].tolist()
     if not (evaluation and said):
         return written, WordConfidences(values, [], [])
-    marks = mark(said, [tokens[at] for at in places], evaluation.comparison)
+    marks = mark_path(said, written, path, evaluation.comparison)
     return written, WordConfidences(values, *(each.tolist() for each in marks))
 
 

@@ -11,7 +11,7 @@ from rescore.confidence.model import probabilities, rounded, weights_of
 from rescore.lattice.paths import best_path
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.calibration import FEATURES, Calibration
-from rescore.metrics.confidence import mark, nce
+from rescore.metrics.confidence import mark_path, nce
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.ignored import scored_places
 from rescore.search.rescored import Rescored
@@ -58,8 +58,9 @@ def calibrate(rescored: Iterable[Rescored], evaluation: Evaluation) -> Calibrati
 
 def examples_of(features: WordFeatures, rescored: Utterance, evaluation: Evaluation) -> Examples:
     said = evaluation.references[rescored.id]
-    places = scored_places(rescored, best_path(rescored.lattice), said)
-    marks = mark(said, [features.tokens[at] for at in places], evaluation.comparison)
+    path = best_path(rescored.lattice)
+    places = scored_places(rescored, path, said)
+    marks = mark_path(said, rescored, path, evaluation.comparison)
     return Examples(features.kind, features.values[places], features.own[places], *marks)
 
 

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import logging
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -45,6 +45,12 @@ class _Channel:
 
     def started_by(self, time: float) -> int:
         return max(bisect.bisect(self.segments, time + _ROUNDING, key=lambda x: x.start) - 1, 0)
+
+    def boundaries(self, sizes: Mapping[int, int], origin: float) -> tuple[tuple[float, int], ...]:
+        """`Reference.boundaries`, from the number of parts that each segment gives."""
+        places = sorted(sizes)[:-1]
+        times = (self._limits[place + 1] - origin for place in places)
+        return tuple(zip(times, itertools.accumulate(map(sizes.__getitem__, places)), strict=True))
 
     def ignored(self, origin: float) -> tuple[tuple[float, float], ...]:
         spans = zip(self.segments, itertools.pairwise(self._limits), strict=True)
@@ -108,18 +114,21 @@ def _share(
 ) -> dict[str, Reference]:
     inside: list[list[tuple[str, str]]] = [[] for _ in channel.ids]  # ids, and their words
     parts: dict[str, list[str | Choice]] = {heard.id: [] for heard in utterances}
+    sizes = {heard.id: Counter[int]() for heard in utterances}  # of its share of each segment
     for heard in utterances:
         places = [channel.started_by(heard.start)] * len(heard.words)
         if heard.midpoints is not None:
             places = channel.places(heard.start + time for time in heard.midpoints)
         for place, word in zip(places, heard.words, strict=True):
             inside[place].append((heard.id, word))
+            sizes[heard.id][place] = 0
     onsets = list(map(_onset, utterances))
-    for key, segment, words in zip(channel.ids, channel.segments, inside, strict=True):
+    for place, (segment, words) in enumerate(zip(channel.segments, inside, strict=True)):
         latest = utterances[max(bisect.bisect(onsets, (segment.start + segment.end) / 2) - 1, 0)]
-        said = references[key]
+        said = references[channel.ids[place]]
         for part, owner in zip(said.parts, _owners(said, words or [(latest.id, "")]), strict=True):
             parts[owner].append(part)
+            sizes[owner][place] += 1
 
     shared = {}
     for heard in utterances:
@@ -128,7 +137,8 @@ def _share(
             if len(utterances) == 1:  # and so it is the whole recording
                 logger.warning("%s has no word times, so its ignored spans are scored", heard.id)
             ignored = ()
-        shared[heard.id] = Reference(tuple(parts[heard.id]), ignored=ignored)
+        boundaries = channel.boundaries(sizes[heard.id], heard.start) if heard.midpoints else ()
+        shared[heard.id] = Reference(tuple(parts[heard.id]), ignored=ignored, boundaries=boundaries)
     return shared
 
 

@@ -1,6 +1,8 @@
 """How well word confidences tell the right words from the wrong ones."""
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,9 @@ from numpy.typing import ArrayLike
 from rescore.arrays import Bools, Ints
 from rescore.compiled import compiled
 from rescore.lattice.band import paired
+from rescore.lattice.timing import timed_words
+from rescore.lattice.utterance import Utterance
+from rescore.metrics.ignored import scored_places, scored_words
 from rescore.metrics.wer import closest_reading
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
@@ -30,6 +35,26 @@ class Bin(NamedTuple):
     words: int
     confidence: float  # their mean
     accuracy: float
+
+
+def mark_path(
+    reference: Reference, utterance: Utterance, path: Ints, comparison: Comparison
+) -> Marks:
+    """Marks the scored words of a path. As in sclite, each timed segment is aligned by itself."""
+    tokens = scored_words(utterance, path, reference)
+    timed = timed_words(replace(utterance, start=None), path) if reference.boundaries else []
+    if not timed:
+        return mark(reference, tokens, comparison)
+    midpoints = np.maximum.accumulate([(word.start + word.end) / 2 for word in timed])
+    times, counts = zip(*reference.boundaries, strict=True)
+    cuts = np.searchsorted(midpoints[scored_places(utterance, path, reference)], times).tolist()
+    marks = []
+    for (first, low), (last, high) in itertools.pairwise(
+        zip([0, *cuts, len(tokens)], [0, *counts, len(reference.parts)], strict=True)
+    ):
+        found = mark(Reference(reference.parts[low:high]), tokens[first:last], comparison)
+        marks.append(found._replace(token=found.token + first))
+    return Marks(*map(np.concatenate, zip(*marks, strict=True)))
 
 
 def mark(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> Marks:

@@ -27,6 +27,8 @@ class Reference:
     segment: Segment | None = None
     midpoints: tuple[float, ...] | None = None  # the time of each part
     ignored: tuple[tuple[float, float], ...] = ()  # spans of the utterance that are not scored
+    # Where one timed segment gives way to the next: the time, and the number of parts before it.
+    boundaries: tuple[tuple[float, int], ...] = ()
 
     @property
     def has_choices(self) -> bool:
