@@ -68,7 +68,7 @@ def results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
     confidences = Confidences(features_of(rescored.utterance, lattice), pipeline.config.calibration)
     return [
         Result(
-            text=" ".join(lattice.spell(path)),
+            text=utterance.text_of(lattice.spell(path)),
             score=total,
             confidence=confidence,
             first_pass_score=first_pass,

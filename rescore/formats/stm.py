@@ -37,7 +37,7 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
             if not (words := timed_words(utterance, best_path(utterance.lattice))):
                 continue
             start, end = words[0].start, words[-1].end
-        text = " ".join(best_words(utterance.lattice))
+        text = utterance.text_of(best_words(utterance.lattice))
         text = f"<o> {text}" if text.startswith("<") else text  # or <unk> would be a label
         speaker = "_".join((utterance.speaker or "").split()) or utterance.id
         rows.append((timeline_of(utterance), utterance.channel, start, end, speaker, text))

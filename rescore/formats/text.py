@@ -23,7 +23,8 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     with write_text(path) as file:
         for utterance in utterances:
-            print(utterance.id, *best_words(utterance.lattice), file=file)
+            text = utterance.text_of(best_words(utterance.lattice))
+            print(f"{utterance.id} {text}".rstrip(), file=file)
 
 
 FORMAT = Format(Holds.PATH, read, write, lambda sample: not sample.is_json)

@@ -28,7 +28,8 @@ def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
     with write_text(path) as file:
         for utterance in utterances:
-            print(*best_words(utterance.lattice), f"({utterance.id})", file=file)
+            text = utterance.text_of(best_words(utterance.lattice))
+            print(f"{text} ({utterance.id})".lstrip(), file=file)
 
 
 def recognises(sample: Sample) -> bool:

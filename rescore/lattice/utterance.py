@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rescore.errors import InputError
 from rescore.lattice.lattice import Lattice
+from rescore.text.characters import without_needless_spaces
 
 
 class Word(NamedTuple):
@@ -47,9 +48,18 @@ class Utterance:
     doubt: str | None = None  # what its reader had to assume
     end: float | None = None  # seconds into the recording
     speaker: str | None = None
-    # Word times that are not in the lattice, by the words of each hypothesis that has them.
+    # Word times that are not in the lattice, by the tokens of each hypothesis that has them. In a
+    # script without spaces, several timed words make up one token.
     timed: Mapping[tuple[str, ...], Sequence[Word]] = field(default_factory=dict)
     passed_on: str | None = None  # a `jsonl` record of the input's fields that rescoring ignores
+    # By their tokens, the texts that have other spaces than plain ones, such as no-break spaces.
+    texts: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    is_unspaced: bool = False  # its tokens part a script without spaces, and are joined again
+
+    def text_of(self, tokens: Sequence[str]) -> str:
+        """A hypothesis as it is written out, with the input's own spacing."""
+        text = self.texts.get(tuple(tokens)) or " ".join(tokens)
+        return without_needless_spaces(text) if self.is_unspaced else text
 
     @property
     def fate(self) -> str:

@@ -105,7 +105,9 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
         if path is paths[0] and utterance.is_rescored and lattice.confidence is not None:
             confidences = lattice.confidence[path[lattice.word[path] > FINAL]].tolist()
             given |= confidence_fields(given, hypothesis.words, confidences)
-        record["hypotheses"].append({"text": text, **rounded, **given})
+        record["hypotheses"].append(
+            {"text": utterance.text_of(hypothesis.words), **rounded, **given}
+        )
     return record
 
 
