@@ -4,7 +4,6 @@ import io
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import BinaryIO, TextIO
 
 from rescore.decompression import open_decompressed
 from rescore.errors import InputError, reporting_scratch_faults
+from rescore.scratch import scratch_folder, without_scratch
 
 STANDARD_STREAM = Path("-")
 MAX_LINE_LENGTH = 1 << 24
@@ -72,8 +72,8 @@ def rereadable(path: Path) -> Iterator[Path]:
     if path != STANDARD_STREAM and not path.is_fifo():
         yield path
         return
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "stdin")
+    with scratch_folder() as folder:
+        copy = folder / "stdin"
         with (
             reporting_scratch_faults(),
             copy.open("wb") as file,
@@ -95,8 +95,8 @@ def errors_naming(original: Path, copy: Path) -> Iterator[None]:
 
 
 def printable_path(path: object) -> str:
-    """A file's name need not be Unicode."""
-    return str(path).encode(errors="surrogateescape").decode(errors="replace")
+    """A path as reports show it. A file's name need not be Unicode."""
+    return without_scratch(str(path)).encode(errors="surrogateescape").decode(errors="replace")
 
 
 def without_compression(path: Path) -> Path:

@@ -138,7 +138,7 @@ def test_fairseqs_dictionary(write):
     for name, content in (
         ("letters.txt", "| 900\nb 80\na 80\n"),
         ("letters.txt", "| 1\nb 1\na 1\n"),
-        ("dict.ltr.txt", "| 7\nb 90\na 8 #fairseq:overwrite\n"),
+        ("dict.ltr.txt", "| 0\nb 90\na 8 #fairseq:overwrite\n"),
     ):
         assert greedy(matrix_of([6, 5, 4, 3, 6], 7, 0), write(name, content)) == "ab a"
     with pytest.raises(InputError, match="a fairseq dictionary stands for"):
@@ -217,3 +217,11 @@ def test_a_space_in_a_name_is_no_part_of_an_id(rescore, write):
     tokens = write("vocab.json", json.dumps(LETTERS))
     output = rescore("convert", "my talk.npy", "both.npz", "--tokens", tokens).stdout
     assert output == "my_talk cat\nyour_talk dog\n"
+
+
+@pytest.mark.parametrize("copied", ["-inf", "-99", "0"])
+def test_an_end_copied_from_the_start_of_an_arpa_file_gives_way(rescore, write, copied):
+    lines = ["-1 <unk>", f"{copied} <s>", f"{copied} </s>", "-0.5 </s>", "-1.5 cat"]
+    model = write("lm.arpa", "\n".join(["\\data\\", "ngram 1=5", "\\1-grams:", *lines, "\\end\\"]))
+    summary = rescore.json("ppl", write("text.txt", "cat\n"), "--lm", model)
+    assert summary["perplexity"] == pytest.approx(10)

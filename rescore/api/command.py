@@ -51,9 +51,11 @@ def built(cls: Callable[..., Options], keywords: Mapping[str, Any]) -> Iterator[
     values = {name: value for name, value in keywords.items() if value is not None}
     if variant := getattr(cls, "variant", None):  # one keyword decides what the others mean
         cls = variant(values)
-    with reporting_file_faults(), in_files(options_of(cls), values) as files:
+    with reporting_file_faults(), in_files(options_of(cls), values) as (files, emissions):
         given, in_memory = frozenset(values), frozenset(files)
-        yield cls(**checked(cls, values | files), given=given, in_memory=in_memory)
+        yield cls(
+            **checked(cls, values | files), given=given, in_memory=in_memory, emissions=emissions
+        )
 
 
 def _parameter(option: Option) -> inspect.Parameter:

@@ -3,7 +3,6 @@
 import itertools
 import logging
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,6 +15,7 @@ from rescore.formats.ids import SAMPLE
 from rescore.formats.references import read_references
 from rescore.formats.transcripts import looks_like_trn
 from rescore.reading import content_suffix, errors_naming, read_lines, rereadable
+from rescore.scratch import scratch_folder
 from rescore.text.normalize import RULES_VERSION
 from rescore.text.prose import prose_sentences
 from rescore.text.sentences import read_sentences
@@ -35,8 +35,7 @@ def with_domain(
     if not options.text:
         yield config
         return
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name, ExitStack() as stack:
-        folder = Path(name)
+    with scratch_folder() as folder, ExitStack() as stack:
         texts = [
             stack.enter_context(_as_prose(x, folder / str(at))) for at, x in enumerate(options.text)
         ]

@@ -34,6 +34,7 @@ def check_files(options: Any) -> None:
     if isinstance(options, TuneOptions):
         saved = ["text.bin"] if options.text else []
         saved += [PARTS[x] for x in set(options.parts)] if isinstance(options, LearnOptions) else []
+        saved += [f"{name}.txt" for name in options.in_memory & options_of(Config).keys()]
         given += [(options_of(TuneOptions)["output"], beside(options.output, x)) for x in saved]
     written: dict[object, Named] = {}
     for flag, path in (x for each in given if each[0].name in _OUTPUTS for x in _outputs(*each)):
@@ -93,6 +94,10 @@ def _inputs(option: Option, value: Any) -> list[Named]:
         paths = [path for name in names for path in files_read(name)]
     elif value and option.name == "recordings":
         paths = [Path(value)]
+    elif value and option.name == "tokens":
+        from rescore.formats.ctc.token_files import files_beside
+
+        paths = [value, *filter(Path.is_file, files_beside(value))]
     elif option.name not in ("old_lang", "data"):  # only their tables are read
         paths = list(_paths(value))
         configs = [x for x in paths if option.name == "class_" and x.suffix.lower() == ".toml"]

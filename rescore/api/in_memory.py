@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import tempfile
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +12,18 @@ from typing import Any
 from rescore.errors import InputError, UsageError, quote, reporting_scratch_faults
 from rescore.kinds import is_list, plain
 from rescore.option import Option
+from rescore.scratch import scratch_folder
+
+Held = dict[tuple[Path, str], Any]  # each `Emissions`, by the file and the id of its empty entry
 
 _HAS_SUFFIX = re.compile(r"\.\w{1,5}$")
 
 
 @contextmanager
-def in_files(declared: Mapping[str, Option], values: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """New values for the options that were given data. An error names the option, not its file."""
+def in_files(
+    declared: Mapping[str, Option], values: dict[str, Any]
+) -> Iterator[tuple[dict[str, Any], Held]]:
+    """New values for the options that were given data, and the emissions, which stay in memory."""
     parts = {
         name: _parts(declared[name], value)
         for name, value in values.items()
@@ -26,15 +31,11 @@ def in_files(declared: Mapping[str, Option], values: dict[str, Any]) -> Iterator
     }
     values |= {name: some for name, some in parts.items() if declared[name].kind.item}
     if not (names := [name for name, some in parts.items() if not all(map(_is_path, some))]):
-        yield {}
+        yield {}, {}
         return
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            yield {name: _written(declared[name], parts[name], Path(folder)) for name in names}
-        except InputError as error:
-            if error.path and error.path.parent == Path(folder):
-                error.path = Path(error.path.name)
-            raise
+    with scratch_folder() as folder:
+        held: Held = {}
+        yield {name: _written(declared[name], parts[name], folder, held) for name in names}, held
 
 
 def items_of(value: Any, name: str) -> list[Any]:
@@ -57,6 +58,8 @@ def hypotheses_of(value: Any, name: str) -> list[dict[str, Any]]:
         wanted = "a text, a (text, score) or a dict"
         raise InputError(f"{name}[{at}] must be {wanted}, not {quote(hypothesis)}")
 
+    if len(getattr(value, "shape", ())) > 1 and "float" in str(getattr(value, "dtype", "")):
+        raise InputError(f"{name} is a matrix; give it as Emissions(matrix, tokens)")
     return [entry(*each) for each in enumerate(items_of(value, name))]
 
 
@@ -81,15 +84,18 @@ def _are_sentences(items: list[Any]) -> bool:
 
 def _is_path(value: Any) -> bool:
     """Or a value that is no data either, which the option's own check will refuse."""
-    return not (is_list(value) or isinstance(value, Mapping))
+    return not (is_list(value) or isinstance(value, Mapping) or _is_emissions(value))
 
 
-def _written(option: Option, parts: list[Any], folder: Path) -> Any:
+def _written(option: Option, parts: list[Any], folder: Path, held: Held) -> Any:
     paths = []
     for number, part in enumerate(parts):
         path = folder / (option.name if len(parts) == 1 else f"{option.name}[{number}]")
         paths.append(part if _is_path(part) else path)
         if not _is_path(part):
+            if option.kind.holds in ("utterances", "system"):
+                part = dict(_with_ids([part] if _is_emissions(part) else part))
+                held |= {(path, str(key)): x for key, x in part.items() if _is_emissions(x)}
             lines = _LINES[option.kind.holds](part, path.name)
             with reporting_scratch_faults(), path.open("wb") as file:
                 file.writelines(f"{line}\n".encode(errors="surrogatepass") for line in lines)
@@ -122,6 +128,8 @@ def _utterances(data: Any, name: str) -> Iterator[str]:
     """Each is a `jsonl` record, or its hypotheses alone. In a list, those get ids from 1."""
 
     def record(key: Any, value: Any) -> dict[str, Any]:
+        if _is_emissions(value):
+            return {"id": str(key), "hypotheses": [{"text": ""}]}
         fields = {
             "id": str(key),
             **(value if isinstance(value, Mapping) else {"hypotheses": value}),
@@ -129,14 +137,22 @@ def _utterances(data: Any, name: str) -> Iterator[str]:
         hypotheses = hypotheses_of(fields.get("hypotheses"), f"{name}[{fields['id']!r}]")
         return fields | {"hypotheses": hypotheses}
 
-    pairs = data.items() if isinstance(data, Mapping) else enumerate(data, 1)
-    return _records((record(*pair) for pair in pairs), name)
+    return _records((record(*pair) for pair in _with_ids(data)), name)
 
 
 def _system(data: Any, name: str) -> Iterator[str]:
     """As `_utterances`, and a string is a transcript."""
-    pairs = data.items() if isinstance(data, Mapping) else enumerate(data, 1)
-    return _utterances({key: [x] if isinstance(x, str) else x for key, x in pairs}, name)
+    return _utterances({key: [x] if isinstance(x, str) else x for key, x in _with_ids(data)}, name)
+
+
+def _with_ids(data: Any) -> Iterable[tuple[Any, Any]]:
+    return data.items() if isinstance(data, Mapping) else enumerate(data, 1)
+
+
+def _is_emissions(value: Any) -> bool:
+    """Without importing their module, which is slow. Whoever made some has imported it."""
+    module = sys.modules.get("rescore.formats.ctc.emissions")
+    return module is not None and isinstance(value, module.Emissions)
 
 
 _LINES: dict[str, Callable[[Any, str], Iterator[str]]] = {

@@ -10,6 +10,7 @@ from pathlib import Path
 from rescore.api.options.common import InputOptions
 from rescore.errors import UsageError
 from rescore.formats.collection import Collection
+from rescore.formats.ctc.frames import CtcUtterance
 from rescore.formats.ctc.token_files import read_tokens
 from rescore.formats.inputs import read_inputs
 from rescore.formats.kaldi.symbols import Symbols
@@ -74,6 +75,8 @@ class Input:
             needs_words=needs_words,
         )
         for utterance in read_inputs(self.names, reading):
+            if emissions := options.emissions.get((utterance.path, utterance.id)):
+                utterance = CtcUtterance.of(utterance.id, emissions.frames, utterance.path)
             if utterance.damage and not options.keep_going:
                 raise utterance.error(utterance.damage.reason)
             yield self.scaled(utterance)

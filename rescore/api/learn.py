@@ -1,9 +1,7 @@
 """`rescore.learn`."""
 
-import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from rescore.api.command import command
 from rescore.api.counting import check_report, evaluation_of
@@ -20,6 +18,7 @@ from rescore.errors import UsageError
 from rescore.learning.learner import learn_parts
 from rescore.learning.parts import PARTS, REFERENCES
 from rescore.report.records import LearnSummary
+from rescore.scratch import scratch_folder
 from rescore.writing import check_writable, is_stream
 
 
@@ -43,7 +42,7 @@ def learn(options: LearnOptions) -> LearnSummary:
         config = stack.enter_context(with_domain(given, options, held_out))
         spec, blocks = tuning_spec(config, source, evaluation, options), cut_into_blocks(collection)
         layout = fitted(options, layout, most_tasks(blocks))
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        folder = stack.enter_context(scratch_folder())
         learned = learn_parts(spec, collection, blocks, layout, set(options.parts), folder)
         best = learned.best
         summary = LearnSummary(save_tuned("learn", best, given, spec, collection, options))

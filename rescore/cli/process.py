@@ -11,6 +11,7 @@ import sys
 import click
 
 from rescore.parallel.memory import reuse_freed_memory
+from rescore.scratch import hide_scratch
 
 
 class _StandardError(logging.Handler):
@@ -28,6 +29,7 @@ def _leave(number: int, _: object) -> None:
 def prepare_process() -> None:
     logger = logging.getLogger("rescore")
     logger.handlers = [_StandardError()]
+    logger.handlers[0].addFilter(hide_scratch)
     logger.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

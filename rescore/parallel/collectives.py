@@ -5,6 +5,7 @@ where one value feeds each rank's own rows.
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from rescore.parallel.messages import decode, encode
 Value = TypeVar("Value")
 
 _STANDARD_OUTPUT = 1
+_SENT_FILES = defaultdict[tuple[int, ...], set[str]](set)  # by the ranks that got them
 
 
 class LostRankError(InputError):
@@ -73,7 +75,7 @@ def gathered(value: Value) -> list[Value]:
 
 
 def send(value: Any, *ranks: int) -> None:
-    message = torch.frombuffer(encode(value), dtype=torch.uint8)
+    message = torch.frombuffer(encode(value, _SENT_FILES[ranks]), dtype=torch.uint8)
     with exchanging():
         for rank in ranks:
             distributed.send(torch.tensor([len(message)]), rank)

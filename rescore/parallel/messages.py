@@ -3,12 +3,16 @@
 A message can name no class or function outside this package, and reading it calls none of them.
 """
 
+import atexit
+import hashlib
 import json
+import os
 import pickle
 import struct
+from contextlib import ExitStack
 from dataclasses import fields, is_dataclass
 from enum import Enum
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType
@@ -17,15 +21,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from rescore.errors import reporting_scratch_faults
+from rescore.scratch import is_scratch, scratch_folder
 from rescore.spool import Pickled
 
 _LENGTH = struct.Struct("<Q")
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 
 
-def encode(value: Any) -> bytearray:
+def encode(value: Any, sent: set[str] | None = None) -> bytearray:
+    """A scratch file goes along with its path, unless `sent` shows that it went before."""
     arrays = bytearray()
-    text = json.dumps(_described(value, arrays)).encode()
+    text = json.dumps(_described(value, arrays, set() if sent is None else sent)).encode()
     return bytearray().join([_LENGTH.pack(len(text)), text, arrays])
 
 
@@ -34,9 +41,9 @@ def decode(message: memoryview) -> Any:
     return _rebuilt(json.loads(bytes(message[_LENGTH.size : end])), message[end:])
 
 
-def _described(value: Any, arrays: bytearray) -> Any:
+def _described(value: Any, arrays: bytearray, sent: set[str]) -> Any:
     """A JSON scalar, or a list of a tag and its parts. Arrays' bytes are added to `arrays`."""
-    kind, each = type(value), partial(_described, arrays=arrays)
+    kind, each = type(value), partial(_described, arrays=arrays, sent=sent)
     if value is None or kind in (str, int, float, bool):
         return value
     if kind in _COLLECTIONS.values():
@@ -46,6 +53,11 @@ def _described(value: Any, arrays: bytearray) -> Any:
             return ["dict", list(map(each, value)), list(map(each, value.values()))]
         case range():
             return ["range", value.start, value.stop, value.step]
+        case Path() if is_scratch(value) and value.is_file():
+            version = f"{value} {value.stat().st_mtime_ns}"
+            content = None if version in sent else np.fromfile(value, np.uint8)
+            sent.add(version)
+            return ["file", str(value), version, each(content)]
         case Path():
             return ["path", str(value)]
         case np.generic():
@@ -83,6 +95,8 @@ def _rebuilt(node: Any, arrays: memoryview) -> Any:
             return range(*bounds)
         case ["path", name]:
             return Path(name)
+        case ["file", name, version, content]:
+            return _on_this_host(Path(name), version, each(content))
         case ["array", dtype, shape, start]:
             return np.frombuffer(arrays, dtype, int(np.prod(shape)), start).reshape(shape).copy()
         case ["tensor", array]:
@@ -103,6 +117,25 @@ def _rebuilt(node: Any, arrays: memoryview) -> Any:
                 object.__setattr__(value, field, each(attribute))  # it may be frozen
             return value
     raise ValueError("the message is damaged")
+
+
+def _on_this_host(path: Path, version: str, content: Any) -> Path:
+    """The sender's scratch file, or a copy if it lies on another host."""
+    if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+        return path
+    digest = hashlib.sha256(version.encode(errors="replace")).hexdigest()
+    copy = _folder_of_copies() / digest[:16] / path.name
+    if content is not None:
+        with reporting_scratch_faults():
+            copy.parent.mkdir(exist_ok=True)
+            content.tofile(copy)
+    return copy
+
+
+@cache
+def _folder_of_copies() -> Path:
+    atexit.register((stack := ExitStack()).close)
+    return stack.enter_context(scratch_folder())
 
 
 def _name(defined: Any) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -76,6 +76,8 @@ _PROCESSES = whole(1, 1024)
 class CommandOptions:
     given: frozenset[str] = frozenset()  # the options that the caller set
     in_memory: frozenset[str] = frozenset()  # those whose files stand in for Python data
+    # Each `Emissions` in that data, by the file and the id of the entry that holds its place.
+    emissions: Mapping[tuple[Path | None, str], Any] = field(default_factory=dict, compare=False)
 
 
 @options

@@ -147,7 +147,7 @@ def _of_lines(path: Path) -> Vocabulary:
 
 def _are_counts(numbers: list[int], path: Path) -> bool:
     """fairseq's dictionary has counts, most often in falling order, where others have columns."""
-    if not numbers[0] or sorted(numbers) == list(range(len(numbers))):
+    if not any(numbers) or sorted(numbers) == list(range(len(numbers))):
         return False
     is_falling = numbers == sorted(numbers, reverse=True)
     return is_falling or (path.name.startswith("dict.") and numbers != sorted(numbers))

@@ -6,7 +6,6 @@ These come from the command line, so a command in one is the user's own, and is 
 import os
 import re
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from typing import Any
 
 from rescore.errors import InputError
 from rescore.reading import errors_naming
+from rescore.scratch import scratch_folder
 
 _SPECIFIER = re.compile(
     r"((?:(?:ark|scp|n?[tbopsf]|n?cs|bg),)*(?:ark|scp)(?:,(?:ark|scp|n?[tbopsf]|n?cs|bg))*):(.+)",
@@ -59,20 +59,18 @@ class Specifier:
         if not self.target.endswith("|"):
             yield Path(self.target)
             return
-        with (
-            tempfile.NamedTemporaryFile() as file,
-            errors_naming(Path(self.target), Path(file.name)),
-        ):
-            _run(self.target.removesuffix("|"), stdout=file)
-            yield Path(file.name)
+        with scratch_folder() as folder, errors_naming(Path(self.target), copy := folder / "pipe"):
+            with copy.open("wb") as file:
+                _run(self.target.removesuffix("|"), stdout=file)
+            yield copy
 
     @contextmanager
     def for_writing(self) -> Iterator[Path]:
         if self.output:
             yield self.output
             return
-        with tempfile.TemporaryDirectory() as folder:
-            yield (archive := Path(folder, "archive"))
+        with scratch_folder() as folder:
+            yield (archive := folder / "archive")
             with archive.open("rb") as file:
                 _run(self.target.removeprefix("|"), stdin=file)
 

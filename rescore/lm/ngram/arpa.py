@@ -49,7 +49,11 @@ def read_arpa(path: Path, header: NgramHeader) -> NgramTables:
 def _read_unigrams(
     blocks: Iterator[Entries], count: int, path: Path
 ) -> dict[str, tuple[float, float]]:
-    """Each word's weights, with <unk> first. Of a repeated word, the first entry counts."""
+    """Each word's weights, with <unk> first. Of a repeated word, the first entry counts.
+
+    A common recipe for wav2vec2 copies the line of <s> as </s>, above the true one. Its probability
+    is a placeholder, which toolkits write as 0, -99 or -inf.
+    """
     rows = (
         (fields[1], weights)
         for entries in blocks
@@ -63,8 +67,8 @@ def _read_unigrams(
             listed[UNKNOWN_WORD] = log10, backoff
         elif "\0" in word:
             raise InputError(f"the ARPA file is damaged: it has the word {quote(word)}", path)
-        else:
-            listed.setdefault(word, (log10, backoff))
+        elif word not in listed or (word == SENTENCE_END and not -99 < listed[word][0] < 0):
+            listed[word] = log10, backoff
     if SENTENCE_END not in listed:
         raise InputError(f"the model has no {SENTENCE_END}, so it cannot end a sentence", path)
     if UNKNOWN_WORD not in listed:

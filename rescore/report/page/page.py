@@ -17,6 +17,7 @@ from rescore.report.page.tables import confusions_table, recordings_table
 from rescore.report.page.utterances import score_headings, utterance
 from rescore.report.records import Summary
 from rescore.report.terminal import UNIT_NAMES, chance, shown
+from rescore.scratch import without_scratch
 from rescore.writing import write_bytes
 
 if TYPE_CHECKING:
@@ -62,7 +63,8 @@ class Page:
             script=(folder / "page.js").read_text("utf-8"),
         )
         with write_bytes(path) as file:
-            file.write(html.encode(errors="replace"))  # a file's name need not be Unicode
+            # A file's name need not be Unicode.
+            file.write(without_scratch(html).encode(errors="replace"))
 
     def _data(self) -> dict[str, Any]:
         names = [self.names[system] for system in self.compared]
