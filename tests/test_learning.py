@@ -40,13 +40,19 @@ def learned(rescore, toy, tmp_path_factory):
     return folder, rescore.json("learn", *speech(folder, "dev", 0, 60), *flags)
 
 
-def test_new_speech_gets_below_the_oracle(rescore, learned):
+def test_new_speech_gets_below_the_oracle_of_its_lists(rescore, toy, learned):
     folder, summary = learned
     assert summary["parts"]["corrections"]["is_kept"]
     assert summary["parts"]["corrections"]["gain"] > 0
-    assert summary["cross_validated_wer"] < summary["oracle"]["wer"] <= summary["tuned_wer"]
+    assert (
+        summary["oracle"]["wer"]
+        <= summary["wer"]
+        <= summary["cross_validated_wer"]
+        < summary["tuned_wer"]
+    )
     after = rescore.json("run", *speech(folder, "test", 1, 40), "--config", folder / "my.toml")
-    assert after["errors"] == 0 < after["oracle"]["errors"]
+    plain = rescore.json("run", *speech(folder, "test", 1, 40), "--lm", toy / "lm.bin")
+    assert after["errors"] == after["oracle"]["errors"] == 0 < plain["oracle"]["errors"]
 
 
 def test_the_table_has_the_mistakes_and_their_counts(learned):

@@ -24,7 +24,7 @@ from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.lattice.paths import best_path
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.ignored import scored_lattice, scored_words
-from rescore.metrics.oracle import oracle_errors
+from rescore.metrics.oracle import fewest, oracle_errors
 from rescore.metrics.wer import WordErrors
 from rescore.reading import content_suffix
 from rescore.report.records import CombineSummary, Record
@@ -71,7 +71,7 @@ def combine(options: CombineOptions) -> CombineSummary:
         errors = _errors_of_inputs(combiner, merged.ids, evaluation)
         combiner.inform(errors)
         merged = Collection(combiner.utterances())
-        summary |= _counted(merged, evaluation)
+        summary |= _counted(merged, evaluation, errors)
         for record, counts in zip(summary.inputs, errors, strict=True):
             record |= error_summary(list(counts.values()))
     weights = combiner.vote().weights(range(len(inputs)))
@@ -123,19 +123,25 @@ def _errors_of_inputs(
     """Of each one rescored, on the utterances that it has."""
     errors = [dict[str, WordErrors]() for _ in combiner.vote().rates]
     for key, aligned in zip(ids, combiner, strict=True):
-        if (said := evaluation.references.get(key)) is not None:
+        if (reference := evaluation.references.get(key)) is not None:
             for number in aligned.recognisers:
-                errors[number][key] = evaluation.count(key, aligned.tokens(number, said.ignored))
+                errors[number][key] = evaluation.count(
+                    key, aligned.tokens(number, reference.ignored)
+                )
     return errors
 
 
-def _counted(merged: Collection, evaluation: Evaluation) -> CombineSummary:
+def _counted(
+    merged: Collection, evaluation: Evaluation, of_inputs: list[dict[str, WordErrors]]
+) -> CombineSummary:
     errors, oracle = {}, {}
     for each in merged:
-        if (said := evaluation.references.get(each.id)) is not None:
-            words = scored_words(each, best_path(each.lattice), said)
+        if (reference := evaluation.references.get(each.id)) is not None:
+            words = scored_words(each, best_path(each.lattice), reference)
             errors[each.id] = evaluation.count(each.id, words)
-            oracle[each.id] = oracle_errors(said, scored_lattice(each, said), evaluation.comparison)
+            best = oracle_errors(reference, scored_lattice(each, reference), evaluation.comparison)
+            shown = (x[each.id] for x in (errors, *of_inputs) if each.id in x)
+            oracle[each.id] = fewest(best, *shown)
     return CombineSummary(
         **error_summary(evaluation.complete(errors)),
         oracle=error_summary(evaluation.complete(oracle)),

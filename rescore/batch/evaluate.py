@@ -14,7 +14,7 @@ from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.paths import best_path, best_words
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.ignored import scored_lattice, scored_words
-from rescore.metrics.oracle import oracle_errors
+from rescore.metrics.oracle import fewest, oracle_errors
 from rescore.metrics.wer import WordErrors
 from rescore.search.caution import untuned_weights, word_cost
 from rescore.search.pipeline import Pipeline, Wanted
@@ -104,11 +104,11 @@ def _errors(
         lattice = static.rescored(pipeline.mixture, pipeline.config)
         transcripts["static"] = _scored(spec.reduction(replace(utterance, lattice=lattice)), spec)
     said = evaluation.references[key]
-    choices = scored_lattice(replace(utterance, lattice=rescored.choices), said)
-    return {
-        **{system: evaluation.count(key, words) for system, words in transcripts.items()},
-        "oracle": oracle_errors(said, choices, evaluation.comparison),
-    }
+    errors = {system: evaluation.count(key, words) for system, words in transcripts.items()}
+    lattices = [rescored.choices, rescored.lattice] if pipeline.adds_arcs else [rescored.choices]
+    choices = (scored_lattice(replace(utterance, lattice=x), said) for x in lattices)
+    oracles = (oracle_errors(said, lattice, evaluation.comparison) for lattice in choices)
+    return errors | {"oracle": fewest(*oracles, *errors.values())}
 
 
 def _scored(utterance: Utterance, spec: RunSpec) -> list[str]:

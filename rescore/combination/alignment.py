@@ -1,18 +1,27 @@
 """Setting confusion networks against each other, slot by slot (Evermann and Woodland 2000)."""
 
+import itertools
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from rapidfuzz.distance import Indel, Levenshtein
 
-from rescore.combination.network import NOTHING, Network, Slot
+from rescore.combination.network import NOTHING, Network, Slot, joined
+from rescore.text.english import English
 
-Column: TypeAlias = dict[int, Slot]  # by recogniser; one that is left out heard nothing here
+Column: TypeAlias = dict[int, Slot]  # by recogniser; one that is left out has no word here
 _Pair: TypeAlias = tuple[int | None, int | None]
 
 _LONGEST = 60  # slots that are aligned at once; a longer disagreement is cut in proportion
 _GAP = 0.75  # so two unlike words share a slot, unless that would part two that are alike
 _SPELLING = 0.5  # what two words' likeness in letters counts for, beside being the same word
+_MOST_EXTRA_WORDS = 6  # on each side of a number, that another reading of it may take
+_LONGEST_NUMBER = 200  # characters
+_BRACKETS = re.compile(r"[][()<>]")
+_A_FOR_ONE = re.compile(r"\ba(?= (hundred|thousand|[mb]illion))", re.IGNORECASE)
 
 
 def aligned(networks: Sequence[tuple[int, Network]]) -> list[Column]:
@@ -26,7 +35,78 @@ def aligned(networks: Sequence[tuple[int, Network]]) -> list[Column]:
             | ({} if other is None else {number: network[other]})
             for one, other in _pairs(ours, theirs)
         ]
-    return columns
+    return [_alike(_joined(columns[start:end])) for start, end in _spans_of_forms(columns)]
+
+
+def _spans_of_forms(columns: list[Column]) -> Iterator[tuple[int, int]]:
+    """Runs of columns that take no written form apart, since half of `$25` cannot be written."""
+    is_tied = [False] * (len(columns) + 1)  # whether each column goes with the one before
+    starts: dict[int, int] = {}  # of the form that each recogniser is within
+    for at, column in enumerate(columns):
+        for number, slot in column.items():
+            if slot.words_left:
+                starts.setdefault(number, at)
+            elif slot.best:
+                start, end = starts.pop(number, at), at + 1
+                if _has_digits(slot.form or slot):
+                    start, end = _with_longer_readings(columns, number, start, end)
+                is_tied[start + 1 : end] = [True] * (end - start - 1)
+    return itertools.pairwise(at for at, tied in enumerate(is_tied) if not tied)
+
+
+def _has_digits(slot: Slot) -> bool:
+    return any(map(str.isdigit, slot.tokens[slot.best]))
+
+
+def _with_longer_readings(
+    columns: list[Column], number: int, start: int, end: int
+) -> tuple[int, int]:
+    """A recogniser that differs on a number may take more words for it. They join its span."""
+
+    def word(column: Column, recogniser: int) -> str:
+        return column[recogniser].best if recogniser in column else NOTHING
+
+    inside = columns[start:end]
+    present = {x for column in inside for x in column if column[x].best}
+    differing = [x for x in present if any(word(y, x) != word(y, number) for y in inside)]
+
+    def is_extra(at: int) -> bool:
+        column = columns[at] if 0 <= at < len(columns) else {}
+        return not word(column, number) and any(word(column, x) for x in differing)
+
+    for _ in range(_MOST_EXTRA_WORDS):
+        start, end = start - is_extra(start - 1), end + is_extra(end)
+    return start, end
+
+
+def _joined(columns: list[Column]) -> Column:
+    """One column, in which each recogniser has whole written forms again."""
+    if len(columns) == 1:
+        return columns[0]
+    forms = defaultdict[int, list[Slot]](list)
+    for column in columns:
+        for number, slot in column.items():
+            if slot.best and not slot.words_left:
+                forms[number].append(slot.form or slot)
+    return {number: joined(slots) for number, slots in forms.items()}
+
+
+def _alike(column: Column) -> Column:
+    """Readings of one number are one word: `105`, `a hundred and five` and `one oh five`."""
+    slots = {number: slot for number, slot in sorted(column.items()) if slot.best}
+    if len({x.best for x in slots.values()}) < 2 or not any(map(_has_digits, slots.values())):
+        return column
+    words: dict[tuple[str, ...], str] = {}
+    for number, slot in slots.items():
+        if len(text := slot.tokens[slot.best]) <= _LONGEST_NUMBER:
+            # The normaliser would drop whatever stands in brackets.
+            in_digits = English().words([_A_FOR_ONE.sub("one", _BRACKETS.sub(" ", text))])
+            word = words.setdefault(tuple(in_digits), slot.best)
+            rivals = {x: share for x, share in slot.rivals.items() if x != word}
+            column[number] = replace(
+                slot, best=word, rivals=rivals, tokens=slot.tokens | {word: text}
+            )
+    return column
 
 
 def _posteriors(slots: list[Slot]) -> dict[str, float]:

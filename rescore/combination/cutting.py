@@ -1,7 +1,7 @@
 """From a group's networks to aligned utterances, which are those of its first input."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rescore.arrays import Floats
 from rescore.combination.alignment import Column, aligned
@@ -12,8 +12,10 @@ from rescore.lattice.nbest import Span
 
 @dataclass(frozen=True)
 class Aligned:
+    """One utterance, with the recognisers' slots set against each other in columns."""
+
     source: tuple[int, int]  # the input that names it, and its place there
-    recognisers: list[int]  # those that heard it, the most accurate first
+    recognisers: list[int]  # those that have it, the most accurate first
     columns: list[Column]
     spans: list[Span | None]  # of the columns, from `start`
     start: float | None  # and the end, widened for words that its first input lacks
@@ -22,26 +24,29 @@ class Aligned:
     def tokens(self, number: int, ignored: Sequence[Span] = ()) -> list[str]:
         """One recogniser's transcript, but for any words in the `ignored` spans."""
         return [
-            slot.tokens[slot.best]
+            token
             for column, span in zip(self.columns, self.spans, strict=True)
             if (slot := column.get(number)) and slot.best
             if not (span and any(start <= sum(span) / 2 < end for start, end in ignored))
+            for token in slot.tokens[slot.best].split(" ")
         ]
 
 
 def cut(group: Group, networks: Mapping[int, Network], rates: Floats) -> Iterator[Aligned]:
+    """Aligns a group's networks, by recogniser, and cuts them as its first input is cut."""
     order, lead = sorted(networks, key=lambda number: rates[number]), min(group)
     entries = group[lead]
     places = {entry.place: at for at, entry in enumerate(entries)}
-    clocks = {number: _on_clock_of(entries, group[number], networks[number]) for number in order}
+    shifts = {number: _clock_shift(entries, group[number]) for number in order}
     parts, at = [list[tuple[Column, Span | None]]() for _ in entries], 0
-    columns = aligned([(number, clocks[number]) for number in order])
+    columns = aligned([(number, networks[number]) for number in order])
     # A column that the first input lacks may go to any utterance up to that of its next slot.
     limits = [len(entries) - 1]
     for column in reversed(columns):
         limits.append(places[column[lead].index] if lead in column else limits[-1])
     for column, limit in zip(columns, reversed(limits), strict=False):
-        span = next(filter(None, (column[x].span for x in order if x in column)), None)
+        timed = (_shifted(column[x].span, shifts[x]) for x in order if x in column)
+        span = next(filter(None, timed), None)
         while at < limit and (lead in column or _is_nearer_next(span, *entries[at : at + 2])):
             at += 1
         parts[at].append((column, span))
@@ -53,14 +58,13 @@ def cut(group: Group, networks: Mapping[int, Network], rates: Floats) -> Iterato
         yield Aligned((lead, entry.place), order, [x for x, _ in part], spans, start, end)
 
 
-def _on_clock_of(lead: list[Entry], own: list[Entry], network: Network) -> Network:
+def _clock_shift(lead: list[Entry], own: list[Entry]) -> float:
     """Where just one of two inputs places an utterance in its recording, their clocks differ."""
     ours, theirs = own[0].start, lead[0].start
     is_same = len(own) == len(lead) == 1 and own[0].id.casefold() == lead[0].id.casefold()
     if not is_same or (ours is None) == (theirs is None):
-        return network
-    shift = (theirs or 0.0) - (ours or 0.0)
-    return [replace(x, span=_shifted(x.span, shift)) for x in network]
+        return 0.0
+    return (theirs or 0.0) - (ours or 0.0)
 
 
 def _shifted(span: Span | None, seconds: float) -> Span | None:

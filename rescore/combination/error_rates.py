@@ -13,7 +13,6 @@ PRIOR_WORDS, PRIOR_RATE = 20, 0.1  # so that a few words cannot make a recognise
 _ESTIMATE_WORDS = 200  # of references, that an estimate without them counts as
 # Standard deviations, in logs: of a rate about its mean doubt, and of a disagreement about the sum.
 _OF_DOUBTS, _OF_DISAGREEMENTS = 1.0, 0.05
-_STEPS = 40
 
 
 def doubts_and_rates(
@@ -22,8 +21,10 @@ def doubts_and_rates(
     """Each one's mean doubt in its words, and its error rate as judged without references.
 
     Two recognisers agree about as often as both are right, so three give one another's rates.
-    Their own doubts settle what that leaves open, as with two. The fit is by Gauss-Newton.
+    Their own doubts settle what that leaves open, as with two.
     """
+    from scipy.optimize import least_squares  # slow to load
+
     words = np.full((recognisers, recognisers), float(PRIOR_WORDS))
     errors = words * PRIOR_RATE * (2 - np.eye(recognisers))  # the diagonal has the doubts
     for networks in utterances:
@@ -40,14 +41,15 @@ def doubts_and_rates(
     spreads = np.append(
         np.hypot(errors[pairs] ** -0.5, _OF_DISAGREEMENTS), [_OF_DOUBTS] * len(words)
     )
-    logs = prior = np.log(losses.diagonal())
-    for _ in range(_STEPS):
-        parts = members * np.exp(logs)
-        misfit = np.append(np.log(losses[pairs] / parts.sum(1)), prior - logs) / spreads
-        slopes = np.vstack([parts / parts.sum(1, keepdims=True), np.eye(recognisers)])
-        logs = logs + np.linalg.lstsq(slopes / spreads[:, None], misfit)[0].clip(-1, 1) / 2
+    prior = np.log(losses.diagonal())
+
+    def misfit(logs: Floats) -> Floats:
+        return np.append(np.log(losses[pairs] / (members @ np.exp(logs))), prior - logs) / spreads
+
+    logs = least_squares(misfit, prior).x
     return (errors / words).diagonal(), -np.expm1(-np.exp(logs))
 
 
 def with_references(estimates: Floats, errors: Floats, words: Floats) -> Floats:
+    """Each recogniser's error rate, from its estimate and its errors in `words` of references."""
     return (errors + _ESTIMATE_WORDS * estimates) / (words + _ESTIMATE_WORDS)

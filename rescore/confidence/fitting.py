@@ -21,7 +21,6 @@ _FEWEST = 10  # wrong words, and right ones
 # The pull toward the default, on the weight of a feature of unit variance, and on the bias.
 _PULL, _PULL_ON_BIAS = 20.0, 1.0
 _LEAST_DEVIATION = 0.05  # so that a feature which hardly varies here cannot get a huge weight
-_MOST_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -57,10 +56,10 @@ def calibrate(rescored: Iterable[Rescored], evaluation: Evaluation) -> Calibrati
 
 
 def examples_of(features: WordFeatures, rescored: Utterance, evaluation: Evaluation) -> Examples:
-    said = evaluation.references[rescored.id]
-    path = best_path(rescored.lattice)
-    places = scored_places(rescored, path, said)
-    marks = mark_path(said, rescored, path, evaluation.comparison)
+    """Marks each word of the best path as right or wrong."""
+    reference, path = evaluation.references[rescored.id], best_path(rescored.lattice)
+    places = scored_places(rescored, path, reference)
+    marks = mark_path(reference, rescored, path, evaluation.comparison)
     return Examples(features.kind, features.values[places], features.own[places], *marks)
 
 
@@ -96,31 +95,32 @@ def fit(examples: Sequence[Examples]) -> tuple[Calibration | None, list[Floats]]
 def regression(
     values: Floats, is_correct: Bools, prior: Floats, counts: Floats | float = 1.0
 ) -> Floats:
-    """Logistic regression with a Gaussian prior, by Newton's method. Column 0 is the bias."""
+    """Logistic regression with a Gaussian prior. `values` is `[words, features]`, bias first."""
+    from scipy.optimize import minimize  # slow to load
+
     if not len(values):
         return prior
     # The prior's precision: the bias is charged for its effect at the features' mean.
     mean, deviation = values.mean(0), values.std(0).clip(_LEAST_DEVIATION)
     pull = _PULL_ON_BIAS * np.outer(mean, mean) + _PULL * np.diag([0, *deviation[1:] ** 2])
 
-    def loss(weights: Floats) -> float:
+    def loss(weights: Floats) -> tuple[float, Floats]:
         surprise = np.logaddexp(0, np.where(is_correct, -1, 1) * (values @ weights))
-        return float((counts * surprise).sum() + (weights - prior) @ pull @ (weights - prior) / 2)
+        pulled = pull @ (weights - prior)
+        slopes = values.T @ (counts * (probabilities(values, weights) - is_correct))
+        return float((counts * surprise).sum() + (weights - prior) @ pulled / 2), slopes + pulled
 
-    weights = prior
-    for _ in range(_MOST_STEPS):
-        sure, before = probabilities(values, weights), loss(weights)
-        gradient = values.T @ (counts * (sure - is_correct)) + pull @ (weights - prior)
-        step = np.linalg.solve(values.T * (counts * sure * (1 - sure)) @ values + pull, gradient)
-        if step @ gradient < 1e-4:
-            break
-        while loss(weights - step) > before:
-            step /= 2
-        weights = weights - step
+    def curvature(weights: Floats) -> Floats:
+        sure = probabilities(values, weights)
+        hessian: Floats = values.T * (counts * sure * (1 - sure)) @ values + pull
+        return hessian
+
+    weights: Floats = minimize(loss, prior, jac=True, hess=curvature, method="trust-exact").x
     return weights
 
 
 def named(weights: Floats) -> dict[str, float]:
+    """The weights that are not zero, by their features' names, as a config stores them."""
     pairs = zip(FEATURES, weights.round(4).tolist(), strict=True)
     return {name: weight for name, weight in pairs if weight}
 

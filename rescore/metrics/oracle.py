@@ -30,27 +30,37 @@ def oracle_errors(reference: Reference, lattice: Lattice, comparison: Comparison
         texts = [lattice.spell(path) for path in best_paths(lattice)]
         if not lattice.is_tree:
             texts.append(closest(reference, lattice, comparison).heard)
-        return count_errors(reference, _fewest(reference, texts, comparison)[0], comparison)
+        return count_errors(reference, _closest_texts(reference, texts, comparison)[0], comparison)
     size = sum(map(len, map(comparison.words_of, reference.tokens())))
     if lattice.is_tree and size > MARGIN and lattice.nodes * size > WHOLE_CELLS:
         # A list's hypotheses do not meet again, so each needs a band of its own.
-        texts = _fewest(reference, list(map(lattice.spell, best_paths(lattice))), comparison)
+        texts = _closest_texts(reference, list(map(lattice.spell, best_paths(lattice))), comparison)
         matches = (match_tokens(reference, text, comparison, trace=False) for text in texts)
         return min((match.errors for match in matches), key=astuple)
     return closest(reference, lattice, comparison, trace=False).errors
 
 
-def _fewest(
+def fewest(*counts: WordErrors) -> WordErrors:
+    """The first of those with the fewest errors.
+
+    An oracle passes through this beside the results that it is shown with. They may have words
+    that its lattice lacks, as minimum Bayes risk gives, and its search is not always exact.
+    """
+    return min(counts, key=lambda each: each.errors)
+
+
+def _closest_texts(
     reference: Reference, texts: list[list[str]], comparison: Comparison
 ) -> list[list[str]]:
     counts = count_each(reference, texts, comparison)
-    fewest = min(counts)
-    return [text for text, count in zip(texts, counts, strict=True) if count == fewest]
+    least = min(counts)
+    return [text for text, count in zip(texts, counts, strict=True) if count == least]
 
 
 def match_tokens(
     reference: Reference, tokens: Sequence[str], comparison: Comparison, *, trace: bool = True
 ) -> Match:
+    """The reading of the reference that is closest to one transcript."""
     heard = Reference(tuple(comparison.in_context(tokens)))
     return closest(reference, as_lattice(heard), comparison, trace=trace)
 
@@ -58,6 +68,7 @@ def match_tokens(
 def closest(
     reference: Reference, lattice: Lattice, comparison: Comparison, *, trace: bool = True
 ) -> Match:
+    """The path of the lattice, and the reading of the reference, with the fewest edits between."""
     numbers: dict[str, int] = {}
 
     def pieces(tokens: Sequence[str]) -> list[list[int]]:

@@ -83,10 +83,11 @@ def _cell(side: str, figure: dict[str, Any] | None, gap: str) -> str:
         return ""
     text = f"{figure['value']}" if side == "published" else f"{figure['value']:.1f}"
     if "interval" in figure:
-        text = "{:.2f} ({:.1f}–{:.1f})".format(figure["value"], *figure["interval"])
+        text = f"{figure['value']:.2f}"
+        text += " ({:.1f}–{:.1f})".format(*figure["interval"]) if figure["interval"] else ""
     if "change" in figure:
         text += (", " if gap == " " else gap) + f"{figure['change']:+.1f}%".replace("-", "−")
-    return f"{text}†" if figure.get("p_value", 1) < _SIGNIFICANT else text
+    return f"{text}†" if (figure.get("p_value") or 1) < _SIGNIFICANT else text
 
 
 def _notes(results: Results) -> list[str]:

@@ -23,13 +23,13 @@ class ErrorCount(Record):
     deletions: int
     insertions: int
     words: int
-    interval: list[float] | None  # None for an empty shard
+    interval: list[float] | None  # None without two utterances that have words
 
 
 class Paired(Record):
     difference: float
-    interval: list[float]
-    p_value: float
+    interval: list[float] | None  # likewise, and so is the p-value
+    p_value: float | None
     better: int
     worse: int
 

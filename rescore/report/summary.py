@@ -21,14 +21,15 @@ _UNSTORED = ("old_lm", "device", "precision")
 
 
 def error_summary(utterances: Sequence[WordErrors]) -> ErrorCount:
-    errors, interval = total(utterances), list(wer_interval(utterances))
-    count = ErrorCount(wer=errors.wer, errors=errors.errors, **asdict(errors), interval=interval)
-    return count if utterances else ErrorCount(count, wer=None, interval=None)
+    errors, interval = total(utterances), wer_interval(utterances)
+    count = ErrorCount(wer=errors.wer, errors=errors.errors, **asdict(errors), interval=None)
+    count["interval"] = interval and list(interval)
+    return count if utterances else ErrorCount(count, wer=None)
 
 
 def paired_summary(system: Sequence[WordErrors], baseline: Sequence[WordErrors]) -> Paired:
     test = paired_test(system, baseline)
-    return Paired(asdict(test), interval=list(test.interval))
+    return Paired(asdict(test), interval=test.interval and list(test.interval))
 
 
 def evaluation_summary(evaluation: Evaluation) -> Summary:

@@ -42,7 +42,7 @@ def error_table(rows: Mapping[str, Summary], unit: str = "word") -> list[str]:
     table = [["", rate_name, "95% interval", "errors", "sub", "del", "ins", units]]
     for name, row in rows.items():
         rate = "-" if row["wer"] is None else f"{row['wer']:.2f}"
-        interval = "{:.2f} to {:.2f}".format(*row["interval"]) if row["words"] else "-"
+        interval = "{:.2f} to {:.2f}".format(*row["interval"]) if row["interval"] else "-"
         table.append([name, rate, interval, *(f"{row[count]:,}" for count in _COUNTS)])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return [
@@ -56,10 +56,11 @@ def chance(p_value: float) -> str:
 
 
 def paired_line(paired: Summary) -> str:
-    low, high = paired["interval"]
+    test = ", untested: that takes two utterances"
+    if paired["interval"]:
+        test = " ({:+.2f} to {:+.2f}), {}".format(*paired["interval"], chance(paired["p_value"]))
     return (
-        f"difference: {paired['difference']:+.2f} ({low:+.2f} to {high:+.2f}), "
-        f"{chance(paired['p_value'])}; "
+        f"difference: {paired['difference']:+.2f}{test}; "
         f"utterances: {paired['better']:,} better, {paired['worse']:,} worse"
     )
 
@@ -161,7 +162,7 @@ def run_lines(summary: Summary) -> list[str]:
     if untuned := summary.get("untuned"):
         reasons = "; ".join(f"{count:,} {_REASONS[x]}" for x, count in untuned["reasons"].items())
         lines.append(f"untuned, the median LM scale is {untuned['lm_scale']:.2g}; lists: {reasons}")
-    if "wer" in summary and summary["interval"]:
+    if "wer" in summary and (summary["wer"] is not None or summary["errors"]):
         adaptation = summary.get("adaptation")
         rows = {SYSTEM_NAMES[system]: row for system, row in rates_by_system(summary).items()}
         lines += [*error_table(rows, summary["unit"]), paired_line(summary["paired"])]

@@ -19,7 +19,7 @@ _SHADES = (0.03, 0.08, 0.16, 0.28, 0.45, 0.7)
 
 def ticks(rows: Iterable[Summary]) -> list[float]:
     """Round numbers, from zero to past every interval."""
-    highest = max([1.0, *(max(x["interval"][1], x["wer"] or 0) for x in rows if x["interval"])])
+    highest = max([1.0, *(max([x["wer"] or 0, *(x["interval"] or ())]) for x in rows)])
     power = 10 ** math.floor(math.log10(highest / _MOST_TICKS))
     step = next(x * power for x in (1, 2, 5, 10) if x * power * _MOST_TICKS >= highest)
     return [round(step * count, 9) for count in range(math.ceil(highest / step) + 1)]
