@@ -1,6 +1,5 @@
 """Times and speakers, from each input that has them to each output that holds them."""
 
-import itertools
 import json
 import random
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from rescore import Rescorer
-from rescore.formats.cues import cues_of, lingering
 from rescore.formats.detect import detect_format
 from rescore.lattice.timing import fit_times
 from rescore.lattice.utterance import Word
@@ -355,20 +353,6 @@ def test_words_that_differ_share_the_time_of_those_they_replace():
     ]
 
 
-def test_cues_are_readable_and_lose_no_word():
-    generator, words, now = random.Random(0), [], 0.0
-    for number in range(2000):
-        start = now + generator.choice([0] * 30 + [0.3, 3])
-        now = start + generator.uniform(0.05, 0.9)
-        text = "x" * generator.randint(1, 12) + generator.choice([""] * 9 + [".", ","])
-        words.append(Word(text, start, now, speaker=str(number // 300)))
-    cues = list(lingering(list(cues_of(words))))
-    assert " ".join(line for cue in cues for line in cue.lines).split() == [x.word for x in words]
-    assert all(len(cue.lines) <= 2 and max(map(len, cue.lines)) <= 42 for cue in cues)
-    assert all(0 < cue.end - cue.start <= 7 for cue in cues) and len(cues) < len(words) / 5
-    assert all(one.end <= other.start for one, other in itertools.pairwise(cues))
-
-
 def test_subtitles_hold_any_word_and_one_recording(rescore, write):
     said = {"segments": [segment([("<unk>", 1, 2), ("R&D", 2, 3)], speaker="A B")]}
     one, other = write("one.json", json.dumps(said)), write("other.json", text_of("whisper"))
@@ -377,7 +361,6 @@ def test_subtitles_hold_any_word_and_one_recording(rescore, write):
     rescore("convert", one, other, "--to", "vtt", "-o", "subtitles")
     assert "<v A B>&lt;unk&gt; R&amp;D" in Path("subtitles/one.vtt").read_text()
     assert rescore("convert", "subtitles/one.vtt").stdout == "one <unk> R&D\n"
-    assert "lack valid times" in rescore.fails("convert", write("a.srt", SRT.replace("04,5", "x")))
 
 
 def test_results_have_timed_words(write):

@@ -23,6 +23,21 @@ _SENTENCE_BREAK = regex.compile(
 _FINISHED = regex.compile(
     rf"[\p{{Sentence_Terminal}}:;]{_NOT_AFTER_TITLE}{_CLOSERS}(?:\s|$)|[。\uff01\uff1f]"
 )
+_ABBREVIATION = regex.compile(rf"\b(?:(?i:{_TITLES})|(?!I)\p{{Lu}})\.$")
+_SENTENCE_END = regex.compile(rf"\p{{Sentence_Terminal}}{_CLOSERS}$")
+_DOTTED = regex.compile(r"\p{L}\.\p{L}\.$")
+
+
+def is_title_or_initial(word: str) -> bool:
+    """Whether the word belongs with the next one, as "Dr." and "J." do."""
+    return bool(_ABBREVIATION.search(word[-20:]))
+
+
+def ends_sentence(word: str, following: str = "") -> bool:
+    """Whether a sentence ends between two words. None ends inside "Dr. Lee" or "5 p.m. today"."""
+    if is_title_or_initial(word) or (_DOTTED.search(word[-4:]) and not following[:1].isupper()):
+        return False
+    return bool(_SENTENCE_END.search(word[-5:]))
 
 
 def prose_sentences(
