@@ -225,3 +225,15 @@ def test_an_end_copied_from_the_start_of_an_arpa_file_gives_way(rescore, write, 
     model = write("lm.arpa", "\n".join(["\\data\\", "ngram 1=5", "\\1-grams:", *lines, "\\end\\"]))
     summary = rescore.json("ppl", write("text.txt", "cat\n"), "--lm", model)
     assert summary["perplexity"] == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "text"),
+    [("我 去 ok 看", "我去 ok 看"), ("我 去 | 看", "我去 看")],
+)
+def test_only_a_delimiter_puts_spaces_between_chinese_characters(rescore, write, toy, tokens, text):
+    names = ["<blank>", *tokens.split()]
+    np.save("u.npy", matrix_of(range(1, len(names)), len(names), 0))
+    inputs = "u.npy", "--tokens", write("units.txt", "\n".join(names))
+    assert rescore("convert", *inputs).stdout == f"u {text}\n"
+    assert rescore("run", *inputs, "--lm", toy / "lm.bin").stdout == f"u {text}\n"

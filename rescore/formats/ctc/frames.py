@@ -97,7 +97,8 @@ class CtcUtterance(Utterance):
 
     @classmethod
     def of(cls, key: str, frames: Frames, path: Path | None = None) -> "CtcUtterance":
-        return cls(key, frames.greedy(), path, frames=frames)
+        is_unspaced = frames.tokens.splits_characters
+        return cls(key, frames.greedy(), path, frames=frames, is_unspaced=is_unspaced)
 
 
 @compiled

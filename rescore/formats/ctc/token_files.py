@@ -64,7 +64,7 @@ def _of_sentencepiece(path: Path) -> Vocabulary:
 def _of_json(path: Path) -> Vocabulary:
     tokens = _json_in(path)
     if not isinstance(tokens, dict):
-        return Vocabulary.of(tokens if isinstance(tokens, list) else [])
+        return Vocabulary.of(None if isinstance(tokens, str) else tokens)
     added, settings = map(_object_in, files_beside(path))
     decoder, advice = None, ""
     if isinstance(model := tokens.get("model"), dict) and "vocab" in model:
@@ -127,6 +127,8 @@ def _of_lines(path: Path) -> Vocabulary:
     """On each line a token, alone or with its column, score or count. A token may be a space."""
     lines = read_text(path).rstrip("\n").split("\n")
     filled = {number: line for number, line in enumerate(lines, 1) if line.strip()}
+    if not filled:
+        raise InputError("there are no tokens in here")
     scored = [match[1] for match in map(_SCORED.fullmatch, filled.values()) if match]
     if len(scored) == len(filled) and any("\t-" in line for line in lines):
         return Vocabulary.of(scored)
