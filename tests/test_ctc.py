@@ -160,7 +160,7 @@ def test_every_form_of_a_matrix_gives_the_same(ngram):
         (["▁The", "▁c", "ot", "at", "▁sat", ","], "{▁The}{▁c}{ot/at},{▁sat}", "The cat, sat"),
         (["the", "c", "##ot", "##at", "[UNK]"], "{the}{[UNK]}c{##ot/##at}", "the cat"),
         (["▁", "<0xC3>", "<0xA9>", "t"], "▁{<0xC3>}{<0xA9>}t", "ét"),
-        (["你", "好"], "你好", "你 好"),
+        (["你", "好"], "你好", "你好"),
     ],
 )
 def test_subwords(ngram, tokens, text, expected):
