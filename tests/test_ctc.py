@@ -12,9 +12,10 @@ import torch
 from safetensors.torch import save_file
 
 from rescore import Emissions, InputError, Rescorer
-from rescore.ctc.beam_search import Options
-from rescore.ctc.decode import decode, searched
-from rescore.ctc.guide import guide_of
+from rescore.decode.ctc import decode, searched
+from rescore.decode.ctc_search import Options, Scorers
+from rescore.decode.ngram import WordModel
+from rescore.decode.phrases import PhraseTrie
 from rescore.lattice.cuts import joined
 from rescore.lattice.paths import best_words
 from rescore.lm.loading import load_model
@@ -28,6 +29,11 @@ EXACT = Options(0.0, 0.0, beam=1e3, width=2000, lattice_beam=1e3, recombines=Fal
 def collapsed(alignment, tokens):
     text = "".join(tokens[x] for x, _ in itertools.groupby(alignment) if x)
     return tuple(text.replace("|", " ").replace("▁", " ").split())
+
+
+def unsteered(logp, tokens, options):
+    frames = Emissions(logp, tokens).frames
+    return searched(frames, frames.greedy(), Scorers(WordModel.of(), PhraseTrie.of({})), options)
 
 
 def random_logp(seed, frames, tokens):
@@ -62,7 +68,7 @@ def test_each_path_sums_all_its_alignments(tokens, temperature):
             odds = np.exp(logp[np.arange(len(logp)), alignment].sum() / temperature)
             sums[collapsed(alignment, tokens)] += odds
         options = EXACT._replace(temperature=temperature)
-        lattice = searched(Emissions(logp, tokens).frames, guide_of(), options)
+        lattice = unsteered(logp, tokens, options)
         check_invariants(lattice)
         lattice = lattice.reweighted(word_penalty=0.0)
         expected = {words: temperature * np.log(odds) for words, odds in sums.items()}
@@ -73,7 +79,7 @@ def test_scores_are_those_of_ctc_loss(toy):
     tokens, logp = ["<blk>", "▁a", "▁b", "c"], random_logp(0, 12, 4)
     rescorer = Rescorer.load(lm=toy / "lm.bin", lm_scale=0, word_penalty=0, beam=20)
     options = EXACT._replace(beam=25.0, width=20_000, lattice_beam=3.0)
-    lattice = searched(Emissions(logp, tokens).frames, guide_of(), options)
+    lattice = unsteered(logp, tokens, options)
     found = best_by_words(lattice.reweighted(word_penalty=0.0))
     assert len(found) > 20
     for words, score in found.items():
@@ -89,12 +95,15 @@ def test_scores_are_those_of_ctc_loss(toy):
 
 def test_the_greedy_path_survives_any_pruning(toy):
     model = load_model(toy / "lm.bin")
-    guide, tokens = guide_of(Mixture([model]), model.words), ["<pad>", "|", *"theca"]
+    scorers = Scorers(WordModel.of(Mixture([model]), model.words), PhraseTrie.of({}))
+    tokens = ["<pad>", "|", *"theca"]
     for seed in range(30):
         logp = random_logp(seed, seed, len(tokens))
         frames, greedy = Emissions(logp, tokens).frames, collapsed(logp.argmax(1).tolist(), tokens)
         assert tuple(best_words(frames.greedy())) == greedy
-        lattice = decode(frames, frames.greedy(), guide, Options(2.0, -1.0, 4.0, 1 + seed % 4, 1.0))
+        lattice = decode(
+            frames, frames.greedy(), scorers, Options(2.0, -1.0, 4.0, 1 + seed % 4, 1.0)
+        )
         check_invariants(lattice)
         assert greedy in best_by_words(lattice)
         assert (np.diff(lattice.times) >= 0).all()
@@ -208,11 +217,11 @@ def test_files_of_emissions(rescore, speech, write):
 
 
 def test_listed_names_enter_in_their_own_casing(toy, ngram):
-    emissions = Emissions(spoken("the {c/k}at sat {o/e}n {m/n}ew {f/y}ork the new"), LETTERS)
-    assert "kat" not in ngram.rescore(emissions)[0].text
+    emissions = Emissions(spoken("the {c/q}at sat {o/e}n {m/n}ew {f/y}ork the new"), LETTERS)
+    assert "qat" not in ngram.rescore(emissions)[0].text
     others = ["".join(x) for x in itertools.islice(itertools.permutations("qwxzjvuo", 6), 10_000)]
-    boosted = Rescorer.load(lm=toy / "lm.bin", boost=["Kat", "New York", *others], boost_weight=25)
-    assert boosted.rescore(emissions)[0].text == "the Kat sat on New York the new"
+    boosted = Rescorer.load(lm=toy / "lm.bin", boost=["Qat", "New York", *others], boost_weight=60)
+    assert boosted.rescore(emissions)[0].text == "the Qat sat on New York the new"
 
 
 @pytest.fixture(scope="module")

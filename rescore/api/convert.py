@@ -8,7 +8,6 @@ from rescore.api.command import command
 from rescore.api.inputs import Input
 from rescore.api.options.speech import ConvertOptions
 from rescore.api.outputs import check_output, deliver, open_output
-from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.utterance import Utterance
 from rescore.report.records import ConvertSummary
 
@@ -35,10 +34,10 @@ def convert(options: ConvertOptions) -> ConvertSummary:
                 logger.warning("%s; %s", utterance.error(utterance.damage.reason), utterance.fate)
                 summary.passed_through.append(utterance.id)
             lattice = utterance.lattice
-            if isinstance(utterance, CtcUtterance) and wants_alternatives:
-                from rescore.search.ctc_stage import unguided_lattice
+            if utterance.to_decode and wants_alternatives:
+                from rescore.decode.decoder import alternatives
 
-                lattice = unguided_lattice(utterance)
+                lattice = alternatives(utterance)
             yield output.reduce(replace(utterance, lattice=lattice.reweighted(**weights)))
 
     summary.transcripts = deliver(reweighted(), output, options)

@@ -16,7 +16,7 @@ from rescore.api.options.speech import RescorerOptions
 from rescore.api.results import Result, results_of
 from rescore.batch.blocks import spoken_order
 from rescore.config import Config
-from rescore.ctc.segments import Stream
+from rescore.decode.ctc import Stream
 from rescore.errors import InputError, quote, reporting_file_faults
 from rescore.formats.collection import Collection
 from rescore.formats.ctc.emissions import Emissions

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from rescore.arrays import Floats, Ints
-from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.band import paired
 from rescore.lattice.evidence import evidence_of, path_sums
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
@@ -74,8 +73,8 @@ def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
 
 def kind_of(read: Utterance) -> str:
     lattice = read.lattice
-    if isinstance(read, CtcUtterance):
-        return "emissions"
+    if read.to_decode:
+        return read.to_decode
     if lattice.is_one_path:
         return "transcript"
     if not lattice.is_tree:

@@ -46,6 +46,7 @@ _WORD = np.dtype(
         ("id", np.int64),  # in the n-gram model
         ("share", np.float64),  # the log of that model's weight, and of the word's part of <unk>
         ("unigram", np.float64),  # the log of what the rest of the mixture adds
+        ("alone", np.float64),  # the whole mixture's log-probability, without context
         ("lift", np.float64),  # which brings a listed word up to its general frequency
         ("general", np.float64),  # the log of that frequency, if scores are relative to it
     ],
@@ -59,6 +60,7 @@ class WordModel(NamedTuple):
     prefixes: Records  # by hash: the word that each spells, and its look-ahead
     words: Records  # the unknown word, the lexicon's, and the end of the sentence
     unknown: float  # the look-ahead of an unknown word
+    has_words: bool
     is_relative: bool
     tables: Tables
     start: Ints  # the n-gram model's first state; it is empty without such a model
@@ -70,7 +72,7 @@ class WordModel(NamedTuple):
         vocabulary: Iterable[str] = (),
         listed: Iterable[str] = (),
         *,
-        least: float = _IMPOSSIBLE,
+        least: float | None = None,
         general: Callable[[str], float] | None = None,
     ) -> "WordModel":
         """`vocabulary` is what the mixture knows. Without one, every word scores 0.
@@ -86,10 +88,13 @@ class WordModel(NamedTuple):
         words, ngram = np.zeros(len(spellings) + 2, _WORD), None
         unigrams: Floats = np.zeros(len(words))
         if mixture and spellings:
-            unigrams, ngram = _set_scores(words, mixture, [*spellings.values()], least)
+            unigrams, ngram = _set_scores(
+                words, mixture, [*spellings.values()], least or _IMPOSSIBLE
+            )
         for at, word in enumerate(spellings if listed else (), 1):
             if word in listed:
                 words["lift"][at] = max(np.log(frequency(word)) - unigrams[at], 0.0)
+        words["alone"] = unigrams
         unigrams = scores = unigrams + words["lift"]
         if general:
             words["general"][1:-1] = np.log([general(word) for word in spellings])
@@ -100,7 +105,8 @@ class WordModel(NamedTuple):
         _add_prefixes(prefixes, texts, np.argsort(unigrams[1:-1], kind="stable") + 1, scores)
         start = ngram.start().rows[0] if ngram else np.empty(0, np.int64)
         tables = ngram.tables if ngram else _no_tables()
-        return cls(prefixes, words, float(scores[UNKNOWN]), bool(general), tables, start)
+        unknown = float(scores[UNKNOWN])
+        return cls(prefixes, words, unknown, bool(spellings), bool(general), tables, start)
 
 
 def models_with_words(
@@ -196,6 +202,20 @@ def log_add(one: float, other: float) -> float:
     """`ln(exp(one) + exp(other))`."""
     high, low = max(one, other), min(one, other)
     return high + np.log1p(np.exp(low - high)) if low > high - 16 else high
+
+
+@compiled
+def unigram_scores(model: WordModel, words: Spellings) -> Floats:
+    """`[words]`: each word's log-probability without context, or NaN if it is unknown."""
+    symbols, scores = np.empty(words.most_symbols, np.int64), np.empty(len(words.first) - 1)
+    for at in range(len(scores)):
+        prefix = EMPTY_PREFIX
+        for place in range(spell(words, at, 0, symbols)[0]):
+            if symbols[place] != BREAK:
+                prefix = hashed(prefix, symbols[place])
+        word = look_ahead(model, prefix)[0]
+        scores[at] = model.words[word]["alone"] if word > UNKNOWN else np.nan
+    return scores
 
 
 class NgramScorer(TokenScorer):

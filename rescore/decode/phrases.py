@@ -6,7 +6,7 @@ apostrophe counts as a break, so "Bingley's" and "d'Artagnan" hold the names.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ USUAL_WEIGHT = 6.0  # of `--boost-weight`
 _LIST_SHARE = 0.05  # of the words that are spoken
 _SHORTEST_LIST = 50  # a phrase of a shorter one is no likelier
 _LATER_WORDS = 0.5  # a phrase's words go together, so all but the rarest count for less
+_LEAST_SCALE = 0.55  # of a bonus, against the recogniser's natural logs
 
 ROOT, WORD_START = 0, 1  # nodes: within a word that no phrase has, and before any word
 _NODE = np.dtype(
@@ -65,6 +66,15 @@ def phrase_bonuses(weights: Mapping[str, float], language: str | None = None) ->
     return bonuses
 
 
+def boost_scale(own_scale: float, lm_scale: float) -> float:
+    """What to multiply the bonuses by, in a lattice that came with `own_scale` and has `lm_scale`.
+
+    A small scale of its own says that the recogniser needs little help with common language, as
+    one of subwords does. It needs no less with the user's names.
+    """
+    return max(_LEAST_SCALE / max(own_scale, lm_scale), 1.0) if own_scale else 1.0
+
+
 class PhraseTrie(NamedTuple):
     """Phrases as paths of symbols, each with a `BREAK` at both ends.
 
@@ -85,6 +95,22 @@ class PhraseTrie(NamedTuple):
         trie = cls(nodes, children)
         _link(trie, np.argsort(nodes["depth"], kind="stable"))
         return trie
+
+    @property
+    def is_empty(self) -> bool:
+        return len(self.nodes) == WORD_START + 1
+
+    def walk(self, texts: Iterable[str], text: Ints, parent: Ints, nodes: Ints) -> Floats:
+        """`[steps]`: what each step earns. Step `i` reads the whole words of `texts[text[i]]`.
+
+        It goes on from `nodes[parent[i]]`, and fills in `nodes[i]`.
+        """
+        return _walk(self, Spellings.of_words(f"{each} " for each in texts), text, parent, nodes)
+
+    def earned(self, texts: Collection[str]) -> Floats:
+        """`[texts]`: all that each text earns."""
+        nodes = np.full(len(texts) + 1, WORD_START)
+        return self.walk(texts, np.arange(len(texts)), np.full(len(texts), -1), nodes)
 
 
 @compiled
@@ -149,6 +175,18 @@ def follow(trie: PhraseTrie, node: int, symbol: int) -> tuple[int, float]:
         return node, 0.0
     child = trie.nodes[_child(trie, node, symbol)]
     return int(child["onward"]), float(child["earned"])
+
+
+@compiled
+def _walk(trie: PhraseTrie, texts: Spellings, text: Ints, parent: Ints, nodes: Ints) -> Floats:
+    symbols, bonuses = np.empty(texts.most_symbols, np.int64), np.zeros(len(text))
+    for at in range(len(text)):
+        node = nodes[parent[at]]
+        for place in range(spell(texts, text[at], 0, symbols)[0]):
+            node, earned = follow(trie, node, symbols[place])
+            bonuses[at] += earned
+        nodes[at] = node
+    return bonuses
 
 
 class PhraseScorer(TokenScorer):

@@ -164,7 +164,7 @@ def hash_table(entries: int) -> Records:
 
 @inlined
 def hashed(key: int, value: int) -> int:
-    """A key for the pair, which is never 0."""
+    """A key for the pair, which is never 0. If one of them is a hash already, it goes first."""
     # In unsigned numbers, since the compiler assumes that signed ones do not overflow.
     mixed = np.uint64(key) * _HASH_FACTOR + np.uint64(value)
     return int(np.int64((mixed ^ mixed >> np.uint64(32)) * _HASH_FACTOR)) | 1

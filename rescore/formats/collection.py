@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rescore.errors import InputError, quote
-from rescore.formats.ctc.frames import CtcUtterance
 from rescore.formats.fields import natural_order
 from rescore.formats.recordings import Recordings, guess_recording
 from rescore.lattice.utterance import Utterance
@@ -32,10 +31,8 @@ class Collection:
             _check_id(utterance, origins)
             utterance = recordings.place(utterance) if recordings else utterance
             self._spool[index] = utterance
-            # A search of emissions finds about an arc for each frame.
-            frames = utterance.frames if isinstance(utterance, CtcUtterance) else None
-            self.arcs.append(len(frames or utterance.lattice))
-            self.is_list.append(frames is None and utterance.lattice.is_tree)
+            self.arcs.append(utterance.size)
+            self.is_list.append(not utterance.to_decode and utterance.lattice.is_tree)
             for part in _content(utterance):
                 content.update(part)
             self._is_guessed |= utterance.recording is None
@@ -78,10 +75,7 @@ def _content(utterance: Utterance) -> Iterator[bytes]:
         yield lattice.alignment.ids.astype("<i4").tobytes()
     for scores in (lattice.first_pass, lattice.lm, lattice.graph, lattice.times):
         yield b"" if scores is None else scores.astype("<f8").tobytes()
-    if isinstance(utterance, CtcUtterance):
-        frames = utterance.frames
-        yield repr((frames.tokens.names, frames.tokens.blank)).encode()
-        yield frames.token.astype("<i4").tobytes() + frames.logp.astype("<f4").tobytes()
+    yield from utterance.content()
 
 
 def _check_id(utterance: Utterance, origins: dict[str, tuple[Path | None, int | None]]) -> None:

@@ -1,9 +1,9 @@
 """What readers give and writers take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rescore.errors import InputError
 from rescore.lattice.lattice import Lattice
@@ -34,6 +34,8 @@ class Damage:
 
 @dataclass(frozen=True)
 class Utterance:
+    # What a subclass holds that `decode` must search first, such as "emissions".
+    to_decode: ClassVar[str | None] = None
     id: str
     lattice: Lattice
     path: Path | None = None
@@ -60,6 +62,20 @@ class Utterance:
         """A hypothesis as it is written out, with the input's own spacing."""
         text = self.texts.get(tuple(tokens)) or " ".join(tokens)
         return without_needless_spaces(text) if self.is_unspaced else text
+
+    @property
+    def size(self) -> int:
+        """About how many arcs the pipeline will get."""
+        return len(self.lattice)
+
+    @property
+    def facts(self) -> dict[str, int]:
+        """What `rescore info` tells of what there is to decode."""
+        return {}
+
+    def content(self) -> Iterator[bytes]:
+        """What there is to decode, or its digest, by which a resumed run knows its input."""
+        return iter(())
 
     @property
     def fate(self) -> str:

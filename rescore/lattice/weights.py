@@ -17,6 +17,7 @@ class Column(StrEnum):
 
     BOOST = auto()  # phrases of the user's list that the recogniser offered
     NEAR_MISS = auto()  # arcs to listed phrases that it did not offer
+    LEXICON = auto()  # from a search of emissions: for unknown words, and listed ones that are rare
     CORRECTION = auto()  # arcs from a table of corrections
     NGRAM_FEATURES = auto()  # of a discriminative LM
     LIST_FEATURES = auto()  # of a discriminative LM: a hypothesis's rank, repeats and so on

@@ -1,17 +1,22 @@
-"""Favouring the user's names and phrases."""
+"""Favouring the user's names and phrases in a lattice, by the trie that also steers searches."""
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from rescore.arrays import Ints
+from rescore.config import Config
+from rescore.decode.phrases import WORD_START, PhraseTrie, boost_scale, phrase_bonuses
 from rescore.errors import InputError, quote
+from rescore.lattice.lattice import Lattice
 from rescore.lattice.weights import Column
-from rescore.lm.boost import Boost, Phrase
-from rescore.lm.interface import Forest
+from rescore.lm.interface import NO_NODES, Forest, LanguageModel, Scores
 from rescore.lm.normalizer import Normalizer
+from rescore.lm.row_states import RowStates
 from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.compose import TOO_LARGE, compose
 from rescore.search.jobs import Faults, Job
@@ -19,39 +24,103 @@ from rescore.search.scored import Labelled
 from rescore.text.normalize import plain_words
 from rescore.text.phrases import LONGEST_PHRASE, read_phrases
 
+_UNLISTED = "\ua66e"  # a letter that stands for an unknown word, and for the end of a sentence
+
 
 class Booster:
+    """A boost list. `weight` is for the phrases that have none of their own."""
+
     def __init__(self, path: Path, weight: float, normalizer: Normalizer) -> None:
-        bonuses: dict[Phrase, float] = {}
-        self.phrases: dict[Phrase, float] = {}  # as they were typed, with a word's bonus
-        weighted: dict[Phrase, float] = {}  # how many times `weight` each earns
-        self.earned: dict[str, float] = {}  # by each phrase, written as the list has it
-        for text, own_weight in read_phrases(path).items():
-            each = weight if own_weight is None else own_weight
-            self.phrases[tuple(plain_words(text))] = each
-            # Speech may have a listed "Jean-Luc" as one token or as two.
-            for tokens in (text.split(), plain_words(text)):
-                labels = list(itertools.chain.from_iterable(normalizer.spell(tokens)))
-                if len(labels) > LONGEST_PHRASE:
-                    raise InputError(f"{quote(text)} has over {LONGEST_PHRASE} words", path)
-                if labels and END not in labels and UNKNOWN not in labels:
-                    phrase = tuple(normalizer.table.spellings[label] for label in labels)
-                    bonuses[phrase] = each * len(phrase)
-                    self.earned.setdefault(text, bonuses[phrase])
-                    weighted[phrase] = (own_weight is None) * len(phrase)
-        if not bonuses:
+        self._own_weights = read_phrases(path)
+        self._forms = {text: _forms(text, normalizer, path) for text in self._own_weights}
+        self._units = phrase_bonuses(dict.fromkeys(self._own_weights, 1.0))
+        weights = {text: weight if own is None else own for text, own in self._own_weights.items()}
+        self.bonuses = self._by_form(weights)  # for each way to write or say a phrase
+        if not self.bonuses:
             raise InputError("the file has no words", path)
-        self.model, self.largest_bonus = Boost(bonuses), max(bonuses.values())
-        self._weighted = Boost(weighted)
+        self.trie = PhraseTrie.of(self.bonuses)
+        self.model, self.largest_bonus = PhraseModel(self.trie), max(self.bonuses.values())
+        self.phrases = {tuple(plain_words(text)): each for text, each in weights.items()}
+        # By each phrase as the list has it, with what any phrases inside it add.
+        said = {text: forms[0] for text, forms in self._forms.items() if forms}
+        self.earned = dict(zip(said, self.trie.earned(said.values()).tolist(), strict=True))
 
     def words_boosted(self, labels: Ints, table: WordTable) -> float:
-        """How many times a path with these labels earns the weight."""
-        chain = Forest(np.arange(len(labels)) - 1, labels, table)
-        return float(self._weighted.score(self._weighted.start(), chain).logp.sum())
+        """What a path with these labels earns for each unit of the weight."""
+        text = " ".join(table.spellings[label] for label in labels.tolist() if label > UNKNOWN)
+        return float(self._for_a_unit.earned([text])[0])
+
+    @cached_property
+    def _for_a_unit(self) -> PhraseTrie:
+        units = {text: float(own is None) for text, own in self._own_weights.items()}
+        return PhraseTrie.of(self._by_form(units))
+
+    def _by_form(self, weights: dict[str, float]) -> dict[str, float]:
+        bonuses = ((text, weight * self._units[text]) for text, weight in weights.items())
+        rising = sorted(bonuses, key=lambda pair: pair[1])
+        return {form: bonus for text, bonus in rising for form in self._forms[text]}
+
+
+def _forms(text: str, normalizer: Normalizer, path: Path) -> list[str]:
+    """The phrase as the models may see it: "Apollo 11" is also "Apollo eleven"."""
+    if text.isalpha() and len(text) > len("Mrs"):  # a title may be spelled out
+        return [text]
+    forms = []
+    for tokens in (text.split(), plain_words(text)):
+        labels = list(itertools.chain.from_iterable(normalizer.spell(tokens)))
+        if len(labels) > LONGEST_PHRASE:
+            raise InputError(f"{quote(text)} has over {LONGEST_PHRASE} words", path)
+        if labels and END not in labels and UNKNOWN not in labels:
+            forms.append(" ".join(normalizer.table.spellings[label] for label in labels))
+    return [*forms, text] if forms else []
+
+
+class PhraseModel:
+    """A trie as a model of words, whose score is the bonus of the phrases that a word ends."""
+
+    vocabulary_sizes = (0,)
+    rules_version = 0
+    spans_sentences = False
+
+    def __init__(self, trie: PhraseTrie) -> None:
+        self._trie = trie
+
+    def knows(self, word: str) -> bool:
+        return False
+
+    def start(self) -> RowStates:
+        return RowStates(np.array([[WORD_START]]))
+
+    def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
+        labels, word = np.unique(forest.word, return_inverse=True)
+        texts = [forest.table.spellings[x] if x > UNKNOWN else _UNLISTED for x in labels.tolist()]
+        states = starts.after_room_for(len(forest))
+        bonus = self._trie.walk(texts, word, forest.parent, states.reshape(-1))[:, None]
+        return Scores(bonus, np.ones(bonus.shape, bool), RowStates(states[keep]))
+
+
+def scaled_boost(lattice: Lattice, config: Config) -> float:
+    """What the list's bonuses are multiplied by in this lattice."""
+    return boost_scale(lattice.weights.lm_scale, config.lm_scale or 0.0)
+
+
+def with_boost(
+    booster: Booster, batch: list[Job[Labelled]], config: Config, table: WordTable, faults: Faults
+) -> Iterator[Job[Labelled]]:
+    """The lattices, with the list's bonuses in their column."""
+    for job in with_bonuses(booster.model, Column.BOOST, batch, table, faults):
+        lattice = job.work.lattice
+        scaled = {Column.BOOST: scaled_boost(lattice, config) * lattice.column(Column.BOOST)}
+        lattice = replace(lattice, columns={**lattice.columns, **scaled})
+        yield job.holding(Labelled(lattice, job.work.labels))
 
 
 def with_bonuses(
-    model: Boost, column: Column, batch: list[Job[Labelled]], table: WordTable, faults: Faults
+    model: LanguageModel[RowStates],
+    column: Column,
+    batch: list[Job[Labelled]],
+    table: WordTable,
+    faults: Faults,
 ) -> Iterator[Job[Labelled]]:
     """The lattices, split as far as `model` needs, with its bonuses in `column`."""
     composed = compose(model, table, [job.work for job in batch])

@@ -1,6 +1,6 @@
 """The pipeline: from the lattices that were read to lattices that every model has scored.
 
-Emissions -> beam search -> Lattice
+Whatever is not yet a lattice -> `decode` -> Lattice
 Lattice -> cut if long, prune, take out the old LM, add corrections -> Labelled -> boost,
 n-gram pass -> Guided -> prune, expand histories, push forward -> Scored -> n-best stage, adapt
 -> Rescored
@@ -11,13 +11,15 @@ import itertools
 import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 
 from rescore.config import Config
-from rescore.formats.ctc.frames import CtcUtterance
+from rescore.ctc.casing import Casing
+from rescore.decode.decoder import Decoder
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.lattice.cuts import joined
 from rescore.lattice.labels import hoist_labels, label_arcs
@@ -33,9 +35,8 @@ from rescore.lm.normalizer import Normalizer
 from rescore.lm.table import END
 from rescore.parallel.shards import WHOLE, Shards
 from rescore.search.adaptation import Adapter
-from rescore.search.boosting import Booster, with_bonuses
+from rescore.search.boosting import Booster, with_bonuses, with_boost
 from rescore.search.correcting import Corrector, likely_paths, numbered
-from rescore.search.ctc_stage import CtcStage
 from rescore.search.jobs import Faults, Job, in_batches, with_context
 from rescore.search.lattice_pruning import by_first_pass, expanded
 from rescore.search.lazy_scoring import score_lazily
@@ -78,7 +79,8 @@ class Pipeline:
         self.forget_spellings()
         self._warnings: set[str] = set()
         self.booster = config.boost and Booster(config.boost, config.boost_weight, self._normalizer)
-        self._ctc = CtcStage(self.booster.phrases if self.booster else {})
+        self._decoder = Decoder(self.booster.bonuses if self.booster else {})
+        self._casing = Casing(self.booster.phrases if self.booster else {})
         self._corrector = Corrector(config, mixture, self.booster.earned if self.booster else {})
         self._notes = config.adapt_text and read_notes(
             config.adapt_text, self.search_mixture, config.unit
@@ -135,12 +137,11 @@ class Pipeline:
         for batch in in_batches(self._pruned(self._in_pieces(jobs), faults), _COMPOSED_TOGETHER):
             lattices = self.old_lm.take_out(batch, faults) if self.old_lm else batch
             labelled = list(map(self._labelled, self._corrected(list(lattices))))
-            for column, bonuses in (
-                (Column.BOOST, self.booster.model if self.booster else None),
-                (Column.NGRAM_FEATURES, self._corrector.ngrams),
-            ):
-                if bonuses:
-                    labelled = list(with_bonuses(bonuses, column, labelled, self.table, faults))
+            if self.booster:
+                labelled = list(with_boost(self.booster, labelled, self.config, self.table, faults))
+            if ngrams := self._corrector.ngrams:
+                column = Column.NGRAM_FEATURES
+                labelled = list(with_bonuses(ngrams, column, labelled, self.table, faults))
             is_whole = self.wanted is Wanted.ALL_PATHS
             yield from ngram_pass(
                 labelled, self.mixture, self.config, self.table, faults, keeps_all_paths=is_whole
@@ -231,9 +232,11 @@ class Pipeline:
         config, mixture = self.config, self.search_mixture
         may_cut = self.mixture.spans_sentences and not config.exact
         for job in jobs:
-            if isinstance(job.utterance, CtcUtterance):
-                lattices = self._ctc.lattices(job.utterance, mixture, config.for_shortlist())
-                yield from as_jobs(job, lattices, config.context)
+            if job.utterance.to_decode:
+                read, segments = self._decoder.decode(
+                    job.utterance, mixture, config.for_shortlist()
+                )
+                yield from as_jobs(replace(job, utterance=read), segments, config.context)
             elif may_cut and len(pieces := cut_if_long(job.work)) > 1:
                 yield from as_jobs(job, pieces, config.context)
             else:
@@ -257,9 +260,9 @@ class Pipeline:
         first, scored = pieces[0], joined_scores([job.work for job in pieces])
         read, lattice = first.whole or first.utterance, scored.rescored(self.mixture, self.config)
         choices = read.lattice
-        if isinstance(read, CtcUtterance):
+        if read.to_decode:
             choices = joined([job.utterance.lattice for job in pieces])
-            lattice = self._ctc.casing.applied(lattice) if self.booster else lattice
+            lattice = self._casing.applied(lattice) if self.booster else lattice
         return Rescored(first.index, first.recording, read, lattice, scored, choices)
 
     def _pruned(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Lattice]]:
@@ -269,7 +272,7 @@ class Pipeline:
                 self._warn("the old LM stays in these lattices, under the new one; give --old-lm")
             if job.utterance.damage:
                 faults.append(job.failing(job.utterance.damage.reason))
-            elif isinstance(job.utterance, CtcUtterance):  # its search has pruned it
+            elif job.utterance.to_decode:  # its search has pruned it
                 yield job
             elif self.mixture.spans_sentences and not (self.config.exact or job.work.is_tree):
                 yield job.holding(self._by_first_pass(job.work))

@@ -10,6 +10,7 @@ from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.weights import Features, Weights
 from rescore.lm.mixing import Mixing
+from rescore.search.boosting import scaled_boost
 from rescore.search.caution import ListTerms, list_terms
 from rescore.search.pipeline import Pipeline
 from rescore.search.rescored import Rescored
@@ -52,6 +53,7 @@ class Group:
             features[:, 4] = [
                 booster.words_boosted(x[x != NO_LABEL], pipeline.table) for x in labels
             ]
+            features[:, 4] *= scaled_boost(lattice, config)
             features[:, 2] -= config.boost_weight * features[:, 4]
         if lattice.evidence:
             terms = list_terms(lattice, lattice.evidence)

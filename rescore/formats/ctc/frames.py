@@ -1,7 +1,9 @@
 """Emissions as the search takes them: the likely tokens of each frame, best first."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -91,14 +93,33 @@ class Frames:
 
 @dataclass(frozen=True, kw_only=True)
 class CtcUtterance(Utterance):
-    """Its lattice is the greedy path, which is the first pass. The pipeline searches the frames."""
+    """Its lattice is the greedy path, which is the first pass. `decode` searches the frames."""
 
+    to_decode: ClassVar[str | None] = "emissions"
     frames: Frames
 
     @classmethod
     def of(cls, key: str, frames: Frames, path: Path | None = None) -> "CtcUtterance":
         is_unspaced = frames.tokens.splits_characters
         return cls(key, frames.greedy(), path, frames=frames, is_unspaced=is_unspaced)
+
+    @property
+    def size(self) -> int:
+        return len(self.frames) or 1  # a search finds about an arc for each frame
+
+    @property
+    def facts(self) -> dict[str, int]:
+        tokens = self.frames.tokens
+        return {
+            "frames": len(self.frames),
+            "tokens": len(tokens.names),
+            "blank_column": tokens.blank,
+        }
+
+    def content(self) -> Iterator[bytes]:
+        frames = self.frames
+        yield repr((frames.tokens.names, frames.tokens.blank)).encode()
+        yield frames.token.astype("<i4").tobytes() + frames.logp.astype("<f4").tobytes()
 
 
 @compiled

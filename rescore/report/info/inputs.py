@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from rescore.formats.collection import Collection
-from rescore.formats.ctc.frames import CtcUtterance
 from rescore.formats.detect import detect_folder, detect_format
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.registry import load_format
@@ -25,10 +24,9 @@ def describe_input(name: str, form: str | None, collection: Collection) -> Summa
             damaged += 1
             continue
         lattice = utterance.lattice
-        if isinstance(utterance, CtcUtterance):
-            emissions.append(len(utterance.frames))
-            tokens = utterance.frames.tokens
-            columns = {"tokens": len(tokens.names), "blank_column": tokens.blank}
+        if utterance.to_decode:
+            columns = utterance.facts
+            emissions += [columns.pop("frames")] if "frames" in columns else []
         elif is_list:
             hypotheses.append(int(np.count_nonzero(lattice.word == FINAL)))
         else:

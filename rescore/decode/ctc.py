@@ -1,0 +1,245 @@
+"""From a CTC model's emissions to lattices of words, each of which holds the greedy path."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from rescore.arrays import Ints
+from rescore.compiled import compiled
+from rescore.config import Config
+from rescore.decode.ctc_search import NONE, Alphabet, Options, Scorers, Workspace, search
+from rescore.decode.ngram import WordModel
+from rescore.decode.phrases import PhraseTrie, boost_scale
+from rescore.decode.scorer import Spellings
+from rescore.errors import InputError
+from rescore.formats.ctc.frames import CtcUtterance, Frames
+from rescore.formats.ctc.tokens import WORD_BREAK, Tokens
+from rescore.lattice.cuts import joined
+from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.pauses import pauses_to_cut
+from rescore.lattice.prune import prune
+from rescore.lattice.weights import Column, Weights
+from rescore.lm.mixture import Mixture
+
+_LONGEST_UTTERANCE = 60.0  # seconds
+_MOST_FRAMES = 10_000  # which only silence, or one endless word, can reach
+_NARROWEST, _WIDEST = 1.0, 20.0  # of `Config.beam`
+# N-gram models change little of the search's own ranking, so they need fewer of its alternatives.
+_BEAMS, _BEAMS_FOR_NGRAMS = 2.0, 1.5
+# A CTC model is too sure of its best alignment. Letting the others count saves 2% of the errors in
+# noise. Without an LM, scores stay the model's own probabilities.
+_TEMPERATURE = 1.5
+_UNSTEERED = Options(lm_scale=0.0, word_penalty=0.0, beam=12.0, width=64, lattice_beam=8.0)
+_SURE = np.log(0.9985)  # 99.9%, with room for rounding
+# Models that do not know the speech only break ties, and a path has its best alignment's score, so
+# the greedy path wins. A scale of 0 would mean that the lattice has no weights.
+_FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE = Weights(lm_scale=1e-6), 1e-4
+
+
+def decode_emissions(
+    utterance: CtcUtterance, scorers: Scorers, mixture: Mixture, config: Config
+) -> Iterator[Lattice]:
+    """A lattice for each segment."""
+    own, temperature = utterance.frames.weights, _TEMPERATURE
+    if config.is_cautious and not _knows_the_speech(scorers.model, utterance):
+        own, temperature = _FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE
+        scorers = scorers._replace(model=WordModel.of())
+    lm_scale = own.lm_scale if config.lm_scale is None else config.lm_scale
+    beam, unit = min(max(config.beam, _NARROWEST), _WIDEST), max(lm_scale + config.old_lm_weight, 1)
+    reach = beam * (_BEAMS if mixture.spans_sentences else _BEAMS_FOR_NGRAMS)
+    options = Options(
+        float(lm_scale),
+        float(own.word_penalty if config.word_penalty is None else config.word_penalty),
+        reach * unit,
+        4 + round(reach**2 / 3),
+        (1 + beam) * unit,
+        0.0 if scorers.trie.is_empty else lm_scale * boost_scale(own.lm_scale, lm_scale),
+        temperature if lm_scale else 1.0,
+    )
+    for frames, greedy in _whole_or_segments(utterance):
+        frames = _without_overruling(frames, greedy)
+        lattice = replace(decode(frames, greedy, scorers, options), weights=own)
+        # The search's LM scores were estimates, of use only where no n-gram pass follows.
+        yield replace(lattice, lm=np.zeros(len(lattice))) if mixture.ngram_part() else lattice
+
+
+def unsteered_lattice(utterance: CtcUtterance) -> Lattice:
+    """The likeliest words by the emissions alone."""
+    scorers, parts = Scorers(WordModel.of(), PhraseTrie.of({})), _whole_or_segments(utterance)
+    lattice = joined([decode(frames, greedy, scorers, _UNSTEERED) for frames, greedy in parts])
+    return replace(lattice, weights=Weights())
+
+
+def _knows_the_speech(model: WordModel, utterance: CtcUtterance) -> bool:
+    return True
+
+
+def _without_overruling(frames: Frames, greedy: Lattice) -> Frames:
+    """Only the best token is left in a sure frame, and in a word with a digit.
+
+    A model of words cannot tell which digits were said: it just finds fewer of them likelier.
+    """
+    best, sizes = frames.first[:-1], np.diff(frames.first)
+    is_fixed = frames.logp[best] >= _SURE
+    has_digit = np.array([any(map(str.isdigit, word)) for word in greedy.words])
+    for start, end in _spans(frames, greedy)[has_digit[greedy.word[:-1]]]:
+        is_fixed[start:end] = True
+    is_kept = np.repeat(~is_fixed, sizes)
+    is_kept[best] = True
+    first = np.append(0, np.cumsum(np.where(is_fixed, 1, sizes)))
+    return replace(frames, first=first, token=frames.token[is_kept], logp=frames.logp[is_kept])
+
+
+def _spans(frames: Frames, greedy: Lattice) -> Ints:
+    """`[words, 2]`: the first frame of each word of the greedy path, and the one after its last."""
+    assert greedy.times is not None
+    spans: Ints = np.rint(greedy.times[:-1] / frames.shift).astype(np.int64) - frames.offset
+    return spans
+
+
+def decode(frames: Frames, greedy: Lattice, scorers: Scorers, options: Options) -> Lattice:
+    """`first_pass` has the emissions' score, and `lm` the word model's. Bonuses are left out."""
+    lattice = searched(frames, greedy, scorers, options)
+    if _has_path(lattice, greedy):
+        return lattice
+    return _with_path(lattice, searched(frames.best(), greedy, scorers, options))
+
+
+def searched(frames: Frames, greedy: Lattice, scorers: Scorers, options: Options) -> Lattice:
+    """As `decode`, but the greedy path may have been pruned."""
+    alphabet, delimiter = _alphabet(frames.tokens), len(frames.tokens.names)
+    spans, heat = _spans(frames, greedy), options.temperature
+    middles = (spans[:-1, 1] + spans[1:, 0]) // 2
+    breaks = np.cumsum(np.bincount(middles, minlength=len(frames) + 1))
+    space = Workspace.of(breaks, alphabet, scorers.model, options.width)
+    scores = ("lm_scale", "word_penalty", "beam", "lattice_beam", "boost_scale")
+    options = options._replace(**{name: getattr(options, name) / heat for name in scores})
+    with_last_frame = (
+        np.append(frames.first, len(frames.token) + 1),
+        np.append(frames.token, np.int32(delimiter)),
+        np.append(frames.logp / np.float32(heat), np.float32(0)),
+    )
+    arcs = space.arcs[: search(with_last_frame, alphabet, scorers, options, space)]
+    source, target, link, score = (arcs[x].copy() for x in ("source", "target", "link", "score"))
+    whole = Lattice([], source, target, link, heat * arcs["first_pass"], arcs["lm"], 0 * score)
+    lattice, kept = prune(whole, score, options.lattice_beam)
+    is_word, word = lattice.word != NONE, np.full(len(lattice), FINAL)
+    words, word[is_word] = frames.tokens.words(_spelled(space.links, lattice.word[is_word]))
+    times = frames.seconds(np.stack([arcs["start"][kept], arcs["end"][kept]], 1))
+    lattice = replace(lattice, words=words, word=word, weights=frames.weights, times=times)
+    return lattice.with_column(Column.LEXICON, arcs["lexicon"][kept])
+
+
+@lru_cache(maxsize=8)
+def _alphabet(tokens: Tokens) -> Alphabet:
+    """With one more token: the delimiter of a last frame, which ends the last word."""
+    return Alphabet(
+        Spellings.of([*tokens.texts, b""]),
+        np.append(tokens.starts_word, True),
+        np.append(tokens.ends_word, False),
+        np.append(tokens.is_spoken, False),
+        bool(tokens.ends_word.any()),
+    )
+
+
+@compiled
+def _spelled(links: Ints, lasts: Ints) -> Ints:
+    """The tokens of the spellings that end in these links, each after a WORD_BREAK."""
+    place = len(lasts)
+    for word in range(len(lasts)):
+        link = lasts[word]
+        while link != NONE:
+            place, link = place + 1, links[link, 0]
+    tokens = np.empty(place, np.int64)
+    for word in range(len(lasts) - 1, -1, -1):
+        link = lasts[word]
+        while link != NONE:
+            place -= 1
+            tokens[place], link = links[link, 1], links[link, 0]
+        place -= 1
+        tokens[place] = WORD_BREAK
+    return tokens
+
+
+def _has_path(lattice: Lattice, path: Lattice) -> bool:
+    numbers = {word: number for number, word in enumerate(lattice.words)}
+    if not numbers.keys() >= set(path.words):
+        return False
+    said = np.array([numbers[word] for word in path.words])[path.word]
+    return _spells(lattice.source, lattice.target, lattice.word, said)
+
+
+@compiled
+def _spells(source: Ints, target: Ints, word: Ints, said: Ints) -> bool:
+    after = np.full(target[-1] + 1, -1)  # how many of the words lead to a node, if these do
+    after[0] = 0
+    for count in range(len(said)):
+        for arc in range(len(word) - 1, -1, -1):
+            if word[arc] == said[count] and after[source[arc]] == count:
+                after[target[arc]] = count + 1
+    return bool(after[-1] == len(said))
+
+
+def _with_path(lattice: Lattice, path: Lattice) -> Lattice:
+    """The path's nodes come right after the first, and its last arc leads to the last."""
+    assert lattice.times is not None and path.times is not None
+    numbers = {word: at for at, word in enumerate(dict.fromkeys([*lattice.words, *path.words]))}
+    source, target = (x + (len(path) - 1) * (x > 0) for x in (lattice.source, lattice.target))
+    return Lattice(
+        list(numbers),
+        np.append(path.source, source),
+        np.concatenate([path.target[:-1], target[-1:], target]),
+        np.append(np.array([numbers[word] for word in path.words])[path.word], lattice.word),
+        np.append(path.first_pass, lattice.first_pass),
+        np.append(path.lm, lattice.lm),
+        np.append(path.graph, lattice.graph),
+        lattice.weights,
+        np.vstack([path.times, lattice.times]),
+    ).with_column(Column.LEXICON, np.append(*(x.column(Column.LEXICON) for x in (path, lattice))))
+
+
+def _whole_or_segments(utterance: CtcUtterance) -> list[tuple[Frames, Lattice]]:
+    """Each with its greedy path."""
+    frames = utterance.frames
+    if len(frames) * frames.shift <= _LONGEST_UTTERANCE and len(frames) <= _MOST_FRAMES:
+        return [(frames, utterance.lattice)]
+    return [(segment, segment.greedy()) for segment in _segments(frames)]
+
+
+def _segments(frames: Frames) -> list[Frames]:
+    """The last one is cut short by the end of the frames, and not by a pause."""
+    times = frames.greedy().times
+    assert times is not None
+    ends, starts = times[:-2, 1], times[1:-1, 0]
+    chosen = pauses_to_cut(ends, starts, times[0, 0])
+    middles = np.rint((ends + starts)[chosen] / frames.shift).astype(int) // 2 - frames.offset
+    spans = itertools.pairwise([0, *middles.tolist(), len(frames)])
+    return [
+        frames.between(at, min(at + _MOST_FRAMES, end))
+        for start, end in spans
+        for at in range(start, max(end, start + 1), _MOST_FRAMES)
+    ]
+
+
+class Stream:
+    """Frames that come in chunks, held until a segment is complete."""
+
+    def __init__(self) -> None:
+        self._held: Frames | None = None
+
+    def add(self, chunk: Frames) -> list[Frames]:
+        if (held := self._held) is not None:
+            ours, theirs = ((x.tokens.names, x.tokens.blank, x.shift) for x in (held, chunk))
+            if ours != theirs:
+                raise InputError("all the chunks of a recording need the same tokens and shift")
+        *complete, self._held = _segments(chunk if held is None else held.join([chunk]))
+        return complete
+
+    def flush(self) -> list[Frames]:
+        if not (held := self._held):
+            return []
+        self._held = held.between(len(held), len(held))
+        return [held]
