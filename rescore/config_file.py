@@ -75,7 +75,7 @@ def _read_shortlist(table: Any, models: int, file: TomlFile) -> Shortlist:
     return Shortlist(**table | {name: tuple(table[name]) for name in ("weights", "exponents")})
 
 
-def write_config(config: Config, path: Path) -> None:
+def write_config(config: Config, path: Path, footer: str = "") -> None:
     """In the oldest version that can hold it."""
     folder = path.resolve().parent
     written = [each for each in STORED.values() if _is_written(each, config)]
@@ -97,6 +97,7 @@ def write_config(config: Config, path: Path) -> None:
     with write_text(path) as file:
         file.write(tomli_w.dumps(table))
         file.writelines(f"\n[[models]]\n{tomli_w.dumps(entry)}" for entry in models)
+        file.write(footer)
 
 
 def _is_written(setting: Option, config: Config) -> bool:

@@ -1,11 +1,10 @@
 """`--text`: an n-gram model of the user's own domain, mixed with the others."""
 
 import itertools
-import logging
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rescore.api.options.common import DomainOptions
@@ -16,48 +15,56 @@ from rescore.formats.references import read_references
 from rescore.formats.transcripts import looks_like_trn
 from rescore.reading import content_suffix, errors_naming, read_lines, rereadable
 from rescore.scratch import scratch_folder
-from rescore.text.normalize import RULES_VERSION
-from rescore.text.prose import prose_sentences
-from rescore.text.sentences import read_sentences
-from rescore.train.domain import write_domain_model
+from rescore.train.domain import without_references, write_domain_model
 from rescore.writing import write_text
-
-logger = logging.getLogger(__name__)
 
 _ID = re.compile(r"(?=.*\d)(?=.*[^\d.,:%$])[\w.:/#+-]+")
 
 
 @contextmanager
-def with_domain(
-    config: Config, options: DomainOptions, held_out: Iterable[Sequence[str]] | None = None
-) -> Iterator[Config]:
-    """The model lasts until the block ends. It sees no sentence of the `held_out` references."""
+def with_domain(config: Config, options: DomainOptions) -> Iterator[Config]:
+    """The config with a model of any `--text`, which lasts until the block ends."""
+    with with_held_out_domain(config, options, ()) as domain:
+        yield domain.config
+
+
+@dataclass(frozen=True)
+class HeldOutDomain:
+    """A config whose model of `--text` has not seen some references."""
+
+    config: Config
+    held_out: Path | None = None  # that model, unless the references are all of the text
+    whole: tuple[Path, float] | None = None  # where they overlap it: a model of all, and its share
+
+    def with_whole_text(self, tuned: Config) -> Config:
+        """The same weights, with the model of all the text."""
+        if not self.whole:
+            return tuned
+        if not self.held_out:
+            return tuned.with_model_added(*self.whole)
+        models = (self.whole[0] if x == self.held_out else x for x in tuned.models)
+        return replace(tuned, models=tuple(models))
+
+
+@contextmanager
+def with_held_out_domain(
+    config: Config, options: DomainOptions, references: Iterable[Sequence[str]]
+) -> Iterator[HeldOutDomain]:
+    """For tuning, which would trust too much a model that had seen its `references`."""
     if not options.text:
-        yield config
+        yield HeldOutDomain(config)
         return
     with scratch_folder() as folder, ExitStack() as stack:
         texts = [
             stack.enter_context(_as_prose(x, folder / str(at))) for at, x in enumerate(options.text)
         ]
-        if held_out is not None:
-            texts = _without(texts, held_out, folder / "rest.txt")
-        if texts:
-            share = write_domain_model(texts, config.unit, model := folder / "text.bin")
-            config = config.with_model_added(model, share)
-        yield config
-
-
-def _without(texts: list[Path], references: Iterable[Sequence[str]], rest: Path) -> list[Path]:
-    lines = (line for tokens in references for line in (" ".join(tokens), ""))
-    said, is_said = set(map(tuple, prose_sentences(lines, RULES_VERSION))), Counter[bool]()
-    with write_text(rest) as file:
-        for sentence in filter(None, (x for y in texts for x in read_sentences(y, RULES_VERSION))):
-            is_said[is_held := tuple(sentence) in said] += 1
-            file.write("" if is_held else f"{' '.join(sentence)}\n\n")
-    if not is_said[True]:
-        return texts
-    logger.info("--text is taken without its %d sentences of the references", is_said[True])
-    return [rest] if is_said[False] else []
+        rest, model, whole = without_references(texts, references, folder / "rest.txt"), None, None
+        if rest != texts:
+            whole = folder / "text.bin", write_domain_model(texts, config.unit, folder / "text.bin")
+        if rest:
+            model = folder / ("rest.bin" if whole else "text.bin")
+            config = config.with_model_added(model, write_domain_model(rest, config.unit, model))
+        yield HeldOutDomain(config, model, whole)
 
 
 @contextmanager

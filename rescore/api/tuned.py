@@ -1,7 +1,12 @@
 """What `tune` and `learn` write: a config, the files that it names, a summary and a report."""
 
+import hashlib
+import itertools
 import logging
+import os
+import re
 import shutil
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,14 +26,26 @@ from rescore.report.records import TuneSummary
 from rescore.report.summary import run_summary, tuned_summary
 from rescore.report.terminal import warn_if_worse
 from rescore.tuning.tuner import Tuned
-from rescore.writing import write_bytes
+from rescore.writing import is_stream, write_bytes
 
 logger = logging.getLogger(__name__)
+
+_ABOUT_SAVED = (
+    "\n# Files saved with this config, and their SHA-256. One that changes is never replaced.\n"
+)
+_SAVED = re.compile(rb"(?m)^# ([\w.]+) ([0-9a-f]{64})\s*$")
+
+
+def references_of(collection: Collection, evaluation: Evaluation) -> Iterator[list[str]]:
+    """The tokens of those that are tuned on, in the order of the file that holds them."""
+    ids = set(collection.ids)
+    return (reference.tokens() for key, reference in evaluation.references.items() if key in ids)
 
 
 def tuning_spec(
     config: Config, source: Input, evaluation: Evaluation, options: TuneOptions
 ) -> RunSpec:
+    """What the workers need, to count errors and to gather examples for calibration."""
     explains = bool(options.report)
     spec = RunSpec(config, source.symbols, options.keep_going, evaluation, explains=explains)
     return replace(spec, calibrates=True)
@@ -41,17 +58,23 @@ def save_tuned(
     spec: RunSpec,
     collection: Collection,
     options: TuneOptions,
+    replaceable: Set[Path] = frozenset(),
 ) -> TuneSummary:
-    """Files that the `given` config lacks are temporary, and must still be there."""
+    """Writes the config, its files and any report, and returns the summary.
+
+    Files that the `given` config lacks are temporary, and must still be there. They hold all that
+    the user wrote in the `replaceable` ones.
+    """
     calibration, report = calibrated(best.report, best.unpruned)
-    lasting = _with_lasting_files(replace(best.config, calibration=calibration), given, options)
+    files = _SavedFiles(options.output, replaceable)
+    lasting = files.save_all(replace(best.config, calibration=calibration), given, options)
     if not best.is_tuned:
         logger.info("no weights beat the untuned ones beyond chance, so the config keeps those")
     elif best.expected_errors is None:
         logger.warning("one utterance cannot be cross-validated, so these weights may not hold")
     if best.config.lm_scale == 0:
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")
-    write_config(lasting, options.output)
+    write_config(lasting, options.output, files.footer())
     summary = TuneSummary(
         run_summary(report, spec.evaluation, with_nce=True) | tuned_summary(best.typical)
     )
@@ -82,26 +105,56 @@ def wer_with(errors: int | None, in_place_of: int, summary: TuneSummary) -> floa
     return 100 * (summary.errors + errors - in_place_of) / summary.words
 
 
-def _with_lasting_files(config: Config, given: Config, options: TuneOptions) -> Config:
-    """A config names files, so new ones, and lines from memory, are saved beside it."""
+class _SavedFiles:
+    """The files beside a config. Its last comment lists them, which tells them from the user's."""
 
-    def lasting(path: Any, old: tuple[object, ...]) -> Any:
-        return path if path in (None, *old) else _copied(path, path.name, options)
+    def __init__(self, config: Path, replaceable: Set[Path]) -> None:
+        self._config, self._replaceable = config, replaceable
+        earlier = b"" if is_stream(config) or not config.exists() else config.read_bytes()
+        self._digests = {x.decode(): y.decode() for x, y in _SAVED.findall(earlier)}
 
-    config = replace(
-        config,
-        models=tuple(lasting(model, given.models) for model in config.models),
-        corrections=lasting(config.corrections, (given.corrections,)),
-        discriminative=lasting(config.discriminative, (given.discriminative,)),
-    )
-    for name in options.in_memory & STORED.keys():
-        if path := getattr(config, name):
-            config = config.overridden({name: _copied(path, f"{name}.txt", options)})
-    return config
+    def save_all(self, config: Config, given: Config, options: TuneOptions) -> Config:
+        """A config names files, so new ones, and lines from memory, are saved beside it."""
+
+        def lasting(path: Any, old: tuple[object, ...]) -> Any:
+            return path if path in (None, *old) else self._save(path, path.name)
+
+        config = replace(
+            config,
+            models=tuple(lasting(model, given.models) for model in config.models),
+            corrections=lasting(config.corrections, (given.corrections,)),
+            discriminative=lasting(config.discriminative, (given.discriminative,)),
+        )
+        for name in options.in_memory & STORED.keys():
+            if path := getattr(config, name):
+                config = config.overridden({name: self._save(path, f"{name}.txt")})
+        return config
+
+    def footer(self) -> str:
+        saved = (x for x in sorted(self._digests.items()) if beside(self._config, x[0]).exists())
+        lines = "".join(f"# {suffix} {digest}\n" for suffix, digest in saved)
+        return lines and _ABOUT_SAVED + lines
+
+    def _save(self, path: Path, usual: str) -> Path:
+        """Under the first name that is free, or that holds nothing of the user's."""
+        digest = _digest(path)
+        for suffix in itertools.chain([usual], (f"{x}.{usual}" for x in itertools.count(2))):
+            copy = beside(self._config, suffix)
+            if copy in self._replaceable or not os.path.lexists(copy):
+                break
+            if (found := copy.is_file() and _digest(copy)) == digest:
+                return copy
+            if found == self._digests.get(suffix):
+                break
+        if suffix != usual:
+            kept = beside(self._config, usual)
+            logger.warning("%s may hold your own work, so the new one is %s", kept, copy)
+        with write_bytes(copy) as file, path.open("rb") as original:
+            shutil.copyfileobj(original, file)
+        self._digests[suffix] = digest
+        return copy
 
 
-def _copied(path: Path, suffix: str, options: TuneOptions) -> Path:
-    copy = beside(options.output, suffix)
-    with write_bytes(copy) as file, path.open("rb") as original:
-        shutil.copyfileobj(original, file)
-    return copy
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -15,7 +15,7 @@ from rescore.toml_file import LONGEST_TABLE, TomlFile
 from rescore.writing import write_text
 
 VERSION = 1
-_HEADER = """\
+HEADER = """\
 # A discriminative LM for `rescore run`. Weights are bonuses, in natural logs of the language
 # models: for how a hypothesis stands in its list, and for each time that it has an n-gram.
 """
@@ -46,4 +46,4 @@ def write_discriminative(model: Discriminative, path: Path) -> None:
     ngrams = {" ".join(ngram): weight for ngram, weight in ranked}
     table = {"version": VERSION, "list": model.of_list._asdict(), "ngrams": ngrams}
     with write_text(path) as file:
-        file.write(_HEADER + tomli_w.dumps(table))
+        file.write(HEADER + tomli_w.dumps(table))

@@ -14,7 +14,10 @@ _LEAST_LIKENESS, _MOST_ALIKE = 0.75, 2
 
 
 class Patterns:
-    """Each public method is a pattern. It gives what some heard words could be."""
+    """Each public method is a pattern. It gives what some recognised words could be.
+
+    None changes a number, or drops a sign from one. A method's docstring is its example.
+    """
 
     def __init__(self, words: Sequence[str]) -> None:
         self._written = {"".join(plain([word])): word for word in words}
@@ -22,12 +25,13 @@ class Patterns:
 
     def hyphens(self, heard: Words) -> Iterator[Words]:
         """forty-two → forty two"""
-        if self._is_new(heard) and "-" in heard[0].strip("-"):
+        has_no_sign = self._is_new(heard) and all(map(str.isalnum, heard[0].split("-")))
+        if (has_no_sign or self._is_new_word(heard)) and "-" in heard[0].strip("-"):
             yield tuple(plain_words(heard[0]))
 
     def symbols(self, heard: Words) -> Iterator[Words]:
         """$five → five"""
-        if self._is_new(heard) and (bare := plain_words(heard[0], compounds=True)) != [*heard]:
+        if self._is_new_word(heard) and (bare := plain_words(heard[0], compounds=True)) != [*heard]:
             yield tuple(bare or heard)
 
     def numbers(self, heard: Words) -> Iterator[Words]:
@@ -42,7 +46,7 @@ class Patterns:
 
     def split(self, heard: Words) -> Iterator[Words]:
         """roundtrip → round trip"""
-        if self._is_new(heard):
+        if self._is_new_word(heard):
             for at in range(2, len(word := heard[0]) - 1):
                 if word[:at] in self._written and word[at:] in self._written:
                     yield self._written[word[:at]], self._written[word[at:]]
@@ -50,16 +54,19 @@ class Patterns:
     def join(self, heard: Words) -> Iterator[Words]:
         """non stop → nonstop"""
         for word in ("".join(heard), "-".join(heard)) if len(heard) > 1 else ():
-            if word in self._written:
+            if word in self._written and not all(map(_has_digits, heard)):
                 yield (self._written[word],)
 
     def spelling(self, heard: Words) -> Iterator[Words]:
         """belanta → atlanta"""
-        if self._is_new(heard):
-            yield from ((word,) for word in self._alike(heard))
+        if self._is_new_word(heard):
+            yield from ((word,) for word in self._alike(heard) if not _has_digits(word))
 
     def _is_new(self, heard: Words) -> bool:
         return len(heard) == 1 and heard[0] not in self._written and len(heard[0]) <= _LONGEST_WORD
+
+    def _is_new_word(self, heard: Words) -> bool:
+        return self._is_new(heard) and not _has_digits(heard[0])
 
     @cached_property
     def _lexicon(self) -> tuple[Lexicon, list[str]]:
@@ -69,6 +76,10 @@ class Patterns:
         lexicon, words = self._lexicon
         found = sorted(lexicon.like([heard], _LEAST_LIKENESS), key=lambda match: -match[2])
         return [words[at] for _, at, _ in found[:_MOST_ALIKE]]
+
+
+def _has_digits(word: str) -> bool:
+    return any(map(str.isdigit, word))
 
 
 # Where two give the same change, the first has it.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rescore.correction.patterns import PATTERNS
-from rescore.correction.rules import Rule, Table
+from rescore.correction.rules import Rule, Table, Words
 from rescore.correction.transcript import plain
 from rescore.errors import InputError
 from rescore.text.phrases import LONGEST_PHRASE
@@ -22,6 +22,9 @@ _HEADER = """\
 # A rule with `before` or `after` adds its weight only beside that word.
 # `right` and `seen` count the cases that it was learned from, and change nothing.
 """
+_ABOUT_WORDS = "# The patterns take these to be well spelled."
+_EXAMPLES = {name: f"# {pattern.__doc__}" for name, pattern in PATTERNS.items()}
+COMMENTS = frozenset([*_HEADER.splitlines(), _ABOUT_WORDS, *_EXAMPLES.values()])  # that we write
 
 
 def _is_phrase(value: Any, fewest: int = 0, most: int = LONGEST_PHRASE) -> bool:
@@ -59,26 +62,32 @@ _PATTERN_RULE = {
 
 
 def read_table(path: Path) -> Table:
+    """Reads and checks a table, whether learned or written by hand."""
     file = TomlFile(path, VERSION, longest=LONGEST_TABLE)
     if "rules" not in file.table:
         raise InputError("this is no table of corrections, for it has no rules", path)
     file.check(file.table, _FILE)
     entries = file.table["rules"]
-    rules: dict[Rule, Rule] = {}
+    rules: dict[object, Rule] = {}
     for place, (entry, line) in enumerate(zip(entries, file.lines_of(entries), strict=True), 1):
         keys = _PATTERN_RULE if "pattern" in entry else _PHRASE_RULE
         needed = ("pattern", "weight") if "pattern" in entry else ("heard", "meant", "weight")
         file.check(entry, keys, f"rule {place}: ", line)
         for name in (name for name in needed if name not in entry):
             raise InputError(f"rule {place} has no {name}", path, line)
-        rule = _rule(entry)
-        key = rule._replace(meant=plain(rule.meant), weight=0, right=0, seen=0)
-        if rules.setdefault(key, rule) is not rule:
+        rule = rule_of(entry)
+        if rules.setdefault(identity(rule), rule) is not rule:
             raise InputError(f"rule {place} repeats an earlier one: {rule}", path, line)
     return Table(list(rules.values()), file.table.get("words", "").split())
 
 
-def _rule(entry: dict[str, Any]) -> Rule:
+def identity(rule: Rule) -> tuple[Words, Words, str, str, str]:
+    """What no two rules of a table may share: their change, and its context."""
+    return rule.heard, plain(rule.meant), rule.before, rule.after, rule.pattern
+
+
+def rule_of(entry: dict[str, Any]) -> Rule:
+    """The rule that one entry of the file stands for."""
     if "pattern" in entry:
         return Rule(pattern=entry["pattern"].lower(), weight=entry["weight"])
     sides = (side for side in ("before", "after") if side in entry)
@@ -88,6 +97,7 @@ def _rule(entry: dict[str, Any]) -> Rule:
 
 
 def write_table(table: Table, path: Path) -> None:
+    """Writes a table with a rule on each line, for people to edit."""
     with write_text(path) as file:
         file.write(f"{_HEADER}version = {VERSION}\n\nrules = [\n")
         file.writelines(map(_line, table.rules))
@@ -97,14 +107,14 @@ def write_table(table: Table, path: Path) -> None:
                 " ".join(table.words), 100, break_long_words=False, break_on_hyphens=False
             )
             text = "".join(f"{_quoted(line)[1:-1]}\n" for line in lines)
-            file.write(f'\n# The patterns take these to be well spelled.\nwords = """\n{text}"""\n')
+            file.write(f'\n{_ABOUT_WORDS}\nwords = """\n{text}"""\n')
 
 
 def _line(rule: Rule) -> str:
     values = rule._asdict() | {"heard": " ".join(rule.heard), "meant": " ".join(rule.meant)}
     kept = ("weight",) if rule.pattern else ("meant", "weight")
     pairs = (f"{name} = {_quoted(x)}" for name, x in values.items() if x or name in kept)
-    example = f"  # {PATTERNS[rule.pattern].__doc__}" if rule.pattern else ""
+    example = f"  {_EXAMPLES[rule.pattern]}" if rule.pattern else ""
     return f"  {{ {', '.join(pairs)} }},{example}\n"
 
 

@@ -16,10 +16,10 @@ from rescore.learning.examples import Example
 from rescore.learning.folds import ALL, Folds
 from rescore.learning.ngram_features import ngram_features
 from rescore.learning.parts import DISCRIMINATIVE, REFERENCES
-from rescore.learning.risk import Prior, fewest_expected_errors
 from rescore.learning.rule_features import FIRST_WEIGHTS, Rules
 from rescore.lm.boost import Phrase
 from rescore.tuning.candidates import Candidates
+from rescore.tuning.min_risk import Prior, fewest_expected_errors
 from rescore.tuning.optimise import Point
 
 # What a natural log of the LM is worth in a posterior: to begin with, and at least.

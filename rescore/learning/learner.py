@@ -24,8 +24,7 @@ from rescore.learning.examples import Example, LearningWorker
 from rescore.learning.fitting import Fit, Fitter
 from rescore.learning.folds import ALL, Folds
 from rescore.learning.parts import CORRECTIONS, DISCRIMINATIVE, PARTS, REFERENCES
-from rescore.learning.rule_features import FIRST_WEIGHTS, RuleMaker, Rules
-from rescore.learning.spellings import spellings_of
+from rescore.learning.rule_features import FIRST_WEIGHTS, RuleMaker, Rules, spellings_of
 from rescore.lm.loading import load_model
 from rescore.lm.mixing import Mixing
 from rescore.lm.placement import Placement

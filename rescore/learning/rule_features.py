@@ -4,7 +4,7 @@ So a few weights serve any number of rules, and can be fitted where the rules ar
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rescore.arrays import Floats
-from rescore.correction.patterns import PATTERNS
+from rescore.correction.patterns import LONGEST_MATCH, PATTERNS, Patterns
 from rescore.correction.rules import Rule, Table, Words
 from rescore.correction.sounds import likeness
 from rescore.correction.table_file import LARGEST_WEIGHT
-from rescore.correction.transcript import words_of
+from rescore.correction.transcript import Transcript, plain, words_of
 from rescore.learning.rule_counts import RuleCounts, Site
 from rescore.text.comparison import Comparison
 from rescore.text.normalize import lower_case
@@ -25,7 +25,8 @@ from rescore.text.words import SENTENCE_END, SENTENCE_START
 
 _LEAST_PRECISION, _LEAST_IN_CONTEXT = 0.05, 0.3
 _PRIOR_CASES = 2.0  # with the rule's own precision, that are added to those in a context
-_LEAST_EVIDENCE = 3.84  # for a context to be worth a rule: a G-test, at 5%
+_LEAST_G = 3.84  # for a context to be worth a rule: a G-test, at 5%
+_FEWEST_EXAMPLES = 3  # different phrases that a pattern mends; fewer are left to their own rules
 
 
 class RuleFeatures(NamedTuple):
@@ -72,6 +73,8 @@ FIRST_WEIGHTS = np.array([_FIRST.get(name, -3.0) for name in RULE_FEATURES])
 
 @dataclass(frozen=True)
 class Rules:
+    """The rules that some references teach, with the features that will give their weights."""
+
     rules: Sequence[Rule]  # without weights
     features: Floats  # [rules, RULE_FEATURES]
     words: Sequence[str]
@@ -102,13 +105,29 @@ class RuleMaker:
         self._of_change = cache(self._features_of_change)
 
     def rules(self, counts: RuleCounts, words: Sequence[str]) -> Rules:
+        """The rules that the counts support. `words` are those of the same references."""
+        written = [self._spellings[word] for word in words]
         found = [each for each in self._phrase_rules(counts) if _can_be_stored(each[0])]
-        features = np.zeros((len(found) + len(PATTERNS), len(RULE_FEATURES)))
-        features[len(found) :, -len(PATTERNS) :] = np.eye(len(PATTERNS))
+        patterns = self._supported(Patterns(written), counts)
+        features = np.zeros((len(found) + len(patterns), len(RULE_FEATURES)))
         for row, (_, values) in zip(features, found, strict=False):
             row[: len(values)] = values
-        rules = [*(rule for rule, _ in found), *(Rule(pattern=name) for name in PATTERNS)]
-        return Rules(rules, features, [self._spellings[word] for word in words])
+        for row, name in zip(features[len(found) :], patterns, strict=True):
+            row[RULE_FEATURES.index(name)] = 1.0
+        rules = [*(rule for rule, _ in found), *(Rule(pattern=name) for name in patterns)]
+        return Rules(rules, features, written)
+
+    def _supported(self, patterns: Patterns, counts: RuleCounts) -> list[str]:
+        """The patterns that the references show to be right, for several different phrases."""
+        mended = {name: set[Words]() for name in PATTERNS}
+        for (heard, *context), meant in counts.of_all.right:
+            if any(context) or len(heard) > LONGEST_MATCH or not self._of_change(heard, meant):
+                continue
+            for name, phrases in mended.items():
+                changes = PATTERNS[name](patterns, heard)
+                if len(phrases) < _FEWEST_EXAMPLES and meant in map(plain, changes):
+                    phrases.add(heard)
+        return [name for name, phrases in mended.items() if len(phrases) >= _FEWEST_EXAMPLES]
 
     def _phrase_rules(self, counts: RuleCounts) -> Iterator[tuple[Rule, RuleFeatures]]:
         """The most often right come first, each followed by its contexts."""
@@ -132,7 +151,7 @@ class RuleMaker:
             features = _with_counts(of_change, counts, anywhere, meant)
             yield self._rule(counts, anywhere, meant), features
             for site in sorted(contexts[heard]):
-                if _evidence(right[site, meant], seen[site], precision) >= _LEAST_EVIDENCE:
+                if _g_statistic(right[site, meant], seen[site], precision) >= _LEAST_G:
                     shift = _logit(_precision(counts, site, meant, precision)) - _logit(precision)
                     side = "helping_context" if shift > 0 else "harming_context"
                     yield self._rule(counts, site, meant), RuleFeatures(**{side: shift})
@@ -156,6 +175,15 @@ class RuleMaker:
             heard_unknown=sum(not self._knows(word) for word in heard),
             meant_unknown=sum(not self._knows(word) for word in meant),
         )
+
+
+def spellings_of(references: Iterable[Sequence[str]]) -> dict[str, str]:
+    """Each word's commonest form. Capitals that open a sentence, or fill one, do not count."""
+    forms: dict[str, Counter[str]] = defaultdict(Counter)
+    for tokens in references:
+        for word, form in Transcript(tokens).own_forms():
+            forms[word][form or word] += bool(form)
+    return {word: counts.most_common(1)[0][0] for word, counts in forms.items()}
 
 
 def _can_be_stored(rule: Rule) -> bool:
@@ -184,7 +212,7 @@ def _precision(counts: RuleCounts, site: Site, meant: Words, prior: float) -> fl
     return (right + _PRIOR_CASES * prior) / (seen + _PRIOR_CASES)
 
 
-def _evidence(right: int, seen: int, precision: float) -> float:
+def _g_statistic(right: int, seen: int, precision: float) -> float:
     cells = (right, precision), (seen - right, 1 - precision)
     return 2 * sum(count * math.log(count / (seen * share)) for count, share in cells if count)
 

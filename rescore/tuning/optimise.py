@@ -16,7 +16,7 @@ from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.weights import Weights
 from rescore.lm.mixing import Mixing
 from rescore.tuning.candidates import Candidates
-from rescore.tuning.min_risk import min_risk
+from rescore.tuning.min_risk import Prior, fewest_expected_errors
 
 _STANDARD_ERRORS = 1.0
 _ROUNDS = 2
@@ -169,7 +169,9 @@ class Optimiser:
         language = start - first_pass / point.scale - point.bonus * words
         priors = np.array([_SCALE_PRIOR, _BONUS_PRIOR, *[_EXPONENT_PRIOR] * models])
         features = np.stack([language, words, *apart], 1)
-        step = min_risk(candidates, used, start, features, priors)
+        features -= features[candidates.of_paths(candidates.first_paths)]
+        prior = Prior(0 * priors, priors**-0.5)
+        step = fewest_expected_errors(candidates, used, features, prior, start, likelihood=0.0)
         if not np.isfinite(step).all():
             return point
         # A step past the largest exponent is cut short there, since its direction still helps.
