@@ -1,4 +1,4 @@
-"""A pretrained model in this checkout and in an earlier one, on a part of test-clean.
+"""A pretrained model with and without `--exact`, and in int8, on a part of test-clean.
 
 Importing torch and transformers is timed apart, since it would be lost in the whole set's time.
 """
@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import click
 
-from benchmarks.earlier import HERE
 from benchmarks.measure import EXISTING, print_header, print_row
+from rescore.bundled import MODELS
 
 _TIMED_COMMAND = """
 import atexit, runpy, sys, time
@@ -22,7 +22,7 @@ imports = time.process_time()
 atexit.register(lambda: print(imports, time.process_time() - imports, file=sys.stderr))
 runpy.run_module("rescore", run_name="__main__")
 """
-_OTHERS = "--lm", HERE / "models/english.bin", "--lm", HERE / "models/english.rnn"
+_OTHERS = "--lm", MODELS / "english.bin", "--lm", MODELS / "english.rnn"
 
 
 class Outcome(NamedTuple):
@@ -33,11 +33,11 @@ class Outcome(NamedTuple):
     seconds: float  # after those
 
 
-def outcome(checkout: Path, *arguments: object) -> Outcome:
+def outcome(*arguments: object) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         arguments += "--jobs", 1, "--threads", 1, "--json", "-o", (output := Path(folder, "out"))
         command = [sys.executable, "-c", _TIMED_COMMAND, "run", *map(str, arguments)]
-        done = subprocess.run(command, cwd=checkout, capture_output=True, text=True, check=False)
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise click.ClickException(done.stderr[-2000:])
         summary, times = json.loads(done.stdout), map(float, done.stderr.split()[-2:])
@@ -45,22 +45,21 @@ def outcome(checkout: Path, *arguments: object) -> Outcome:
 
 
 @click.command()
-@click.argument("earlier", type=EXISTING)
 @click.argument("data", type=EXISTING)
 @click.option("--model", default="HuggingFaceTB/SmolLM2-135M", show_default=True)
 @click.option("--shard", default="1/1", help="A part of the set.")
 @click.option("--beside", is_flag=True, help="Beside the bundled n-gram model and LSTM.")
-def main(earlier: Path, data: Path, model: str, shard: str, beside: bool) -> None:
+def main(data: Path, model: str, shard: str, beside: bool) -> None:
     """Run it twice after installing: the first run compiles loops and downloads the model."""
     flags = [data / "nbest/test_clean", "--ref", data / "nbest/test_clean.ref.txt"]
-    flags += [*_OTHERS, "--weights", "0.05,0.35,0.6", "--beam", 5] * beside
+    flags += [*_OTHERS, "--weights", "0.05,0.35,0.6"] * beside
     flags += ["--lm", f"hf:{model}", "--lm-scale", 0.5, "--word-penalty", -0.5, "--shard", shard]
-    before = outcome(earlier, *flags)
+    before = outcome(*flags, "--exact")
     print(f"{len(before.transcripts):,} utterances, {before.words:,} words\n")
     print_header(["Run", "Errors", "Other transcripts", "Imports, s", "Then, s", "Times as fast"])
-    print_row("Earlier", before.errors, 0, before.imports, before.seconds, 1.0)
+    print_row("--exact", before.errors, 0, before.imports, before.seconds, 1.0)
     for precision in ("fp32", "int8"):
-        after = outcome(HERE, *flags, "--precision", precision)
+        after = outcome(*flags, "--precision", precision)
         other = sum(map(str.__ne__, before.transcripts, after.transcripts))
         ratio = before.seconds / after.seconds
         print_row(precision, after.errors, other, after.imports, after.seconds, ratio)

@@ -8,7 +8,7 @@ _ROOT = _PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent
 
 MODELS, SAMPLES = _ROOT / "models", _ROOT / "lattices"
 CONFIG = MODELS / "default.toml"
-PAIR = MODELS / "english.toml"  # the default of the first release
+PAIR = MODELS / "english.toml"  # with which a run from before progress version 3 ends
 PREFIX = "bundled:"  # names a model wherever the package is installed
 
 

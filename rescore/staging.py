@@ -1,28 +1,21 @@
 """Hidden folders in which outputs are made. A lock tells a live run's from a killed one's."""
 
 import itertools
-import logging
 import os
-import re
 import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-logger = logging.getLogger(__name__)
-
 _NO_LOCK = (OSError, NotImplementedError)  # it is held, or this file system has no locks
-_WITH_LOCK = re.compile(r"\.partial-[0-9a-f]{8}-\d+")
 
 
 @contextmanager
 def staging(target: Path) -> Iterator[Path]:
     """An empty folder beside `target`. Those that killed runs made for it are cleared."""
-    _name_older_leftovers(target.parent.absolute())
     # The names follow from the target's, so that a folder is not listed for each of its files.
     digest = zlib.crc32(os.fsencode(target.name))
     folders = (target.parent / f".partial-{digest:08x}-{n}" for n in itertools.count())
@@ -35,14 +28,6 @@ def staging(target: Path) -> Iterator[Path]:
     finally:
         _clear(own)
         lock.release()
-
-
-@lru_cache
-def _name_older_leftovers(parent: Path) -> None:
-    """An earlier release's have no lock, so they may be in use."""
-    for folder in sorted(parent.glob(".partial-*")):
-        if not _WITH_LOCK.fullmatch(folder.name):
-            logger.warning("%s was left by another run; remove it if that has ended", folder)
 
 
 def _claim(folder: Path) -> BaseFileLock | None:

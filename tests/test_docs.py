@@ -1,6 +1,7 @@
 """The manual is true: its commands run, its links lead somewhere, and its layers hold."""
 
 import ast
+import functools
 import gzip
 import json
 import random
@@ -25,6 +26,7 @@ ONLY_PARSED = re.compile(
     r"run lattices|lattices\.txt|exp/|lang|words\.txt|"
     r"BOOKS|DATA|hf:|\$|JOB|--softmax-shards|run -|demo|reviews\.vae"
 )
+OTHERS_FLAGS = re.compile(r"--(decode-mbr|name)\b")  # of other programs, or placeholders
 STAND_INS = {
     "lists": "lists dev_lists test_lists lists.jsonl dev.jsonl",
     "ref": "ref.txt dev.txt test.txt first-pass.txt rescored.txt",
@@ -42,6 +44,23 @@ def commands(page):
         for line in block.replace("\\\n", "").splitlines():
             if found := re.search(r"(?:^|[ /])rescore ([a-z][^|>&]*)", line):
                 yield found[1].strip()
+
+
+def subcommand(words):
+    """The command that the first words name, and the other words."""
+    context, command = click.Context(main), main
+    while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+        _, command, words = command.resolve_command(context, words)
+    return command, words
+
+
+@functools.cache
+def flags_of(command):
+    """With those of its subcommands."""
+    context = click.Context(command)
+    flags = {x for each in command.get_params(context) for x in (*each.opts, *each.secondary_opts)}
+    names = command.list_commands(context) if isinstance(command, click.Group) else ()
+    return flags.union(*(flags_of(command.get_command(context, name)) for name in names))
 
 
 @pytest.fixture
@@ -80,12 +99,26 @@ def test_the_commands_run(rescore, folder, page):
     for line in commands(page):
         words = shlex.split(re.sub(r"\$SLURM\w+|JOB", "1", line))
         if ONLY_PARSED.search(line):
-            context, command = click.Context(main), main
-            while isinstance(command, click.Group):
-                _, command, words = command.resolve_command(context, words)
+            command, words = subcommand(words)
             command.make_parser(click.Context(command)).parse_args(words)
         else:
             rescore(*words, *("--lm", "models/english.rnn") * (words[0] == "neighbours"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_flag_exists(page):
+    """In any block or span of code: a command's flags are its own, and a lone one is some one's."""
+    text = page.read_text().replace("\\\n", "")
+    prose = re.sub(r"(?ms)^```.*?^```", "", text)
+    spans = [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose)]
+    for code in [*"\n".join(re.findall(r"(?ms)^```\w*\n(.*?)^```", text)).splitlines(), *spans]:
+        found = re.findall(r"(?:^|[ /(])rescore (?!import)([a-z][^|>&;#]*)", code)
+        checks = [subcommand(line.split()) for line in found]
+        if code in spans and code.startswith("--") and not OTHERS_FLAGS.match(code):
+            checks.append((main, code.split()))
+        for command, words in checks:
+            flags = {x.partition("=")[0] for x in words if re.match(r"--?[a-z]", x)}
+            assert flags <= flags_of(command), code
 
 
 def test_the_readmes_python_runs(capsys):

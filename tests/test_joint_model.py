@@ -140,11 +140,6 @@ def test_it_is_tuned_sampled_and_described(rescore, train, write):
     assert (facts["tags"], facts["vocabulary"]) == (7, len(words))
 
 
-def test_older_kinds_are_still_written_in_version_1(rescore, write):
-    rescore("train", "classes", STORED / "text.txt", "--classes", 3, "-o", "lm")
-    assert rescore.json("info", "lm")["version"] == 1
-
-
 def test_a_stored_model_scores_as_it_did(rescore):
     result = rescore.json("ppl", STORED / "text.txt", "--lm", STORED / "joint-2.counts")
     assert result["perplexity"] == pytest.approx(2.001661, rel=1e-5)

@@ -14,7 +14,7 @@ from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import Pretrained
 from rescore.lm.neural.char_cnn import spell
-from rescore.lm.neural.linear import HAS_ONEDNN, linear
+from rescore.lm.neural.linear import has_onednn, linear
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.normaliser import Outputs
@@ -310,7 +310,7 @@ def test_a_softmax_in_tiles_is_the_plain_one(is_training, monkeypatch):
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_a_lower_precision_changes_little(rescore, toy, precision):
-    if precision == "int8" and not HAS_ONEDNN:
+    if precision == "int8" and not has_onednn():
         pytest.skip("int8 needs an x86 processor")
     command = "ppl", toy / "valid.txt", "--lm", toy / "lm.rnn", "--precision"
     full, lower = (rescore.json(*command, each)["perplexity"] for each in ("fp32", precision))

@@ -1,7 +1,9 @@
+import functools
 import gzip
 import math
 import random
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +14,31 @@ from rescore.lm.ngram.header import read_binary_header
 from rescore.lm.ngram.probing import ProbingModel
 from rescore.lm.table import END, WordTable
 
-kenlm = pytest.importorskip("kenlm")
+
+@pytest.fixture
+def kenlm():
+    return pytest.importorskip("kenlm")
+
+
+def log10s(model, sentence):
+    """Of each word and of the end."""
+    table = WordTable()
+    word = np.array([*table.add(sentence), END])
+    forest = Forest(np.arange(len(word)) - 1, word, table)
+    return model.score(model.start(), forest).logp[:, 0] / math.log(10)
+
+
+@pytest.fixture(params=["ours", "kenlm"])
+def reader(request):
+    """Opens a model, as a function from a sentence to its `log10s`."""
+    if request.param == "ours":
+        return lambda name: functools.partial(log10s, load_model(Path(name)))
+
+    def by_kenlm(name):
+        model = request.getfixturevalue("kenlm").Model(name)
+        return lambda sentence: [log10 for log10, _, _ in model.full_scores(" ".join(sentence))]
+
+    return by_kenlm
 
 
 def random_text(seed, sentences=300):
@@ -65,7 +91,7 @@ def textbook_estimate(sentences, order, prune):
 @pytest.mark.parametrize(
     ("order", "prune"), [(2, [0]), (3, [0]), (5, [0]), (6, [0]), (4, [0, 1]), (3, [1, 1, 2])]
 )
-def test_the_estimate_is_the_textbook_one(rescore, write, order, prune, suffix):
+def test_the_estimate_is_the_textbook_one(rescore, write, reader, order, prune, suffix):
     sentences = random_text(order)
     text = write("text.txt", "\n".join(map(" ".join, sentences)))
     thresholds = ",".join(map(str, prune))
@@ -74,16 +100,16 @@ def test_the_estimate_is_the_textbook_one(rescore, write, order, prune, suffix):
         suffix = write(
             "lm.arpa", gzip.decompress(text.with_name("lm.arpa.gz").read_bytes())
         ).suffix[1:]
-    model, expected = kenlm.Model(f"lm.{suffix}"), textbook_estimate(sentences, order, prune)
+    model, expected = reader(f"lm.{suffix}"), textbook_estimate(sentences, order, prune)
     for sentence in [*sentences[:20], *random_text(99, 30), ["unseen", "w0é"]]:
         line = ("<s>", *sentence, "</s>")
-        for end, (log10, _, _) in enumerate(model.full_scores(" ".join(sentence)), 1):
+        for end, log10 in enumerate(model(sentence), 1):
             wanted = expected(line[max(end - order + 1, 0) : end], line[end])
             assert log10 == pytest.approx(math.log10(wanted), abs=2e-5)
 
 
 @pytest.mark.parametrize(("order", "prune"), [(2, "0"), (5, "0"), (6, "0"), (4, "1,1,2")])
-def test_our_reader_of_binaries_agrees_with_kenlm(rescore, write, order, prune):
+def test_our_reader_of_binaries_agrees_with_kenlm(rescore, write, kenlm, order, prune):
     from rescore.lm.ngram.kenlm_model import KenlmModel
 
     sentences = random_text(order)
@@ -108,13 +134,11 @@ def test_our_reader_of_binaries_agrees_with_kenlm(rescore, write, order, prune):
 
 @pytest.mark.parametrize("text", ["a", "a a a a\na a", "a b\nb a\n\na"])
 @pytest.mark.parametrize("name", ["lm.bin", "lm.arpa"])
-def test_tiny_text_warns_and_still_sums_to_one(rescore, write, text, name):
+def test_tiny_text_warns_and_still_sums_to_one(rescore, write, reader, text, name):
     result = rescore("train", "ngram", write("tiny.txt", text), "-o", name)
     assert "default discounts" in result.stderr
-    model = kenlm.Model(name)
-    last = [
-        list(model.full_scores(f"a {w}", eos=False))[-1][0] for w in {*text.split(), "</s>", "?"}
-    ]
+    model = reader(name)
+    last = [*(model(["a", word])[1] for word in {*text.split(), "?"}), model(["a"])[1]]
     assert sum(10**log10 for log10 in last) == pytest.approx(1, abs=1e-5)
 
 
@@ -122,12 +146,12 @@ def test_a_fixed_vocabulary_adds_words_and_maps_the_rest_to_unk(rescore, write):
     words = write("words.txt", "<eps> 0\ncat 1\nunicorn 2\n#0 3\n<s> 4\n</s> 5\n")
     text = write("text.txt", "cat dog\ncat emu\ncat cat\n")
     rescore("train", "ngram", text, "--vocab", words, "--order", 2, "-o", "lm.bin")
-    model = kenlm.Model("lm.bin")
-    assert ["cat" in model, "unicorn" in model, "dog" in model] == [True, True, False]
-    assert model.score("cat dog") > model.score("cat unicorn")
+    model = load_model(Path("lm.bin"))
+    assert list(map(model.knows, ["cat", "unicorn", "dog"])) == [True, True, False]
+    assert sum(log10s(model, ["cat", "dog"])) > sum(log10s(model, ["cat", "unicorn"]))
 
 
-def test_ppl_is_kenlms(rescore, toy):
+def test_ppl_is_kenlms(rescore, toy, kenlm):
     model = kenlm.Model(str(toy / "lm.arpa"))
     lines = filter(None, (toy / "valid.txt").read_text().splitlines())
     scores = [(log10, oov) for line in lines for log10, _, oov in model.full_scores(line)]

@@ -10,9 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from rescore.api.command import built
-from rescore.api.models import config_of
-from rescore.api.options.common import ModelOptions
 from rescore.config import Config, Shortlist
 from rescore.config_file import read_config
 from rescore.lm.names import Pretrained
@@ -113,14 +110,6 @@ def test_a_run_resumes_from_its_progress(rescore, write):
     # It ends with the default weights that it began with.
     assert resumed.stdout == rescore(*command, "unbroken", "--no-cautious").stdout
     assert Path("resumed").read_text() == Path("unbroken").read_text()
-
-
-@pytest.mark.parametrize("setting", ["weights", "exponents"])
-def test_two_weights_are_for_the_first_bundled_pair(setting):
-    with built(ModelOptions, {setting: [0.25, 0.5]}) as options:
-        config = config_of(options)
-    assert [model.name for model in config.models] == ["english.bin", "english.rnn"]
-    assert getattr(config, setting) == (0.25, 0.5)
 
 
 def test_a_config_of_version_4_keeps_its_caution():

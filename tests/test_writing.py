@@ -45,12 +45,6 @@ def test_a_killed_runs_leftovers_are_cleared_and_a_live_runs_are_not(write):
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("out", "theirs\n")]
 
 
-def test_an_earlier_releases_leftovers_are_named(rescore, write):
-    Path(".partial-k3_x9q2m").mkdir()
-    result = rescore("convert", write("in", "u1 go\n"), "-o", "out")
-    assert result.stderr.count(".partial-k3_x9q2m was left by another run") == 1
-
-
 @pytest.mark.parametrize(
     "command",
     [

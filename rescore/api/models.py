@@ -1,7 +1,6 @@
 """From the options that choose and weight models to a `Config`."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from rescore import bundled
@@ -18,7 +17,7 @@ def config_of(options: ModelOptions, *, refuses_idle: bool = True) -> Config:
     """`lm` takes the place of the config's models. With neither, the bundled config serves."""
     config = Config(models=options.lm)
     if options.config is not None or not options.lm:
-        config = read_config(_default(options) if options.config is None else options.config)
+        config = read_config(bundled.CONFIG if options.config is None else options.config)
         config = config.with_models(options.lm) if options.lm else config
     settings = {name: getattr(options, name) for name in _SETTINGS if name in options.given}
     config = config.overridden(settings)
@@ -30,11 +29,6 @@ def config_of(options: ModelOptions, *, refuses_idle: bool = True) -> Config:
     if config.exact and config.precision != "fp32":
         raise UsageError(f"--exact is in fp32, not {config.precision}.")
     return config
-
-
-def _default(options: ModelOptions) -> Path:
-    """Commands that give two weights were written for the two models of the first release."""
-    return bundled.PAIR if len(options.weights or options.exponents or ()) == 2 else bundled.CONFIG
 
 
 def _refuse_idle(settings: Mapping[str, Any], config: Config) -> None:

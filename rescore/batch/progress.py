@@ -40,16 +40,10 @@ class ProgressFile:
     """Its file is not touched until there is a result, so a mistyped command destroys nothing."""
 
     def __init__(
-        self,
-        path: Path,
-        run: dict[str, Any],
-        collection: Collection,
-        resume: bool,
-        has_confidences: bool,
+        self, path: Path, run: dict[str, Any], collection: Collection, resume: bool
     ) -> None:
         self._path, self._collection, self._resume = path, collection, resume
-        version = 4 if has_confidences else 3 if run["is_cautious"] else 1
-        self._header = {"kind": _KIND, "version": version, "run": run}
+        self._header = {"kind": _KIND, "version": _VERSION, "run": run}
         self.is_continued = _is_of_run(path, run, resume)
         self.file: BinaryIO | None = None
         self.has_results = False
@@ -117,16 +111,11 @@ class ProgressFile:
 
 @contextmanager
 def open_progress(
-    output: Path,
-    run: dict[str, Any],
-    collection: Collection,
-    *,
-    resume: bool,
-    has_confidences: bool,
+    output: Path, run: dict[str, Any], collection: Collection, *, resume: bool
 ) -> Iterator[ProgressFile]:
     """It is removed when the block ends well, or fails too soon for a new start to cost much."""
     path, began = _path_for(output), time.monotonic()
-    progress, is_needless = ProgressFile(path, run, collection, resume, has_confidences), True
+    progress, is_needless = ProgressFile(path, run, collection, resume), True
     try:
         yield progress
     except BaseException:

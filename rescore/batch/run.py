@@ -111,9 +111,7 @@ def rescoring(
         yield Run(spec, collection, blocks, layout)
         return
     run = fingerprint(spec, collection, blocks)
-    with open_progress(
-        output, run, collection, resume=resume, has_confidences=spec.wants_confidences
-    ) as progress:
+    with open_progress(output, run, collection, resume=resume) as progress:
         yield Run(spec, collection, blocks, layout, progress)
 
 

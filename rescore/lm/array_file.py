@@ -34,7 +34,7 @@ def verify_arrays(path: Path) -> bool:
 @dataclass(frozen=True)
 class ArrayFile:
     kind: str
-    version: int  # the newest; a header may name an older one that is enough for it
+    version: int  # which is written; this and any older one is read
 
     framework: ClassVar[str] = "numpy"
 

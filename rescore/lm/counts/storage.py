@@ -28,7 +28,6 @@ _FACTORS = ("tags", "words")
 
 
 def save_count_model(model: CountModel | JointModel, path: Path) -> None:
-    """Only a joint model needs version 2."""
     arrays = {
         "words": np.frombuffer("\n".join(model.lexicon.words).encode(), np.uint8),
         "symbol": model.lexicon.symbol,
@@ -44,7 +43,7 @@ def save_count_model(model: CountModel | JointModel, path: Path) -> None:
                 arrays |= {f"{number}/{name}/{k}": x for k, x in vars(getattr(tree, name)).items()}
     else:
         smoothing = "backoff" if isinstance(model.smoothing, Backoff) else "interpolation"
-        header = {"version": 1, "smoothing": smoothing, "order": model.trie.order}
+        header = {"smoothing": smoothing, "order": model.trie.order}
         arrays |= {"keys": model.trie.keys, **vars(model.smoothing)}
     header |= {"rules_version": model.form.rules_version, "in_pieces": model.form.in_pieces}
     _FILE.write(path, header, arrays)

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from rescore.errors import InputError
-from rescore.lm.neural.linear import HAS_ONEDNN, in_usual_sizes, onednn_product
+from rescore.lm.neural.linear import has_onednn, in_usual_sizes, onednn_layout, onednn_product
 
-_USUAL_ROWS = 64
 # Inputs get 7 bits, because processors without VNNI add pairs of products in 16.
 INPUT_STEPS, INPUT_ZERO, _WEIGHT_STEPS = 63, 64, 127
 
@@ -15,7 +14,7 @@ class Frozen:
     """Gives `inputs @ weight.T` in fp32. For int8, the inputs must lie between -1 and 1."""
 
     def __init__(self, weight: Tensor, precision: str = "fp32") -> None:
-        self._precision, self._has_onednn = precision, HAS_ONEDNN and weight.is_cpu
+        self._precision, self._has_onednn = precision, weight.is_cpu and has_onednn()
         weight = weight.detach()
         if precision == "bf16":
             self._weight = weight.bfloat16()
@@ -25,9 +24,14 @@ class Frozen:
             self._scales = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_STEPS
             self._zeros = torch.zeros(len(weight), dtype=torch.long)
             rounded = (weight / self._scales[:, None]).round().to(torch.int8)
-            self._weight = torch.ops.onednn.qlinear_prepack(rounded, None)
+            try:
+                self._weight = torch.ops.onednn.qlinear_prepack(rounded, None)
+                self(weight.new_zeros(1, weight.shape[1]))
+            except (AttributeError, RuntimeError, TypeError) as error:
+                message = f"torch {torch.__version__} lacks the operators for --precision int8"
+                raise InputError(message) from error
         elif self._has_onednn:
-            self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+            self._weight = onednn_layout(weight)
         else:
             self._weight = weight
 

@@ -1,32 +1,31 @@
 """Matrix products through oneDNN, where torch has it.
 
 torch sends fp32 products to MKL, which runs at half speed on AMD processors. oneDNN, which torch
-uses for its own LSTM, is at full speed on those and on Intel's.
+uses for its own LSTM, is at full speed on those and on Intel's. Its operators are private, so they
+are tried once, and torch's own products serve if they are missing or have changed.
 """
 
 import platform
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
 _SIGNIFICANT_BITS = 4
 _SMALL_PRODUCT = 1 << 19
-_FEW_ROWS = 48
+_FEW_ROWS, _USUAL_ROWS = 48, 64
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weight.T + bias`, for a matrix of inputs."""
     if (
-        not HAS_ONEDNN
-        or not inputs.is_cpu
+        not inputs.is_cpu
         or torch.is_autocast_enabled("cpu")
         or len(inputs) * weight.numel() < _SMALL_PRODUCT
+        or not has_onednn()
     ):
         return functional.linear(inputs, weight, bias)
     product = _Product.apply if torch.is_grad_enabled() else onednn_product
@@ -45,6 +44,27 @@ def in_usual_sizes(product: Callable[..., Tensor], inputs: Tensor, *others: Any)
 def onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return outputs
+
+
+def onednn_layout(weight: Tensor) -> Tensor:
+    """A weight laid out once for many calls of `onednn_product`."""
+    laid_out: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+    return laid_out
+
+
+@cache
+def has_onednn() -> bool:
+    """Whether this is an x86 processor, on which the operators give a small product rightly."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        weight = torch.arange(6, dtype=torch.float32, device="cpu").reshape(3, 2)
+        inputs, bias = weight[:2], weight.sum(1)
+        try:
+            products = [onednn_product(inputs, x, bias) for x in (weight, onednn_layout(weight))]
+        except (AttributeError, RuntimeError, TypeError):
+            return False
+        return all(torch.equal(x, functional.linear(inputs, weight, bias)) for x in products)
 
 
 class _Product(torch.autograd.Function):

@@ -1,8 +1,7 @@
 """The sizes that define a network."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 CELLS = ("lstm", "gru", "elman")
 FEEDFORWARD, CONV = "feedforward", "conv"
@@ -42,15 +41,6 @@ class Shape:
         if self.cell == FEEDFORWARD:
             return self.hidden + self.direct * self.window * self.embedding
         return self.embedding
-
-    @property
-    def needs_version_3(self) -> bool:
-        return bool(self.window) or self.char_cnn
-
-    def stored(self) -> dict[str, Any]:
-        """Without the fields of version 3 where it can be, so earlier files stay the same."""
-        newer = () if self.needs_version_3 else ("window", "direct", "char_cnn")
-        return {name: value for name, value in asdict(self).items() if name not in newer}
 
     def bands(self, vocabulary: int) -> tuple[Band, ...]:
         """The first band is predicted directly, and each other one through a class of its own."""

@@ -20,11 +20,9 @@ _FEWEST_MAPPED = 1 << 19  # weights
 
 def save_rnn(model: RnnModel, path: Path, *, half: bool = False, run: str = "") -> None:
     """With `half`, weights are stored in 16 bits. They are always used in 32."""
-    shape = model.network.shape
     header = {
-        "shape": shape.stored(),
+        "shape": asdict(model.network.shape),
         "bands": [asdict(band) for band in model.network.bands],
-        "version": 3 if shape.needs_version_3 else model.form.format_version,
         **asdict(model.form),
         "run": run,
     }

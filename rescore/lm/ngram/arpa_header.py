@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rescore.errors import InputError
 from rescore.formats.detect import read_head
-from rescore.lm.ngram.header import BINARY_MAGIC, NgramHeader
+from rescore.lm.ngram.header import BINARY_MAGIC, NgramHeader, format_version
 from rescore.lm.text_form import TextForm
 from rescore.reading import read_lines
 
@@ -36,7 +36,7 @@ def refuse_other_formats(head: bytes, path: Path) -> None:
 
 def arpa_comment(form: TextForm) -> str:
     """Verbatim models are plain ARPA: the standard is their format, and every tool reads it."""
-    stamp = f"# rescore format={form.format_version} normalize={form.rules_version}\n"
+    stamp = f"# rescore format={format_version(form)} normalize={form.rules_version}\n"
     return "" if form == TextForm() else stamp
 
 

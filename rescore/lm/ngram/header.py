@@ -12,7 +12,7 @@ from rescore.errors import InputError
 from rescore.lm.checksum import verify_checksum
 from rescore.lm.text_form import TextForm
 
-FORMAT_VERSION = 2  # version 2 is version 1 with pieces for words
+FORMAT_VERSION = 2  # the number also gives the unit: 1 is a model of words, and 2 one of pieces
 BINARY_MAGIC = b"mmap lm http://kheafield.com/code"
 DAMAGED = "the n-gram model is truncated or damaged"
 # It fills the padding after the counts, which KenLM leaves zero and never reads.
@@ -63,9 +63,14 @@ def table_offsets(counts: Sequence[int]) -> list[int]:
     return list(itertools.accumulate(sizes))
 
 
+def format_version(form: TextForm) -> int:
+    """The number by which a stamp tells a model of pieces from one of words."""
+    return 2 if form.in_pieces else 1
+
+
 def binary_stamp(form: TextForm) -> bytes:
     """It fills the spare unigram that KenLM keeps for a missing <unk>. Our models have one."""
-    return _STAMP.pack(_STAMP_MAGIC, form.format_version, form.rules_version)
+    return _STAMP.pack(_STAMP_MAGIC, format_version(form), form.rules_version)
 
 
 def read_binary_header(path: Path) -> NgramHeader:
@@ -80,5 +85,5 @@ def read_binary_header(path: Path) -> NgramHeader:
     except (struct.error, IndexError, ValueError, OSError) as error:
         raise InputError(DAMAGED, path) from error
     is_ours = order > 1 and layout == _PROBING and stamp[:-2] == _STAMP_MAGIC
-    _, format_version, rules_version = _STAMP.unpack(stamp) if is_ours else (b"", 0, 0)
-    return NgramHeader(counts, format_version, rules_version, checksum)
+    _, version, rules_version = _STAMP.unpack(stamp) if is_ours else (b"", 0, 0)
+    return NgramHeader(counts, version, rules_version, checksum)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rescore.errors import InputError
 from rescore.lm.neural.network import Network
+from rescore.lm.neural.shape import Shape
 from rescore.lm.neural.tensor_file import TensorFile
 from rescore.train.neural.schedule import Schedule
 
@@ -20,6 +21,12 @@ _UNLESS_STORED = {
     "precision": "fp32",
     "char_cnn": False,
 }
+
+
+def shape_settings(shape: Shape) -> dict[str, Any]:
+    """The fields by which stored checkpoints and an ensemble's networks know their run."""
+    unused = () if shape.window or shape.char_cnn else ("window", "direct", "char_cnn")
+    return {name: value for name, value in asdict(shape).items() if name not in unused}
 
 
 @dataclass

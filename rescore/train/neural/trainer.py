@@ -29,7 +29,7 @@ from rescore.parallel.executor import Executor, Layout
 from rescore.text.words import UNKNOWN_WORD
 from rescore.train.corpus import Corpus
 from rescore.train.neural.batches import Passages
-from rescore.train.neural.checkpoint import TrainingState
+from rescore.train.neural.checkpoint import TrainingState, shape_settings
 from rescore.train.neural.optimizer import blank_moments
 from rescore.train.neural.options import Options
 from rescore.train.neural.replica import Blueprint, Lesson, Replica, Round
@@ -84,7 +84,7 @@ class Trainer:
             "training text": _digest(corpus.tokens.data, "\n".join(corpus.words).encode()),
             "validation text": _digest("\n".join(map(" ".join, valid)).encode()),
             "vocabulary": _digest("\n".join(vocabulary.words).encode()),
-            **network.shape.stored(),
+            **shape_settings(network.shape),
             **asdict(options),
         }
         if is_fine_tuning:
