@@ -48,7 +48,8 @@ def check_lines(path: Path) -> None:
         pass
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, *, keeps_bytes: bool = False) -> str:
+    """With `keeps_bytes`, those that are not UTF-8 come as surrogates, and are no fault."""
     with _reporting_faults(path), _open_text(path) as file:
         blocks: list[str] = []
         while block := file.read(MAX_LINE_LENGTH):
@@ -56,7 +57,8 @@ def read_text(path: Path) -> str:
                 raise InputError(f"the file has over {MAX_DOCUMENT_LENGTH:,} characters", path)
             blocks.append(block)
     text = "".join(blocks)
-    check_text(text, path, 1)
+    if not keeps_bytes:
+        check_text(text, path, 1)
     return text
 
 

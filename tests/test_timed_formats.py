@@ -231,7 +231,7 @@ def test_examples_keep_all_that_they_have(rescore, write, name):
     if "words" in has:
         assert (spans(first["hypotheses"][0]), spans(second["hypotheses"][0])) == (HI, BYE)
         assert spans(first["hypotheses"][-1])[0][1:] == (1, 1.25)
-        assert rescore("convert", path, "--to", "ctm").stdout.startswith("talk 1 1.000 0.250 Hi ")
+        assert rescore("convert", path, "--to", "ctm").stdout.startswith("talk 1 1.000 0.250 Hi")
     else:
         assert "needs word times" in rescore.fails("convert", path, "--to", "ctm")
     assert rescore("convert", path, "--to", "srt").stdout == SHOWN

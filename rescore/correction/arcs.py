@@ -54,6 +54,8 @@ def with_alternatives(lattice: Lattice, chains: Sequence[Sequence[Step]]) -> Lat
         for name, score in _added_scores(cause).items():
             grown.columns[name][first] += score
         causes[new], causes[first] = None, cause
+        if grown.confidence is not None:
+            grown.confidence[new] = np.nan  # the recogniser's was in other words
         if grown.times is not None:
             grown.times[new] = _times(lattice, arcs, words)
     alignment = lattice.alignment and _alignment(lattice.alignment, steps, sizes)

@@ -1,48 +1,35 @@
 """NIST's `ctm`: a timed word on each line."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.errors import InputError
 from rescore.formats.detect import Sample
-from rescore.formats.fields import parse_score
+from rescore.formats.nist import ctm_entries
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.recordings import timeline_of
 from rescore.formats.registry import Format, Holds
 from rescore.formats.transcripts import looks_like_ctm
 from rescore.lattice.lattice import FINAL
-from rescore.lattice.nbest import Hypothesis, Span, from_nbest, with_confidence
+from rescore.lattice.nbest import Hypothesis, from_nbest, with_confidence
 from rescore.lattice.paths import best_path
-from rescore.lattice.timing import timed_words
-from rescore.lattice.utterance import Utterance
-from rescore.reading import read_lines
+from rescore.lattice.timing import timed_parts
+from rescore.lattice.utterance import Utterance, Word
 from rescore.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    """Each channel of each file is one utterance. Columns after the confidence are left out."""
-    files: dict[str, dict[str, list[tuple[Span, str, float]]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for number, line in read_lines(path):
-        if not line or line.startswith(";;"):
-            continue
-        if len(fields := line.split()) < 5:
-            raise InputError(
-                "expected `file channel start duration word [confidence]`", path, number
-            )
-        start, duration = (parse_score(field, path, number) for field in fields[2:4])
-        is_given = len(fields) > 5 and fields[5].upper() != "NA"
-        confidence = parse_score(fields[5], path, number) if is_given else 1.0
-        files[fields[0]][fields[1]].append(((start, start + duration), fields[4], confidence))
+    """Each channel of each file is one utterance. Of alternatives, the first is taken."""
+    files = defaultdict[str, dict[str, list[Word]]](dict)
+    for (name, channel), readings in ctm_entries(path):
+        files[name].setdefault(channel, []).extend(readings[0])
     for name, channels in files.items():
-        for channel, timed in channels.items():
-            spans, words, confidences = zip(
-                *sorted(timed, key=lambda each: each[0][0]), strict=True
-            )
+        for channel, words in channels.items():
+            words.sort(key=lambda word: word.start)
+            hypothesis = Hypothesis([x.word for x in words], times=[x[1:3] for x in words])
+            lattice = with_confidence(from_nbest([hypothesis]), words)
             key = name if len(channels) == 1 else f"{name}-{channel}"
-            lattice = with_confidence(from_nbest([Hypothesis(words, times=spans)]), confidences)
             yield Utterance(key, lattice, path, recording=name, start=0.0, channel=channel)
 
 
@@ -65,15 +52,17 @@ def check_spans(utterances: Iterable[Utterance], path: Path, options: WriteOptio
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
-    """Each lattice is one path. With a known start, times count from that of the recording."""
+    """Each lattice is one path. With a known start, times count from that of the recording.
+
+    A confidence that is not known is left out.
+    """
     rows = []
     for utterance in utterances:
         source = f"{timeline_of(utterance)} {utterance.channel}"
-        for word, start, end, confidence, _ in timed_words(utterance, best_path(utterance.lattice)):
-            sure = 1.0 if confidence is None else confidence
-            rows.append(
-                (source, start, f"{source} {start:.3f} {end - start:.3f} {word} {sure:.3f}\n")
-            )
+        parts = timed_parts(utterance, best_path(utterance.lattice))
+        for word, start, end, confidence, _ in itertools.chain(*parts):
+            sure = "" if confidence is None else f" {confidence:.3f}"
+            rows.append((source, start, f"{source} {start:.3f} {end - start:.3f} {word}{sure}\n"))
     with write_text(path) as file:
         file.writelines(line for _, _, line in sorted(rows, key=lambda row: row[:2]))
 

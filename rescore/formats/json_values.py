@@ -18,6 +18,7 @@ _LONGEST_NAME = 100  # each value below a key has a copy of it
 _SPACE = re.compile(r"\s*")
 _SPANS_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[|\{(?:[^\r\n]*[,:\[{])?[ \t]*[\r\n])")
 _STRING_OR_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|Infinity|NaN')
+_BYTE = re.compile("[\udc80-\udcff]")  # how Python keeps one that is not UTF-8
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -57,9 +58,16 @@ class Json:
 
     def text(self) -> str:
         text: str = self._expect(str, "a string")
+        if _BYTE.search(text):
+            raise self.error("is not UTF-8 text; save the file as UTF-8")
         if _NOT_TEXT.search(text):
             raise self.error("has an escape that is no character")
         return text
+
+    def raw_text(self) -> bytes:
+        """A string that may hold a part of a character, from a file that was read with such."""
+        replace(self, value=_BYTE.sub("", self._expect(str, "a string"))).text()
+        return str(self.value).encode(errors="surrogateescape")
 
     def optional_text(self, *keys: str) -> str | None:
         return found.text() if (found := self.get(*keys)) else None
@@ -68,7 +76,7 @@ class Json:
         return found.label() if (found := self.get(*keys)) else None
 
     def optional_number(self, *keys: str) -> float | None:
-        return found.number() if (found := self.get(*keys)) else None
+        return found.numeral() if (found := self.get(*keys)) else None
 
     def label(self) -> str:
         return str(self.value) if type(self.value) is int else self.text()

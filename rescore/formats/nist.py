@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rescore.errors import InputError, quote
 from rescore.formats.fields import parse_score
+from rescore.lattice.utterance import Word
 from rescore.reading import read_lines
 from rescore.text.reference import Choice, OptionalWord, Reference, Segment
 
@@ -23,6 +24,7 @@ _OPTIONAL = re.compile(r"\([^()]+\)")
 _TAGS = re.compile(r"(?<=[^\\]);.*\w")
 _IGNORED = re.compile("IGNORE_?TIME_?SEGMENT_?IN_?SCORING", re.IGNORECASE)
 _LABELS = re.compile(r"<\S*>(?:\s+|$)")
+_NO_CONFIDENCE = ("NA", "<NA>", "NAN", "*", "-", ";;")
 _MOST_READINGS = 1000  # of a choice with others inside it
 
 
@@ -55,15 +57,12 @@ def stm_rows(path: Path) -> Iterator[Row]:
 def ctm_rows(path: Path) -> Iterator[Row]:
     """Each channel of each file is one row, whose id names the channel if there are several."""
     channels = defaultdict[tuple[str, str], list[tuple[float, float, str | Choice]]](list)
-    records = _ctm_words(path)
-    for number, source, word, start, middle in records:
-        part: str | Choice = _marked(word)
-        if word.upper() == "<ALT_BEGIN>":
-            part, start, middle = _ctm_choice(records, path, number)
-        if start == math.inf:  # a choice between nothing and nothing
-            continue
-        if part != "@":
-            channels[source].append((start, middle, part))
+    for source, readings in ctm_entries(path):
+        if words := [word for word in itertools.chain(*readings) if word.word != "@"]:
+            choice = tuple(tuple(_marked(word.word) for word in each) for each in readings)
+            part = choice[0][0] if len(choice) == len(words) == 1 else choice
+            middle = max(word.start + (word.end - word.start) / 2 for word in words)
+            channels[source].append((min(word.start for word in words), middle, part))
     files = Counter(file for file, _ in channels)
     for (file, channel), timed in channels.items():
         _, midpoints, parts = zip(*sorted(timed, key=lambda each: each[0]), strict=True)
@@ -71,34 +70,42 @@ def ctm_rows(path: Path) -> Iterator[Row]:
         yield 0, key, Reference(parts, Segment(file, channel, 0.0, math.inf), midpoints)
 
 
-_Word = tuple[int, tuple[str, str], str, float, float]  # line, source, word, start and midpoint
-
-
-def _ctm_words(path: Path) -> Iterator[_Word]:
+def ctm_entries(path: Path) -> Iterator[tuple[tuple[str, str], list[list[Word]]]]:
+    """A file and channel, with the readings of each alternation, or of each word outside one."""
+    readings: list[list[Word]] = []
+    opened = 0  # the line of the <ALT_BEGIN>, until its <ALT_END>
     for number, line in _records(path):
         if len(fields := line.split()) < 5:
-            raise InputError("expected `file channel start duration word`", path, number)
-        start, duration = math.inf, 0.0
-        if fields[4].upper() not in ("<ALT_BEGIN>", "<ALT>", "<ALT_END>", "@"):
-            start, duration = (parse_score(field, path, number) for field in fields[2:4])
-        yield number, (fields[0], fields[1]), fields[4], start, start + duration / 2
-
-
-def _ctm_choice(records: Iterator[_Word], path: Path, line: int) -> tuple[Choice, float, float]:
-    """The readings up to `<ALT_END>`, their earliest start and their latest midpoint."""
-    readings: list[list[str]] = [[]]
-    earliest, latest = math.inf, 0.0
-    for _, _, word, start, middle in records:
-        if word.upper() == "<ALT_END>":
-            return tuple(map(tuple, readings)), earliest, latest
-        if word.upper() == "<ALT_BEGIN>":
-            break
-        if word.upper() == "<ALT>":
+            message = "expected `file channel start duration word [confidence]`"
+            raise InputError(message, path, number)
+        source, tag = (fields[0], fields[1]), fields[4].upper()
+        if tag == "<ALT_BEGIN>":
+            if opened:
+                break
+            opened, readings = number, [[]]
+        elif tag in ("<ALT>", "<ALT_END>") and not opened:
+            raise InputError(f"this {tag} has no <ALT_BEGIN>", path, number)
+        elif tag == "<ALT>":
             readings.append([])
-        elif word != "@":
-            readings[-1].append(_marked(word))
-            earliest, latest = min(earliest, start), max(latest, middle)
-    raise InputError("this <ALT_BEGIN> has no <ALT_END>", path, line)
+        elif tag == "<ALT_END>":
+            opened = 0
+            yield source, readings
+        elif tag == "@" and (opened or fields[2] == "*"):
+            continue
+        elif opened:
+            readings[-1].append(_ctm_word(fields, path, number))
+        else:
+            yield source, [[_ctm_word(fields, path, number)]]
+    if opened:
+        raise InputError("this <ALT_BEGIN> has no <ALT_END>", path, opened)
+
+
+def _ctm_word(fields: list[str], path: Path, line: int) -> Word:
+    """Columns after the confidence are left out."""
+    start, duration = (parse_score(field, path, line) for field in fields[2:4])
+    is_given = len(fields) > 5 and fields[5].upper() not in _NO_CONFIDENCE
+    confidence = parse_score(fields[5], path, line) if is_given else None
+    return Word(fields[4], start, start + duration, confidence)
 
 
 def _records(path: Path) -> Iterator[tuple[int, str]]:

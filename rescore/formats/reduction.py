@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from rescore.formats.registry import Holds
+from rescore.lattice.lattice import Lattice
 from rescore.lattice.mbr import TooLongError, mbr_decode
+from rescore.lattice.nbest import are_ranks, totals
 from rescore.lattice.paths import best_path, best_paths
 from rescore.lattice.utterance import Utterance
+
+_SUREST = 0.999
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,16 @@ class Reduction:
                 lattice = mbr_decode(lattice, minimise_risk=self.mbr)
             except TooLongError as error:
                 raise utterance.error(str(error)) from error
+            if not utterance.is_rescored:
+                lattice = _doubting(lattice, utterance.lattice)
         elif self.holds is Holds.LIST or self.nbest:
             lattice = lattice.along(best_paths(lattice, self.nbest))
         return replace(utterance, lattice=lattice.for_writing())
+
+
+def _doubting(path: Lattice, given: Lattice) -> Lattice:
+    """A list's few hypotheses make no word certain, and without scores they give no posteriors."""
+    if path.confidence is None or given.is_one_path or not given.is_tree:
+        return path
+    is_unscored = are_ranks(score for _, score in totals(given))
+    return replace(path, confidence=np.minimum(path.confidence, np.nan if is_unscored else _SUREST))

@@ -27,6 +27,7 @@ _PLACES = {
     "jsonl": "lists.jsonl:FORMAT",
     "espnet1": "lists.espnet1:FORMAT",
     "mlm-scoring": "lists.mlm_scoring:FORMAT",
+    "seglst": "seglst:FORMAT",
     "aws": "services.aws:FORMAT",
     "azure": "services.azure:FORMAT",
     "deepgram": "services.deepgram:FORMAT",

@@ -42,7 +42,7 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
         speaker = "_".join((utterance.speaker or "").split()) or utterance.id
         rows.append((timeline_of(utterance), utterance.channel, start, end, speaker, text))
     with write_text(path) as out:
-        for file, channel, start, end, speaker, text in sorted(rows):
+        for file, channel, start, end, speaker, text in sorted(rows, key=lambda row: row[:3]):
             print(file, channel, speaker, f"{start:.3f} {end:.3f}", text, file=out)
 
 

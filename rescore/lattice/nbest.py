@@ -1,6 +1,6 @@
 """N-best lists as lattices, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from rescore.arrays import Ints
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
 from rescore.lattice.paths import best_paths
+from rescore.lattice.utterance import Word
 from rescore.lattice.weights import Features, Weights
 from rescore.text.words import BOUNDARIES
 
@@ -62,11 +63,12 @@ def from_nbest(hypotheses: Sequence[Hypothesis], weights: Weights | None = None)
     )
 
 
-def with_confidence(path: Lattice, confidence: Sequence[float]) -> Lattice:
-    """A lattice of one hypothesis, with the recogniser's own confidence in each word."""
-    if len(confidence) + 1 != len(path):
+def with_confidence(path: Lattice, words: Sequence[Word]) -> Lattice:
+    """A lattice of one hypothesis, with the recogniser's own confidence in each word, or NaN."""
+    known = [word.confidence for word in words if word.word not in BOUNDARIES]
+    if len(known) + 1 != len(path):
         return path
-    return replace(path, confidence=np.array([*confidence, 1.0]))
+    return replace(path, confidence=np.array([*known, 1.0], float))
 
 
 def by_rank(texts: Sequence[str]) -> Lattice:
@@ -79,6 +81,12 @@ def rank_scores(texts: Sequence[tuple[str, ...]]) -> list[float]:
     """Each step down a list costs one natural log. A repeat scores as it did at first."""
     ranks: dict[tuple[str, ...], int] = {}
     return [float(-ranks.setdefault(words, len(ranks))) for words in texts]
+
+
+def are_ranks(scores: Iterable[float]) -> bool:
+    """Whether a list's scores are those of `rank_scores`, and so tell only its order."""
+    distinct = set(scores)
+    return distinct == set(range(0, -len(distinct), -1))
 
 
 def to_nbest(lattice: Lattice, paths: Sequence[Ints] | None = None) -> list[Hypothesis]:

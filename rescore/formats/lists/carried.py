@@ -12,7 +12,7 @@ from typing import Any
 
 from rescore.errors import InputError
 from rescore.formats.json_values import Json, json_line
-from rescore.formats.transcription import Alternative, times_by_words
+from rescore.formats.transcription import Alternative, texts_by_tokens, times_by_words
 from rescore.lattice.utterance import Utterance, Word
 from rescore.text.words import BOUNDARIES
 
@@ -38,6 +38,7 @@ def with_times(utterance: Utterance, record: Json, entries: list[Json]) -> Utter
         speaker=speaker,
         channel="_".join((channel or "").split()) or utterance.channel,
         timed=times_by_words(timed, start, end),
+        texts=texts_by_tokens(each["text"].text() for each in entries),
     )
 
 

@@ -20,7 +20,7 @@ from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, to_nbest
 from rescore.lattice.paths import best_paths
-from rescore.lattice.timing import timed_words
+from rescore.lattice.timing import timed_parts
 from rescore.lattice.utterance import Utterance
 from rescore.lattice.weights import Weights
 
@@ -100,8 +100,8 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
         rounded = {name: round(score, 6) for name, score in scores.items()}
         text = " ".join(hypothesis.words)
         given = by_text[text].pop(0) if by_text.get(text) else {}
-        if "words" not in given and (words := timed_words(utterance, path)):
-            given["words"] = list(map(word_fields, words))
+        if "words" not in given and (parts := timed_parts(utterance, path)):
+            given["words"] = [word_fields(word) for some in parts for word in some]
         if path is paths[0] and utterance.is_rescored and lattice.confidence is not None:
             confidences = lattice.confidence[path[lattice.word[path] > FINAL]].tolist()
             given |= confidence_fields(given, hypothesis.words, confidences)

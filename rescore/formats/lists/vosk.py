@@ -11,9 +11,10 @@ from rescore.formats.json_values import Json, json_values, without_arrays, write
 from rescore.formats.lists.carried import word_fields
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
+from rescore.formats.transcription import texts_by_tokens
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals, with_confidence
 from rescore.lattice.paths import best_paths
-from rescore.lattice.timing import timed_words
+from rescore.lattice.timing import fit_times, timed_words
 from rescore.lattice.utterance import Utterance, Word
 from rescore.reading import read_text
 
@@ -33,24 +34,30 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
                 [_hypothesis(entry, entry["confidence"].number()) for entry in entries]
             )
         else:
-            confidences = [word["conf"].number() for word in _timed(result) if "conf" in word]
-            lattice = with_confidence(from_nbest([_hypothesis(result, 0.0)]), confidences)
+            entries, lattice = [result], from_nbest([_hypothesis(result, 0.0)])
+        if len(entries) == 1:
+            lattice = with_confidence(lattice, _words(entries[0]))
+        texts = texts_by_tokens(entry["text"].text() for entry in entries)
         if "id" in result:
-            yield Utterance(result["id"].label(), lattice, path, result.line)
+            yield Utterance(result["id"].label(), lattice, path, result.line, texts=texts)
         else:
             # Vosk counts time from the start of the recording.
             key = name if len(results) == 1 else f"{name}-{number}"
-            yield Utterance(key, lattice, path, result.line, recording=name, start=0.0)
+            yield Utterance(key, lattice, path, result.line, recording=name, start=0.0, texts=texts)
 
 
-def _timed(entry: Json) -> list[Json]:
-    return entry["result"].items() if "result" in entry else []
+def _words(entry: Json) -> list[Word]:
+    """One for each word of the text, if there are times."""
+    words = [
+        Word(x["word"].text(), x["start"].number(), x["end"].number(), x.optional_number("conf"))
+        for x in entry.each("result")
+    ]
+    return words and fit_times(entry["text"].text().split(), words, is_own=True)
 
 
 def _hypothesis(entry: Json, score: float) -> Hypothesis:
-    words = entry["text"].text().split()
-    times = [(word["start"].number(), word["end"].number()) for word in _timed(entry)]
-    return Hypothesis(words, score, times=times if len(times) == len(words) else None)
+    times = [word[1:3] for word in _words(entry)]
+    return Hypothesis(entry["text"].text().split(), score, times=times or None)
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
@@ -60,8 +67,14 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
 def _entries(utterance: Utterance) -> Iterator[dict[str, Any]]:
     lattice = utterance.lattice
     for path, (text, score) in zip(best_paths(lattice), totals(lattice), strict=True):
-        words = [word_fields(Word(*word[:3])) for word in timed_words(utterance, path)]
-        yield {"text": text, "confidence": score} | ({"result": words} if words else {})
+        words = list(map(_fields, timed_words(utterance, path)))
+        entry = {"text": utterance.text_of(text.split()), "confidence": score}
+        yield entry | ({"result": words} if words else {})
+
+
+def _fields(word: Word) -> dict[str, Any]:
+    fields = word_fields(word._replace(speaker=None))
+    return {"conf" if name == "confidence" else name: value for name, value in fields.items()}
 
 
 def recognises(sample: Sample) -> bool:

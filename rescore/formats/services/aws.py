@@ -1,27 +1,45 @@
 """Amazon Transcribe's output. Its numbers are strings."""
 
+import itertools
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from rescore.formats.json_values import Json, json_document
 from rescore.formats.options import ReadOptions
 from rescore.formats.registry import Format, Holds
-from rescore.formats.transcription import Alternative, Segment, sentences, utterances_of
+from rescore.formats.transcription import (
+    Alternative,
+    Segment,
+    in_order,
+    joined,
+    sentences,
+    utterances_of,
+)
 from rescore.lattice.utterance import Utterance, Word
+
+_Spoken = tuple[str, float, float]  # a word, its start and its end
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     results = json_document(path)["results"]
-    speakers = _speakers(results)
+    speakers, labels = _speakers(results), results.get("channel_labels")
+    channels = labels["channels"].items() if labels else []
     if entries := results.each("segments"):  # only with ShowAlternatives
-        return utterances_of((_segment(entry, speakers) for entry in entries), path)
-    labels = results.get("channel_labels")
-    segments = [
-        segment
-        for channel in (labels["channels"].items() if labels else [results])
-        for segment in sentences(_words(channel["items"].items(), speakers), _channel(channel))
-    ]
-    return utterances_of(sorted(segments, key=lambda x: x.alternatives[0].words[0].start), path)
+        spoken = {
+            _channel(each): {word[:3] for word in _words(each["items"].items(), {})}
+            for each in channels
+        }
+        return utterances_of((_segment(entry, speakers, spoken) for entry in entries), path)
+    text = " ".join(each["transcript"].text() for each in results.each("transcripts"))
+    # The transcript mixes the channels, so there it tells only how their words are spaced.
+    spaces = _spaces(text, results.each("items")) if channels else {}
+    segments: list[Segment] = []
+    for channel in channels or [results]:
+        items = channel["items"].items()
+        own = joined(map(_content, items), spaces) if channels or not text.strip() else text
+        segments += sentences(own, _words(items, speakers), _channel(channel))
+    return utterances_of(in_order(segments) if channels else segments, path)
 
 
 def _speakers(results: Json) -> dict[float, str]:
@@ -35,28 +53,53 @@ def _speakers(results: Json) -> dict[float, str]:
     }
 
 
-def _segment(entry: Json, speakers: dict[float, str]) -> Segment:
+def _spaces(text: str, items: list[Json]) -> dict[tuple[str, str], str]:
+    """What the transcript has between each two neighbouring items of one channel."""
+    spaces, end = {}, 0
+    for before, item in itertools.pairwise([None, *items]):
+        if (start := text.find(_content(item), end)) < 0 or text[end:start].strip():
+            break
+        if before and _channel(before) == _channel(item):
+            spaces[_content(before), _content(item)] = text[end:start]
+        end = start + len(_content(item))
+    return spaces
+
+
+def _segment(entry: Json, speakers: dict[float, str], spoken: dict[int, set[_Spoken]]) -> Segment:
+    """A segment seldom names its channel, which is then the one that has most of its words."""
     alternatives = [
         Alternative(each["transcript"].text(), _words(each.each("items"), speakers))
         for each in entry["alternatives"].items()
     ]
+    words = [word for each in alternatives for word in each.words]
+    votes = Counter(x for word in words for x in spoken if word[:3] in spoken[x])
+    is_named = "channel_label" in entry or not votes
     span = entry["start_time"].numeral(), entry["end_time"].numeral()
-    return Segment(alternatives, span, channel=_channel(entry))
+    return Segment(
+        alternatives,
+        span,
+        channel=_channel(entry) if is_named else max(votes, key=votes.__getitem__),
+    )
 
 
 def _words(items: list[Json], speakers: dict[float, str]) -> list[Word]:
-    """A punctuation mark is an item without times, which joins the word before."""
-    words: list[Word] = []
+    """A punctuation mark is an item without times."""
+    words = []
     for item in items:
-        best = next(iter(item.each("alternatives")), item)
-        text = best["content"].text()
         if item.optional_text("type") != "punctuation":
             start, end = item["start_time"].numeral(), item["end_time"].numeral()
-            confidence = best["confidence"].numeral() if "confidence" in best else None
-            words.append(Word(text, start, end, confidence, speakers.get(start)))
-        elif words:
-            words[-1] = words[-1]._replace(word=words[-1].word + text)
+            confidence = _best(item).optional_number("confidence")
+            speaker = item.optional_label("speaker_label") or speakers.get(start)
+            words.append(Word(_content(item), start, end, confidence, speaker))
     return words
+
+
+def _best(item: Json) -> Json:
+    return next(iter(item.each("alternatives")), item)
+
+
+def _content(item: Json) -> str:
+    return _best(item)["content"].text()
 
 
 def _channel(entry: Json) -> int:

@@ -8,7 +8,14 @@ from rescore.formats.detect import Sample
 from rescore.formats.json_values import Json, json_documents, without_arrays
 from rescore.formats.options import ReadOptions
 from rescore.formats.registry import Format, Holds
-from rescore.formats.transcription import Alternative, Segment, sentences, utterances_of
+from rescore.formats.transcription import (
+    Alternative,
+    Segment,
+    in_order,
+    joined,
+    sentences,
+    utterances_of,
+)
 from rescore.lattice.utterance import Utterance, Word
 
 
@@ -23,12 +30,17 @@ def _segments(document: Json) -> Iterable[Segment]:
     results = document["results"]
     lists = [_alternatives(channel) for channel in results["channels"].items()]
     # Alternatives span a whole channel, so only a transcript without them can be cut.
-    if any(len(entries) != 1 or not entries[0].words for entries in lists):
+    if any(len(entries) != 1 or (entries[0].text and not entries[0].words) for entries in lists):
         return (Segment(entries, channel=number) for number, entries in enumerate(lists, 1))
     if entries := results.each("utterances"):
         return map(_of_utterance, entries)
-    segments = (each for n, (best,) in enumerate(lists, 1) for each in sentences(best.words, n))
-    return sorted(segments, key=lambda segment: segment.alternatives[0].words[0].start)
+    return in_order(
+        segment
+        for number, (best,) in enumerate(lists, 1)
+        for segment in sentences(
+            best.text or joined(x.word for x in best.words), best.words, number
+        )
+    )
 
 
 def _of_message(message: Json) -> Iterator[Segment]:

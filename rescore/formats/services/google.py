@@ -30,7 +30,10 @@ def _results(response: Json) -> list[Json]:
         return [response] if "alternatives" in response else response["results"].items()
     if (files := response.get("results")) and isinstance(files.value, dict):
         response = _inline_transcript(files)
-    return [result for result in response.each("results") if not _is_interim(result)]
+    results = response.each("results")
+    if nested := next((result for result in results if "results" in result), None):
+        raise nested.error("holds more results, as IBM Watson's do; only Google's are read")
+    return [result for result in results if not _is_interim(result)]
 
 
 def _inline_transcript(files: Json) -> Json:
@@ -83,7 +86,7 @@ def _alternative(entry: Json) -> Alternative:
     """A confidence of 0 means that there is none, and a time of 0 may be left out."""
     words = [
         Word(
-            word["word"].text(),
+            word["word"].text().partition("|")[0],  # Japanese has its reading after a bar
             _seconds(word.get("startTime", "start_time", "startOffset", "start_offset")),
             _seconds(end),
             word.optional_number("confidence") or None,

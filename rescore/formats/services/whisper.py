@@ -1,91 +1,211 @@
-"""The JSON of Whisper, WhisperX, whisper.cpp, and the pipeline of `transformers`."""
+"""The JSON of Whisper, faster-whisper, WhisperX, whisper.cpp and the pipeline of `transformers`."""
 
+import codecs
 import itertools
+import logging
+import math
 import re
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
-from rescore.formats.detect import Sample
-from rescore.formats.json_values import Json, json_document
+from rescore.errors import InputError
+from rescore.formats.detect import Sample, read_head
+from rescore.formats.json_values import Json, json_values, without_arrays
 from rescore.formats.options import ReadOptions
 from rescore.formats.registry import Format, Holds
-from rescore.formats.transcription import Alternative, Segment, sentences, utterances_of
+from rescore.formats.transcription import (
+    Alternative,
+    Segment,
+    aligned,
+    joined,
+    sentences,
+    utterances_of,
+)
 from rescore.lattice.nbest import Span
+from rescore.lattice.timing import merged
 from rescore.lattice.utterance import Utterance, Word
+from rescore.reading import read_text
+from rescore.text.characters import split_unspaced
+
+logger = logging.getLogger(__name__)
+
+_WINDOW = 30.0  # seconds of audio that Whisper takes at a time
+_WORD_LENGTH = 5  # the most characters in a mean word of a script without spaces
+_WORD_FIELDS = ("start", "end", "word", "probability")  # faster-whisper once wrote them as a list
+_SPECIAL_TOKEN = re.compile(r"\[_\w+\]|<\|[^|]*\|>")
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    document = json_document(path)
-    segments: Iterable[Segment]
-    if "transcription" in document:
-        segments = map(_of_whisper_cpp, document["transcription"].items())
-    elif "chunks" in document:
-        segments = _of_pipeline(document["chunks"].items())
-    else:
-        entries = document["segments"].items() if "segments" in document else [document]
-        # OpenAI's API lists the words apart from the segments.
-        apart = _words(document) if "segments" in document else []
-        segments = map(partial(_segment, apart), entries)
+    is_cpp = b'"transcription"' in read_head(path)
+    values = list(json_values(read_text(path, keeps_bytes=is_cpp), path, 1))
+    documents = list(without_arrays(values))
+    if not values or (len(documents) > 1 and not all("start" in x for x in documents)):
+        raise InputError(f"expected one transcript in the file, found {len(documents)}", path)
+    segments = _segments(documents[0]) if len(documents) == 1 else map(_segment, documents)
     return utterances_of(segments, path)
 
 
-def _segment(apart: list[Word], entry: Json) -> Segment:
-    span = (entry["start"].number(), entry["end"].number()) if "start" in entry else None
-    low, high = (bisect_left(apart, time, key=lambda word: word.start) for time in span or (0, 0))
-    alternative = Alternative(entry["text"].text(), _words(entry) or apart[low:high])
-    return Segment([alternative], span, entry.optional_label("speaker"))
+def _segments(document: Json) -> Iterable[Segment]:
+    if "transcription" in document:
+        groups = _whole_characters(document["transcription"].items())
+        return _of_chunks(list(map(_of_whisper_cpp, groups)), "")
+    if "chunks" in document:
+        return _of_chunks(_of_pipeline(document), document.optional_text("text") or "")
+    if "segments" not in document:
+        return [_segment(document)]
+    segments = list(map(_segment, document["segments"].items()))
+    if not segments and "text" in document:
+        return [_segment(document)]
+    # OpenAI's API lists the words apart from the segments.
+    if not any(each.alternatives[0].words for each in segments) and (words := _words(document)):
+        return _with_words(segments, words)
+    return segments
+
+
+def _segment(entry: Json) -> Segment:
+    span = (entry["start"].numeral(), entry["end"].numeral()) if "start" in entry else None
+    text, words = entry["text"].text(), _words(entry)
+    if span and entry.each("words") and not words:
+        words = [Word(text, *span)]
+    return Segment([Alternative(text, words)], span, entry.optional_label("speaker"))
 
 
 def _words(entry: Json) -> list[Word]:
-    """WhisperX gives no times to a word that it cannot align, such as a number."""
+    """WhisperX leaves out, or writes as NaN, the times of a word that it cannot align."""
     return [
         Word(
             word.optional_text("word", "text") or "",
-            word["start"].number(),
-            word["end"].number(),
+            word["start"].numeral(),
+            word["end"].numeral(),
             word.optional_number("probability", "score", "confidence"),
             word.optional_label("speaker"),
         )
-        for word in entry.each("words")
+        for word in map(_known_fields, entry.each("words"))
         if "start" in word and "end" in word
     ]
 
 
-def _of_whisper_cpp(entry: Json) -> Segment:
-    """Its full output times each token. A space opens a word, and [_BEG_] and such are none."""
-    words: list[Word] = []
-    for token in entry.each("tokens"):
-        if "offsets" in token and not (text := token["text"].text()).startswith("[_"):
-            start, end = _offsets(token)
-            if words and not text.startswith(" "):
-                text, start = words[-1].word + text, words.pop().start
-            words.append(Word(text, start, end))
-    alternative = Alternative(entry["text"].text(), words)
-    return Segment([alternative], _offsets(entry), entry.optional_label("speaker"))
+def _known_fields(word: Json) -> Json:
+    if isinstance(word.value, list):
+        word = replace(word, value=dict(zip(_WORD_FIELDS, word.value, strict=False)))
+    fields = ((name, word.value[name]) for name in word.names())
+    known = {name: x for name, x in fields if not (isinstance(x, float) and math.isnan(x))}
+    return replace(word, value=known)
+
+
+def _with_words(segments: list[Segment], words: list[Word]) -> Iterator[Segment]:
+    """Each segment takes the words that spell its text, since their times may cross its ends."""
+    texts = [each.alternatives[0].text for each in segments]
+    parts = iter(aligned(" ".join(texts), words))
+    for segment, text in zip(segments, texts, strict=True):
+        own, missing = [], len("".join(text.split()))
+        while missing > 0:
+            own.append(next(parts))
+            missing -= len(own[-1].word)
+        yield replace(segment, alternatives=[Alternative(text, own)])
+
+
+def _whole_characters(entries: Iterable[Json]) -> Iterator[list[Json]]:
+    """whisper.cpp cuts a character's bytes apart, so these are grouped until it is whole."""
+    decoder, group = codecs.getincrementaldecoder("utf-8")("replace"), []
+    for entry in entries:
+        group.append(entry)
+        decoder.decode(entry["text"].raw_text())
+        if not decoder.getstate()[0]:
+            yield group
+            group = []
+    yield from [group] if group else []
+
+
+def _decoded(group: list[Json]) -> str:
+    return b"".join(entry["text"].raw_text() for entry in group).decode(errors="replace")
+
+
+def _of_whisper_cpp(entries: list[Json]) -> Segment:
+    """Its full output has the times and the probability of each token."""
+    tokens = (
+        token
+        for entry in entries
+        for token in entry.each("tokens")
+        if "offsets" in token and not _SPECIAL_TOKEN.fullmatch(_decoded([token]))
+    )
+    words = [
+        merged([Word("", *_offsets(x), x.optional_number("p")) for x in group])._replace(
+            word=_decoded(group)
+        )
+        for group in _whole_characters(tokens)
+    ]
+    text = _decoded(entries)
+    # Whisper may leave a character unfinished, but lone bytes among ASCII are another encoding.
+    if "\ufffd" in text and text.replace("\ufffd", "").isascii():
+        text = "".join(entry["text"].text() for entry in entries)
+    span = _offsets(entries[0])[0], _offsets(entries[-1])[1]
+    return Segment([Alternative(text, words)], span, entries[0].optional_label("speaker"))
 
 
 def _offsets(entry: Json) -> Span:
     return entry["offsets"]["from"].number() / 1000, entry["offsets"]["to"].number() / 1000
 
 
-def _of_pipeline(entries: list[Json]) -> Iterable[Segment]:
-    """`return_timestamps` makes each chunk a segment, a word or a letter."""
-    chunks = [_of_chunk(entry) for entry in entries]
-    words = [Word(x.alternatives[0].text, *x.span) for x in chunks if x.span]
-    if len(words) < len(chunks) or any(len(x.word.split()) > 1 for x in words):
+def _of_pipeline(document: Json) -> list[Segment]:
+    """insanely-fast-whisper repeats the chunks under `speakers`."""
+    entries = document["chunks"].items()
+    speakers = {
+        _timestamp(each): each.optional_label("speaker") for each in document.each("speakers")
+    }
+    return [
+        Segment([Alternative(x["text"].text())], span, speakers.get(_timestamp(x)))
+        for x, span in zip(entries, _spans(entries), strict=True)
+    ]
+
+
+def _timestamp(chunk: Json) -> tuple[float | None, float | None]:
+    times = [None if x.value is None else x.number() for x in chunk.each("timestamp")] or [None]
+    return times[0], times[-1]
+
+
+def _spans(chunks: list[Json]) -> list[Span | None]:
+    """A time that is missing is the one before it. Some versions count anew in each window."""
+    given = list(itertools.chain(*map(_timestamp, chunks)))
+    if all(time is None for time in given):
+        return [None] * len(chunks)
+    times, offset, latest = [], 0.0, 0.0
+    for time in given:
+        if time is not None:
+            # Overlapping chunks step back too, but not so far.
+            if time < min(latest - 1, latest / 2, _WINDOW):
+                offset += max(_WINDOW, latest - time)
+            latest = time
+        times.append(offset + latest)
+    if offset:
+        message = "%s: the times start again from 0, so each restart is taken to be %g s later"
+        logger.warning(message, chunks[0].path, _WINDOW)
+    return list(zip(times[::2], times[1::2], strict=True))
+
+
+def _of_chunks(chunks: list[Segment], text: str) -> Iterable[Segment]:
+    """Chunks may be segments, words, tokens or letters. `text` is that of them all, if known."""
+    texts = [chunk.alternatives[0].text for chunk in chunks]
+    if not chunks:
+        return sentences(text, [])
+    if not (all(chunk.span for chunk in chunks) and _are_words(texts)):
         return chunks
-    if any(x.word == " " for x in words) and all(len(x.word) == 1 for x in words):
-        runs = (list(run) for _, run in itertools.groupby(words, lambda x: x.word == " "))
-        words = [Word("".join(x.word for x in run), run[0].start, run[-1].end) for run in runs]
-    return sentences((x._replace(word=x.word.strip()) for x in words if x.word.strip()), 1)
+    words = [
+        word._replace(speaker=chunk.speaker)
+        for chunk, own in zip(chunks, texts, strict=True)
+        if chunk.span and own.strip()
+        for word in chunk.alternatives[0].words or [Word(own, *chunk.span)]
+    ]
+    if not text.strip():
+        has_spaces = any(each != each.strip() for each in texts)
+        text = "".join(texts) if has_spaces else joined(texts)
+    return sentences(text, words)
 
 
-def _of_chunk(entry: Json) -> Segment:
-    """Where the audio stops in mid-speech, the last chunk has no end."""
-    times = [time.number() for time in entry["timestamp"].items() if time.value is not None]
-    return Segment([Alternative(entry["text"].text())], (times[0], times[-1]) if times else None)
+def _are_words(texts: list[str]) -> bool:
+    length = sum(len(split_unspaced(text.strip())) for text in texts)
+    return all(len(text.split()) <= 1 for text in texts) and length <= _WORD_LENGTH * len(texts)
 
 
 def recognises(sample: Sample) -> bool:
@@ -98,7 +218,11 @@ def recognises(sample: Sample) -> bool:
         sample.has_key("task") or re.match(r'\s*\{\s*"duration"[^{}]*"language"', sample.text)
     )
     has_parts = re.search(r'"(?:segments|transcription|chunks)"\s*:\s*\[', sample.text)
-    return bool(is_all_text or is_from_api or (has_parts and sample.is_json))
+    # faster-whisper returns bare segments, which programs save as an array or one to a line.
+    first = re.match(r"\s*(?:\[\s*)?\{[^{}]*", sample.text)
+    is_segment = first and all(f'"{key}"' in first[0] for key in ("start", "end", "text"))
+    is_bare = is_segment and not sample.has_key("result|audio_filepath")
+    return bool(is_all_text or is_from_api or is_bare or (has_parts and sample.is_json))
 
 
 FORMAT = Format(Holds.LIST, read, recognises=recognises)
