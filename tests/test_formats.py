@@ -306,7 +306,7 @@ def test_ctm_has_times_offsets_and_confidences(rescore, write):
         "meeting 1 10.000 0.400 hi"
     )
     sphinx = write(*EXAMPLES["pocketsphinx"][:2])
-    assert rescore("convert", sphinx, "--to", "ctm").stdout.startswith("u1 1 0.200 0.700 'em 1.000")
+    assert rescore("convert", sphinx, "--to", "ctm").stdout.startswith("u1 1 0.200 0.700 'em\n")
 
 
 def test_ctm_is_refused_without_true_times(rescore, write):

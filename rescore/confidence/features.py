@@ -11,6 +11,7 @@ from rescore.lattice.band import paired
 from rescore.lattice.evidence import evidence_of, path_sums
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.mbr import SlotPosteriors, TooLongError, arc_posteriors, slot_posteriors
+from rescore.lattice.nbest import are_ranks
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
@@ -79,8 +80,7 @@ def kind_of(read: Utterance) -> str:
         return "transcript"
     if not lattice.is_tree:
         return "lattice"
-    totals = set(path_sums(lattice, lattice.scores()).tolist())
-    return "ranks" if totals == set(range(0, -len(totals), -1)) else "list"
+    return "ranks" if are_ranks(path_sums(lattice, lattice.scores()).tolist()) else "list"
 
 
 def folded(token: str) -> str:
@@ -120,9 +120,9 @@ def _words(lattice: Lattice, path: Ints) -> Ints:
 
 
 def _own(utterance: Utterance, path: Ints) -> Floats:
-    """A ctm without confidences has ones, and some recognisers put other scores in their place."""
+    """Some recognisers put ones, or other scores, in the place of confidences."""
     own = np.array([word.confidence for word in timed_words(utterance, path)], float)
-    if (own == 1).all() or (abs(own - 0.5) > 0.501).any():
+    if (own[~np.isnan(own)] == 1).all() or (abs(own - 0.5) > 0.501).any():
         return np.full(len(_words(utterance.lattice, path)), np.nan)
     return own.clip(0, 1)
 

@@ -14,7 +14,7 @@ from rescore.arrays import Ints
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.nbest import Span
 from rescore.lattice.paths import best_paths
-from rescore.lattice.utterance import Utterance, Word
+from rescore.lattice.utterance import Utterance, Word, in_any_case
 from rescore.text.characters import split_unspaced
 
 
@@ -47,7 +47,7 @@ def _parts(utterance: Utterance, path: Ints) -> list[list[Word]]:
     arcs = path[lattice.word[path] > FINAL]
     tokens = tuple(lattice.spell(arcs))
     if timed or lattice.times is None:
-        own = timed.get(tokens)
+        own = in_any_case(timed, tokens)
         return align(tokens, own or next(iter(timed.values())), is_own=bool(own))
     spans = lattice.times[arcs].tolist()
     return [[Word(token, *span)] for token, span in zip(tokens, spans, strict=True)]

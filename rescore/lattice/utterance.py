@@ -1,13 +1,16 @@
 """What readers give and writers take."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 from rescore.errors import InputError
 from rescore.lattice.lattice import Lattice
 from rescore.text.characters import without_needless_spaces
+
+_Value = TypeVar("_Value")
 
 
 class Word(NamedTuple):
@@ -60,7 +63,10 @@ class Utterance:
 
     def text_of(self, tokens: Sequence[str]) -> str:
         """A hypothesis as it is written out, with the input's own spacing."""
-        text = self.texts.get(tuple(tokens)) or " ".join(tokens)
+        text = " ".join(tokens)
+        if given := in_any_case(self.texts, tokens):
+            spaces = [*re.findall(r"\s+", given), ""]
+            text = "".join(token + space for token, space in zip(tokens, spaces, strict=True))
         return without_needless_spaces(text) if self.is_unspaced else text
 
     @property
@@ -86,3 +92,11 @@ class Utterance:
 
     def error(self, message: str) -> InputError:
         return InputError(f"utterance {self.id}: {message}", self.path, self.line)
+
+
+def in_any_case(known: Mapping[tuple[str, ...], _Value], tokens: Sequence[str]) -> _Value | None:
+    """What is known of a hypothesis, even if rescoring has changed the case of its letters."""
+    if not known or tuple(tokens) in known:
+        return known.get(tuple(tokens))
+    folded = " ".join(tokens).casefold()
+    return next((known[key] for key in known if " ".join(key).casefold() == folded), None)

@@ -76,13 +76,13 @@ def _used(entry: Fields) -> set[str]:
     return _OF_HYPOTHESIS | averaged | (_OF_LIVE_STAGE if "model_scores" in entry else set())
 
 
-def carried_fields(utterance: Utterance) -> tuple[Fields, dict[str, list[Fields]]]:
+def carried_fields(utterance: Utterance) -> tuple[Fields, dict[tuple[str, ...], list[Fields]]]:
     """Those of its line, and those of the hypotheses with each text."""
     line = json.loads(utterance.passed_on or "{}")
     has_moved = utterance.start not in (None, line.get("start"))
     by_text = defaultdict(list)
     for entry in line.pop("hypotheses", []):
-        text = " ".join(word for word in entry.pop("text").split() if word not in BOUNDARIES)
+        text = tuple(word for word in entry.pop("text").split() if word not in BOUNDARIES)
         by_text[text].append(_without(entry, {"words"} if has_moved else set()))
     for name, time in (("start", utterance.start), ("end", utterance.end)):
         if time is not None and line.get(name) != time:

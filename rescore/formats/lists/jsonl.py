@@ -21,7 +21,7 @@ from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, to_nbest
 from rescore.lattice.paths import best_paths
 from rescore.lattice.timing import timed_parts
-from rescore.lattice.utterance import Utterance
+from rescore.lattice.utterance import Utterance, in_any_case
 from rescore.lattice.weights import Weights
 
 _MOST_TOKENS = 10**9
@@ -98,8 +98,7 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
         if has_graph:
             scores["graph_score"] = hypothesis.graph
         rounded = {name: round(score, 6) for name, score in scores.items()}
-        text = " ".join(hypothesis.words)
-        given = by_text[text].pop(0) if by_text.get(text) else {}
+        given = (in_any_case(by_text, hypothesis.words) or [{}]).pop(0)
         if "words" not in given and (parts := timed_parts(utterance, path)):
             given["words"] = [word_fields(word) for some in parts for word in some]
         if path is paths[0] and utterance.is_rescored and lattice.confidence is not None:
