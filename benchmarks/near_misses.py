@@ -19,22 +19,19 @@ from benchmarks.measure import EXISTING, print_header, print_row
 from benchmarks.untuned import files_of, read
 from rescore import bundled
 from rescore.arrays import Ints
-from rescore.config_file import read_config
 from rescore.correction.near_misses import Constants, NearMisses
-from rescore.correction.transcript import Transcript, plain
+from rescore.correction.transcript import plain
 from rescore.lattice.nbest import totals
-from rescore.lm.mixture import Mixture
 from rescore.lm.neural.storage import load_rnn
 from rescore.parallel.memory import reuse_freed_memory
-from rescore.search.models import load_mixture
 from rescore.search.weighting import END_TO_END_WEIGHTS
+from rescore.text.names import Names
 
 SETS = ("wsj", "swbd", "cv", "ls_clean", "atis")
 UTTERANCES, COMMON_WORDS, UNRELATED = 800, 10_000, 1_000
 HARM = 10  # an error that an unrelated list adds counts as this many
-GRID = np.array(
-    list(itertools.product(range(0, 17, 2), (30, 40, 50, 60), (0, 4, 8), (6, 9, 12, 15)))
-)
+_TRIED = range(12, 25, 2), (40, 50, 60, 70), (0, 4, 8), (2, 3, 4), (2, 4, 6), [Constants().real]
+GRID = np.array(list(itertools.product(*_TRIED)))
 Speech = tuple[list[list[tuple[str, float]]], list[str]]  # lists, and their references
 
 
@@ -72,11 +69,11 @@ def sets(speech: dict[str, Speech]) -> None:
 
 
 def constants(speech: dict[str, Speech]) -> None:
-    """Each set gets the constants that suit the others. Each near miss is judged by itself."""
-    rescorer, models = rescore.Rescorer.load(), load_mixture(read_config(bundled.CONFIG))
+    """Each set gets the constants that suit the others."""
+    rescorer = rescore.Rescorer.load()
     changes = np.array(
         [
-            [_changes(speech[name], phrases, rescorer, models) for phrases in phrase_lists]
+            [_changes(speech[name], phrases, rescorer) for phrases in phrase_lists]
             for name, phrase_lists in _phrase_lists(speech).items()
         ]
     )
@@ -86,27 +83,32 @@ def constants(speech: dict[str, Speech]) -> None:
         best = np.delete(costs, at, 0).sum(0).argmin()
         print_row(name, *GRID[best], *changes[at, :, best])
     print_row("none", *GRID[best := costs.sum(0).argmin()], *changes[:, :, best].sum(0))
+    default = GRID.tolist().index(list(Constants()))
+    print_row("the defaults", *GRID[default], *changes[:, :, default].sum(0))
 
 
-def _changes(
-    speech: Speech, phrases: list[str], rescorer: rescore.Rescorer, models: Mixture
-) -> Ints:
-    """In errors, for each of the constants."""
-    finder, weights = NearMisses(dict.fromkeys(phrases, 1.0), models), END_TO_END_WEIGHTS
+def _changes(speech: Speech, phrases: list[str], rescorer: rescore.Rescorer) -> Ints:
+    """In errors, for each of the constants. Of near misses that overlap, the best is taken."""
+    finder, weights = NearMisses(Names(phrases), lambda _: 0.0), END_TO_END_WEIGHTS
     changes, offers = np.zeros(len(GRID), int), []
     for ((text, _), *_), said in zip(*speech, strict=True):
-        if found := list(finder.corrections(Transcript(tokens := text.split()))):
-            others = [[*tokens[: x.start], *x.written, *tokens[x.end :]] for x in found]
+        if found := finder.find([tokens := tuple(text.split())])[0]:
+            others = [[*tokens[: x.start], *x.written, *tokens[x.end :]] for x, _ in found]
             offers.append((plain(said.split()), found, [tokens, *others]))
     rescored = rescorer.rescore_batch([" ".join(x) for x in texts] for *_, texts in offers)
     for (said, found, texts), results in zip(offers, rescored, strict=True):
         by_text = {each.text: each.lm_score for each in results}
         penalty = weights.word_penalty / weights.lm_scale
-        scores = [by_text[" ".join(x)] + penalty * len(x) for x in texts]
-        errors = [Levenshtein.distance(plain(x), said) for x in texts]
-        for at, each in enumerate(found, 1):
-            bonus = np.dot(GRID, finder.features(each.rules[0].heard, plain(each.written)))
-            changes += (errors[at] - errors[0]) * (bonus + scores[at] > scores[0])
+        scores = np.array([by_text[" ".join(x)] + penalty * len(x) for x in texts])
+        errors = np.array([Levenshtein.distance(plain(x), said) for x in texts])
+        gains = np.array([x.weight + (GRID - Constants()) @ features for x, features in found])
+        gains += (scores[1:] - scores[0])[:, None]  # [near misses, constants]
+        starts, ends = np.array([x[:2] for x, _ in found]).T
+        overlaps = (starts[:, None] < ends) & (ends[:, None] > starts)
+        while (is_taken := gains.max(0) > 0).any():
+            best = gains.argmax(0)
+            changes += (errors[1:] - errors[0])[best] * is_taken
+            gains[overlaps[:, best]] = 0
     return changes
 
 

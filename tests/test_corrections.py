@@ -15,6 +15,7 @@ from rescore.correction.rules import Rule, Table
 from rescore.correction.table_file import read_table, write_table
 from rescore.correction.transcript import Transcript
 from rescore.lattice.list_features import ListFeatures
+from rescore.lattice.utterance import Utterance
 from rescore.search.correcting import CORRECTED_PATHS, Corrector
 from tests.test_report import by_id, data_of
 from tests.toys import best_by_words, check_invariants, every_path, jsonl, random_lattice, slf
@@ -71,12 +72,13 @@ def test_patterns_reach_words_that_no_rule_has(pattern, text, expected):
 
 def test_a_lattice_gains_just_the_corrected_paths(write):
     path = write("table.toml", table('{ heard = "a", meant = "x y", weight = -0.5 }'))
-    corrector, chance = Corrector(Config(corrections=path), None, {}), random.Random(0)
+    corrector, chance = Corrector(Config(corrections=path), None), random.Random(0)
     lattices = [random_lattice(chance, ["a", "b", "c"], 3) for _ in range(60)]
     lattices = [each for each in lattices if len(every_path(each)) <= CORRECTED_PATHS]
     assert len(lattices) > 20
     for lattice in lattices:
-        before, after = best_by_words(lattice), best_by_words(grown := corrector.corrected(lattice))
+        grown = corrector.corrected(Utterance("u", lattice), lattice)
+        before, after = best_by_words(lattice), best_by_words(grown)
         check_invariants(grown)
         scale, penalty = lattice.weights.lm_scale, lattice.weights.word_penalty
         assert {x: after[x] for x in before} == pytest.approx(before)
@@ -186,16 +188,19 @@ def with_names():
 @pytest.mark.parametrize(
     ("heard", "expected"),
     [
-        ("i spoke to sam altmen today", "i spoke to sam altman today"),
+        ("i spoke to sam altmen today", "i spoke to Sam Altman today"),
         ("We run it on cube are netties.", "We run it on Kubernetes."),
         ("the lion went the other way", "the lion went the other way"),
-        ("he promised us that sam altman's car would come", None),
+        (
+            "he promised us that sam altman's car would come",
+            "he promised us that Sam Altman's car would come",
+        ),
     ],
 )
 def test_near_misses(with_names, heard, expected):
     other = heard.replace(" ", " uh ", 1)
     for hypotheses in ([heard], [(heard, -1.0), (other, -4.0)]):
-        assert with_names.rescore(hypotheses)[0].text == (expected or heard)
+        assert with_names.rescore(hypotheses)[0].text == expected
 
 
 def test_a_near_miss_counts_as_a_match(rescore, toy, write):

@@ -3,10 +3,7 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from rescore.text.english import English
-from rescore.text.phrases import read_phrases
 from tests.toys import jsonl, scores_of, slf
 
 ENGLISH = "--normalizer", "english"
@@ -57,25 +54,6 @@ def test_typeset_text_trains_the_model_of_typed_text(rescore, write):
     assert scores_of(rescore, lists, "--lm", "other.arpa") == scores_of(
         rescore, lists, "--lm", "typed.arpa"
     )
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Ada, Grace Hopper; Alan,", {"Ada": None, "Grace Hopper": None, "Alan": None}),
-        ("Ada\t9\nAlan:2.5\nR2D2: 3\nBob,4", {"Ada": 9, "Alan": 2.5, "R2D2": 3, "Bob": 4}),
-        ("# names\n1. Ada\n2) Alan\n- Bob (2)", {"Ada": None, "Alan": None, "Bob": 2}),
-        ('["Ada", "Alan"]', {"Ada": None, "Alan": None}),
-        ('"Lovelace, Ada",3', {"Lovelace Ada": 3}),
-        ("Alien (1979)\nMay 5, 2020: 2", {"Alien (1979)": None, "May 5, 2020": 2}),
-        (
-            "Apollo 11\n3:30\n10,000 Maniacs",
-            {"Apollo 11": None, "3:30": None, "10,000 Maniacs": None},
-        ),
-    ],
-)
-def test_boost_lists_as_people_type_them(write, text, expected):
-    assert read_phrases(write("names", text)) == expected
 
 
 def test_a_listed_weight_counts_and_unmatched_phrases_are_named(rescore, write, toy):

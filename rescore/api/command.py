@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import MISSING
 from typing import Any, ParamSpec, TypeVar
@@ -49,6 +49,11 @@ def command(
 def built(cls: Callable[..., Options], keywords: Mapping[str, Any]) -> Iterator[Options]:
     """None is as good as leaving a keyword out. Python data waits in files until the block ends."""
     values = {name: value for name, value in keywords.items() if value is not None}
+    if isinstance(boost := values.get("boost"), list | tuple | Set) and not boost:
+        # An empty list of names is no list, whatever settings come with it.
+        values = {
+            x: y for x, y in values.items() if x not in ("boost", "boost_weight", "near_misses")
+        }
     if variant := getattr(cls, "variant", None):  # one keyword decides what the others mean
         cls = variant(values)
     with reporting_file_faults(), in_files(options_of(cls), values) as (files, emissions):

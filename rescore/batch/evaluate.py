@@ -58,6 +58,9 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         untuned=_untuned(rescored, pipeline.config),
         confidences=confidences,
         corrections=[] if rescored.fault else corrections_in(rescored, written.lattice),
+        phrases=pipeline.booster.names.held_by(best_words(written.lattice))
+        if pipeline.booster
+        else (),
         examples=_examples(rescored, whole, pipeline, spec) if spec.calibrates else None,
     )
 

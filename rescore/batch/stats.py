@@ -74,6 +74,7 @@ class UtteranceStats:
     untuned: tuple[str, float] | None = None  # the reason for a cautious scale, and that scale
     confidences: WordConfidences | None = None  # if the output or a report has them
     corrections: Sequence[Corrected] = ()
+    phrases: Sequence[str] = ()  # of the boost list, that the transcript holds
     examples: Examples | None = None  # for tuning, which keeps no progress
 
 

@@ -1,7 +1,7 @@
 """Favouring the user's names and phrases in a lattice, by the trie that also steers searches."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,8 +21,10 @@ from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.compose import TOO_LARGE, compose
 from rescore.search.jobs import Faults, Job
 from rescore.search.scored import Labelled
+from rescore.text.names import Names
 from rescore.text.normalize import plain_words
 from rescore.text.phrases import LONGEST_PHRASE, read_phrases
+from rescore.text.words import is_non_speech
 
 _UNLISTED = "\ua66e"  # a letter that stands for an unknown word, and for the end of a sentence
 
@@ -40,10 +42,12 @@ class Booster:
             raise InputError("the file has no words", path)
         self.trie = PhraseTrie.of(self.bonuses)
         self.model, self.largest_bonus = PhraseModel(self.trie), max(self.bonuses.values())
-        self.phrases = {tuple(plain_words(text)): each for text, each in weights.items()}
-        # By each phrase as the list has it, with what any phrases inside it add.
-        said = {text: forms[0] for text, forms in self._forms.items() if forms}
-        self.earned = dict(zip(said, self.trie.earned(said.values()).tolist(), strict=True))
+        self.names = Names(weights)
+        self.switched_off = {text for text, each in weights.items() if not each}
+
+    def earned(self, tokens: Sequence[str]) -> float:
+        """What the phrases among some tokens earn."""
+        return float(self.trie.earned([" ".join(x for x in tokens if not is_non_speech(x))])[0])
 
     def words_boosted(self, labels: Ints, table: WordTable) -> float:
         """What a path with these labels earns for each unit of the weight."""

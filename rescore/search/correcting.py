@@ -1,8 +1,7 @@
 """The stage that adds arcs: learned corrections, near misses of listed phrases, list features."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -18,10 +17,13 @@ from rescore.correction.transcript import Transcript
 from rescore.lattice.lattice import FINAL, Lattice, causes_of
 from rescore.lattice.list_features import list_features
 from rescore.lattice.paths import best_paths
+from rescore.lattice.timing import timed_words
+from rescore.lattice.utterance import Utterance
 from rescore.lattice.weights import Column
 from rescore.lm.boost import Boost
 from rescore.lm.mixture import Mixture
 from rescore.lm.table import WordTable
+from rescore.search.boosting import Booster
 from rescore.search.jobs import Job
 from rescore.search.ngram_stage import ngram_pass
 from rescore.search.scored import Labelled, Scored
@@ -33,27 +35,41 @@ Found = Iterable[tuple[Ints, list[Correction]]]  # paths, and what could change 
 
 
 class Corrector:
-    def __init__(self, config: Config, mixture: Mixture, listed: Mapping[str, float]) -> None:
-        """`listed` has the phrases of the boost list, and what each earns."""
-        near_misses = NearMisses(listed, mixture) if listed and config.near_misses else None
+    """Adds the arcs and scores of a config's learned files, and the near misses of its list."""
+
+    def __init__(self, config: Config, booster: Booster | None) -> None:
+        self._near_misses = None
+        if booster and config.near_misses:
+            self._near_misses = NearMisses(booster.names, booster.earned, booster.switched_off)
         self._matcher = config.corrections and Matcher(read_table(config.corrections))
-        self._finders = [each for each in (self._matcher, near_misses) if each]
         self._model = model = config.discriminative and read_discriminative(config.discriminative)
         self.ngrams = Boost(model.ngrams, adds_up=True) if model and model.ngrams else None
 
     @property
     def adds_arcs(self) -> bool:
-        return bool(self._finders)
+        """Whether words can enter that the recogniser did not offer."""
+        return bool(self._matcher or self._near_misses)
 
-    def corrected(self, lattice: Lattice, paths: Sequence[Ints] | None = None) -> Lattice:
+    def corrected(
+        self, utterance: Utterance, lattice: Lattice, paths: Sequence[Ints] | None = None
+    ) -> Lattice:
         """Corrections are sought along `paths`, or else along the lattice's own best."""
         if self._model and lattice.is_tree:
             lattice = _with_list_features(lattice, np.array(self._model.of_list))
-        if not self._finders:
+        if not self.adds_arcs:
             return lattice
         paths = paths or best_paths(lattice, CORRECTED_PATHS)
         texts = [tuple(lattice.spell(path)) for path in paths]
-        found = {text: self._corrections(text) for text in dict.fromkeys(texts)}
+        found = {text: list[Correction]() for text in texts}
+        if self._matcher:
+            for text, corrections in found.items():
+                corrections += self._matcher.corrections(Transcript(text))
+        # A search with the list has already weighed each phrase against the sound.
+        if self._near_misses and not utterance.to_decode:
+            confidences = _confidences(replace(utterance, lattice=lattice), paths[0])
+            misses = self._near_misses.find(list(found), confidences)
+            for corrections, some in zip(found.values(), misses, strict=True):
+                corrections += (each.correction for each in some)
         along = [(path, found[text]) for path, text in zip(paths, texts, strict=True)]
         if not any(found.values()):
             return lattice
@@ -61,9 +77,13 @@ class Corrector:
             return _with_branches(lattice, along)
         return with_alternatives(replace(lattice, evidence=None), _bypasses(lattice, along))
 
-    def _corrections(self, tokens: Words) -> list[Correction]:
-        transcript = Transcript(tokens)
-        return list(chain.from_iterable(each.corrections(transcript) for each in self._finders))
+
+def _confidences(utterance: Utterance, path: Ints) -> Sequence[float | None]:
+    """The recogniser's own, for each token of the path. Empty if it gave none."""
+    lattice = utterance.lattice
+    if lattice.confidence is not None:
+        return list(lattice.confidence[path[lattice.word[path] > FINAL]])
+    return [word.confidence for word in timed_words(utterance, path)] if utterance.timed else []
 
 
 def numbered(lattice: Lattice) -> Lattice:

@@ -18,13 +18,13 @@ from functools import cached_property
 import numpy as np
 
 from rescore.config import Config
-from rescore.ctc.casing import Casing
 from rescore.decode.decoder import Decoder
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.lattice.cuts import joined
 from rescore.lattice.labels import hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import DEFAULT_PATHS
+from rescore.lattice.phrases import recased
 from rescore.lattice.utterance import Utterance
 from rescore.lattice.weights import Column
 from rescore.lm.adaptive.session import AdaptiveSession
@@ -80,8 +80,7 @@ class Pipeline:
         self._warnings: set[str] = set()
         self.booster = config.boost and Booster(config.boost, config.boost_weight, self._normalizer)
         self._decoder = Decoder(self.booster.bonuses if self.booster else {})
-        self._casing = Casing(self.booster.phrases if self.booster else {})
-        self._corrector = Corrector(config, mixture, self.booster.earned if self.booster else {})
+        self._corrector = Corrector(config, self.booster)
         self._notes = config.adapt_text and read_notes(
             config.adapt_text, self.search_mixture, config.unit
         )
@@ -262,7 +261,8 @@ class Pipeline:
         choices = read.lattice
         if read.to_decode:
             choices = joined([job.utterance.lattice for job in pieces])
-            lattice = self._casing.applied(lattice) if self.booster else lattice
+        if self.booster:
+            lattice = recased(lattice, self.booster.names)
         return Rescored(first.index, first.recording, read, lattice, scored, choices)
 
     def _pruned(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Lattice]]:
@@ -304,7 +304,7 @@ class Pipeline:
             if self._corrector.adds_arcs and lattice.lacks_lm and not lattice.is_tree:
                 traced = self._labelled(job.holding(numbered(lattice)))
                 paths = likely_paths(traced, self.mixture, self.config, self.table)
-            yield job.holding(self._corrector.corrected(lattice, paths))
+            yield job.holding(self._corrector.corrected(job.utterance, lattice, paths))
 
     def _labelled(self, job: Job[Lattice]) -> Job[Labelled]:
         spelled = self._spelled(job.utterance, job.work.words[FINAL + 1 :])

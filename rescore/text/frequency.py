@@ -6,8 +6,11 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
-from itertools import islice
+from itertools import chain, islice
 
+import numpy as np
+
+from rescore.arrays import Ints
 from rescore.text.normalize import lower_case, plain_marks
 
 ENGLISH = "en"
@@ -47,6 +50,24 @@ def zipf(word: str, language: str = ENGLISH) -> float:
     return math.log10(frequency(word, language) / RAREST)
 
 
+def is_word(word: str, language: str = ENGLISH) -> bool:
+    """Whether `word` is ever written in `language` or in English, or is common in any language."""
+    key = table_key(word)
+    if key in frequencies(ENGLISH):
+        return True
+    tables = (
+        [_hashes("small")]
+        if language == ENGLISH
+        else [_hashes("large", language), _hashes("small")]
+    )
+    return any(hash(key) in table[table.searchsorted(hash(key)) :][:1] for table in tables)
+
+
+def has_rare_words(language: str) -> bool:
+    """Whether the language's table goes below once in a million words. About half do."""
+    return language == ENGLISH or bool(len(_hashes("large", language)))
+
+
 def language_of(words: Iterable[str]) -> str:
     """The language whose commonest words best explain `words`, which have no punctuation.
 
@@ -56,6 +77,18 @@ def language_of(words: Iterable[str]) -> str:
     for word in words:
         scores.update(common.get(table_key(word), {}))
     return scores.most_common(1)[0][0]
+
+
+@cache
+def _hashes(size: str, language: str | None = None) -> Ints:
+    """The sorted hashes of the words of one language, or of all. A set would be far larger."""
+    import wordfreq
+
+    paths = (
+        path for x, path in wordfreq.available_languages(size).items() if language in (x, None)
+    )
+    words = chain.from_iterable(chain.from_iterable(map(wordfreq.read_cBpack, paths)))
+    return np.sort(np.fromiter(map(hash, words), np.int64))
 
 
 @cache

@@ -1,0 +1,93 @@
+"""What a near miss must never change: numbers, codes, units, negations, prefixes and endings."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+import regex
+from rapidfuzz.distance import Levenshtein
+
+from rescore.text.frequency import ENGLISH
+from rescore.text.names import Part, key_of
+
+_LONGEST_ACRONYM = 5
+_PROTECTED = regex.compile(
+    r".*\p{N}.*"
+    r"|[^od]|[bcdfghj-np-tv-xz]+"  # a letter, or letters that are spelled out
+    r"|x{0,3}(?:ix|iv|v?i{0,3})"
+    r"|(?:mi[lc]+[ir]o?|kilo|centi|deci|nano|mega|giga|tera)?"
+    r"(?:gram(?:me)?|lit(?:re|er)|met(?:re|er)|mole?|byte|bit|watt|volt|hertz|second)s?"
+    r"|(?:unit|ounce|pound|mile|yard|minute|hour|day|week|month|year|dollar|euro|cent)s?"
+    r"|iu|oz|mmol|meq|percent|inch(?:es)?|feet|half|twice|once|double|dozen|minus|plus|point"
+    r"|.*n't|no|not|non|nor|none|never|neither|without|cannot"
+    r"|nicht|nie|kein\w*|ohne|ne|pas|sans|jamais|sin|nunca|senza|mai|não|sem|niet|geen|не|нет|без"
+)
+_OPPOSING_PREFIX = regex.compile(r"hyp[eo]r?|int(?:ra|er)|m[ai]cro|anti|non|un|dis|pre|post|a[bd]")
+# Stems of the WHO's names for drugs. The drugs of one class differ in a few letters.
+_DRUG = regex.compile(
+    r".{3,}(?:mab|nib|pril|olol|sartan|statin|dipine|gliptin|gliflozin|glitazone|m[iy]cin|cillin"
+    r"|cycline|oxacin|azole|azepam|azolam|triptan|setron|tidine|vir|platin|rubicin|taxel|parin"
+    r"|xaban|afil|caine|olone|[ai]sone|[ai]mide|azine|[ae]pine|etine|amine|[io]done|tide|dronate)"
+    r"|ce(?:f|ph).{4,}"
+)
+
+
+def protected_words(parts: Sequence[Part], language: str, *, has_case: bool) -> list[str]:
+    """The keys of the parts that must stay. With `has_case`, short words in capitals are codes."""
+    numbers = (
+        _number_words(ENGLISH) | _number_words(language)
+        if language != ENGLISH
+        else _number_words(ENGLISH)
+    )
+    return [
+        part.key
+        for at, part in enumerate(parts)
+        if part.key in numbers
+        or _PROTECTED.fullmatch(part.key)
+        or (has_case and part.text.isupper() and 1 < len(part.key) <= _LONGEST_ACRONYM)
+        or (len(part.key) == 1 and not _is_joined(parts, at))
+    ]
+
+
+def _is_joined(parts: Sequence[Part], at: int) -> bool:
+    """Whether the part leads into another, as in O'Neil and d'Arcy."""
+    return at + 1 < len(parts) and parts[at + 1].token == parts[at].token
+
+
+def looks_like_a_drug(word: str) -> bool:
+    """Many drugs are too rare for any table of words."""
+    return bool(_DRUG.fullmatch(word))
+
+
+def changes_an_affix(letters: str, listed: str, language: str) -> bool:
+    """Whether writing `listed` for `letters` would drop or change a prefix or an ending."""
+    distance = Levenshtein.distance(letters, listed)
+
+    def is_extra(rest: str) -> bool:
+        return Levenshtein.distance(rest, listed) + len(letters) - len(rest) == distance
+
+    if is_extra(letters[2:]) or is_extra(letters[:-2]):
+        return True
+    ours, theirs = (
+        match[0] if (match := _OPPOSING_PREFIX.match(x)) else "" for x in (letters, listed)
+    )
+    if ours != theirs and letters[len(ours) :][:4] == listed[len(theirs) :][:4]:
+        return True
+    # A last vowel tells a sister from a brother. In many languages it also marks the case.
+    vowels = "aoi" if language == ENGLISH else "aeiouyąęаеиоуыюя"
+    if letters.rstrip(vowels) == listed.rstrip(vowels) and letters != listed:
+        return True
+    return language != ENGLISH and is_extra(letters[:-1])
+
+
+@cache
+def _number_words(language: str) -> frozenset[str]:
+    from num2words import num2words  # slow to load
+
+    words: set[str] = set()
+    for kind in ("cardinal", "ordinal"):
+        for number in (*range(101), *range(200, 1001, 100), 10**6, 10**9, 10**12):
+            # Some languages are missing, and others lack some numbers.
+            with suppress(NotImplementedError, OverflowError, TypeError, ValueError, LookupError):
+                words.update(key_of(num2words(number, lang=language, to=kind).split()))
+    return frozenset(words)

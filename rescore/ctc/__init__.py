@@ -1,1 +1,0 @@
-"""The prefix beam search, from a CTC model's emissions to a lattice of words."""
