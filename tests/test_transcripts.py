@@ -32,10 +32,30 @@ from tests.toys import jsonl
         ("u1 audio/u1.wav\n", "audio files"),
         ("u1 talk1 0.00 1.50\nu2 talk1 1.50 3.20\n", "segments"),
         ("0 1 good good 1.5\n1 2 day day\n2\n", "an FST"),
+        ("name u1\nnodes 3 NULL go NULL\ninitial 0\nfinal 2\ntransitions 2\n0 1 0\n", "PFSG"),
+        ("name u1\nnumaligns 1\nposterior 1\nalign 0 go 1\n", "word mesh"),
+        ("version 2\nname u1\ninitial 0\nfinal 1\n", "word lattice"),
+        ("u1:good day\nu2:so long\n", "`id:words`"),
+        ("u1: good day\nu2: so long\n", "`id:words`"),
+        ("u1=good day\nu2=so long\n", "`id:words`"),
+        ("u1:早上好\nu2:再见\n", "`id:words`"),
+        ("text,id\ngood day,u1\n", "CSV"),
+        ("good day,u1\nso long,u2\n", "the id last"),
+        ("the end;1\nthe start;2\n", "the id last"),
+        ("good day\tu1\nso long\tu2\n", "the id last"),
+        ("u1\tann\tgood day\nu2\tbo\tso long\n", "several columns"),
+        ("SPEAKER u1 1 0.0 1.5 <NA> <NA> ann <NA> <NA>\n", "RTTM"),
+        ("0.000\t1.500\tgood day\n1.500\t3.000\tso long\n", "labels"),
+        ("[00:01.00]good day\n[00:03.00]so long\n", "start with times"),
+        ("0:00:01.000,0:00:02.000\ngood day\n", "SubViewer"),
+        ("[Script Info]\nTitle: a\n", "SubStation"),
+        ("{'u1': 'good day'}\n", "Python's"),
+        ("u1 [\n0.5 0.25\n1.0 2.0\n0.1 0.2 ]\n", "a matrix"),
     ],
 )
 def test_other_content_is_not_taken_for_ids_and_words(rescore, write, text, cause):
     assert cause in rescore.fails("wer", write("ref", "u1 good day\n"), write("hyp", text))
+    assert cause in rescore.fails("wer", "hyp", "ref")
 
 
 def test_ids_that_could_be_words_get_a_warning(rescore, write):
@@ -75,8 +95,10 @@ def test_other_signs_of_sentences_without_ids(rescore, write, text):
 def test_sentences_without_ids_are_paired_by_line(rescore, write):
     said = write("ref", "The tide is out.\nBoats lie dry\nWe can walk\n\n")
     assert counts(rescore, said, write("hyp", "tied is out\nboats lie dry\n\n")) == (5, 10)
-    assert "2 lines without ids" in rescore.fails("wer", said, write("hyp", "the tide\nboats\n"))
-    assert "seems to have ids" in rescore.fails("wer", said, write("hyp", "u1 a\nu2 b\nu3 c\n"))
+    assert counts(rescore, said, write("hyp", "the tide\nboats\n")) == (7, 10)
+    assert "without ids, for 3 recordings" in rescore.fails(
+        "wer", said, write("hyp", "u1 a\nu2 b\nu3 c\n")
+    )
     keywords = write("ref", "yes yes\nno no\n")
     assert counts(rescore, keywords, keywords, "--from", "text", "--ref-from", "text") == (0, 2)
 

@@ -1,17 +1,18 @@
 """From the options that say how errors are counted to an `Evaluation`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rescore.api.options.common import ErrorOptions, Transcripts
 from rescore.errors import UsageError
-from rescore.formats.pairing import for_utterances
-from rescore.formats.references import read_references
-from rescore.formats.segments import Heard
+from rescore.formats.pairing import Layout, for_utterances
+from rescore.formats.references import passage_of, read_references
+from rescore.formats.segments import FirstPass
 from rescore.metrics.evaluation import Evaluation
 from rescore.reading import content_suffix
+from rescore.text.comparison import Comparison
 from rescore.text.conventions import comparison_for
 from rescore.text.reference import Reference
 from rescore.writing import check_writable
@@ -23,33 +24,31 @@ if TYPE_CHECKING:  # `wer` starts faster without it
 def evaluation_of(
     options: ErrorOptions, ref: Transcripts, collection: "Collection", unit: str
 ) -> Evaluation:
-    path, ids = Path(name_of(ref, "ref")), collection.ids
-    references = for_utterances(references_of(options, ref, ids), path, ids, _heard(collection))
-    return evaluation_for(options, references, path, {"the input": ids}, unit)
-
-
-def evaluation_for(
-    options: ErrorOptions,
-    references: Mapping[str, Reference],
-    path: Path,
-    systems: Mapping[str, Iterable[str]],
-    unit: str,
-) -> Evaluation:
-    """`systems` has the ids of each."""
-    rules = comparison_for(unit, options.normalizer, options.verbatim, options.ignore_non_speech)
-    return Evaluation(references, path, rules, systems, only_present=options.only_present)
-
-
-def references_of(
-    options: ErrorOptions, ref: Transcripts, ids: Sequence[str] | None
-) -> dict[str, Reference]:
-    """References in a list go with `ids`, by place."""
+    """The references, under the ids of the input's utterances, and how errors are counted."""
+    path, ids, comparison = Path(name_of(ref, "ref")), collection.ids, comparison_of(options, unit)
+    layout = _layout(collection)
     if isinstance(ref, Path):
-        return read_references(ref, options.ref_from)
-    return in_memory(ref, "ref", ids)
+        references = read_references(ref, options.ref_from, layout.names)
+    else:
+        references = in_memory(ref, "ref", ids)
+    references = for_utterances(references, path, layout, _first_passes(collection), comparison)
+    systems = {"the input": ids}
+    return Evaluation(references, path, comparison, systems, only_present=options.only_present)
 
 
-def _heard(collection: "Collection") -> Iterator[Heard]:
+def comparison_of(options: ErrorOptions, unit: str) -> Comparison:
+    """Which differences the options count as errors."""
+    return comparison_for(unit, options.normalizer, options.verbatim, options.ignore_non_speech)
+
+
+def _layout(collection: "Collection") -> Layout:
+    groups = zip(collection.recording_names, collection.recordings, strict=True)
+    recordings = {collection.ids[index]: name for name, indices in groups for index in indices}
+    places = {key: index for index, key in enumerate(collection.ids)}
+    return Layout(recordings, lambda key: passage_of(collection[places[key]]))
+
+
+def _first_passes(collection: "Collection") -> Iterator[FirstPass]:
     from rescore.formats.recordings import timeline_of
     from rescore.lattice.paths import best_path
     from rescore.lattice.timing import timed_words
@@ -58,7 +57,7 @@ def _heard(collection: "Collection") -> Iterator[Heard]:
         path = best_path(each.lattice)
         times = [(x.start + x.end) / 2 for x in timed_words(replace(each, start=None), path)]
         place = timeline_of(each), each.channel, each.start or 0.0
-        yield Heard(each.id, *place, each.lattice.spell(path), times or None)
+        yield FirstPass(each.id, *place, each.lattice.spell(path), times or None)
 
 
 def in_memory(

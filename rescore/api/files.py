@@ -94,6 +94,10 @@ def _inputs(option: Option, value: Any) -> list[Named]:
         paths = [path for name in names for path in files_read(name)]
     elif value and option.name == "recordings":
         paths = [Path(value)]
+    elif option.name in ("ref", "hyp", "against", "text") and any(map(Path.is_dir, _paths(value))):
+        from rescore.formats.references import transcript_files
+
+        paths = [x for path in _paths(value) for x in (path, *transcript_files(path, warns=False))]
     elif value and option.name == "tokens":
         from rescore.formats.ctc.token_files import files_beside
 

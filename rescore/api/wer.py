@@ -1,14 +1,17 @@
 """`rescore.wer`."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from rescore.api.command import command
-from rescore.api.counting import check_report, evaluation_for, in_memory, name_of, references_of
+from rescore.api.counting import check_report, comparison_of, in_memory, name_of
 from rescore.api.options.common import Transcripts
 from rescore.api.options.speech import WerOptions
-from rescore.formats.pairing import are_lines, paired
-from rescore.formats.transcripts import read_transcripts
+from rescore.formats.pairing import layout_of, paired
+from rescore.formats.references import doubtful_ids, read_references
+from rescore.metrics.evaluation import Evaluation
+from rescore.reading import rereadable
 from rescore.report.records import WerSummary
 from rescore.report.summary import error_summary, evaluation_summary, paired_summary
 from rescore.text.reference import Reference
@@ -18,15 +21,18 @@ from rescore.text.reference import Reference
 def wer(options: WerOptions) -> WerSummary:
     """The word error rate of `hyp`, with a confidence interval.
 
-    Each is a file, a dict from ids to transcripts, or a list of transcripts in the same order.
+    Each is a file, a folder, a dict from ids to transcripts, or a list of them in the same order.
     """
     check_report(options.report)
     given = {"hyp": options.hyp} | ({} if options.against is None else {"against": options.against})
     names = {key: name_of(x, key) for key, x in given.items()}
     references, systems = _read(options, {x: given[key] for key, x in names.items()})
     path = Path(name_of(options.ref, "ref"))
-    references, systems = paired(references, path, systems)
-    evaluation = evaluation_for(options, references, path, systems, options.unit)
+    comparison = comparison_of(options, options.unit)
+    references, systems = paired(references, path, systems, comparison)
+    evaluation = Evaluation(
+        references, path, comparison, systems, only_present=options.only_present
+    )
     systems = {
         name: {key: evaluation.chosen(key, said) for key, said in transcripts.items()}
         for name, transcripts in systems.items()
@@ -57,18 +63,40 @@ def _read(
     options: WerOptions, given: Mapping[str, Transcripts]
 ) -> tuple[dict[str, Reference], dict[str, dict[str, Reference]]]:
     """A list, and a file that may have no ids, each go by what the other side is."""
-    said = references_of(options, options.ref, None) if isinstance(options.ref, Path) else {}
-    systems = {
-        name: read_transcripts(x, options.from_, expects_ids=not (said and are_lines(said)))
-        if isinstance(x, Path)
-        else in_memory(x, name)
-        for name, x in given.items()
-        if not isinstance(x, list)
-    }
-    if not isinstance(options.ref, Path):
-        first = next(iter(systems.values()), None)
-        said = references_of(options, options.ref, None if first is None else list(first))
-    return said, {
-        name: in_memory(x, name, list(said)) if isinstance(x, list) else systems[name]
-        for name, x in given.items()
-    }
+    with ExitStack() as stack:
+        ref, *others = (
+            stack.enter_context(rereadable(x)) if isinstance(x, Path) else x
+            for x in (options.ref, *given.values())
+        )
+        sources = dict(zip(given, others, strict=True))
+        systems: dict[str, dict[str, Reference]] = {}
+
+        def system(name: str, references: dict[str, Reference] | None) -> dict[str, Reference]:
+            if not isinstance(source := sources[name], Path):
+                return in_memory(source, name, None if references is None else list(references))
+            names = layout_of(references).names if references else None
+            return read_references(source, options.from_, names, "hypothesis")
+
+        first = next((name for name, x in sources.items() if not isinstance(x, list)), None)
+        ours, theirs = (
+            _doubts(ref, options.ref_from),
+            first and _doubts(sources[first], options.from_),
+        )
+        if first and (isinstance(ref, list) or (ours is not None and theirs is None)):
+            systems[first] = system(first, None)
+        if not isinstance(ref, Path):
+            references = in_memory(ref, "ref", list(systems[first]) if first in systems else None)
+        elif first in systems:
+            references = read_references(ref, options.ref_from, layout_of(systems[first]).names)
+        else:  # words that start the lines of both files may be ids
+            lacks_ids = ours is not None and first and not _mostly_shared(ours, theirs or set())
+            references = read_references(ref, options.ref_from, () if lacks_ids else None)
+        return references, {x: systems[x] if x in systems else system(x, references) for x in given}
+
+
+def _mostly_shared(one: set[str], other: set[str]) -> bool:
+    return 2 * len(one & other) > min(len(one), len(other))
+
+
+def _doubts(source: Transcripts, format: str | None) -> set[str] | None:
+    return doubtful_ids(source) if isinstance(source, Path) and not format else None

@@ -3,32 +3,81 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 SAMPLE = 1000  # lines, to tell what a file holds
+TEXT_COLUMN = (
+    r"(?:[a-z]+_)?(?:text|transcript[a-z_]*|sentence)|reference|hypothesis|prediction|words|wrd"
+)
 _ID_COLUMN = r"[a-z_]*(?:id|path|name)|(?:utt|file)[a-z_]*|key|start"
-_TEXT_COLUMN = r"text|transcript[a-z_]*|sentence|reference|hypothesis|prediction"
+_ID = r"(?=[^\s,;|]{0,200}[\d_])[A-Za-z0-9][\w.:/#+-]{0,200}+"
+_NAMED_ID = r"(?=[\w./-]{0,200}[\d_])[A-Za-z][\w./-]{0,200}+"
+_CLOCK = r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?"
+_CONVERT = "; convert them to srt or vtt"
+_CSV = "CSV; save the id and the words with a tab or a space between, and no header"
+TABLE = "a table; remove its header, and any column but the id and the words"
+MARKUP = "markup"
+
+# What a file's first lines announce.
 _OTHER_STARTS = {
     r"(?:version|utterance|n|nodes)=\S": "an SLF lattice",
-    r"<\?xml|<!doctype|<html|\{\\rtf": "markup",
-    r"webvtt|(?:\d+\n)?\[?[\d:.,]+ --> ": "subtitles",
+    r"(?:name \S+\n)?nodes \d+ .*\n(?:initial|final) \d|name \S+\nnodes \d+ ": (
+        "SRILM's PFSG lattice; `lattice-tool -write-htk` makes SLF of it"
+    ),
+    r"(?:name \S+\n)?numaligns \d+\n": "SRILM's word mesh",
+    r"version \d\n(?:name \S+\n)?initial \d": "SRILM's word lattice",
+    r"fsg_begin|#jsgf": "a Sphinx grammar",
+    r"digraph\b.*\{": "a Graphviz drawing",
+    r"(?:<\?xml.*\s*)?<(?:tt|sami|transcript|timedtext)\b": f"subtitles in XML{_CONVERT}",
+    r"<\?xml|<!doctype|<html|\{\\rtf": MARKUP,
+    r"%pdf-\d": "a PDF document; save its text as plain text",
+    r"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the file",
+    r"\[script info\]": f"SubStation subtitles{_CONVERT}",
+    r"scenarist_scc": f"Scenarist's subtitles{_CONVERT}",
+    r"\{\d+\}\{\d+\}": f"MicroDVD subtitles{_CONVERT}",
+    rf"{_CLOCK},{_CLOCK}\n": f"SubViewer subtitles{_CONVERT}",
+    r"webvtt|(?:\d+\n)?\[?[\d:.,]+s? +--?> ": "subtitles",
     r"#!mlf!#": "HTK's master label file",
     r'file type = "ootextfile': "Praat's TextGrid",
+    r"@(?:utf8|begin)\n": "a CHAT transcript",
     r'\[\s*"': "a JSON list",
+    r"""[\[{(]+\s*'[^'\n]*'\s*[:,]""": "Python's printed data; save it as JSON",
+    r"(?:---\n)?- \w+: ": "YAML",
     r"\\data\\": "an ARPA model",
-    rf"(?:{_ID_COLUMN})[\t ]+(?:\w+\t)*(?:{_TEXT_COLUMN})[\t\n]": (
-        "a table; remove its header, and any column but the id and the words"
-    ),
+    r"<eps>\s+0\n|<blk>\s+0\n|<blank>\s+0\n": "a table of symbols",
+    r"\|.*\|\n\|[ :]*-": "a Markdown table",
+    rf"(?:{_ID_COLUMN})[\t ]+(?:\w+\t)*(?:{TEXT_COLUMN})[\t\n]"
+    rf"|(?=.*\t)(?:\w+\t)*(?:{TEXT_COLUMN})(?:\t\w+)*\n": TABLE,
+    rf'(?=.*[,;|])(?:"?\w*"?[,;|])*"?(?:{TEXT_COLUMN})"?(?:[,;|]"?\w*"?)*\n': _CSV,
 }
+# What most of its lines are like. Neither prose nor `id words` is.
 _OTHER_LINES = {
-    # An id may hold such a mark too, if a number or a tab shows where it ends.
-    r'(?!\d+,\d{3}\b|\S{0,200}\d[^\s,;|]{0,200}\s|\S+\t)[^\s,;|]*[,;|]|"[^"]*"[,;]"': (
-        "CSV; save the id and the words with a tab or a space between, and no header"
-    ),
     r"\S+\s+-\d+\.\d+\s|\S+\t.*\t-?\d+\.\d+$": "a list with scores; save it as jsonl",
-    r"\S+\s+\S+\.(?:wav|flac|sph|mp3)$": "a list of audio files",
+    r"\S+\s+(?:\S+\.(?:wav|flac|sph|mp3)$|(?:sox|ffmpeg|flac|\S*sph2pipe) .*\|$)": (
+        "a list of audio files"
+    ),
     r"\S+\s+(?=\S*\d)\S+\s+\d+\.\d+\s+\d+\.\d+$": "Kaldi's segments, which go to --recordings",
+    r"(?:SPEAKER|LEXEME|SPKR-INFO|SEGMENT|NON-LEX|SU)\s.*<NA>": "NIST's RTTM",
+    r"\d+\.\d+\s+\d+\.\d+\s|\d+\t\d+\t": "labels with a start and an end; save them as stm or srt",
+    rf"[\[(]{_CLOCK}[\])]|{_CLOCK}(?:\s|$)": "lines that start with times; save them as srt",
+    r"(?:\S+\s+\[\s*)?(?:-?\d+\.\d+(?:e-?\d+)?[\s,\]]*+){2,}$": "a matrix of numbers",
+    rf'{_NAMED_ID}[,;|](?:\s|\D|\d\S*[,;|])|"[^"]*"[,;] ?"'
+    r"|\d+[,;|]\D|[A-Za-z./-]+[,;|]\"?[A-Za-z]+ ": _CSV,
+    rf"(?!{_ID}\s).*[,;|] ?{_NAMED_ID}$|(?!{_ID}\s).*\D[,;|]\d+$": (
+        "CSV with the id last; put the id first, with a space after it"
+    ),
+    rf"(?!{_ID}\s)[^\t]* [^\t]*\t{_ID}$": "a table with the id last; put the id first",
+    r"[^\t]+\t[^\t]+\t.* |[^\t]+\t[^\t]* [^\t]*\t": (
+        "a table of several columns; keep only the id and the words"
+    ),
+    r"[^\s:=]+ ?[:=](?:\s|(?![AB]\s)[\"']?[^\W\d_]+(?:['’]\w+)?[.,?!]?(?:\s|$)|$)"
+    r"|[^\s:=]+[:=][^\x00-\x7f]|(?i:speaker) \w+: ": (
+        "`id:words`, or speakers' names; put only a space after an id, and leave out the names"
+    ),
 }
+# An id may hold such a mark too, if a number or a tab shows where it ends.
+_MARKED_ID = re.compile(r"(?!\d+,\d{3}\b|\S{0,200}\d[^\s,;|]{0,200}\s|\S+\t)[^\s,;|]*[,;|]")
+_SENTENCE = re.compile(r"\W*[^\W\d_]+\W? +(\w).*[.?!]\W*")
 _FST_ROW = re.compile(r"(\d{1,9})(?:\s+(\d{1,9})(?:\s+\S+){1,3}|\s+\S+)?")
 _PLAIN_WORD = re.compile(r"\W*([^\W\d_]+)(?:['’][^\W\d_]+)?\W*")
 _OPENING_WORD = re.compile(
@@ -39,20 +88,63 @@ _OPENING_WORD = re.compile(
 
 
 def other_file(lines: Sequence[str]) -> str | None:
-    """What the first lines announce."""
-    head = "".join(f"{line[:1000]}\n" for line in lines[:2])
+    """The format that the first lines announce, if it is one that is not read."""
+    head = "".join(f"{line[:1000]}\n" for line in lines[:3])
     return next((x for sign, x in _OTHER_STARTS.items() if re.match(sign, head, re.I)), None)
 
 
-def other_content(lines: Sequence[str]) -> str | None:
+def other_layout(lines: Sequence[str]) -> str | None:
+    """What the lines are like, if that is neither sentences nor `id words`."""
     if content := other_file(lines):
+        return content
+    lines = [line[:1000] + line[1000:][-100:] for line in lines]
+    for pattern, content in _OTHER_LINES.items():
+        if _are_mostly(pattern, lines):
+            return content
+    return "an FST, or a lattice without its id" if _are_arcs(lines) else None
+
+
+def other_content(lines: Sequence[str]) -> str | None:
+    """What the lines are like, if that is not `id words`."""
+    if content := other_layout(lines):
         return content
     if lacks_ids(lines):
         return "sentences without ids"
-    for pattern, content in _OTHER_LINES.items():
-        if 2 * sum(bool(re.match(pattern, line)) for line in lines) > len(lines):
-            return content
-    return "an FST, or a lattice without its id" if _are_arcs(lines) else None
+    return _CSV if _are_mostly(_MARKED_ID, lines) else None
+
+
+def _are_mostly(pattern: str | re.Pattern[str], lines: Sequence[str]) -> bool:
+    return 2 * sum(map(bool, map(re.compile(pattern).match, lines))) > len(lines)
+
+
+def surely_have_ids(lines: Sequence[str]) -> bool:
+    """Whether most lines start with what no one says. One number alone may be speech."""
+    if len(lines) == 1 and re.match(r"\d+(?:st|nd|rd|th|s)?[.:]?\s", lines[0]):
+        return False
+    return not lines or _are_mostly(rf"(?a){_ID}(?:\s|$)", lines)
+
+
+def start_with(names: Collection[str], lines: Sequence[str], file: str) -> bool:
+    """Whether the lines start with some of these names as their ids, in a file of that name."""
+    known = set(map(bare_name, names))
+    named = [line for line in lines if bare_name(line.split()[0]) in known]
+    if len(named) == 1 and bare_name(named[0].split()[0]) == bare_name(file):
+        return not _is_sentence(named[0])  # as "Monday was wet." is, in monday.txt
+    return 2 * len(named) > len(lines) or (bool(named) and not lacks_ids(lines))
+
+
+def bare_name(name: str) -> str:
+    """A recording's name without folders, letter case, or suffixes such as `.mp3` and `.en`."""
+    stem, *suffixes = "_".join(name.casefold().split()).rpartition("/")[2].split(".")
+    while suffixes and re.fullmatch(r"[a-z][a-z\d]{1,4}(?:-\w{2,4})?", suffixes[-1]):
+        suffixes.pop()
+    return ".".join([stem, *suffixes])
+
+
+def _is_sentence(line: str) -> bool:
+    """Whether it has a capital at its start alone, and a stop after that."""
+    match = _SENTENCE.match(line[:1000])
+    return bool(match and line.split()[0].istitle() and not match[1].isupper())
 
 
 def marked_ids(lines: Iterable[str]) -> list[str]:
@@ -74,6 +166,8 @@ def lacks_ids(lines: Sequence[str]) -> bool:
     firsts = first_words(lines)
     if 2 * len(firsts) <= len(lines):
         return False
+    if 2 * sum(map(_is_sentence, lines)) > len(lines):
+        return True
     # An id's lines are adjacent. Where each line has its own, it may be a name that is also said.
     runs = Counter(word for word, _ in itertools.groupby(firsts))
     said = {word for word, count in runs.items() if count > 1}

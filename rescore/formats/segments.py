@@ -15,11 +15,11 @@ from rescore.text.reference import Choice, Reference, Segment
 logger = logging.getLogger(__name__)
 
 _CHANNEL_NUMBERS = {"a": "1", "b": "2"}
-_ROUNDING = 0.05  # seconds by which two files may differ on a segment's start
+ROUNDING = 0.05  # seconds by which two files may differ on a segment's start
 
 
-class Heard(NamedTuple):
-    """An utterance's first pass. `midpoints` count from `start`."""
+class FirstPass(NamedTuple):
+    """An utterance's best hypothesis. `midpoints` are its words' times, from `start`."""
 
     id: str
     file: str
@@ -44,7 +44,7 @@ class _Channel:
         return [bisect.bisect_right(self._limits, time) - 1 for time in in_order]
 
     def started_by(self, time: float) -> int:
-        return max(bisect.bisect(self.segments, time + _ROUNDING, key=lambda x: x.start) - 1, 0)
+        return max(bisect.bisect(self.segments, time + ROUNDING, key=lambda x: x.start) - 1, 0)
 
     def boundaries(self, sizes: Mapping[int, int], origin: float) -> tuple[tuple[float, int], ...]:
         """`Reference.boundaries`, from the number of parts that each segment gives."""
@@ -57,15 +57,22 @@ class _Channel:
         return tuple((a - origin, b - origin) for x, (a, b) in spans if x.is_ignored and b > origin)
 
 
+def channel_number(channel: str) -> str:
+    """Channels `A` and `B` are `1` and `2`."""
+    return _CHANNEL_NUMBERS.get(channel.casefold(), channel.casefold())
+
+
 def _source(file: str, channel: str) -> tuple[str, str]:
-    return file.casefold(), _CHANNEL_NUMBERS.get(channel.casefold(), channel.casefold())
+    return file.casefold(), channel_number(channel)
 
 
 def _channels(references: Mapping[str, Reference]) -> dict[tuple[str, str], _Channel]:
     segments = defaultdict[tuple[str, str], dict[str, Segment]](dict)
-    for key, said in references.items():
-        if said.segment:
-            segments[_source(said.segment.file, said.segment.channel)][key] = said.segment
+    for key, reference in references.items():
+        if reference.segment:
+            segments[_source(reference.segment.file, reference.segment.channel)][key] = (
+                reference.segment
+            )
     return {source: _Channel(each) for source, each in segments.items()}
 
 
@@ -74,14 +81,14 @@ def by_segment(
 ) -> dict[str, Reference]:
     """A `ctm`'s words under the ids of the references' segments. Ignored ones are left out."""
     channels, chopped = _channels(references), {}
-    for key, heard in transcripts.items():
-        source = heard.segment and _source(heard.segment.file, heard.segment.channel)
-        if heard.midpoints is None or source not in channels:
-            chopped[key] = heard
+    for key, hypothesis in transcripts.items():
+        source = hypothesis.segment and _source(hypothesis.segment.file, hypothesis.segment.channel)
+        if hypothesis.midpoints is None or source not in channels:
+            chopped[key] = hypothesis
             continue
         channel = channels[source]
         parts: list[list[str | Choice]] = [[] for _ in channel.ids]
-        for place, part in zip(channel.places(heard.midpoints), heard.parts, strict=True):
+        for place, part in zip(channel.places(hypothesis.midpoints), hypothesis.parts, strict=True):
             parts[place].append(part)
         for name, segment, some in zip(channel.ids, channel.segments, parts, strict=True):
             if not segment.is_ignored:
@@ -90,12 +97,12 @@ def by_segment(
 
 
 def by_utterance(
-    references: Mapping[str, Reference], utterances: Iterable[Heard]
+    references: Mapping[str, Reference], utterances: Iterable[FirstPass]
 ) -> dict[str, Reference]:
     """Timed references under the utterances' ids. A channel without utterances keeps its own."""
-    channels, members = _channels(references), defaultdict[tuple[str, str], list[Heard]](list)
-    for heard in utterances:
-        members[_source(heard.file, heard.channel)].append(heard)
+    channels, members = _channels(references), defaultdict[tuple[str, str], list[FirstPass]](list)
+    for hypothesis in utterances:
+        members[_source(hypothesis.file, hypothesis.channel)].append(hypothesis)
     shared: dict[str, Reference] = {}
     for source, channel in channels.items():
         if source in members:
@@ -105,46 +112,58 @@ def by_utterance(
     return shared
 
 
-def _onset(heard: Heard) -> float:
-    return heard.start + min(heard.midpoints or [0.0])
+def _onset(hypothesis: FirstPass) -> float:
+    return hypothesis.start + min(hypothesis.midpoints or [0.0])
 
 
 def _share(
-    channel: _Channel, references: Mapping[str, Reference], utterances: list[Heard]
+    channel: _Channel, references: Mapping[str, Reference], utterances: list[FirstPass]
 ) -> dict[str, Reference]:
     inside: list[list[tuple[str, str]]] = [[] for _ in channel.ids]  # ids, and their words
-    parts: dict[str, list[str | Choice]] = {heard.id: [] for heard in utterances}
-    sizes = {heard.id: Counter[int]() for heard in utterances}  # of its share of each segment
-    for heard in utterances:
-        places = [channel.started_by(heard.start)] * len(heard.words)
-        if heard.midpoints is not None:
-            places = channel.places(heard.start + time for time in heard.midpoints)
-        for place, word in zip(places, heard.words, strict=True):
-            inside[place].append((heard.id, word))
-            sizes[heard.id][place] = 0
+    parts: dict[str, list[str | Choice]] = {hypothesis.id: [] for hypothesis in utterances}
+    sizes = {
+        hypothesis.id: Counter[int]() for hypothesis in utterances
+    }  # of its share of each segment
+    for hypothesis in utterances:
+        places = [channel.started_by(hypothesis.start)] * len(hypothesis.words)
+        if hypothesis.midpoints is not None:
+            places = channel.places(hypothesis.start + time for time in hypothesis.midpoints)
+        for place, word in zip(places, hypothesis.words, strict=True):
+            inside[place].append((hypothesis.id, word))
+            sizes[hypothesis.id][place] = 0
     onsets = list(map(_onset, utterances))
     for place, (segment, words) in enumerate(zip(channel.segments, inside, strict=True)):
         latest = utterances[max(bisect.bisect(onsets, (segment.start + segment.end) / 2) - 1, 0)]
-        said = references[channel.ids[place]]
-        for part, owner in zip(said.parts, _owners(said, words or [(latest.id, "")]), strict=True):
+        reference = references[channel.ids[place]]
+        for part, owner in zip(
+            reference.parts, _owners(reference, words or [(latest.id, "")]), strict=True
+        ):
             parts[owner].append(part)
             sizes[owner][place] += 1
 
     shared = {}
-    for heard in utterances:
-        ignored = channel.ignored(heard.start + _ROUNDING * (heard.midpoints is None))
-        if ignored and heard.midpoints is None and parts[heard.id]:
+    for hypothesis in utterances:
+        ignored = channel.ignored(hypothesis.start + ROUNDING * (hypothesis.midpoints is None))
+        if ignored and hypothesis.midpoints is None and parts[hypothesis.id]:
             if len(utterances) == 1:  # and so it is the whole recording
-                logger.warning("%s has no word times, so its ignored spans are scored", heard.id)
+                logger.warning(
+                    "%s has no word times, so its ignored spans are scored", hypothesis.id
+                )
             ignored = ()
-        boundaries = channel.boundaries(sizes[heard.id], heard.start) if heard.midpoints else ()
-        shared[heard.id] = Reference(tuple(parts[heard.id]), ignored=ignored, boundaries=boundaries)
+        boundaries = (
+            channel.boundaries(sizes[hypothesis.id], hypothesis.start)
+            if hypothesis.midpoints
+            else ()
+        )
+        shared[hypothesis.id] = Reference(
+            tuple(parts[hypothesis.id]), ignored=ignored, boundaries=boundaries
+        )
     return shared
 
 
-def _owners(said: Reference, words: list[tuple[str, str]]) -> list[str]:
+def _owners(reference: Reference, words: list[tuple[str, str]]) -> list[str]:
     """For each part, the utterance of the word that it aligns with."""
-    ours = [" ".join(readings[0]).casefold() for readings in said.choices()]
+    ours = [" ".join(readings[0]).casefold() for readings in reference.choices()]
     theirs = [word.casefold() for _, word in words]
     return [
         words[first + offset if tag != "delete" else max(first - 1, 0)][0]

@@ -3,7 +3,7 @@
 import itertools
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from rescore.errors import InputError, name_some
@@ -22,37 +22,50 @@ _CTM = rf"\S+\s+\S+\s+{_TIMES}\s+\S+(?:\s+(?:{NUMBER}|na)(?:\s.*)?)?"
 
 
 def read_transcripts(
-    path: Path, format: str | None = None, *, expects_ids: bool = True
+    path: Path, format: str | None = None, names: Collection[str] | None = None
 ) -> dict[str, Reference]:
-    """`expects_ids` settles a file whose lines start with words that might be ids."""
+    """The transcripts of a file of lines, by id.
+
+    `names` are the ids and recordings that they will be set against, if those are known. They
+    settle a file whose lines start with words that might be ids.
+    """
     with rereadable(path) as file:
-        rows = _READERS[format or _detect(file, expects_ids)](file)
+        rows = READERS[format or _detect(file, names)](file)
         return {key: reference for key, (_, reference) in unique(rows, file).items()}
 
 
-def _detect(path: Path, expects_ids: bool) -> str:
+def nist_format(path: Path) -> str | None:
+    """`trn`, `stm` or `ctm`, if the file is one of those."""
     sample = Sample(path, read_head(path))
-    if sample.text.lstrip().startswith('{"'):
-        raise InputError("expected text or trn; `rescore convert` makes either from JSON", path)
     if sample.suffix in (".trn", ".stm", ".ctm"):
         return sample.suffix[1:]
     if looks_like_ctm(sample):
         return "ctm"
     if looks_like_stm(sample):
         return "stm"
-    lines = _first_lines(path)
-    if looks_like_trn(lines):
-        return "trn"
-    may_have_ids = expects_ids or 2 * len(ids.first_words(lines)) < len(lines)
-    if (ids.lacks_ids(lines) or not may_have_ids) and not ids.other_file(lines):
+    return "trn" if looks_like_trn(first_lines(path)) else None
+
+
+def _detect(path: Path, names: Collection[str] | None) -> str:
+    if format := nist_format(path):
+        return format
+    lines, advice = (
+        first_lines(path),
+        "; if it is not, give --from or --ref-from, with text or lines",
+    )
+    if content := ids.other_layout(lines):
+        raise InputError(f"expected a transcript, but this is like {content}{advice}", path)
+    if names and ids.start_with(names, lines, path.name):
+        return "text"
+    if ids.lacks_ids(lines) or not (names is None or ids.surely_have_ids(lines)):
         return "lines"
-    check_ids(path, "; if it is not, give --from text or --ref-from text")
+    check_ids(path, advice)
     return "text"
 
 
 def check_ids(path: Path, advice: str = "") -> None:
     """Refuses a file that is likelier something else than `id words`, and warns if in doubt."""
-    lines = _first_lines(path)
+    lines = first_lines(path)
     if content := ids.other_content(lines):
         message = f"expected an id and words on each line, but this is like {content}{advice}"
         raise InputError(message, path)
@@ -87,7 +100,8 @@ def looks_like_trn(lines: Iterable[str]) -> bool:
     return has_last_ids or not has_first_ids
 
 
-def _first_lines(path: Path) -> list[str]:
+def first_lines(path: Path) -> list[str]:
+    """Enough lines that are not blank to tell what a file holds."""
     return list(itertools.islice((line for _, line in read_lines(path) if line), ids.SAMPLE))
 
 
@@ -99,7 +113,7 @@ def _line_rows(path: Path) -> Iterator[nist.Row]:
     return ((n, f"{LINE}{n}", Reference(tuple(line.split()))) for n, line in read_lines(path))
 
 
-_READERS: dict[str, Callable[[Path], Iterator[nist.Row]]] = {
+READERS: dict[str, Callable[[Path], Iterator[nist.Row]]] = {
     "text": _text_rows,
     "lines": _line_rows,
     "trn": nist.trn_rows,

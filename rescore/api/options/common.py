@@ -56,7 +56,7 @@ TRANSCRIPTS = Kind(
 )
 # Plugins add formats to ours, which are the ones that a shell completes.
 FORMAT = replace(STRING, convert=format_name, metavar="FORMAT", choices=FORMAT_NAMES)
-TRANSCRIPT_FORMAT = choice("text", "trn", "stm", "ctm", "lines")
+TRANSCRIPT_FORMAT = choice("text", "trn", "stm", "ctm", "lines", "srt", "vtt")
 _CONFIG = Kind(
     "a path, or a dict",
     lambda value: isinstance(value, Mapping) or STRING.accepts(value),
