@@ -10,6 +10,8 @@ import pytest
 
 import rescore as package
 from rescore.errors import InputError
+from rescore.formats.references import read_prose
+from rescore.text.prose import prose_sentences
 from tests.toys import jsonl
 
 MODEL = Path(__file__).parent / "stored/ngram-1.bin"
@@ -64,6 +66,32 @@ def test_any_transcript_is_a_reference(write, name):
     ref, hyp = write(name, REFERENCES[name]), write("trip.json", whisper(HYPOTHESES))
     assert both(ref, hyp) == (1, 12)
     assert counts(package.wer(hyp, ref)) == (1, 12)
+
+
+TEXTS = {
+    name: REFERENCES[name] for name in ("trip.srt", "trip.en.vtt", "other.json", "trip.trn")
+} | {
+    "rows.jsonl": "".join(json.dumps({"text": f"{x}."}) + "\n" for x in WHOLE[:-1].split(". ")),
+    "lists.jsonl": jsonl({"u1": [(WHOLE, 0), ("other words", -1)]}),
+    "table.csv": f'id,Text,seconds\nu1,"{WHOLE}",3\n',
+    "folder/a.srt": subrip(CUES),
+}
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_any_transcript_is_text(write, name):
+    path = Path(write(name, TEXTS[name]).parts[0])
+    found = [" ".join(words) for words in prose_sentences(read_prose(path)) if words]
+    assert found == ["ferries leave at nine", "bring a coat and wait by the pier"]
+
+
+def test_subtitles_as_text_give_the_model_that_their_words_give(rescore, write):
+    lists = write("in", jsonl({"u1": [("bring a code", 0), ("bring a coat", -0.1)]}))
+    files = write("a.srt", subrip(CUES)), write("a.txt", WHOLE), write("a.ass", "[Script Info]\n")
+    command = "run", lists, "--lm", MODEL, "--lm-scale", 1, "--to", "jsonl", "--text"
+    assert rescore(*command, files[0]).stdout == rescore(*command, files[1]).stdout
+    assert rescore(*command, files[0]).stdout != rescore(*command[:-1]).stdout
+    assert "SubStation" in rescore.fails(*command, files[2])
 
 
 @pytest.mark.parametrize("name", ["trip.srt", "trip.txt", "wrapped.txt", "named", "trip.stm"])

@@ -1,7 +1,5 @@
 """`--text`: an n-gram model of the user's own domain, mixed with the others."""
 
-import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -9,16 +7,11 @@ from pathlib import Path
 
 from rescore.api.options.common import DomainOptions
 from rescore.config import Config
-from rescore.formats.detect import is_json, read_head
-from rescore.formats.ids import SAMPLE
-from rescore.formats.references import read_references
-from rescore.formats.transcripts import looks_like_trn
-from rescore.reading import content_suffix, errors_naming, read_lines, rereadable
+from rescore.formats.references import read_prose
+from rescore.reading import errors_naming
 from rescore.scratch import scratch_folder
 from rescore.train.domain import without_references, write_domain_model
 from rescore.writing import write_text
-
-_ID = re.compile(r"(?=.*\d)(?=.*[^\d.,:%$])[\w.:/#+-]+")
 
 
 @contextmanager
@@ -69,22 +62,8 @@ def with_held_out_domain(
 
 @contextmanager
 def _as_prose(path: Path, copy: Path) -> Iterator[Path]:
-    """References lose their ids, and JSON all but its references."""
-    with rereadable(path) as file:
-        if not _holds_references(file):
-            yield file
-            return
-        with write_text(copy) as text:
-            text.writelines(f"{' '.join(x.tokens())}\n\n" for x in read_references(file).values())
-        with errors_naming(file, copy):
-            yield copy
-
-
-def _holds_references(path: Path) -> bool:
-    """An id here has a digit and another sign, and no two lines share one."""
-    if content_suffix(path) in (".stm", ".ctm"):
-        return True
-    lines = list(itertools.islice((line for _, line in read_lines(path) if line), SAMPLE))
-    firsts = [line.split(maxsplit=1)[0] for line in lines]
-    has_ids = len(set(firsts)) == len(firsts) > 1 and all(map(_ID.fullmatch, firsts))
-    return has_ids or is_json(read_head(path)) or looks_like_trn(lines)
+    """Transcripts lose their ids, times and markup."""
+    with write_text(copy) as text:
+        text.writelines(f"{line}\n" for line in read_prose(path))
+    with errors_naming(path, copy):
+        yield copy

@@ -15,8 +15,7 @@ _NAMED_ID = r"(?=[\w./-]{0,200}[\d_])[A-Za-z][\w./-]{0,200}+"
 _CLOCK = r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?"
 _CONVERT = "; convert them to srt or vtt"
 _CSV = "CSV; save the id and the words with a tab or a space between, and no header"
-TABLE = "a table; remove its header, and any column but the id and the words"
-MARKUP = "markup"
+_TABLE = "a table; remove its header, and any column but the id and the words"
 
 # What a file's first lines announce.
 _OTHER_STARTS = {
@@ -29,7 +28,6 @@ _OTHER_STARTS = {
     r"fsg_begin|#jsgf": "a Sphinx grammar",
     r"digraph\b.*\{": "a Graphviz drawing",
     r"(?:<\?xml.*\s*)?<(?:tt|sami|transcript|timedtext)\b": f"subtitles in XML{_CONVERT}",
-    r"<\?xml|<!doctype|<html|\{\\rtf": MARKUP,
     r"%pdf-\d": "a PDF document; save its text as plain text",
     r"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the file",
     r"\[script info\]": f"SubStation subtitles{_CONVERT}",
@@ -40,14 +38,18 @@ _OTHER_STARTS = {
     r"#!mlf!#": "HTK's master label file",
     r'file type = "ootextfile': "Praat's TextGrid",
     r"@(?:utf8|begin)\n": "a CHAT transcript",
+    r"\\data\\": "an ARPA model",
+    r"<eps>\s+0\n|<blk>\s+0\n|<blank>\s+0\n": "a table of symbols",
+}
+# The same, for formats whose words can still be read as prose.
+_PROSE_STARTS = {
+    r"<\?xml|<!doctype|<html|\{\\rtf": "markup",
     r'\[\s*"': "a JSON list",
     r"""[\[{(]+\s*'[^'\n]*'\s*[:,]""": "Python's printed data; save it as JSON",
     r"(?:---\n)?- \w+: ": "YAML",
-    r"\\data\\": "an ARPA model",
-    r"<eps>\s+0\n|<blk>\s+0\n|<blank>\s+0\n": "a table of symbols",
     r"\|.*\|\n\|[ :]*-": "a Markdown table",
     rf"(?:{_ID_COLUMN})[\t ]+(?:\w+\t)*(?:{TEXT_COLUMN})[\t\n]"
-    rf"|(?=.*\t)(?:\w+\t)*(?:{TEXT_COLUMN})(?:\t\w+)*\n": TABLE,
+    rf"|(?=.*\t)(?:\w+\t)*(?:{TEXT_COLUMN})(?:\t\w+)*\n": _TABLE,
     rf'(?=.*[,;|])(?:"?\w*"?[,;|])*"?(?:{TEXT_COLUMN})"?(?:[,;|]"?\w*"?)*\n': _CSV,
 }
 # What most of its lines are like. Neither prose nor `id words` is.
@@ -87,10 +89,11 @@ _OPENING_WORD = re.compile(
 )
 
 
-def other_file(lines: Sequence[str]) -> str | None:
+def other_file(lines: Sequence[str], *, takes_prose: bool = False) -> str | None:
     """The format that the first lines announce, if it is one that is not read."""
     head = "".join(f"{line[:1000]}\n" for line in lines[:3])
-    return next((x for sign, x in _OTHER_STARTS.items() if re.match(sign, head, re.I)), None)
+    signs = _OTHER_STARTS if takes_prose else _OTHER_STARTS | _PROSE_STARTS
+    return next((x for sign, x in signs.items() if re.match(sign, head, re.I)), None)
 
 
 def other_layout(lines: Sequence[str]) -> str | None:

@@ -202,7 +202,7 @@ def _prose_of(path: Path) -> Iterator[str]:
         if column := _text_column(path, lines):
             yield from (line for cell in column for line in (cell, ""))
             return
-        if (content := ids.other_file(lines)) and content != ids.MARKUP:
+        if content := ids.other_file(lines, takes_prose=True):
             raise InputError(f"expected prose or a transcript, but this is like {content}", path)
         firsts = {line.split()[0] for line in lines}
         is_numbered = all(re.fullmatch(r"[\d.,:%$]+", first) for first in firsts)

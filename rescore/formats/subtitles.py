@@ -27,7 +27,7 @@ from rescore.formats.recordings import timeline_of
 from rescore.formats.registry import Format, Holds
 from rescore.formats.transcription import Alternative, Segment, utterances_of
 from rescore.lattice.paths import best_path
-from rescore.lattice.timing import spread, timed_words
+from rescore.lattice.timing import spread, timed_parts
 from rescore.lattice.utterance import Utterance, Word
 from rescore.reading import read_text
 from rescore.writing import atomic_folder, is_stream, write_text
@@ -262,7 +262,7 @@ def write(kind: str, utterances: Iterable[Utterance], path: Path, options: Write
 def _speech(utterance: Utterance) -> _Speech:
     """Tokens that the input does not part by a plain space become one."""
     path = best_path(utterance.lattice)
-    texts, timed = utterance.lattice.spell(path), [[x] for x in timed_words(utterance, path)]
+    texts, timed = utterance.lattice.spell(path), timed_parts(utterance, path)
     has_word_times = bool(timed)
     if not timed and utterance.start is not None and utterance.end is not None:
         timed = [[word] for word in spread(texts, utterance.start, utterance.end)]

@@ -18,7 +18,6 @@ from rescore.lattice.utterance import Utterance, Word
 from rescore.text.characters import is_unspaced
 from rescore.text.prose import ends_sentence
 
-SENTENCE_ENDS = tuple(".?!。？！")
 LONG_PAUSE = 1.5  # seconds
 _MOST_WORDS = 100  # of a segment that is cut from a longer transcript
 _PLAIN_SPACES = re.compile(r"[^\S\xa0\u2000-\u200a\u202f\u205f\u3000]+")
