@@ -29,8 +29,9 @@ from rescore.metrics.wer import WordErrors
 
 logger = logging.getLogger(__name__)
 
-# Version 2 adds explanations, 3 cautious scales, and 4 word confidences and corrections.
-_KIND, _VERSION = "rescore progress", 4
+# Version 2 adds explanations, 3 cautious scales, 4 word confidences and corrections, and 5 the
+# listed phrases that a transcript holds.
+_KIND, _VERSION = "rescore progress", 5
 _SECONDS_WORTH_KEEPING = 60
 _LONGEST_HEADER = 1 << 20
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -64,7 +65,7 @@ class ProgressFile:
         }
         for name in ("evidence", "causes", "columns"):
             del record["lattice"][name]
-        for name in ("explanation", "untuned", "confidences", "corrections", "examples"):
+        for name in ("explanation", "untuned", "confidences", "corrections", "phrases", "examples"):
             if not record["verdict"][name]:
                 del record["verdict"][name]
         content = _encoded(record)
