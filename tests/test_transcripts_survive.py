@@ -226,6 +226,20 @@ def test_text_times_and_confidences_survive(tool, tmp_path, monkeypatch):
         assert script != "japanese" or len(words) > len(pieces) / 2
 
 
+@pytest.mark.parametrize("form", ["text", "trn", "stm", "srt", "vtt", "mikolov", "slf"])
+def test_other_readers_give_back_the_text_that_was_written(write, form):
+    for seed, script in enumerate(SCRIPTS):
+        said = made_up(script, seed)
+        api.convert(saved(TOOLS["aws"][0](said)), to=form, output=f"copy.{form}")
+        texts = TEXT_IN["text"](output(api.convert, f"copy.{form}", "text"))
+        assert_cut_from(text(*said).replace("\xa0", " "), [x.replace("\xa0", " ") for x in texts])
+
+
+def test_bare_segments_are_recognised_with_their_keys_in_any_order(write):
+    entry = dict(reversed(whisper([Word(" [a]", 0, 1, 0.5)]).items()))
+    assert ctm(api.convert, saved([entry])) == [Word("[a]", 0, 1, 0.5)]
+
+
 def test_words_that_do_not_spell_the_text_never_change_it():
     generator = random.Random(0)
     for _ in range(500):

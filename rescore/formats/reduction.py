@@ -40,15 +40,18 @@ class Reduction:
             except TooLongError as error:
                 raise utterance.error(str(error)) from error
             if not utterance.is_rescored:
-                lattice = _doubting(lattice, utterance.lattice)
+                lattice = _never_certain(lattice, utterance.lattice)
         elif self.holds is Holds.LIST or self.nbest:
             lattice = lattice.along(best_paths(lattice, self.nbest))
         return replace(utterance, lattice=lattice.for_writing())
 
 
-def _doubting(path: Lattice, given: Lattice) -> Lattice:
-    """A list's few hypotheses make no word certain, and without scores they give no posteriors."""
-    if path.confidence is None or given.is_one_path or not given.is_tree:
-        return path
-    is_unscored = are_ranks(score for _, score in totals(given))
-    return replace(path, confidence=np.minimum(path.confidence, np.nan if is_unscored else _SUREST))
+def _never_certain(path: Lattice, given: Lattice) -> Lattice:
+    """Raw posteriors stop short of 1, since they leave out all that the recogniser pruned."""
+    if given.is_one_path:
+        # One path of Kaldi's is a pruned lattice like its others, and Kaldi gives it posteriors.
+        return replace(path, confidence=np.full(len(path), _SUREST)) if given.alignment else path
+    is_unscored = given.is_tree and are_ranks(score for _, score in totals(given))
+    if is_unscored or path.confidence is None:
+        return replace(path, confidence=None)
+    return replace(path, confidence=np.minimum(path.confidence, _SUREST))

@@ -58,7 +58,7 @@ def _confidences(utterance: Utterance, path: Ints) -> Iterator[float]:
     lattice = utterance.lattice
     if lattice.confidence is None:
         return itertools.repeat(math.nan)
-    return iter(lattice.confidence[path[lattice.word[path] > FINAL]].tolist())
+    return map(float, lattice.confidence[path[lattice.word[path] > FINAL]])
 
 
 def _placed(utterance: Utterance, word: Word, confidence: float, *, is_part: bool = False) -> Word:

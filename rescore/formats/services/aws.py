@@ -1,6 +1,5 @@
 """Amazon Transcribe's output. Its numbers are strings."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,7 +55,7 @@ def _speakers(results: Json) -> dict[float, str]:
 def _spaces(text: str, items: list[Json]) -> dict[tuple[str, str], str]:
     """What the transcript has between each two neighbouring items of one channel."""
     spaces, end = {}, 0
-    for before, item in itertools.pairwise([None, *items]):
+    for before, item in zip([None, *items], items, strict=False):
         if (start := text.find(_content(item), end)) < 0 or text[end:start].strip():
             break
         if before and _channel(before) == _channel(item):

@@ -42,8 +42,9 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     documents = list(without_arrays(values))
     if not values or (len(documents) > 1 and not all("start" in x for x in documents)):
         raise InputError(f"expected one transcript in the file, found {len(documents)}", path)
-    segments = _segments(documents[0]) if len(documents) == 1 else map(_segment, documents)
-    return utterances_of(segments, path)
+    if len(documents) == 1:
+        return utterances_of(_segments(documents[0]), path)
+    return utterances_of(_of_chunks(list(map(_segment, documents)), ""), path)
 
 
 def _segments(document: Json) -> Iterable[Segment]:
@@ -219,9 +220,10 @@ def recognises(sample: Sample) -> bool:
     )
     has_parts = re.search(r'"(?:segments|transcription|chunks)"\s*:\s*\[', sample.text)
     # faster-whisper returns bare segments, which programs save as an array or one to a line.
-    first = re.match(r"\s*(?:\[\s*)?\{[^{}]*", sample.text)
+    outer = re.sub(r'"words"\s*:\s*\[(?:"(?:[^"\\]|\\.)*+"|[^"\]])*+\]', "", sample.text)
+    first = re.match(r"\s*(?:\[\s*)?\{[^{}]*", outer)
     is_segment = first and all(f'"{key}"' in first[0] for key in ("start", "end", "text"))
-    is_bare = is_segment and not sample.has_key("result|audio_filepath")
+    is_bare = is_segment and not sample.has_key("result|audio_filepath|hypothesis")
     return bool(is_all_text or is_from_api or is_bare or (has_parts and sample.is_json))
 
 
