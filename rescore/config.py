@@ -1,9 +1,10 @@
 """Everything that decides the result of a run. A new setting is one field of `Config`."""
 
+import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from rescore.kinds import DEVICE, SWITCH, choice, file, narrowed, number, several
+from rescore.kinds import DEVICE, STRING, SWITCH, choice, file, narrowed, number, several
 from rescore.lm.adaptive.rule import (
     DEFAULT_CACHE_WEIGHT,
     DEFAULT_DECAY,
@@ -11,14 +12,49 @@ from rescore.lm.adaptive.rule import (
     SCOPES,
     Rule,
 )
-from rescore.lm.names import MODEL_FILE, UNSEEN_WORDS, ModelName
+from rescore.lm.names import MODEL_FILE, RECOGNISER, UNSEEN_WORDS, ModelName, Pretrained
 from rescore.metrics.calibration import CALIBRATION, Calibration
-from rescore.option import File, Numbers, TextFile, option, options
+from rescore.option import AnyPath, Converted, File, Numbers, TextFile, option, options
 
 UNIT = choice("word", "char")
 WEIGHT, EXPONENT = number(0), number(-10, 10)
 
+_PRECISION = choice("fp32", "bf16", "int8")
 _ADAPTING = ("dynamic", "adapt_text")
+_LANGUAGE_TAG = re.compile(r"\s*([a-z]{2,3})(?:[-_][-\w]+)?\s*", re.IGNORECASE)
+
+
+def language_code(tag: str) -> str | None:
+    """The language of a tag such as "pt-BR", in lower case. None if it is no such tag."""
+    return match[1].lower() if (match := _LANGUAGE_TAG.fullmatch(tag)) else None
+
+
+def asr_option() -> Any:
+    return option(
+        RECOGNISER,
+        "For audio: a Whisper, Parakeet or CTC model, as a folder or its name on the hub.",
+        default=None,
+        shown="Parakeet TDT v3 in its 25 languages, and else whisper-small",
+        since=6,
+    )
+
+
+def language_option() -> Any:
+    kind = narrowed(
+        STRING, "a language's code, such as en or pt-BR", lambda x: bool(language_code(x))
+    )
+    return option(
+        replace(kind, convert=language_code, metavar="CODE"),
+        "For audio: the language that is spoken, such as en.",
+        default=None,
+        shown="what the recogniser hears",
+        since=6,
+    )
+
+
+def asr_precision_option() -> Any:
+    help = "Of the recogniser's matrices."
+    return option(_PRECISION, help, default=None, shown="int8 on an x86 processor, and else fp32")
 
 
 def device_option() -> Any:
@@ -218,12 +254,15 @@ class Config:
         shown="unless a scale or penalty is given",
         since=4,
     )
+    asr: Converted[AnyPath | None, Pretrained | None] = asr_option()
+    language: str | None = language_option()
+    asr_precision: str | None = asr_precision_option()
     old_lm: File = option(
         MODEL_FILE, "The LM inside Kaldi's lattices: ARPA, G.fst or G.carpa.", default=None
     )
     device: str = device_option()
     precision: str = option(
-        choice("fp32", "bf16", "int8"),
+        _PRECISION,
         "Of recurrent and pretrained matrices. Lower is less exact, and may be faster.",
         default="fp32",
     )

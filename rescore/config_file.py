@@ -13,7 +13,7 @@ from rescore import bundled
 from rescore.config import EXPONENT, WEIGHT, Config, Shortlist
 from rescore.errors import InputError
 from rescore.kinds import STRING, Kind, narrowed, plain, several
-from rescore.lm.names import ModelName, model_name
+from rescore.lm.names import ModelName, Pretrained, model_name, recogniser_name
 from rescore.option import Option, options_of
 from rescore.toml_file import Rule, TomlFile
 from rescore.writing import write_text
@@ -40,6 +40,8 @@ def read_config(source: Path | Mapping[str, Any]) -> Config:
     exponents = tuple(model.get("exponent", 0.0) for model in models)
     settings = {name: STORED[name].kind.convert(value) for name, value in table.items()}
     settings.update({name: folder / x for name, x in settings.items() if isinstance(x, Path)})
+    if "asr" in table:
+        settings["asr"] = recogniser_name(table["asr"], folder)
     return Config(
         models=tuple(model_name(model["path"], folder) for model in models),
         weights=weights or None,
@@ -83,7 +85,9 @@ def write_config(config: Config, path: Path, footer: str = "") -> None:
     version = max(1 if has_plain_models else 2, *(each.since for each in written))
     table: dict[str, Any] = {"version": version}
     for name, value in ((each.name, getattr(config, each.name)) for each in written):
-        table[name] = _written_name(value, folder) if isinstance(value, Path) else value
+        table[name] = (
+            _written_name(value, folder) if isinstance(value, Path | Pretrained) else value
+        )
     if config.shortlist:
         table["shortlist"] = asdict(config.shortlist)
     models: list[dict[str, Any]] = [

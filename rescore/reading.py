@@ -14,6 +14,7 @@ from rescore.errors import InputError, reporting_scratch_faults
 from rescore.scratch import scratch_folder, without_scratch
 
 STANDARD_STREAM = Path("-")
+PIPE_COPY = "stdin"  # the name of the file that `rereadable` makes
 MAX_LINE_LENGTH = 1 << 24
 MAX_DOCUMENT_LENGTH = 1 << 30  # of what is parsed whole: a JSON file, or one lattice
 _LONG_LINE = "the line has over {:,} characters"
@@ -75,7 +76,7 @@ def rereadable(path: Path) -> Iterator[Path]:
         yield path
         return
     with scratch_folder() as folder:
-        copy = folder / "stdin"
+        copy = folder / PIPE_COPY
         with (
             reporting_scratch_faults(),
             copy.open("wb") as file,

@@ -11,7 +11,6 @@ import numpy as np
 from rescore.arrays import Ints
 from rescore.confidence.features import features_of
 from rescore.confidence.model import Confidences
-from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_paths
 from rescore.lattice.timing import timed_words
@@ -62,7 +61,7 @@ def results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
     sums = np.stack([by_arc[:, path].sum(1) for path in paths])
     odds = np.exp((sums[:, 0] - sums[:, 0].max()) / lattice.weights.unit)
     places: Sequence[int | None] = [None] * len(paths)
-    if not isinstance(rescored.utterance, CtcUtterance):
+    if not rescored.utterance.to_decode:
         places = _places(rescored.utterance.lattice, scored.lattice, paths)
     utterance = replace(rescored.utterance, lattice=lattice)
     confidences = Confidences(features_of(rescored.utterance, lattice), pipeline.config.calibration)

@@ -49,4 +49,5 @@ DEFAULTS: Calibration = {
         "letters": 0.8,
     },
 }
+DEFAULTS["audio"] = DEFAULTS["lattice"]
 DEFAULTS["emissions"] = DEFAULTS["lattice"]  # which was fitted to both

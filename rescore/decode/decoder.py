@@ -1,26 +1,33 @@
 """The stage in front of the pipeline, which turns what is not yet a lattice into lattices."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rescore.config import Config
 from rescore.decode.ctc import decode_emissions, unsteered_lattice
 from rescore.decode.ctc_search import Scorers
 from rescore.decode.ngram import WordModel, models_with_words
 from rescore.decode.phrases import PhraseTrie
+from rescore.formats.audio import AudioUtterance
 from rescore.formats.ctc.frames import CtcUtterance
+from rescore.lattice.cuts import joined
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.utterance import Utterance
+from rescore.lattice.weights import Weights
 from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture
 from rescore.text.normalize import plain_words
+
+if TYPE_CHECKING:
+    from rescore.decode.audio import Steering
 
 _UNKNOWN_TO_A_NETWORK = -20.0  # about what it gives such a word; an n-gram model gives far less
 
 
 class Decoded(NamedTuple):
-    """What a search gives. The lattices keep the recogniser's scores, without any bonus."""
+    """What a search gives. The lattices keep the recogniser's own scores."""
 
     utterance: Utterance  # whose lattice is the first pass
     segments: Iterable[Lattice]  # in the order spoken; at least one
@@ -35,14 +42,37 @@ class Decoder:
     def __init__(self, bonuses: Mapping[str, float]) -> None:
         self._bonuses = bonuses
         self._word_models: dict[Mixing, WordModel] = {}
+        self._steering: dict[Mixing, Steering] = {}
 
     def decode(self, utterance: Utterance, mixture: Mixture, config: Config) -> Decoded:
         """Searches an utterance that has a `to_decode`. `mixture` is without the n-best stage."""
-        assert isinstance(utterance, CtcUtterance)
-        if config.lm_scale == 0 and config.old_lm_weight:  # how `tune` keeps the first pass
-            return Decoded(utterance, [utterance.lattice])
-        scorers = Scorers(self._word_model(mixture, config), self._trie)
-        return Decoded(utterance, decode_emissions(utterance, scorers, mixture, config))
+
+        def search(emissions: CtcUtterance) -> Iterable[Lattice]:
+            if keeps_first_pass:
+                return [emissions.lattice]
+            scorers = Scorers(self._word_model(mixture, config), self._trie)
+            return decode_emissions(emissions, scorers, mixture, config)
+
+        keeps_first_pass = config.lm_scale == 0 and config.old_lm_weight  # as `tune` may choose
+        if isinstance(utterance, CtcUtterance):
+            return Decoded(utterance, search(utterance))
+        from rescore.decode.audio import Steering, transcribe  # these import transformers
+
+        assert isinstance(utterance, AudioUtterance)
+        if mixture.mixing not in self._steering:
+            self._steering.clear()
+            self._steering[mixture.mixing] = Steering(mixture, config.models)
+        steering = self._steering[mixture.mixing]
+        greedy, segments = transcribe(utterance, config, steering, self._bonuses, search)
+        return Decoded(
+            replace(utterance, lattice=greedy), [greedy] if keeps_first_pass else segments
+        )
+
+    def with_bonuses(self, bonuses: Mapping[str, float]) -> "Decoder":
+        """For an utterance that has a list of its own."""
+        other = Decoder(bonuses)
+        other._steering = self._steering
+        return other
 
     @cached_property
     def _trie(self) -> PhraseTrie:
@@ -59,8 +89,12 @@ class Decoder:
         return self._word_models[mixture.mixing]
 
 
-def alternatives(utterance: Utterance) -> Lattice:
-    """The likeliest words of an utterance by the recogniser alone, after any search."""
-    return (
-        unsteered_lattice(utterance) if isinstance(utterance, CtcUtterance) else utterance.lattice
-    )
+def unrescored(utterance: Utterance, config: Config, *, has_alternatives: bool) -> Lattice:
+    """What the recogniser alone makes of an utterance: its greedy path, or its likeliest ones."""
+    if isinstance(utterance, CtcUtterance):
+        return unsteered_lattice(utterance) if has_alternatives else utterance.lattice
+    from rescore.decode.audio import Steering, transcribe
+
+    assert isinstance(utterance, AudioUtterance)
+    found = transcribe(utterance, config, Steering(), {}, lambda x: [unsteered_lattice(x)])
+    return replace(joined(found[1]), weights=Weights()) if has_alternatives else found[0]

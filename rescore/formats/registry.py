@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 # An input is of the first format that recognises it, so the surest signs come first.
 _PLACES = {
     "kaldi": "kaldi.lattices:BINARY",
+    "audio": "audio:FORMAT",
     "ctc": "ctc.reader:FORMAT",
     "espnet": "lists.espnet:FORMAT",
     "kaldi-nbest": "kaldi.nbest:FORMAT",
     "jsonl": "lists.jsonl:FORMAT",
+    "manifest": "audio:MANIFEST",
     "espnet1": "lists.espnet1:FORMAT",
     "mlm-scoring": "lists.mlm_scoring:FORMAT",
     "seglst": "seglst:FORMAT",

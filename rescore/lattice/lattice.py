@@ -73,8 +73,8 @@ class Lattice:
 
     def scores(self) -> Floats:
         """`[arcs]`: each arc's share of a path's total, under the lattice's own weights."""
-        features = Features(self.first_pass, self.lm, self.graph_and_columns(), self.word > FINAL)
-        return self.weights.total(features)
+        scores = self.first_pass_and_steering(), self.lm, self.graph_and_columns()
+        return self.weights.total(Features(*scores, self.word > FINAL))
 
     def column(self, name: Column) -> Floats:
         """`[arcs]`: the named scores, or zeros if nothing has added any."""
@@ -84,13 +84,19 @@ class Lattice:
         """A lattice with `scores`, of shape `[arcs]`, added to the named column."""
         return replace(self, columns={**self.columns, name: self.column(name) + scores})
 
+    def first_pass_and_steering(self) -> Floats:
+        """`[arcs]`: all that is on the recogniser's scale."""
+        steering = self.columns.get(Column.STEERING)
+        return self.first_pass if steering is None else self.first_pass + steering
+
     def graph_and_columns(self) -> Floats:
         """`[arcs]`: all that shares the LM's scale, but for the LM itself."""
-        return sum(self.columns.values(), self.graph)
+        return sum((x for name, x in self.columns.items() if name != Column.STEERING), self.graph)
 
     def for_writing(self) -> "Lattice":
-        """Files have only a graph score, so the columns are summed into that."""
-        return replace(self, graph=self.graph_and_columns(), columns={})
+        """Files have no columns, so each is summed into the score that shares its scale."""
+        first_pass, graph = self.first_pass_and_steering(), self.graph_and_columns()
+        return replace(self, first_pass=first_pass, graph=graph, columns={})
 
     def score_arrays(self) -> list[Floats]:
         """Every array of arc scores, not copied."""

@@ -91,7 +91,9 @@ def are_ranks(scores: Iterable[float]) -> bool:
 
 def to_nbest(lattice: Lattice, paths: Sequence[Ints] | None = None) -> list[Hypothesis]:
     """The hypotheses along `paths`. By default they are the best, best first."""
-    fields = np.stack([lattice.first_pass, lattice.lm, lattice.graph_and_columns()], 1)
+    fields = np.stack(
+        [lattice.first_pass_and_steering(), lattice.lm, lattice.graph_and_columns()], 1
+    )
     hypotheses = []
     for path in paths or best_paths(lattice):
         first_pass, lm, graph = fields[path].sum(0).tolist()

@@ -16,6 +16,9 @@ class Column(StrEnum):
     """
 
     BOOST = auto()  # phrases of the user's list that the recogniser offered
+    # The list's and the text's bonuses in a search of audio, which alone knows how to bound them.
+    # This one is on the recogniser's scale, so that no LM scale undoes what the search chose.
+    STEERING = auto()
     NEAR_MISS = auto()  # arcs to listed phrases that it did not offer
     LEXICON = auto()  # from a search of emissions: for unknown words, and listed ones that are rare
     CORRECTION = auto()  # arcs from a table of corrections

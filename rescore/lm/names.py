@@ -1,4 +1,4 @@
-"""What `--lm` can name."""
+"""What `--lm` and `--asr` can name."""
 
 import os
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ UNSEEN_WORDS = 100_000  # that no model names, and that share `<unk>`
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A causal model for `transformers`: a folder, or a name on the Hugging Face hub."""
+    """A model for `transformers`: a folder, or a name on the Hugging Face hub."""
 
     source: Path | str
 
@@ -59,8 +59,14 @@ def model_path(text: str, folder: Path = Path()) -> Path:
     return folder / text
 
 
+def recogniser_name(text: str, folder: Path = Path()) -> Pretrained:
+    """What `--asr` names, with or without `hf:`. A path is relative to `folder`."""
+    return Pretrained(_source(text.removeprefix(PRETRAINED), folder))
+
+
 MODEL = replace(STRING, wanted="a path", convert=model_name, metavar="MODEL")
 MODEL_FILE = replace(MODEL, convert=model_path)
+RECOGNISER = replace(MODEL, wanted="a name or a path", convert=recogniser_name)
 
 
 def _source(source: str, folder: Path) -> Path | str:

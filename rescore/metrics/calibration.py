@@ -10,7 +10,7 @@ from rescore.kinds import Kind, number
 
 Calibration: TypeAlias = dict[str, dict[str, float]]
 
-INPUT_KINDS = ("lattice", "emissions", "list", "ranks", "transcript")
+INPUT_KINDS = ("lattice", "emissions", "audio", "list", "ranks", "transcript")
 FEATURES = (
     "bias",
     *("posterior", "posterior_2", "posterior_4", "share", "entropy"),

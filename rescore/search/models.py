@@ -1,9 +1,6 @@
 """A config's models, loaded and mixed."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +9,16 @@ from rescore.lm.interface import LanguageModel
 from rescore.lm.loading import load_model
 from rescore.lm.mixing import Mixing
 from rescore.lm.mixture import Mixture, default_weights
-from rescore.lm.names import Pretrained
 from rescore.lm.nbest_model import Reversed
 from rescore.lm.placement import ON_CPU, Placement
 from rescore.parallel.shards import WHOLE, Shards
-from rescore.parallel.threads import IS_COMMAND
 
 
 def load_mixture(config: Config, shards: Shards = WHOLE, *, is_small_job: bool = False) -> Mixture:
     placement = Placement(config.device, config.precision, shards)
     if is_small_job and placement == ON_CPU and can_avoid_torch(config):
         placement = Placement(avoids_torch=True)
-    with _without_progress_bars(config):
-        return mixture_of(config, [load_model(name, placement) for name in config.models])
+    return mixture_of(config, [load_model(name, placement) for name in config.models])
 
 
 def can_avoid_torch(config: Config) -> bool:
@@ -44,20 +38,3 @@ def mixture_of(config: Config, models: Sequence[LanguageModel[Any]]) -> Mixture:
         config.cache_weight if config.adapts else 0.0,
     )
     return Mixture(models, mixing)
-
-
-@contextmanager
-def _without_progress_bars(config: Config) -> Iterator[None]:
-    """`transformers` draws one as it loads, and a library call prints nothing."""
-    has_pretrained = any(isinstance(name, Pretrained) for name in config.models)
-    if IS_COMMAND.get() or not (has_pretrained and find_spec("transformers")):
-        yield
-        return
-    bars = import_module("transformers.utils.logging")
-    were_shown = bars.is_progress_bar_enabled()
-    bars.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if were_shown:
-            bars.enable_progress_bar()

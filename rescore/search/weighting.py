@@ -46,7 +46,8 @@ def arc_scores(config: Config, lattice: Lattice, new_lm: Floats | float) -> Floa
     """Each arc's share of the total. `lattice` still has the first pass's scores."""
     # The input's own penalty is for each word, whatever the unit.
     words = lengths(config, lattice) if config.word_penalty else 1 * (lattice.word > FINAL)
-    features = Features(lattice.first_pass, new_lm, lattice.graph_and_columns(), words, lattice.lm)
+    first_pass, graph = lattice.first_pass_and_steering(), lattice.graph_and_columns()
+    features = Features(first_pass, new_lm, graph, words, lattice.lm)
     return weights_for(config, lattice).total(features)
 
 

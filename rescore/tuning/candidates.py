@@ -8,7 +8,7 @@ import numpy as np
 
 from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.labels import NO_LABEL
-from rescore.lattice.weights import Features, Weights
+from rescore.lattice.weights import Column, Features, Weights
 from rescore.lm.mixing import Mixing
 from rescore.search.boosting import scaled_boost
 from rescore.search.caution import ListTerms, list_terms
@@ -41,14 +41,14 @@ class Group:
         lattice, arcs = scored.lattice, np.concatenate(paths)
         firsts = np.cumsum([0, *map(len, paths[:-1])])
         by_arc = (
-            lattice.first_pass,
+            lattice.first_pass_and_steering(),
             lattice.lm,
             lattice.graph_and_columns(),
             lengths(config, lattice),
         )
         features, best = np.zeros((len(paths), 7)), 0
         features[:, :4] = np.add.reduceat(np.stack(by_arc, 1)[arcs], firsts)
-        if booster:
+        if booster and Column.STEERING not in lattice.columns:
             labels = (scored.labels[path] for path in paths)
             features[:, 4] = [
                 booster.words_boosted(x[x != NO_LABEL], pipeline.table) for x in labels

@@ -24,7 +24,7 @@ from rescore.api.options.common import (
     ThreadOptions,
     Transcripts,
 )
-from rescore.config import UNIT
+from rescore.config import UNIT, asr_option, asr_precision_option, device_option, language_option
 from rescore.kinds import (
     FOLDER,
     NEW_FOLDER,
@@ -37,6 +37,7 @@ from rescore.kinds import (
     several,
 )
 from rescore.learning.parts import PARTS
+from rescore.lm.names import Pretrained
 from rescore.option import AnyPath, Converted, all_but, option, options
 
 Inputs: TypeAlias = Converted[AnyInput, tuple[str, ...]]
@@ -95,6 +96,10 @@ class ConvertOptions(InputOptions, OutputOptions):
     word_penalty: float | None = option(
         number(), "Added for each word.", default=None, shown="the input's own"
     )
+    asr: Converted[AnyPath | None, Pretrained | None] = asr_option()
+    language: str | None = language_option()
+    asr_precision: str | None = asr_precision_option()
+    device: str = device_option()
 
 
 @options
@@ -115,7 +120,10 @@ class CombineOptions(ParallelOptions, ErrorOptions, InputOptions, OutputOptions,
 
 @options
 class KaldiOptions(ShardOptions, InputOptions, DomainOptions, ModelOptions):
-    without = (*all_but(InputOptions, "words", "recordings", "keep_going"), "softmax_shards")
+    without = (
+        *all_but(InputOptions, "words", "recordings", "keep_going"),
+        *("softmax_shards", "asr", "language", "asr_precision"),
+    )
 
     old_lang: GivenPath = option(FOLDER, kw_only=False)
     data: GivenPath = option(FOLDER, kw_only=False)

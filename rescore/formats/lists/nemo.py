@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from rescore.errors import InputError
 from rescore.formats.detect import NUMBER, Sample
 from rescore.formats.fields import name_of, parse_score, unique
-from rescore.formats.json_values import json_lines
+from rescore.formats.json_values import Json, json_lines
 from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
@@ -70,11 +70,14 @@ def _hypothesis(line: str, has_tabs: bool, path: Path, number: int) -> Hypothesi
 
 
 def manifest_entries(path: Path) -> Iterator[tuple[int, str, str | None]]:
-    """Each line's number, id and reference.
-
-    The id is the audio file's name and its offset, after as many folders as make it unique.
-    """
+    """Each line's number, id and reference."""
     records = list(json_lines(path))
+    for record, key in zip(records, manifest_ids(records), strict=True):
+        yield record.line or 0, key, record.optional_text("text")
+
+
+def manifest_ids(records: Sequence[Json]) -> Iterator[str]:
+    """Each is the audio file's name and its offset, after as many folders as make it unique."""
     files = [PurePath(record["audio_filepath"].text()) for record in records]
     for depth in range(_MOST_FOLDERS):
         names = ["-".join([*file.parts[-1 - depth : -1], file.stem]) for file in files]
@@ -84,7 +87,7 @@ def manifest_entries(path: Path) -> Iterator[tuple[int, str, str | None]]:
         key = "_".join(name.split())
         if "offset" in record and (offset := record["offset"].number()):
             key = f"{key}-{round(offset * 1000)}"
-        yield record.line or 0, key, record.optional_text("text")
+        yield key
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

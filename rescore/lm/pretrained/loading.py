@@ -1,6 +1,7 @@
 """Opening a pretrained model."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,11 @@ from rescore.lm.pretrained.matrices import replace_products
 from rescore.lm.pretrained.model import TokenModel
 from rescore.lm.pretrained.tree_attention import TreeAttention
 from rescore.lm.pretrained.words import PretrainedModel
+from rescore.parallel.threads import IS_COMMAND
 
 
 def load_pretrained(name: Pretrained, placement: Placement) -> PretrainedModel:
-    if isinstance(name.source, Path) and not (name.source / "config.json").is_file():
-        raise InputError("expected a folder with a config.json, from transformers", name.source)
-    try:
+    with loading(name):
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
             name.source, trust_remote_code=False
         )
@@ -29,9 +29,6 @@ def load_pretrained(name: Pretrained, placement: Placement) -> PretrainedModel:
         network: Any = transformers.AutoModelForCausalLM.from_pretrained(
             name.source, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
         )
-    except Exception as error:  # the hub, each architecture and each file format raise their own
-        reason = " ".join(str(error).split())[:300]
-        raise InputError(f"cannot load {name}: {reason}") from error
 
     if not TreeAttention(network.to(find_device(placement.device)).eval()).is_obeyed():
         raise InputError(f"{name} does not score left to right under an attention mask")
@@ -42,6 +39,23 @@ def load_pretrained(name: Pretrained, placement: Placement) -> PretrainedModel:
     replace_products(network, placement.precision)
     tokens = TokenModel(TreeAttention(network), tokenizer.get_vocab(), begin, full_stop)
     return PretrainedModel(tokens, tokenizer)
+
+
+@contextmanager
+def loading(name: Pretrained) -> Iterator[None]:
+    """Any fault in the block is one `InputError`. Only a command draws progress bars."""
+    if isinstance(name.source, Path) and not (name.source / "config.json").is_file():
+        raise InputError("expected a folder with a config.json, from transformers", name.source)
+    if hides_bars := utils.logging.is_progress_bar_enabled() and not IS_COMMAND.get():
+        utils.logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:  # the hub, each architecture and each file format raise their own
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"cannot load {name}: {reason}") from error
+    finally:
+        if hides_bars:
+            utils.logging.enable_progress_bar()
 
 
 def require_safetensors(name: Pretrained) -> None:

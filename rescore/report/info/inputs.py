@@ -16,7 +16,7 @@ from rescore.report.records import Summary
 
 def describe_input(name: str, form: str | None, collection: Collection) -> Summary:
     hypotheses, arcs, scales, penalties, files = [], [], set(), set(), set()
-    emissions, columns = [], dict[str, int]()
+    seconds, emissions, columns = [], [], dict[str, int]()
     words = timed = with_lm = with_old_lm = with_reference = damaged = 0
     for utterance, is_list in zip(collection, collection.is_list, strict=True):
         files.add(utterance.path)
@@ -26,6 +26,7 @@ def describe_input(name: str, form: str | None, collection: Collection) -> Summa
         lattice = utterance.lattice
         if utterance.to_decode:
             columns = utterance.facts
+            seconds += [columns.pop("seconds")] if "seconds" in columns else []
             emissions += [columns.pop("frames")] if "frames" in columns else []
         elif is_list:
             hypotheses.append(int(np.count_nonzero(lattice.word == FINAL)))
@@ -50,6 +51,7 @@ def describe_input(name: str, form: str | None, collection: Collection) -> Summa
         "lattices": len(arcs),
         "arcs": _spread(arcs),
         **({"frames": _spread(emissions), **columns} if emissions else {}),
+        **({"seconds": _spread(seconds)} if seconds else {}),
         "lm_scales": sorted(scales),
         "word_penalties": sorted(penalties),
         "with_lm_scores": with_lm,

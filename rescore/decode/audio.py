@@ -1,0 +1,171 @@
+"""From a recording to lattices: which recogniser hears it, and what steers the search."""
+
+import logging
+import multiprocessing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from rescore import bundled
+from rescore.config import Config, language_code
+from rescore.decode.beam import Limits
+from rescore.decode.long_form import speech_in
+from rescore.decode.ngram import NgramScorer, WordModel, models_with_words
+from rescore.decode.phrases import USUAL_WEIGHT, PhraseScorer, PhraseTrie, phrase_bonuses
+from rescore.decode.recognisers import (
+    AttentionRecogniser,
+    CtcRecogniser,
+    Language,
+    Recogniser,
+    TokenRecogniser,
+    TransducerRecogniser,
+    load_recogniser,
+)
+from rescore.decode.scorer import ScorerSum, TokenScorer
+from rescore.errors import quote
+from rescore.formats.audio import AudioUtterance
+from rescore.formats.ctc.frames import CtcUtterance
+from rescore.lattice.cuts import joined
+from rescore.lattice.lattice import Lattice
+from rescore.lattice.weights import Weights
+from rescore.lm.mixture import Mixture
+from rescore.lm.names import ModelName
+from rescore.text.frequency import ENGLISH, frequency, language_of
+
+logger = logging.getLogger(__name__)
+
+# Without `--asr`: the first for the languages that it knows, and else the second.
+PARAKEET, WHISPER = "nvidia/parakeet-tdt-0.6b-v3", "openai/whisper-small"
+_DETECTOR = "openai/whisper-tiny"
+_PARAKEET_KNOWS = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
+
+# Against the recogniser's natural logs: the list's bonuses, and the user's own models.
+_SCALES = {AttentionRecogniser: (0.85, 0.5), TransducerRecogniser: (0.7, 0.4)}
+_WEIGHTS = Weights(lm_scale=0.1, word_penalty=0.3)  # of the pipeline's models
+_FOREIGN_WEIGHTS = Weights(lm_scale=1e-6)  # a scale of 0 would mean that a lattice has no weights
+_BEAMS, _MARGINS, _MOST_BEAMS = 4 / 3, 2.0, 64  # for each unit of `Config.beam`, and in all
+
+# By this process and those forked from it, for the progress bar.
+seconds_done = multiprocessing.RawValue("d")
+
+
+class Steering:
+    """The scorers of a boost list and of the user's own models, for each language and recogniser.
+
+    The bundled models never steer, since a recogniser knows general language better.
+    """
+
+    def __init__(self, mixture: Mixture | None = None, names: Sequence[ModelName] = ()) -> None:
+        own = [at for at, name in enumerate(names) if not _is_bundled(name)]
+        self.has_english_models, self._model, self.language = len(own) < len(names), None, None
+        if mixture and own:
+            part, words = models_with_words(mixture.part(own), [names[at] for at in own])
+            if words:
+                self.language = language_of(words)
+                general = partial(frequency, language=self.language)
+                self._model = WordModel.of(part, words, general=general)
+        self._bonuses: Mapping[str, float] = {}
+        self._tries: dict[str, PhraseTrie] = {}
+
+    def scorer(
+        self, recogniser: TokenRecogniser, bonuses: Mapping[str, float], language: str
+    ) -> TokenScorer:
+        """`bonuses` are the list's, which may differ from one recording to the next."""
+        of_list, of_model = _SCALES[type(recogniser)]
+        spellings, scorers = recogniser.texts.spellings, list[TokenScorer]()
+        if bonuses is not self._bonuses:
+            self._bonuses, self._tries = bonuses, {}
+        if bonuses:
+            if language not in self._tries:
+                self._tries[language] = PhraseTrie.of(_in_language(bonuses, language))
+            scorers.append(PhraseScorer(self._tries[language], spellings, of_list))
+        if self._model and (language == self.language or self.language != ENGLISH):
+            scorers.append(NgramScorer(self._model, spellings, of_model))
+        return ScorerSum(scorers)
+
+
+def _is_bundled(name: ModelName) -> bool:
+    return isinstance(name, Path) and bundled.holds(name.parent.resolve() / name.name)
+
+
+def _in_language(bonuses: Mapping[str, float], language: str) -> Mapping[str, float]:
+    """A name that is a common word in the speech's language earns less."""
+    if language == ENGLISH:
+        return bonuses
+    usual = dict.fromkeys(bonuses, USUAL_WEIGHT)
+    assumed, actual = phrase_bonuses(usual), phrase_bonuses(usual, language)
+    return {text: x * min(actual[text] / assumed[text], 1) for text, x in bonuses.items()}
+
+
+def transcribe(
+    utterance: AudioUtterance,
+    config: Config,
+    steering: Steering,
+    bonuses: Mapping[str, float],
+    search_emissions: Callable[[CtcUtterance], Iterable[Lattice]],
+) -> tuple[Lattice, list[Lattice]]:
+    """Greedy decoding's path through the whole recording, and the lattice of each segment."""
+    recogniser, done = recogniser_for(utterance, config), 0.0
+    language = Language(_given_language(utterance, config), steering.language)
+    beams = min(max(round(_BEAMS * config.beam), 1), _MOST_BEAMS)
+    limits, greedy, lattices = Limits(beams, margin=_MARGINS * config.beam), [], list[Lattice]()
+    spoken: set[str] = set()
+    for speech in speech_in(utterance.audio.samples()):
+        if isinstance(recogniser, CtcRecogniser):
+            emissions = CtcUtterance.of(utterance.id, recogniser.frames(speech))
+            greedy.append(emissions.lattice)
+            lattices += search_emissions(emissions)
+        else:
+            steer = partial(steering.scorer, recogniser, bonuses)
+            found = recogniser.decode(speech, recogniser.encode(speech), language, steer, limits)
+            language = language._replace(likely=found.language)
+            greedy.append(found.greedy)
+            lattices.append(found.lattice)
+            spoken.add(found.language)
+        seconds_done.value += speech.start + speech.seconds - done
+        done = speech.start + speech.seconds
+    seconds_done.value += utterance.audio.seconds - done
+    if spoken:  # a recording has one set of weights
+        is_foreign = steering.has_english_models and spoken != {ENGLISH}
+        weights = _FOREIGN_WEIGHTS if is_foreign and config.is_cautious else _WEIGHTS
+        lattices = [replace(lattice, weights=weights) for lattice in lattices]
+    silence = [replace(utterance.lattice, times=np.zeros((1, 2)))]
+    return joined(greedy or silence), lattices or silence
+
+
+def recogniser_for(utterance: AudioUtterance, config: Config) -> Recogniser:
+    """The one that the config names, or else the default for the language that is spoken."""
+    source, language = config.asr and config.asr.source, _given_language(utterance, config)
+    if source is None:
+        spoken = language or _spoken_language(utterance, config)
+        source = _named(PARAKEET if spoken in _PARAKEET_KNOWS.split() else WHISPER, "the speech")
+    recogniser = load_recogniser(source, config.device, config.asr_precision)
+    if language and isinstance(recogniser, CtcRecogniser) and recogniser.has_adapters:
+        return load_recogniser(source, config.device, config.asr_precision, language)
+    return recogniser
+
+
+def _given_language(utterance: AudioUtterance, config: Config) -> str | None:
+    if utterance.language is None:
+        return config.language
+    if not (code := language_code(utterance.language)):
+        raise utterance.error(f"{quote(utterance.language)} is no language's code, such as en")
+    return code
+
+
+def _spoken_language(utterance: AudioUtterance, config: Config) -> str:
+    detector = load_recogniser(_named(_DETECTOR, "the language"), config.device, None)
+    assert isinstance(detector, AttentionRecogniser)
+    with closing(utterance.audio.samples()) as samples:
+        return next(map(detector.language_of, speech_in(samples)), ENGLISH)
+
+
+@cache
+def _named(source: str, subject: str) -> str:
+    """Says once which model is taken, before it is downloaded."""
+    logger.info("recognising %s with %s; it is downloaded once (see --asr)", subject, source)
+    return source

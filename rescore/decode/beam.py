@@ -1,0 +1,255 @@
+"""What the attention and transducer searches share: hypotheses, their bonuses, and the lattice.
+
+A scorer's gains could be earned again and again, so two bounds hold by construction. Words that
+repeat those just before them earn nothing, and nor do words past the length of greedy decoding's
+transcript. So neither a loop nor an added sentence ever outscores the text without it.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+
+from rescore.arrays import Floats, Ints
+from rescore.decode.scorer import Spellings
+from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
+from rescore.lattice.nbest import Span
+from rescore.lattice.order import put_in_order
+from rescore.lattice.timing import fit_times
+from rescore.lattice.utterance import Word
+from rescore.lattice.weights import Column
+from rescore.text.characters import split_unspaced
+
+SPARE_LETTERS = 8  # past greedy decoding's, that may still earn a bonus
+_MOST_FOR_A_USED_WORD = 2.0  # a recogniser readily copies its own words, and needs no more help
+_MERGED_AFTER = 3  # equal words
+_NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}'\u2019\udc80-\udcff]+")
+# Scripts without spaces are cut after their punctuation, so that subtitles can be.
+_WORD = regex.compile(
+    rb"(?:(?!%s)\S)+(?:%s)*" % ((b"|".join(x.encode() for x in "。、，！？"),) * 2)
+)
+
+
+class Limits(NamedTuple):
+    """How much a search keeps at each step."""
+
+    beams: int = 8
+    candidates: int = 64  # of the next token, for each hypothesis
+    margin: float = 12.0  # behind the best hypothesis, in natural logs
+
+
+class TokenTexts:
+    """What each token of a recogniser spells, as `Vocabulary.spellings` gives it."""
+
+    def __init__(self, written: Sequence[bytes]) -> None:
+        self.written = written
+        self._plain: dict[int, list[str]] = {}
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        """As scorers take them."""
+        return Spellings.of(self.written)
+
+    def plain(self, token: int) -> list[str]:
+        """The token without case or punctuation, split where a word ends: `["", "the"]`."""
+        if token not in self._plain:
+            text = self.written[token].decode(errors="surrogateescape").casefold()
+            spaced = " ".join(split_unspaced(f"_{text}"))[1:] if text else ""
+            self._plain[token] = _NO_LETTERS.split(spaced)
+        return self._plain[token]
+
+
+@dataclass(slots=True, eq=False)
+class Prefix:
+    """A hypothesis so far: its last token, and the hypothesis before that."""
+
+    state: Ints  # the scorer's
+    parent: "Prefix | None" = None
+    token: int = -1
+    logp: float = 0.0  # the recogniser's own score
+    bonus: float = 0.0  # the scorer's gains, within their bounds
+    unbounded: float = 0.0  # the same, if the last word should turn out to be no repeat
+    words: tuple[str, ...] = ()  # without case or punctuation
+    is_in_word: bool = False  # so the next token may add to the last
+    earned: tuple[float, ...] = ()  # the bonus before each word
+    letters: int = 0
+    repeats: int = 0  # words at the end that repeat those before them
+    network: Any = None  # what the recogniser needs to go on from here
+    is_merged: bool = False  # into a better one
+
+    @property
+    def total(self) -> float:
+        """The score by which a search ranks it."""
+        return self.logp + self.bonus
+
+    @property
+    def ending(self) -> tuple[Any, ...]:
+        """Hypotheses that have this in common will go on alike, so only the best need to."""
+        return self.words[-_MERGED_AFTER:], self.token, self.state.tobytes()
+
+    def extended(
+        self, token: int, plain: list[str], logp: float, gain: float, state: Ints, paid: float
+    ) -> "Prefix":
+        """With one more token, whose text is `plain`. Only the first `paid` letters earn."""
+        words, earned, unbounded = self.words, self.earned, self.unbounded
+        for at, part in enumerate(plain):
+            if part and (at or not self.is_in_word):
+                words, earned, unbounded = (*words, part), (*earned, self.bonus), self.bonus
+            elif part:
+                words = (*words[:-1], words[-1] + part)
+        is_in_word = bool(plain[-1]) or (self.is_in_word and len(plain) == 1)
+        letters = self.letters + sum(map(len, plain))
+        bonus = unbounded = unbounded + gain
+        if repeats := _repeats(words):
+            bonus = min(bonus, *earned[-repeats:])
+        elif words and words[-1] in words[:-1]:
+            bonus = min(bonus, earned[-1] + _MOST_FOR_A_USED_WORD)
+        if letters > paid:
+            bonus = min(bonus, self.bonus)
+        fields = bonus, unbounded, words, is_in_word, earned, letters, repeats
+        return Prefix(state, self, token, self.logp + logp, *fields)
+
+    def line(self) -> list["Prefix"]:
+        """One prefix for each token, the first token's first."""
+        line, prefix = [], self
+        while prefix.parent:
+            line.append(prefix)
+            prefix = prefix.parent
+        return line[::-1]
+
+
+def _repeats(words: tuple[str, ...]) -> int:
+    """How many of the last words follow a copy of themselves: 3 for "x a b a b a", else 0."""
+    last, most = len(words) - 1, 0
+    for period in range(1, len(words) // 2 + 1):
+        if words[last] == words[last - period] and most + period <= last:
+            run = 1
+            while run + period <= last and words[last - run] == words[last - run - period]:
+                run += 1
+            most = max(most, run * (run >= period))
+    return most
+
+
+class Found(NamedTuple):
+    """The result of a search."""
+
+    greedy: Prefix
+    finished: list[Prefix]  # best first
+    merged: list[tuple[Prefix, Prefix]]  # each hypothesis that was dropped, and the one that won
+
+
+class _Scored(NamedTuple):
+    """A written word, or "" for the end, with its share of the scores."""
+
+    text: str
+    logp: float
+    bonus: float
+    tokens: tuple[int, int]  # the places of its first and its last with a letter
+
+
+def timed_words(prefix: Prefix, texts: TokenTexts, spans: Floats) -> list[Word]:
+    """The words as the recogniser writes them. `spans`, `[tokens, 2]`, has each token's times."""
+    words = _written(prefix.line(), texts)[:-1]
+    return [
+        Word(x.text, spans[x.tokens[0], 0], spans[x.tokens[1], 1], math.exp(min(x.logp, 0)))
+        for x in words
+    ]
+
+
+def lattice_of(found: Found, texts: TokenTexts, timed: Sequence[Word], span: Span) -> Lattice:
+    """The best hypothesis, whose words are `timed`, with a detour for each other one.
+
+    A hypothesis that differs only in case or punctuation has none. `first_pass` has the
+    recogniser's scores, and the column `STEERING` the bonuses.
+    """
+    line = found.finished[0].line()
+    best, places = _written(line, texts), {prefix: at for at, prefix in enumerate(line)}
+    rivals = [other.line() for other in found.finished[1:]]
+    for loser, winner in found.merged:
+        if winner in places:
+            logp, bonus = loser.logp - winner.logp, loser.bonus - winner.bonus
+            rest = line[places[winner] + 1 :]
+            shifted = (replace(x, logp=x.logp + logp, bonus=x.bonus + bonus) for x in rest)
+            rivals.append([*loser.line(), *shifted])
+    rivals.sort(key=lambda rival: -rival[-1].total)
+
+    spans = [(word.start, word.end) for word in timed] + [(span[1], span[1])]
+    arcs = [(at, at + 1, *word[:3], *spans[at]) for at, word in enumerate(best)]
+    plain, nodes = _plain(best), itertools.count(len(best) + 1)
+    seen = {plain}
+    for words in (_written(rival, texts) for rival in rivals):
+        if (key := _plain(words)) not in seen:
+            seen.add(key)
+            arcs += _detour(best, words, plain, key, timed, span, nodes)
+    return _from_arcs(arcs)
+
+
+def _written(line: Sequence[Prefix], texts: TokenTexts) -> list[_Scored]:
+    """A token's scores go to the word in which it ends."""
+    pieces = [texts.written[prefix.token] for prefix in line]
+    ends = np.cumsum([len(piece) for piece in pieces])
+    words, logp, bonus = [], 0.0, 0.0
+    for match in _WORD.finditer(b"".join(pieces)):
+        first, last = np.searchsorted(ends, [match.start() + 1, match.end()]).tolist()
+        if text := match[0].decode(errors="ignore").strip():
+            prefix, spoken = line[last], last
+            while spoken > first and not any(texts.plain(line[spoken].token)):
+                spoken -= 1
+            words.append(_Scored(text, prefix.logp - logp, prefix.bonus - bonus, (first, spoken)))
+            logp, bonus = prefix.logp, prefix.bonus
+    rest = (line[-1].logp - logp, line[-1].bonus - bonus) if line else (0.0, 0.0)
+    return [*words, _Scored("", *rest, (0, 0))]
+
+
+def _plain(words: Iterable[_Scored]) -> tuple[str | None, ...]:
+    return tuple(_NO_LETTERS.sub("", x.text.casefold()) if x.text else None for x in words)
+
+
+def _detour(
+    best: list[_Scored],
+    words: list[_Scored],
+    ours: Sequence[object],
+    theirs: Sequence[object],
+    timed: Sequence[Word],
+    span: Span,
+    nodes: "itertools.count[int]",
+) -> list[tuple[Any, ...]]:
+    """Arcs for the part of `words` that differs from `best`, which make up its whole score."""
+    shortest = min(len(ours), len(theirs))
+    first = next(at for at in range(shortest) if ours[at] != theirs[at])
+    shared = 0
+    while shared < shortest - first - 1 and ours[~shared] == theirs[~shared]:
+        shared += 1
+    replaced, own = best[first : len(best) - shared], words[first : len(words) - shared]
+    logp, bonus = (
+        (sum(x[at] for x in words + replaced) - sum(x[at] for x in best)) / len(own)
+        for at in (1, 2)
+    )
+    fitted = fit_times([word.text for word in words[:-1]], timed or [Word("", *span)])
+    spans = [(word.start, word.end) for word in fitted] + [(span[1], span[1])]
+    way = [first, *itertools.islice(nodes, len(own) - 1), len(best) - shared]
+    return [
+        (way[at], way[at + 1], word.text, logp, bonus, *spans[first + at])
+        for at, word in enumerate(own)
+    ]
+
+
+def _from_arcs(arcs: list[tuple[Any, ...]]) -> Lattice:
+    source, target, texts, logp, bonus, *times = zip(*arcs, strict=True)
+    numbers = {word: number for number, word in enumerate(RESERVED_WORDS)}
+    word = [numbers.setdefault(text, len(numbers)) if text else FINAL for text in texts]
+    graph = Lattice(
+        list(numbers),
+        *map(np.array, (source, target, word, logp)),
+        *np.zeros((2, len(arcs))),
+        times=np.array(times, float).T,
+        columns={Column.STEERING: np.array(bonus)},
+    )
+    lattice = put_in_order(graph, 0)
+    assert lattice is not None
+    return lattice

@@ -1,0 +1,261 @@
+"""Speech recognisers that `transformers` loads, each with the search that suits it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import langcodes
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from rescore.arrays import Floats
+from rescore.decode.attention import AttentionSearch, Rules
+from rescore.decode.beam import Found, Limits, Prefix, TokenTexts, lattice_of, timed_words
+from rescore.decode.long_form import Speech
+from rescore.decode.scorer import TokenScorer
+from rescore.decode.transducer import Transducer, greedy_path, token_frames, transducer_search
+from rescore.decode.whisper import FRAME_SHIFT, ROOT, TokenTree, Whisper
+from rescore.errors import InputError, quote
+from rescore.formats.audio import RATE, Samples
+from rescore.formats.ctc.emissions import Emissions
+from rescore.formats.ctc.frames import Frames
+from rescore.formats.vocabulary import Vocabulary
+from rescore.lattice.lattice import Lattice
+from rescore.lattice.utterance import Word
+from rescore.lm.names import Pretrained
+from rescore.lm.neural.hardware import find_device
+from rescore.lm.neural.linear import has_onednn
+from rescore.lm.pretrained.loading import loading, require_safetensors
+from rescore.lm.pretrained.matrices import replace_products
+from rescore.text.frequency import ENGLISH, language_of
+
+# What steers the search in a language.
+Steer = Callable[[str], TokenScorer]
+
+_LETTERS_IN_A_SECOND = 30  # twice the usual; a hypothesis with more is a loop
+_LEAST_SECONDS = 1.0
+_LIKELY_LANGUAGE = 4.0  # the head start of the language that is expected, in natural logs
+_LONGEST_PAUSE_IN_A_WORD = 0.2  # seconds
+
+
+class Language(NamedTuple):
+    """What is known of the language before a segment is heard. Each is a code such as "it"."""
+
+    given: str | None = None
+    likely: str | None = None
+
+
+class Searched(NamedTuple):
+    """One segment, with times from the start of its recording."""
+
+    greedy: Lattice
+    lattice: Lattice
+    language: str
+
+
+class AttentionRecogniser:
+    """Any Whisper, multilingual or English."""
+
+    def __init__(self, model: Any, processor: Any, precision: str) -> None:
+        self._network, self._features = Whisper(model, precision), processor.feature_extractor
+        self.texts = _texts_of(processor.tokenizer, model.config.vocab_size)
+        self._settings = settings = model.generation_config
+        self._most_tokens = model.config.max_target_positions
+        self._ids = ids = processor.tokenizer.get_vocab()
+        named = getattr(settings, "lang_to_id", None) or {}
+        if not getattr(settings, "is_multilingual", model.config.vocab_size >= 51865):
+            named = {}
+        elif not named:  # a fine-tuned model may have lost them
+            between = range(ids["<|startoftranscript|>"] + 1, ids["<|translate|>"])
+            named = {name: token for name, token in ids.items() if token in between}
+        self._languages = {name.strip("<|>"): token for name, token in named.items()}
+        self._end = end = ids["<|endoftext|>"]
+        self._barred = torch.zeros((2, model.config.vocab_size), device=model.device)
+        self._barred[:, [*(settings.suppress_tokens or ())]] = -torch.inf
+        self._barred[:, end + 1 :] = self._barred[1, end] = -torch.inf
+        self._barred[1, [*(settings.begin_suppress_tokens or ())]] = -torch.inf
+
+    @torch.inference_mode()
+    def encode(self, speech: Speech) -> Tensor:
+        """The encoder's output, `[frames, units]`."""
+        features = self._features(speech.samples, sampling_rate=RATE, return_tensors="pt")
+        return self._network.encode(features.input_features[0])
+
+    @torch.inference_mode()
+    def decode(
+        self, speech: Speech, encoded: Tensor, language: Language, steer: Steer, limits: Limits
+    ) -> Searched:
+        """Searches a segment, given what `encode` made of it."""
+        tree, ids = TokenTree(self._network, encoded), self._ids
+        prompt, code = [ids["<|startoftranscript|>"]], language.given or ENGLISH
+        if code not in (known := self._languages or [ENGLISH]):
+            raise InputError(f"the recogniser has no language {quote(code)}: {', '.join(known)}")
+        if self._languages:
+            code = language.given or self._detected(tree, language.likely)
+            prompt += [self._languages[code], ids["<|transcribe|>"]]
+        prompt.append(ids["<|notimestamps|>"])
+        logits = tree.grow(range(len(tree) - 1, len(prompt) - 1), prompt[len(tree) :])[-1]
+        most_letters = _LETTERS_IN_A_SECOND * max(speech.seconds, _LEAST_SECONDS)
+        rules = Rules(self._end, *self._barred, self._most_tokens - len(prompt), most_letters)
+        found = AttentionSearch(tree, logits, rules, self.texts, steer(code), limits).run()
+        frames = min(max(round(speech.seconds / FRAME_SHIFT), 1), len(encoded))
+
+        def spans(prefix: Prefix) -> Floats:
+            assert prefix.parent
+            edges = tree.first_frames(prefix.parent.network.node, len(prefix.line()) - 1, frames)
+            return FRAME_SHIFT * np.stack([edges[:-1], edges[1:]], 1)
+
+        return _searched(found, self.texts, spans, speech, code)
+
+    @torch.inference_mode()
+    def language_of(self, speech: Speech) -> str:
+        """The language that a multilingual model hears."""
+        return self._detected(TokenTree(self._network, self.encode(speech)), None)
+
+    def _detected(self, tree: TokenTree, likely: str | None) -> str:
+        logits = tree.grow([ROOT], [self._ids["<|startoftranscript|>"]])[0]
+        scores = dict(
+            zip(self._languages, logits[[*self._languages.values()]].tolist(), strict=True)
+        )
+        return max(scores, key=lambda code: scores[code] + _LIKELY_LANGUAGE * (code == likely))
+
+
+class TransducerRecogniser:
+    """Parakeet TDT or RNN-T. It finds the language by itself, and cannot be told it."""
+
+    def __init__(self, model: Any, processor: Any, precision: str) -> None:
+        self._network, self._features = Transducer(model, precision), processor.feature_extractor
+        self.texts = _texts_of(processor.tokenizer, model.config.vocab_size)
+        stride = self._features.hop_length * model.config.encoder_config.subsampling_factor
+        self._frame_shift = stride / RATE
+
+    @torch.inference_mode()
+    def encode(self, speech: Speech) -> Tensor:
+        """The encoder's output, `[frames, units]`."""
+        model = self._network.model
+        features = self._features(speech.samples, sampling_rate=RATE, return_tensors="pt")
+        output = model.get_audio_features(**features.to(model.device))
+        frames: Tensor = output.pooler_output[0, : int(output.attention_mask.sum())]
+        return frames
+
+    @torch.inference_mode()
+    def decode(
+        self, speech: Speech, encoded: Tensor, language: Language, steer: Steer, limits: Limits
+    ) -> Searched:
+        """Searches a segment, given what `encode` made of it."""
+        network, texts = self._network, self.texts
+        greedy = greedy_path(network, encoded, texts)
+        code = language.given or language_of(greedy.words)
+        found = transducer_search(network, encoded, greedy, texts, steer(code), limits)
+        return _searched(found, texts, lambda x: self._frame_shift * token_frames(x), speech, code)
+
+
+class CtcRecogniser:
+    """wav2vec2, HuBERT, MMS, Parakeet CTC and the like. It gives emissions for the CTC search."""
+
+    def __init__(self, model: Any, processor: Any, precision: str) -> None:
+        self._model, self._features = model, processor.feature_extractor
+        self._tokenizer = processor.tokenizer
+        self.has_adapters = bool(getattr(model.config, "adapter_attn_dim", None))  # as in MMS
+        replace_products(model, precision)
+
+    @torch.inference_mode()
+    def frames(self, speech: Speech) -> Frames:
+        """A segment's emissions, which count their frames from the start of the recording."""
+        logits = self._logits(speech.samples)
+        frames = Emissions(logits, self._tokenizer, frame_shift=self._frame_shift).frames
+        return replace(frames, offset=round(speech.start / self._frame_shift))
+
+    @cached_property
+    def _frame_shift(self) -> float:
+        """Each kind of model states it in its own way, so it is measured."""
+        short, long = (len(self._logits(np.ones(x * RATE // 100, np.float32))) for x in (64, 192))
+        return 1.28 / (long - short)
+
+    def _logits(self, samples: Samples) -> Tensor:
+        features = self._features(samples, sampling_rate=RATE, return_tensors="pt")
+        logits: Tensor = self._model(**features.to(self._model.device)).logits[0]
+        return logits
+
+
+TokenRecogniser = AttentionRecogniser | TransducerRecogniser
+Recogniser = TokenRecogniser | CtcRecogniser
+
+
+@lru_cache(maxsize=3)
+def load_recogniser(
+    source: Path | str, device: str, precision: str | None, adapter: str | None = None
+) -> Recogniser:
+    """From a folder or the hub. `adapter` is the language, for a model with weights for each.
+
+    Recent ones are kept, so that forked workers and the folds of `learn` share them.
+    """
+    place, safely = find_device(device), {"trust_remote_code": False}
+    with loading(Pretrained(source)):
+        config = transformers.AutoConfig.from_pretrained(source, **safely)
+        kind, loader = _kind_of(config)
+        require_safetensors(Pretrained(source))
+        model = loader.from_pretrained(source, dtype=torch.float32, use_safetensors=True, **safely)
+        processor = SimpleNamespace(
+            feature_extractor=transformers.AutoFeatureExtractor.from_pretrained(source, **safely),
+            tokenizer=transformers.AutoTokenizer.from_pretrained(source, **safely),
+        )
+        if (rate := processor.feature_extractor.sampling_rate) != RATE:
+            raise ValueError(f"it takes {rate} samples a second, not {RATE}")
+        if adapter:  # MMS names languages in three letters
+            code = langcodes.get(adapter).to_alpha3() if len(adapter) == 2 else adapter
+            processor.tokenizer.set_target_lang(code)
+            model.load_adapter(code, use_safetensors=True)
+        fastest = "int8" if has_onednn() and place.type == "cpu" else "fp32"
+        return kind(model.to(place).eval(), processor, precision or fastest)
+
+
+def _kind_of(config: Any) -> tuple[type[Recogniser], Any]:
+    """The recogniser's class, and the class of `transformers` that loads its model."""
+    match config.model_type:
+        case "whisper":
+            return AttentionRecogniser, transformers.WhisperForConditionalGeneration
+        case "parakeet_tdt":
+            return TransducerRecogniser, transformers.ParakeetForTDT
+        case "parakeet_rnnt":
+            return TransducerRecogniser, transformers.ParakeetForRNNT
+    if any(name.endswith("ForCTC") for name in config.architectures or ()):
+        return CtcRecogniser, transformers.AutoModelForCTC
+    raise ValueError(f"it is a {config.model_type} model, not Whisper, Parakeet or a CTC model")
+
+
+def _texts_of(tokenizer: Any, size: int) -> TokenTexts:
+    spellings = Vocabulary.of(tokenizer).spellings
+    return TokenTexts([*spellings, *[b""] * (size - len(spellings))])
+
+
+def _searched(
+    found: Found, texts: TokenTexts, spans: Callable[[Prefix], Floats], speech: Speech, code: str
+) -> Searched:
+    def lattice(found: Found) -> Lattice:
+        best = found.finished[0]
+        words = [_within_voice(x, speech) for x in timed_words(best, texts, spans(best))]
+        timed = [word.shifted(speech.start) for word in words]
+        return lattice_of(found, texts, timed, (speech.start, speech.start + speech.seconds))
+
+    greedy = lattice(Found(found.greedy, [found.greedy], []))
+    return Searched(replace(greedy, columns={}), lattice(found), code)
+
+
+def _within_voice(word: Word, speech: Speech) -> Word:
+    """An alignment gives each pause to some word. The word keeps the side with more voice."""
+    starts, ends = np.clip(speech.spans, word.start, word.end).T
+    starts, ends = starts[ends > starts], ends[ends > starts]
+    if not len(starts):
+        return word._replace(
+            start=min(word.start, speech.seconds), end=min(word.end, speech.seconds)
+        )
+    cuts = np.flatnonzero(starts[1:] - ends[:-1] > _LONGEST_PAUSE_IN_A_WORD)
+    starts, ends = starts[np.append(0, cuts + 1)], ends[np.append(cuts, -1)]
+    longest = np.argmax(ends - starts)
+    return word._replace(start=float(starts[longest]), end=float(ends[longest]))
