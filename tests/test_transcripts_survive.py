@@ -341,6 +341,7 @@ def test_aws_alternatives_keep_their_channel(rescore, write):
         ("go twenty one to pier nine please", "Go 21 to Pier 9, please."),
         ("row twenty one to peer nine police", "Row 21 to peer 9, police."),
         ("row twenty one now to pier nine", "Row 21 now to Pier 9."),
+        ("to pier nine please", "To Pier 9, please."),
         ("oh row twenty two to pier nine please", "Oh row twenty two to Pier 9, please."),
     ],
 )

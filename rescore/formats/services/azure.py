@@ -105,17 +105,22 @@ def _displayed(text: str, lexical: str, display: str) -> str:
     for shown, low, high in _display_forms(display, old):
         words, before = list(itertools.chain(*becomes[low:high])), old[low:high]
         if words != before:
-            space = shown[: len(shown) - len(shown.lstrip())]
+            opening = shown[: len(shown) - len(shown.lstrip().lstrip("¿¡"))]
             body = shown.rstrip(_PUNCTUATION)
             if words[: len(before)] == before:
-                words[: len(before)] = [body]
-            elif words and body[len(space) :][:1].isupper() and ends_sentence(written or "."):
-                words[0] = words[0][0].upper() + words[0][1:]
+                words[: len(before)] = [body[len(opening) :]]
+            elif words and body[len(opening) :][:1].isupper() and ends_sentence(written or "."):
+                words[0] = _capitalised(words[0])
             if not words and body != shown:  # its mark replaces that of the word before
                 written = written.rstrip(_PUNCTUATION)
-            shown = (space + joined(words) if words else "") + shown[len(body) :]
+            shown = (opening + joined(words) if words else "") + shown[len(body) :]
         written += shown
-    return written.lstrip(_PUNCTUATION + " ")
+    written = written.lstrip(_PUNCTUATION + " ")
+    return _capitalised(written) if display[0].isupper() else written
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _display_forms(display: str, lexical: list[str]) -> Iterator[tuple[str, int, int]]:
