@@ -52,15 +52,13 @@ def cpu_seconds(preamble: str, arguments: list[object], environment: dict[str, s
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def cases(data: Path, folder: Path) -> list[tuple[str, str, list[object]]]:
+def cases(data: Path) -> list[tuple[str, str, list[object]]]:
     """What is left out, what the command does, and its arguments."""
     alone = ["--jobs", 1, "--threads", 1]
     samples = sorted(bundled.SAMPLES.glob("*.jsonl"))
     ngram = ["--lm", bundled.MODELS / "english.bin", *alone]
     lists = ["run", data / "nbest/test_clean", "--shard", "1/8", *alone]
     emissions = ["run", data / "ctc/babble-dev", "--tokens", data / "ctc/vocab.json", *ngram]
-    training = ["train", "rnn", data / "books/valid.txt.gz", "--epochs", 1, "--threads", 1]
-    training += ["--precision", "fp32", "-o", folder / "lm.rnn"]
     return [
         ("light", "One file of lists", ["run", samples[0], *alone]),
         ("packed", "One file of lists", ["run", samples[0], *alone]),
@@ -68,7 +66,6 @@ def cases(data: Path, folder: Path) -> list[tuple[str, str, list[object]]]:
         ("cache", "One file of lists, with an n-gram model", ["run", samples[0], *ngram]),
         ("references", "Emissions in noise, with an n-gram model", emissions),
         ("onednn", "An eighth of test-clean", lists),
-        ("onednn", "Training an LSTM in fp32", training),
         ("head", "An eighth of test-clean, with --dynamic", [*lists, "--dynamic"]),
     ]
 
@@ -81,7 +78,7 @@ def main(data: Path, only: tuple[str, ...], runs: int) -> None:
     print_header(["Without", "Command", "CPU s with it", "Without it", "Ratio"])
     with tempfile.TemporaryDirectory() as folder:
         usual = {x: y for x, y in os.environ.items() if x != "PYTHONDONTWRITEBYTECODE"}
-        for name, job, arguments in cases(data, Path(folder)):
+        for name, job, arguments in cases(data):
             if only and name not in only:
                 continue
             # Numba's cache does not tell a loop's options apart.

@@ -10,7 +10,7 @@ import pytest
 import sentencepiece
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from rescore import Emissions, InputError
+from rescore import Emissions, InputError, Rescorer
 from rescore.formats.ctc.token_files import read_tokens
 from rescore.formats.vocabulary import Vocabulary
 from rescore.lattice.paths import best_words
@@ -130,6 +130,11 @@ def test_marks_are_told_from_text(tokens, text):
     assert text_of(range(len(names)), names, len(names)) == text
 
 
+def test_a_decoder_that_gives_only_its_type(write):
+    tokenizer = {"decoder": {"type": "ByteLevel"}, "model": {"vocab": {"Ã": 0, "¼": 1, "Ġ": 2}}}
+    assert text_of([0, 1, 2, 0, 1], write("tokenizer.json", json.dumps(tokenizer)), 3) == "ü ü"
+
+
 def test_a_blank_named_like_a_mark_marks_nothing():
     assert greedy(matrix_of([1, 2], 3, 0), ["_", "aa", "ch"], blank="_") == "aa ch"
 
@@ -229,7 +234,7 @@ def test_an_end_copied_from_the_start_of_an_arpa_file_gives_way(rescore, write, 
 
 @pytest.mark.parametrize(
     ("tokens", "text"),
-    [("我 去 ok 看", "我去 ok 看"), ("我 去 | 看", "我去 看")],
+    [("我 去 ok 看", "我去 ok 看"), ("我 去 o@@ k 看", "我去 ok 看"), ("我 去 | 看", "我去 看")],
 )
 def test_only_a_delimiter_puts_spaces_between_chinese_characters(rescore, write, toy, tokens, text):
     names = ["<blank>", *tokens.split()]
@@ -237,3 +242,13 @@ def test_only_a_delimiter_puts_spaces_between_chinese_characters(rescore, write,
     inputs = "u.npy", "--tokens", write("units.txt", "\n".join(names))
     assert rescore("convert", *inputs).stdout == f"u {text}\n"
     assert rescore("run", *inputs, "--lm", toy / "lm.bin").stdout == f"u {text}\n"
+
+
+@pytest.mark.parametrize("marks", ["the c@@ ot at sat", "the</w> c ot</w> at</w> sat</w>"])
+def test_the_search_knows_tokens_that_end_words(toy, marks):
+    names = ["<blank>", *marks.split()]
+    matrix = matrix_of([1, 2, 3, 5], len(names), 0)
+    matrix[4, 4] = 19.9
+    emissions = Emissions(matrix, names)
+    assert greedy(matrix, names) == "the cot sat"
+    assert Rescorer.load(lm=toy / "lm.bin").rescore(emissions)[0].text == "the cat sat"

@@ -106,7 +106,8 @@ def _spelled(vocabulary: Vocabulary) -> tuple[tuple[bytes, ...], bool]:
     plain = [x for x in names if x and not _is_special(x) and not is_placeholder(x)]
     mark = _mark_of(vocabulary, plain)
     texts = _by_library(names, vocabulary.decoder) if vocabulary.decoder else []
-    if not any(" " in text for text in texts):  # some decoders leave the delimiter to their caller
+    # Some decoders leave the delimiter to their caller.
+    if not (is_decoded := any(" " in text for text in texts)):
         texts = [_by_mark(name, mark) for name in names]
     alphabet = _gpt2_alphabet() if mark == "Ġ" else None
     if is_icefall := mark == "▁" and _are_icefall_bytes(plain):
@@ -120,7 +121,7 @@ def _spelled(vocabulary: Vocabulary) -> tuple[tuple[bytes, ...], bool]:
         if _is_special(text.strip()) or not name:
             return b" " if name.startswith("▁") else b""
         # A library gives no part of a character, so those come from the alphabet.
-        if alphabet and (is_icefall or not vocabulary.decoder or "\ufffd" in text):
+        if alphabet and (is_icefall or not is_decoded or "\ufffd" in text):
             return _with_plain_spaces(_as_bytes(text if is_icefall else name, alphabet))
         return _with_plain_spaces(text.encode(errors="replace"))
 
@@ -161,15 +162,18 @@ def _by_mark(name: str, mark: str | None) -> str:
 
 
 def _by_library(names: Sequence[str], description: str) -> list[str]:
-    """Each token is decoded between two others, since decoders treat a text's ends specially."""
+    """Each token is decoded between two others, since decoders treat a text's ends specially.
+
+    There are no texts if the library cannot load the decoder, as when another tool wrote it.
+    """
     from tokenizers import Tokenizer
 
     empty = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
     try:
         whole = json.dumps({"model": empty, "decoder": json.loads(description)})
         decode = Tokenizer.from_str(whole).decoder.decode
-    except Exception as error:  # the library raises nothing narrower
-        raise InputError(f"`tokenizers` cannot read the decoder {quote(description)}") from error
+    except Exception:  # the library raises nothing narrower
+        return []
     after = decode([_NEIGHBOUR, _NEIGHBOUR]).removeprefix(_NEIGHBOUR)
     texts = (decode([_NEIGHBOUR, name, _NEIGHBOUR]) for name in names)
     return [text.removeprefix(_NEIGHBOUR).removesuffix(after) for text in texts]
