@@ -9,6 +9,7 @@ SAMPLE = 1000  # lines, to tell what a file holds
 TEXT_COLUMN = (
     r"(?:[a-z]+_)?(?:text|transcript[a-z_]*|sentence)|reference|hypothesis|prediction|words|wrd"
 )
+RTTM = r"[A-Za-z/_-]+\s+\S+\s+\S+\s(?i:.*<na>\s.*<na>.*)"
 _ID_COLUMN = r"[a-z_]*(?:id|path|name)|(?:utt|file)[a-z_]*|key|start"
 _ID = r"(?=[^\s,;|]{0,200}[\d_])[A-Za-z0-9][\w.:/#+-]{0,200}+"
 _NAMED_ID = r"(?=[\w./-]{0,200}[\d_])[A-Za-z][\w./-]{0,200}+"
@@ -59,12 +60,13 @@ _OTHER_LINES = {
         "a list of audio files"
     ),
     r"\S+\s+(?=\S*\d)\S+\s+\d+\.\d+\s+\d+\.\d+$": "Kaldi's segments, which go to --recordings",
-    r"(?:SPEAKER|LEXEME|SPKR-INFO|SEGMENT|NON-LEX|SU)\s.*<NA>": "NIST's RTTM",
+    RTTM: "NIST's RTTM",
     r"\d+\.\d+\s+\d+\.\d+\s|\d+\t\d+\t": "labels with a start and an end; save them as stm or srt",
     rf"[\[(]{_CLOCK}[\])]|{_CLOCK}(?:\s|$)": "lines that start with times; save them as srt",
     r"(?:\S+\s+\[\s*)?(?:-?\d+\.\d+(?:e-?\d+)?[\s,\]]*+){2,}$": "a matrix of numbers",
     rf'{_NAMED_ID}[,;|](?:\s|\D|\d\S*[,;|])|"[^"]*"[,;] ?"'
     r"|\d+[,;|]\D|[A-Za-z./-]+[,;|]\"?[A-Za-z]+ ": _CSV,
+    r".*[,;]\d+\.\d+[,;]\d+\.\d+(?:$|[,;])|(?:[^,]*+,(?! |\d{3}\b|[^\x00-\x7f])){3}": _CSV,
     rf"(?!{_ID}\s).*[,;|] ?{_NAMED_ID}$|(?!{_ID}\s).*\D[,;|]\d+$": (
         "CSV with the id last; put the id first, with a space after it"
     ),
@@ -91,6 +93,7 @@ _OPENING_WORD = re.compile(
 
 def other_file(lines: Sequence[str], *, takes_prose: bool = False) -> str | None:
     """The format that the first lines announce, if it is one that is not read."""
+    lines = [line for line in lines if not line.startswith("# ")]
     head = "".join(f"{line[:1000]}\n" for line in lines[:3])
     signs = _OTHER_STARTS if takes_prose else _OTHER_STARTS | _PROSE_STARTS
     return next((x for sign, x in signs.items() if re.match(sign, head, re.I)), None)

@@ -77,13 +77,14 @@ def check_ids(path: Path, advice: str = "") -> None:
 
 
 def looks_like_ctm(sample: Sample) -> bool:
-    return sample.mostly(_CTM)
+    return sample.mostly(_CTM) and not sample.mostly(ids.RTTM)
 
 
 def looks_like_stm(sample: Sample) -> bool:
     """Two numbers may be spoken, so a file must also recur, or a channel be a usual one."""
     files = {line.split(maxsplit=1)[0] for line in sample.lines}
     is_timed = sample.mostly(rf"\S+\s+\S+\s+\S+\s+{_TIMES}(?:\s.*)?")
+    is_timed = is_timed and not sample.mostly(ids.RTTM)
     return is_timed and (len(files) < len(sample.lines) or sample.mostly(r"\S+\s+[ab\d]\s.*"))
 
 
