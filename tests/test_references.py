@@ -123,6 +123,18 @@ def test_a_folder_is_matched_by_the_names_of_its_files(rescore, write):
     assert "keep one of them" in rescore.fails("wer", "out", inputs[1])
 
 
+def test_a_folder_may_hold_a_file_for_each_utterance(write):
+    write("ref/a-1.txt", "Good day to you"), write("ref/a-2.txt", "so long")
+    assert both("ref", write("hyp", "a-2 so long\na-1 good day you\n")) == (1, 6)
+
+
+def test_a_first_word_that_may_be_an_id_is_not_dropped(write):
+    files = write("ref", "B52 planes fly."), write("a.json", whisper(["B52 planes", "fly."]))
+    with pytest.raises(InputError, match="no id here"):
+        package.wer(*files)
+    assert both(*files, ref_from="lines") == (0, 3)
+
+
 def test_a_first_word_that_names_the_recording_is_still_speech(write):
     text = "Monday was wet."
     assert both(write("monday.txt", text), write("monday.json", whisper([text]))) == (0, 3)

@@ -9,7 +9,10 @@ SAMPLE = 1000  # lines, to tell what a file holds
 TEXT_COLUMN = (
     r"(?:[a-z]+_)?(?:text|transcript[a-z_]*|sentence)|reference|hypothesis|prediction|words|wrd"
 )
-RTTM = r"[A-Za-z/_-]+\s+\S+\s+\S+\s(?i:.*<na>\s.*<na>.*)"
+RTTM = (
+    r"(?i:(?:speaker|spkr-info|lexeme|non-lex|non-speech|segment|su|edit|filler|ip)"
+    r"\s+\S+\s+\S+(?:\s+(?:[\d.*]+|<na>)){2}(?:\s+\S+){4,5}$)"
+)
 _ID_COLUMN = r"[a-z_]*(?:id|path|name)|(?:utt|file)[a-z_]*|key|start"
 _ID = r"(?=[^\s,;|]{0,200}[\d_])[A-Za-z0-9][\w.:/#+-]{0,200}+"
 _NAMED_ID = r"(?=[\w./-]{0,200}[\d_])[A-Za-z][\w./-]{0,200}+"
@@ -103,7 +106,7 @@ def other_layout(lines: Sequence[str]) -> str | None:
     """What the lines are like, if that is neither sentences nor `id words`."""
     if content := other_file(lines):
         return content
-    lines = [line[:1000] + line[1000:][-100:] for line in lines]
+    lines = [line[:1000] + line[1000:][-100:] for line in lines if not line.startswith(";;")]
     for pattern, content in _OTHER_LINES.items():
         if _are_mostly(pattern, lines):
             return content

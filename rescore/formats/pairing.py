@@ -103,22 +103,25 @@ def paired(
     layout, matched = layout_of(references), {}
     for name, system in systems.items():
         if _are_passages(references):  # then an id such as `talk-2` means other words on each side
-            system = {
-                key: each if type(references.get(key)) is Reference else _as_passage(key, each)
-                for key, each in system.items()
-            }
+            system = _as_passages(system, references)
         elif references.keys() < system.keys() and _are_passages(system):  # some are corrected
             system = {key: Reference(each.parts) for key, each in system.items()}
         elif _are_passages(system):
             system = _without_ignored(system, references)
         else:
             system = _respelled(by_segment(system, references), references)
-        matched[name] = _regrouped(system, Path(name), layout, comparison)
+        has_ids = not _are_passages(references) and not _are_timed(references)
+        matched[name] = _regrouped(system, Path(name), layout, comparison, needs_name=has_ids)
     return references, matched
 
 
 def _regrouped(
-    transcripts: Transcripts, path: Path, layout: Layout, comparison: Comparison
+    transcripts: Transcripts,
+    path: Path,
+    layout: Layout,
+    comparison: Comparison,
+    *,
+    needs_name: bool = False,
 ) -> Transcripts:
     """Those of whole recordings are cut into the layout's segments. The others keep their ids."""
     loose = _loosened(transcripts, layout, comparison)
@@ -129,7 +132,7 @@ def _regrouped(
     if not recordings:
         return transcripts
     members = _members(recordings, layout, [key for key in layout.recordings if key not in kept])
-    if not members and not kept and len(recordings) == 1 and _are_passages(transcripts):
+    if not (members or kept or needs_name) and len(recordings) == 1 and _are_passages(transcripts):
         members = {next(iter(recordings)): _only_recording(transcripts, path, layout)}
         for key in next(iter(members.values()))[:1]:
             logger.info("all of %s is set against %s", path, quote(layout.recordings[key]))
@@ -287,6 +290,19 @@ def _as_passage(key: str, transcript: Reference) -> Passage:
         return Passage(transcript.parts, recording=guess_recording(key))
     place = {"recording": segment.file, "channel": segment.channel}
     return Passage(transcript.parts, None, transcript.midpoints, start=segment.start, **place)
+
+
+def _as_passages(system: Transcripts, references: Transcripts) -> Transcripts:
+    """All but those that have a reference of their own id."""
+    if _are_passages(system) or _are_timed(system):
+        return {key: _as_passage(key, each) for key, each in system.items()}
+    names = {bare_name(x.recording) for x in references.values() if isinstance(x, Passage)}
+    passages: Transcripts = {}
+    for key in sorted(system, key=natural_order):
+        name = key if bare_name(key) in names else guess_recording(key)
+        has_own = key in references and not isinstance(references[key], Passage)
+        passages[key] = system[key] if has_own else Passage(system[key].parts, recording=name)
+    return passages
 
 
 def _without_ignored(passages: Transcripts, references: Transcripts) -> Transcripts:
