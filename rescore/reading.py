@@ -21,6 +21,23 @@ _LONG_LINE = "the line has over {:,} characters"
 _BLOCK = 1 << 19
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_SIGNATURE = 1 << 13  # bytes
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+# UTF-16 and UTF-32: a byte-order mark, or Latin letters between zeros.
+_WIDE_TEXT = re.compile(rb"\xff\xfe|\0{0,2}\xfe\xff|\0{0,3}(?:[\t-\r -~]\0{1,3}){4}")
+_BINARY_FILES = {
+    "a document; save its text as plain text": "pdf doc docx odt pages epub",
+    "a spreadsheet; save its ids and words as text with tabs": "xls xlsx ods numbers",
+    "a presentation; save its text as plain text": "ppt pptx odp key",
+    "a PyTorch file or a pickle, which could run code; save emissions as .npy or .safetensors": (
+        "pt pth ckpt pkl pickle"
+    ),
+    "a file of arrays, and not text": "npy npz safetensors h5 hdf5 mat",
+    "a binary table; save its ids and words as text with tabs": "parquet arrow feather sqlite",
+    "a file of binary subtitles; convert them to srt or vtt": "stl sup",
+    "an archive; unpack it first": "zip tar 7z rar",
+}
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -31,7 +48,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
                 raise InputError(_LONG_LINE.format(MAX_LINE_LENGTH), path, number)
             check_text(line, path, number)
             # Files joined with `cat` have byte-order marks past the first line.
-            yield number, line.lstrip("\ufeff").strip()
+            yield number, _without_colours(line).lstrip("\ufeff").strip()
 
 
 def read_blocks(path: Path) -> Iterator[str]:
@@ -60,7 +77,12 @@ def read_text(path: Path, *, keeps_bytes: bool = False) -> str:
     text = "".join(blocks)
     if not keeps_bytes:
         check_text(text, path, 1)
-    return text
+    return _without_colours(text)
+
+
+def _without_colours(text: str) -> str:
+    """What is saved from a terminal may keep its colour codes."""
+    return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
 @contextmanager
@@ -120,7 +142,32 @@ def _open_text(path: Path) -> TextIO:
 def check_text(text: str, path: Path, first_line: int) -> None:
     if ("\0" in text or not text.isascii()) and (fault := _NOT_TEXT.search(text)):
         line = first_line + text.count("\n", 0, fault.start())
+        if content := _binary_content(path, text):
+            raise InputError(f"this is {content}", path)
         raise InputError("this is not UTF-8 text; save the file as UTF-8", path, line)
+
+
+def _binary_content(path: Path, text: str) -> str | None:
+    """What a file is, unless it is text in another encoding. Of a pipe, only `text` is left."""
+    import filetype
+
+    head = text[:_SIGNATURE].encode(errors="surrogateescape")
+    if path.is_file():
+        with open_bytes(path) as file:
+            head = file.read(_SIGNATURE)
+    is_text = _WIDE_TEXT.match(head) or len(_CONTROL.findall(head)) <= len(head) // 200 + 1
+    if is_text and not head.startswith(b"%PDF"):
+        return None
+    kind = filetype.guess(head)
+    suffixes = [content_suffix(path)[1:], kind and kind.extension]
+    if b"data.pkl" in head[:500] or re.match(rb"\x80[\x02-\x05]", head):
+        suffixes.insert(0, "pkl")
+    for suffix in suffixes:
+        for content, names in _BINARY_FILES.items():
+            if suffix in names.split():
+                name = f" (.{suffix})" if suffix != "pkl" else ""
+                return re.sub("(?=[;,])", name, content, count=1)
+    return f"a binary file ({kind.mime}), and not text" if kind else "a binary file, and not text"
 
 
 @contextmanager

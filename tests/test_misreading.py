@@ -1,10 +1,13 @@
 """An input is read as it was meant, or refused, or comes with a warning."""
 
 import gzip
+import io
 import json
 import math
+import pickle
 import random
 import re
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -101,6 +104,40 @@ def test_what_a_writer_refuses_is_refused_before_a_model_loads(rescore, write, k
 )
 def test_refusals_name_the_cause(rescore, write, content, message):
     assert message in rescore.fails("convert", write("in", content))
+
+
+def test_a_terminals_colours_are_no_part_of_the_words(rescore, write):
+    for content in ("u1 \x1b[32mup\x1b[0m\n", "00:01,000 --> 00:02,000\n\x1b[38;5;71mup\x1b[0m\n"):
+        assert rescore("convert", write("u1", content)).stdout == "u1 up\n"
+
+
+def zipped(member):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(member, "words")
+    return buffer.getvalue()
+
+
+BINARY_FILES = {
+    "logits.pt": (zipped("logits/data.pkl"), "PyTorch"),
+    "lists": (pickle.dumps({"u1": [0.0]}), "pickle"),
+    "talk.docx": (zipped("word/document.xml"), "a document (.docx)"),
+    "talk.xlsx": (zipped("xl/workbook.xml"), "a spreadsheet (.xlsx)"),
+    "talk.txt": (b"%PDF-1.7\n%\xe2\xe3\n", "a document (.pdf)"),
+    "talks": (zipped("a.srt"), "an archive (.zip)"),
+    "talk.srt": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "image/png"),
+    "noise": (bytes(range(256)), "a binary file"),
+    "latin": (b"BMW caf\xe9\n", "save the file as UTF-8"),
+    "wide": ("u1 up\n".encode("utf-16-le"), "save the file as UTF-8"),
+}
+
+
+@pytest.mark.parametrize("name", BINARY_FILES)
+def test_a_binary_file_is_named_for_what_it_is(rescore, write, name):
+    content, message = BINARY_FILES[name]
+    path, text = write(name, content), write("in", "u1 up\n")
+    for command in (("convert", path), ("wer", path, text), ("run", text, "--text", path)):
+        error = rescore.fails(*command)
+        assert message in error and ("UTF-8" in error) == ("UTF-8" in message)
 
 
 def test_a_lone_second_hypothesis_needs_no_list(rescore, write):
