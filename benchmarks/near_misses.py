@@ -30,7 +30,7 @@ from rescore.text.names import Names
 SETS = ("wsj", "swbd", "cv", "ls_clean", "atis")
 UTTERANCES, COMMON_WORDS, UNRELATED = 800, 10_000, 1_000
 HARM = 10  # an error that an unrelated list adds counts as this many
-_TRIED = range(12, 25, 2), (40, 50, 60, 70), (0, 4, 8), (2, 3, 4), (2, 4, 6), [Constants().real]
+_TRIED = range(13, 26, 2), (40, 50, 60, 70), (0, 4, 8), (2, 3, 4), (2, 4, 6), [Constants().real]
 GRID = np.array(list(itertools.product(*_TRIED)))
 Speech = tuple[list[list[tuple[str, float]]], list[str]]  # lists, and their references
 
@@ -93,7 +93,7 @@ def _changes(speech: Speech, phrases: list[str], rescorer: rescore.Rescorer) -> 
     changes, offers = np.zeros(len(GRID), int), []
     for ((text, _), *_), said in zip(*speech, strict=True):
         if found := finder.find([tokens := tuple(text.split())])[0]:
-            others = [[*tokens[: x.start], *x.written, *tokens[x.end :]] for x, _ in found]
+            others = [[*tokens[: x.start], *x.written, *tokens[x.end :]] for x, *_ in found]
             offers.append((plain(said.split()), found, [tokens, *others]))
     rescored = rescorer.rescore_batch([" ".join(x) for x in texts] for *_, texts in offers)
     for (said, found, texts), results in zip(offers, rescored, strict=True):
@@ -101,9 +101,11 @@ def _changes(speech: Speech, phrases: list[str], rescorer: rescore.Rescorer) -> 
         penalty = weights.word_penalty / weights.lm_scale
         scores = np.array([by_text[" ".join(x)] + penalty * len(x) for x in texts])
         errors = np.array([Levenshtein.distance(plain(x), said) for x in texts])
-        gains = np.array([x.weight + (GRID - Constants()) @ features for x, features in found])
+        gains = np.array(
+            [(GRID @ x.features - finder.crowding).clip(max=x.most_weight) for x in found]
+        )
         gains += (scores[1:] - scores[0])[:, None]  # [near misses, constants]
-        starts, ends = np.array([x[:2] for x, _ in found]).T
+        starts, ends = np.array([x[:2] for x, *_ in found]).T
         overlaps = (starts[:, None] < ends) & (ends[:, None] > starts)
         while (is_taken := gains.max(0) > 0).any():
             best = gains.argmax(0)

@@ -7,6 +7,7 @@ a low confidence, or offered the words only as an alternative.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 from operator import mul
@@ -23,7 +24,6 @@ from rescore.text.names import (
     COMMON_WORD,
     Key,
     Names,
-    Part,
     between,
     is_in_capitals,
     key_of,
@@ -35,50 +35,63 @@ from rescore.text.normalize import lower_case
 from rescore.text.phrases import LONGEST_PHRASE
 
 LOW_CONFIDENCE = 0.6
+_LEAST_SURE = 0.3  # a real word costs this much of `Constants.real`, even at a confidence of 0
 _MORE_WORDS = 2  # that a span may have than its phrase
 _FEWEST_LETTERS, _LEAST_LIKENESS = 5, 0.6
+_LIKENESS_OF_ONE_WORD, _LIKENESS_OF_REAL_WORDS, _LIKENESS_OF_ONE_NAME = 0.5, 0.75, 0.8
 _LIKENESS_OF_A_SPELLING = 0.9  # for words that may be real, though no table has them
-_LIKENESS_OF_REAL_WORDS = 0.75
-_SHORTEST_LIST, _USUAL_LIST = 50, 1000  # the more phrases, the less likely each is to be said
-_MOST_OFFERS, _LEAST_WEIGHT = 3, -20.0  # for one span
+_FUNCTION_WORD = 6.5  # on the Zipf scale. "the rapist" is no compound
+_LONG_LIST = 1000  # phrases. Past this, each is that much less likely to be said
+_MOST_OFFERS, _LEAST_WEIGHT, _LEFT_TO_THE_LM = 3, -20.0, -1.0
+_ENDINGS_OF_AN_S = {"'s": 0.0, "s": 1.0}  # with their costs
 
 
 class Constants(NamedTuple):
     """Of an arc's weight, in natural logs of the LM. `benchmarks/near_misses.py` chooses them."""
 
-    base: float = 16.0
-    unlike: float = 50.0  # times what the likeness lacks of 1
+    base: float = 21.0
+    unlike: float = 60.0  # times what the likeness lacks of 1
     length: float = 4.0  # times the log of the phrase's letters, against ten
-    common: float = 3.0  # times the Zipf frequency of the phrase, which the LM already favours
-    merged: float = 4.0  # for each real word that becomes part of another
+    common: float = 4.0  # times the Zipf frequency of the phrase, which the LM already favours
+    merged: float = 2.0  # for each real word that becomes part of another
     real: float = 10.0  # if real words are replaced; less, the lower their confidence
 
 
 class NearMiss(NamedTuple):
-    """A correction, and the features that `Constants` weigh."""
+    """A correction, the features that `Constants` weigh, and the limit of its weight."""
 
     correction: Correction
     features: tuple[float, ...]
+    most_weight: float
 
 
 class _Hypothesis:
-    """The words of a hypothesis, and which of them are in doubt."""
+    """The words of a hypothesis, and which of them are in doubt. Sets hold indices of `parts`."""
 
     def __init__(self, tokens: Words, names: Names, language: str) -> None:
         self.tokens, self.parts, self.key = tokens, parts_of(tokens), key_of(tokens)
         self.language, self.is_in_capitals = language, is_in_capitals(self.parts)
         self.listed = {at for span in names.find(self.key) for at in range(*span)}
-        self.misspelt = {
-            at
-            for at, word in enumerate(self.key)
-            if word.isalpha() and word not in names.words and not is_word(word, language)
-        }
+        others = {at: x for at, x in enumerate(self.key) if x.isalpha() and x not in names.words}
+        self.misspelt = {at for at, word in others.items() if not is_word(word, language)}
         self.rare = {
-            at
-            for at, word in enumerate(self.key)
-            if language == ENGLISH and zipf(word) < COMMON_WORD and word not in names.words
+            at for at, x in others.items() if language == ENGLISH and zipf(x) < COMMON_WORD
         }
-        self.doubted: dict[int, float] = {}  # real words, from 0 (surely wrong) to 1
+        self.doubted: dict[int, float] = {}  # how sure the recogniser was of a real word, up to 1
+
+    def doubt_by(self, confidences: Sequence[float | None]) -> None:
+        """Takes the recogniser's confidence in each token."""
+        for at, part in enumerate(self.parts if confidences else ()):
+            confidence = confidences[part.token]
+            if confidence is not None and 0 <= confidence < LOW_CONFIDENCE:
+                self.doubted[at] = _LEAST_SURE + (1 - _LEAST_SURE) * confidence / LOW_CONFIDENCE
+
+    def doubt_beside(self, best: "_Hypothesis") -> None:
+        """A misspelling that the recogniser passed over counts no more than any alternative."""
+        chosen = set(best.key)
+        self.doubted = {at: 1.0 for at, word in enumerate(self.key) if word not in chosen}
+        self.misspelt -= self.doubted.keys()
+        self.rare -= self.doubted.keys()
 
     @cached_property
     def is_covered(self) -> bool:
@@ -89,9 +102,158 @@ class _Hypothesis:
         parts = self.parts[start:end]
         return protected_words(parts, self.language, has_case=not self.is_in_capitals)
 
-    def is_capitalised(self, at: int) -> bool:
-        """Whether the recogniser took the word for a name."""
-        return self.parts[at].text[:1].isupper() and not self.is_in_capitals
+
+@dataclass
+class _Match:
+    """The parts of a hypothesis from `start` to `end`, and a listed `text` that they sound like."""
+
+    hypothesis: _Hypothesis
+    start: int
+    end: int
+    text: str
+    key: Key
+    names: Names
+
+    def __post_init__(self) -> None:
+        self.parts = self.hypothesis.parts[self.start : self.end]
+        self.old = self.hypothesis.key[self.start : self.end]
+        self.is_aligned = len(self.old) == len(self.key)
+        self.is_respaced = not self.is_aligned and "".join(self.old) == "".join(self.key)
+        # A misspelling's last s may be a possessive or a plural.
+        self.has_s = (
+            self.hypothesis.language == ENGLISH
+            and self.end - 1 in self.hypothesis.misspelt
+            and self.old[-1].endswith("s")
+            and not self.old[-1].endswith("ss")
+            and not self.key[-1].endswith(("s", "z", "x", "ce", "se", "ze"))
+        )
+        self.new = (*self.key[:-1], self.key[-1] + "s" * self.has_s)
+
+    @property
+    def is_a_split_name(self) -> bool:
+        """Whether the recogniser took the same letters for a name, as in "Open AI"."""
+        are_capitalised = all(x.key.isalpha() and x.text[0].isupper() for x in self.parts)
+        return self.is_respaced and are_capitalised and not self.hypothesis.is_in_capitals
+
+    @cached_property
+    def real_words(self) -> list[int]:
+        """The indices of the real words that would be replaced, not just spelled another way."""
+        # "non stop" may be a listed "nonstop". But "sales force" is no name without capitals.
+        is_a_compound = self.is_respaced and self.text.islower()
+        if self.is_a_split_name or (is_a_compound and max(map(zipf, self.old)) < _FUNCTION_WORD):
+            return []
+        words, misspelt = self.hypothesis.key, self.hypothesis.misspelt
+        span = range(self.start, self.end)
+        has_misspelling = not misspelt.isdisjoint(span)
+        if self.is_aligned:
+            return [
+                at
+                for at, new in zip(span, self.new, strict=True)
+                if words[at] != new and at not in misspelt
+                if not (
+                    (has_misspelling or at in self.hypothesis.rare)
+                    and are_homophones(words[at], new)
+                )
+            ]
+        real = [at for at in span if at not in misspelt and words[at] not in self.key]
+        # Words beside a misspelling may be its other syllables, as in "cube are netties".
+        return [at for at in real if not has_misspelling or self._is_like_a_word(words[at])]
+
+    def _is_like_a_word(self, word: str) -> bool:
+        return any(Levenshtein.normalized_similarity(word, x) >= _LEAST_LIKENESS for x in self.key)
+
+    @cached_property
+    def changes(self) -> list[tuple[str, str]]:
+        """The old and new letters of each word that changes, or else of the whole span."""
+        if not self.is_aligned:
+            return [("".join(self.old), "".join(self.new))]
+        return [(old, new) for old, new in zip(self.old, self.new, strict=True) if old != new]
+
+    def is_allowed(self) -> bool:
+        """Whether the recogniser doubted all that would be replaced, and nothing else is lost."""
+        hypothesis, language = self.hypothesis, self.hypothesis.language
+        if not self.changes or any(at not in hypothesis.doubted for at in self.real_words):
+            return False
+        if self.key not in self.names.texts and (self.real_words or not self.is_aligned):
+            return False  # one word of a longer phrase only mends a spelling
+        if self.is_a_split_name:
+            return True
+        if not self.is_aligned and self._gains_or_loses_a_word():
+            return False
+        listed, has_case = parts_of(self.text.split()), self.names.shows_case(self.text)
+        protected = {
+            *hypothesis.protected(self.start, self.end),
+            *protected_words(listed, language, has_case=has_case),
+        }
+        if [x for x in self.old if x in protected] != [x for x in self.key if x in protected]:
+            return False
+        return not any(
+            likeness(old, new) < self._least_likeness(old, new)
+            or changes_an_affix(old, new, language)
+            for old, new in self.changes
+        )
+
+    def _gains_or_loses_a_word(self) -> bool:
+        """Whether the span and the phrase are as alike without one of the words of either."""
+        alike = likeness(self.old, self.new)
+        return any(
+            likeness(ours[:at] + ours[at + 1 :], theirs) >= alike
+            for ours, theirs in ((self.old, self.new), (self.new, self.old))
+            for at in range(len(ours))
+        )
+
+    def _least_likeness(self, old: str, new: str) -> float:
+        if not self.hypothesis.is_covered or (looks_like_a_drug(old) and looks_like_a_drug(new)):
+            return _LIKENESS_OF_A_SPELLING
+        return _LIKENESS_OF_REAL_WORDS if self.real_words else _LIKENESS_OF_ONE_WORD
+
+    @cached_property
+    def features(self) -> tuple[float, ...]:
+        """What `Constants` weigh."""
+        hypothesis, span = self.hypothesis, range(self.start, self.end)
+        sure = max((hypothesis.doubted[at] for at in self.real_words), default=0.0)
+        common = min(zipf(word, hypothesis.language) for word in self.key) * (sure or 1)
+        merged = len({*span} - hypothesis.misspelt) if len(self.old) > len(self.key) else 0
+        length = math.log(len("".join(self.key)) / 10)
+        return 1, likeness(self.old, self.new) - 1, length, -common, -merged, -sure
+
+    @property
+    def most_weight(self) -> float:
+        """Where the words may well be right as they are, only the LM can choose the phrase."""
+        is_a_compound = self.is_respaced and not self.is_a_split_name
+        if is_a_compound and self.hypothesis.misspelt.isdisjoint(range(self.start, self.end)):
+            return math.inf if self.real_words else _LEFT_TO_THE_LM
+        # No table has every rare name, so one that sounds different may be another's.
+        may_be_another = (
+            self.is_aligned
+            and len(self.changes) == 1
+            and (likeness(*self.changes[0]) < _LIKENESS_OF_ONE_NAME)
+        )
+        return 2 * _LEFT_TO_THE_LM if may_be_another else math.inf
+
+    def written(self, ending: str) -> Words | None:
+        """The span's tokens with the phrase in them. None if an ending or a mark would be lost."""
+        tokens, old, listed = self.hypothesis.tokens, self.parts, self.text.split()
+        first, last, new = old[0].token, old[-1].token + 1, parts_of(listed)
+        ending = ending.upper() if self.hypothesis.is_in_capitals else ending
+        if ending and old[-1].ending:
+            return None
+        if self.is_aligned:
+            texts = {x: self._cased(y.text, x.text) for x, y in zip(old, new, strict=True)}
+            texts[old[-1]] += ending
+            return tuple(with_parts(tokens, texts)[first:last])
+        if any(between(tokens, *pair).strip("-'’") for pair in pairwise(old)):
+            return None
+        name = self._cased(self.text.removesuffix(new[-1].ending), old[0].text)
+        text = tokens[first][: old[0].start] + name + ending + tokens[last - 1][old[-1].end :]
+        tags = (token for token in tokens[first:last] if not key_of([token]))
+        return (*text.split(), *tags)
+
+    def _cased(self, text: str, replaced: str) -> str:
+        if self.hypothesis.is_in_capitals:
+            return text.upper()
+        text = text if self.names.shows_case(self.text) else lower_case(text)
+        return text.capitalize() if text.islower() and replaced[0].isupper() else text
 
 
 class NearMisses:
@@ -120,33 +282,22 @@ class NearMisses:
         self._lexicon = Lexicon(self._keys)
         self._longest = max(map(len, self._keys), default=0) + _MORE_WORDS
         self._most_letters = 1.5 * max(map(len, self._by_letters), default=0)
-        self._crowding = math.log(max(len(names.texts), _SHORTEST_LIST) / _USUAL_LIST)
+        self.crowding = math.log(max(len(names.texts) / _LONG_LIST, 1))
 
     def find(
         self, hypotheses: Sequence[Words], confidences: Sequence[float | None] = ()
     ) -> list[list[NearMiss]]:
         """For each hypothesis, best first. `confidences` are of the first one's tokens."""
         language = language_of(key_of(hypotheses[0]))
-        best, *others = (_Hypothesis(x, self._names, language) for x in hypotheses)
-        for at, part in enumerate(best.parts if confidences else ()):
-            confidence = confidences[part.token]
-            if (
-                confidence is not None
-                and 0 <= confidence < LOW_CONFIDENCE
-                and at not in best.misspelt
-            ):
-                best.doubted[at] = confidence / LOW_CONFIDENCE
-        chosen = set(best.key)
+        best, *others = every = [_Hypothesis(x, self._names, language) for x in hypotheses]
+        best.doubt_by(confidences)
         for other in others:
-            # A misspelling that the recogniser passed over says nothing against its own choice.
-            new = {at for at, word in enumerate(other.key) if word not in chosen}
-            other.doubted = dict.fromkeys(new, 1.0)
-            other.misspelt -= new
-        spans = [[*self._spans(each)] for each in (best, *others)]
-        alike = self._alike({x for each in spans for *_, x in each})
+            other.doubt_beside(best)
+        spans = [list(self._spans(each)) for each in every]
+        alike = self._alike({letters for some in spans for *_, letters in some})
         found = [
             [miss for a, b, letters in some for miss in self._offers(each, a, b, alike[letters])]
-            for each, some in zip((best, *others), spans, strict=True)
+            for each, some in zip(every, spans, strict=True)
         ]
         for other, misses in zip(others, found[1:], strict=True):
             if misses and other.protected() != best.protected():
@@ -154,11 +305,8 @@ class NearMisses:
         return list(map(_distinct, found))
 
     def _spans(self, hypothesis: _Hypothesis) -> Iterator[tuple[int, int, str]]:
-        """The start, end and letters of each run of parts that could be a near miss."""
-        key, doubtful = (
-            hypothesis.key,
-            hypothesis.misspelt | hypothesis.rare | {*hypothesis.doubted},
-        )
+        """The start, end and letters of each run of parts that is worth looking up."""
+        key, doubtful = hypothesis.key, hypothesis.rare.union(hypothesis.doubted)
         for start in range(len(key)):
             letters, has_misspelt, has_doubt, has_sure = "", False, False, False
             for at in range(start, min(start + self._longest, len(key))):
@@ -168,9 +316,8 @@ class NearMisses:
                 has_doubt |= at in doubtful
                 has_sure |= at not in doubtful and key[at] not in self._names.words
                 is_split = at > start and letters in self._by_letters
-                if len(letters) >= _FEWEST_LETTERS - 1 and (
-                    has_misspelt or (has_doubt and not has_sure) or is_split
-                ):
+                is_doubtful = has_misspelt or (has_doubt and not has_sure)
+                if is_split or (is_doubtful and len(letters) >= _FEWEST_LETTERS - 1):
                     yield start, at + 1, letters
 
     def _alike(self, spans: set[str]) -> Mapping[str, list[Key]]:
@@ -181,180 +328,38 @@ class NearMisses:
 
     def _offers(
         self, hypothesis: _Hypothesis, start: int, end: int, keys: list[Key]
-    ) -> list[NearMiss]:
-        """The best few phrases for one span."""
-        if not keys or hypothesis.listed.issuperset(range(start, end)):
-            return []
-        if not runs_on(hypothesis.tokens, hypothesis.parts[start:end]):
-            return []
-        said, ranked = hypothesis.key[start:end], []
-        for key in keys:
-            if (real := self._realness(hypothesis, start, end, key)) is None:
-                continue
-            letters, listed = "".join(said), "".join(key)
-            has_s = hypothesis.language == ENGLISH and _ends_in_s(letters) and not _hisses(listed)
-            has_s &= end - 1 in hypothesis.misspelt
-            alike = likeness(letters, listed + "s" * has_s)
-            merged = len({*range(start, end)} - hypothesis.misspelt) if len(said) > len(key) else 0
-            common = min(zipf(word, hypothesis.language) for word in key)
-            features = 1, alike - 1, math.log(len(listed) / 10), -common, -merged, -real
-            weight = sum(map(mul, Constants(), features)) - self._crowding
-            if weight >= _LEAST_WEIGHT and self._is_allowed(
-                hypothesis, start, end, key, has_s, real
-            ):
-                ranked.append((weight, key, has_s, features))
-        offers = []
-        for weight, key, has_s, features in sorted(ranked, reverse=True)[:_MOST_OFFERS]:
-            for ending in ("'s", "s") if has_s else ("",):
-                rule = Rule(
-                    said, tuple(self._texts[key].split()), weight=round(weight - (ending == "s"), 2)
-                )
-                if found := self._correction(hypothesis, start, end, rule, ending):
-                    offers.append(NearMiss(found, features))
-        return offers
+    ) -> Iterator[NearMiss]:
+        """The best few phrases for one span. A phrase that is already there is left alone."""
+        is_listed = hypothesis.listed.issuperset(range(start, end))
+        if not keys or is_listed or not runs_on(hypothesis.tokens, hypothesis.parts[start:end]):
+            return
+        keys = [key for key in keys if end - start <= len(key) + _MORE_WORDS]
+        matches = (_Match(hypothesis, start, end, self._texts[x], x, self._names) for x in keys)
+        allowed = [each for each in matches if each.is_allowed()]
+        for match in sorted(allowed, key=self._weight, reverse=True)[:_MOST_OFFERS]:
+            for ending, cost in _ENDINGS_OF_AN_S.items() if match.has_s else [("", 0.0)]:
+                weight = min(self._weight(match), match.most_weight) - cost
+                if weight >= _LEAST_WEIGHT and (written := match.written(ending)):
+                    yield NearMiss(
+                        self._correction(match, written, weight),
+                        match.features,
+                        match.most_weight - cost,
+                    )
 
-    def _realness(self, hypothesis: _Hypothesis, start: int, end: int, key: Key) -> float | None:
-        """0 if only a misspelling would change, and up to 1 for real words that are in doubt.
+    def _weight(self, match: _Match) -> float:
+        return float(sum(map(mul, Constants(), match.features))) - self.crowding
 
-        None if a real word would be replaced that the recogniser was sure of.
-        """
-        said = hypothesis.key[start:end]
-        if said == key or len(said) > len(key) + _MORE_WORDS:
-            return None
-        if "".join(said) == "".join(key) and key in self._names.texts:
-            # "non stop" may be a listed "nonstop". But "sales force" is no name without capitals.
-            are_capitalised = all(map(hypothesis.is_capitalised, range(start, end)))
-            if are_capitalised or self._texts[key].islower():
-                return 0.0
-        is_aligned = len(said) == len(key)
-        changed = [
-            at
-            for at, word in enumerate(said, start)
-            if (word != key[at - start] if is_aligned else word not in key)
-        ]
-        real = [at for at in changed if at not in hypothesis.misspelt]
-        if key not in self._names.texts and (real or not is_aligned):
-            return None
-        if is_aligned:
-            real = [
-                at
-                for at in real
-                if not are_homophones(hypothesis.key[at], key[at - start])
-                or not (at in hypothesis.rare or len(real) < len(changed))
-            ]
-        elif len(real) < len(changed):
-            # Short words beside a misspelling may be its other syllables, as in "cube are netties".
-            real = [at for at in real if _stands_for_a_word(hypothesis.key[at], key)]
-        if not changed or any(at not in hypothesis.doubted for at in real):
-            return None
-        return max((hypothesis.doubted[at] for at in real), default=0.0)
-
-    def _is_allowed(
-        self, hypothesis: _Hypothesis, start: int, end: int, key: Key, has_s: bool, real: float
-    ) -> bool:
-        said, language = hypothesis.key[start:end], hypothesis.language
-        letters, listed = "".join(said), "".join(key) + "s" * has_s
-        is_respaced = letters == listed and letters.isalpha() and len(said) != len(key)
-        if is_respaced and all(map(hypothesis.is_capitalised, range(start, end))):
-            return True
-        alike, text = likeness(letters, listed), self._texts[key]
-        theirs = protected_words(
-            parts_of(text.split()), language, has_case=self._names.shows_case(text)
+    def _correction(self, match: _Match, written: Words, weight: float) -> Correction:
+        tokens, first, last = (
+            match.hypothesis.tokens,
+            match.parts[0].token,
+            match.parts[-1].token + 1,
         )
-        ours = hypothesis.protected(start, end)
-        if [x for x in said if x in ours or x in theirs] != [
-            x for x in key if x in ours or x in theirs
-        ]:
-            return False
-        if len(said) == len(key):
-            pairs = [
-                (x, y)
-                for x, y in zip(said, (*key[:-1], key[-1] + "s" * has_s), strict=True)
-                if x != y
-            ]
-            if not pairs or any(likeness(*pair) < _LEAST_LIKENESS - 0.1 for pair in pairs):
-                return False
-        else:
-            pairs = [(letters, listed)]
-            shorter = ("".join(said[1:]), "".join(said[:-1])) if len(said) > 1 else ()
-            if any(likeness(x, listed) >= alike for x in shorter):
-                return False  # it would swallow a word beside the name
-        for old, new in pairs:
-            may_be_real = not hypothesis.is_covered or (
-                looks_like_a_drug(old) and looks_like_a_drug(new)
-            )
-            least = (
-                _LIKENESS_OF_A_SPELLING if may_be_real else _LIKENESS_OF_REAL_WORDS if real else 0
-            )
-            if changes_an_affix(old, new, language) or likeness(old, new) < least:
-                return False
-        return True
-
-    def _correction(
-        self, hypothesis: _Hypothesis, start: int, end: int, rule: Rule, ending: str
-    ) -> Correction | None:
-        """With the phrase in place of some parts. Endings, marks and tags stay."""
-        tokens, old = hypothesis.tokens, hypothesis.parts[start:end]
-        first, last = old[0].token, old[-1].token + 1
-        has_case = self._names.shows_case(" ".join(rule.meant))
-
-        def cased(word: str, like: Part) -> str:
-            if hypothesis.is_in_capitals:
-                return word.upper()
-            word = word if has_case else lower_case(word)
-            return word.capitalize() if word.islower() and like.text[:1].isupper() else word
-
-        new = parts_of(rule.meant)
-        ending = ending.upper() if hypothesis.is_in_capitals else ending
-        if old[-1].ending and ending:
-            return None
-        if len(old) == len(new):
-            texts = {x: cased(y.text, x) for x, y in zip(old, new, strict=True)}
-            texts[old[-1]] += ending
-            written = with_parts(tokens, texts)[first:last]
-        elif any(between(tokens, *pair).strip("-'’") for pair in pairwise(old)):
-            return None
-        else:
-            name = " ".join(with_parts(rule.meant, {x: cased(x.text, old[0]) for x in new[:1]}))
-            name = name.removesuffix(new[-1].ending)
-            name = (
-                name.upper()
-                if hypothesis.is_in_capitals
-                else name
-                if has_case
-                else name[0] + lower_case(name[1:])
-            )
-            text = tokens[first][: old[0].start] + name + ending + tokens[last - 1][old[-1].end :]
-            written = [*text.split(), *(x for x in tokens[first:last] if not key_of([x]))]
-        before, after = (
-            tokens[max(first - LONGEST_PHRASE, 0) : first],
-            tokens[last:][:LONGEST_PHRASE],
-        )
-        old_bonus, new_bonus = (
-            self._bonus_of([*before, *x, *after]) for x in (tokens[first:last], written)
-        )
-        earned = new_bonus - old_bonus
-        return Correction(
-            first,
-            last,
-            tokens[first:last],
-            tuple(written),
-            (rule,),
-            max(earned, 0),
-            Column.NEAR_MISS,
-        )
-
-
-def _stands_for_a_word(word: str, key: Key) -> bool:
-    return any(Levenshtein.normalized_similarity(word, each) >= 0.6 for each in key)
-
-
-def _ends_in_s(letters: str) -> bool:
-    return letters.endswith("s") and not letters.endswith("ss")
-
-
-def _hisses(letters: str) -> bool:
-    return letters.endswith(("s", "z", "x", "ce", "se", "ze"))
+        before = tokens[max(first - LONGEST_PHRASE, 0) : first]
+        old, after = tokens[first:last], tokens[last : last + LONGEST_PHRASE]
+        earned = self._bonus_of(before + written + after) - self._bonus_of(before + old + after)
+        rule = Rule(match.old, tuple(match.text.split()), weight=round(weight, 2))
+        return Correction(first, last, old, written, (rule,), max(earned, 0), Column.NEAR_MISS)
 
 
 def _distinct(misses: list[NearMiss]) -> list[NearMiss]:

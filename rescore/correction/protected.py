@@ -23,6 +23,7 @@ _PROTECTED = regex.compile(
     r"|nicht|nie|kein\w*|ohne|ne|pas|sans|jamais|sin|nunca|senza|mai|não|sem|niet|geen|не|нет|без"
 )
 _OPPOSING_PREFIX = regex.compile(r"hyp[eo]r?|int(?:ra|er)|m[ai]cro|anti|non|un|dis|pre|post|a[bd]")
+_ENGLISH_ENDING = regex.compile(r"(?:s|e[dr]|ly|i[aecn]|a[ln]|[eo]v)$")
 # Stems of the WHO's names for drugs. The drugs of one class differ in a few letters.
 _DRUG = regex.compile(
     r".{3,}(?:mab|nib|pril|olol|sartan|statin|dipine|gliptin|gliflozin|glitazone|m[iy]cin|cillin"
@@ -34,11 +35,7 @@ _DRUG = regex.compile(
 
 def protected_words(parts: Sequence[Part], language: str, *, has_case: bool) -> list[str]:
     """The keys of the parts that must stay. With `has_case`, short words in capitals are codes."""
-    numbers = (
-        _number_words(ENGLISH) | _number_words(language)
-        if language != ENGLISH
-        else _number_words(ENGLISH)
-    )
+    numbers = _number_words(language)
     return [
         part.key
         for at, part in enumerate(parts)
@@ -66,7 +63,9 @@ def changes_an_affix(letters: str, listed: str, language: str) -> bool:
     def is_extra(rest: str) -> bool:
         return Levenshtein.distance(rest, listed) + len(letters) - len(rest) == distance
 
-    if is_extra(letters[2:]) or is_extra(letters[:-2]):
+    ending = _ENGLISH_ENDING.search(letters)
+    size = 1 if language != ENGLISH else len(ending[0]) if ending else 3
+    if is_extra(letters[2:]) or is_extra(letters[:-size]):
         return True
     ours, theirs = (
         match[0] if (match := _OPPOSING_PREFIX.match(x)) else "" for x in (letters, listed)
@@ -75,16 +74,14 @@ def changes_an_affix(letters: str, listed: str, language: str) -> bool:
         return True
     # A last vowel tells a sister from a brother. In many languages it also marks the case.
     vowels = "aoi" if language == ENGLISH else "aeiouyąęаеиоуыюя"
-    if letters.rstrip(vowels) == listed.rstrip(vowels) and letters != listed:
-        return True
-    return language != ENGLISH and is_extra(letters[:-1])
+    return letters.rstrip(vowels) == listed.rstrip(vowels) and letters != listed
 
 
 @cache
 def _number_words(language: str) -> frozenset[str]:
     from num2words import num2words  # slow to load
 
-    words: set[str] = set()
+    words = set(() if language == ENGLISH else _number_words(ENGLISH))
     for kind in ("cardinal", "ordinal"):
         for number in (*range(101), *range(200, 1001, 100), 10**6, 10**9, 10**12):
             # Some languages are missing, and others lack some numbers.

@@ -16,6 +16,7 @@ from rescore.text.words import is_non_speech, is_unknown_token
 
 # On the Zipf scale: from here up, a word or a pair is a name only if english_names.txt has it.
 COMMON_WORD, COMMON_PAIR = 3.0, 4.5
+_COMMON_ELSEWHERE = 4.0  # in a language for which no such file tells names from words
 _LONGEST_TOKEN = 200  # characters
 _TITLES = frozenset(
     {"mr", "mrs", "ms", "mister", "missus", "dr", "herr", "frau", "señor", "señora"}
@@ -182,7 +183,7 @@ def _is_name(listed: Sequence[Part], language: str) -> bool:
     if any(is_known(part.key) for part in listed) or " ".join(x.key for x in listed) in known:
         return True
     if len(listed) == 1 and not _is_mixed(listed[0].text[1:]):
-        return rarest < COMMON_WORD
+        return rarest < (COMMON_WORD if language == ENGLISH else _COMMON_ELSEWHERE)
     return rarest < COMMON_PAIR or len(listed) > 3
 
 
