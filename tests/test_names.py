@@ -5,17 +5,18 @@ import re
 
 import pytest
 
-from rescore import Rescorer, run
+from rescore import Emissions, Rescorer, run
 from rescore.correction.near_misses import NearMisses
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.phrases import never_offered, recased
 from rescore.text.names import Names
+from tests.toys import LETTERS, spoken
 
 LISTED = [
     *("Nora Feldman", "Michael Brandt", "Daniel Ortiz", "Lisinopril 10 mg", "Vitamin D"),
     *("Henry VIII", "Hydralazine", "Saxagliptin", "Workday", "OpenAI", "Schreiber", "O'Brien"),
-    *("Petrenkov", "Hypokalemic", "Concerta XR", "nonstop", "therapist", "Okonkwo"),
+    *("Petrenkov", "Hypokalemic", "Concerta XR", "filmmakers", "therapist", "Okonkwo"),
 ]
 
 
@@ -43,7 +44,7 @@ def offers(*texts, phrases=LISTED, confidences=()):
         ("I saw Okonquos house", "I saw Okonkwo's house"),
         ("I saw Obryen, too", "I saw O'Brien, too"),
         ("I work at Open AI.", "I work at OpenAI."),
-        ("a non stop flight", "a nonstop flight"),
+        ("two film makers", "two filmmakers"),
     ],
 )
 def test_a_misspelling_is_mended_and_all_around_it_stays(text, expected):

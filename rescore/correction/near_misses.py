@@ -138,7 +138,7 @@ class _Match:
     @cached_property
     def real_words(self) -> list[int]:
         """The indices of the real words that would be replaced, not just spelled another way."""
-        # "non stop" may be a listed "nonstop". But "sales force" is no name without capitals.
+        # "film makers" may be a listed "filmmakers". "sales force" is no name without capitals.
         is_a_compound = self.is_respaced and self.text.islower()
         if self.is_a_split_name or (is_a_compound and max(map(zipf, self.old)) < _FUNCTION_WORD):
             return []
