@@ -25,6 +25,7 @@ STAFF = {"Ann Lee": None, "Theo Marsh": None}
         "Name,Weight\nAnn Lee,64\nTheo Marsh,82",
         "Name\nAnn Lee\nTheo Marsh",
         "Ann Lee,214\nTheo Marsh,305",
+        "Ann Lee,n/a\nTheo Marsh,305\nTotal,1",
         "Ann Lee,1\nTheo Marsh,0",
         "Ann Lee\t34\nTheo Marsh",
         "E1001,Ann Lee,Room 4,F\nE1002,Theo Marsh,Room 9,M",
@@ -49,6 +50,10 @@ def test_an_export_gives_its_names_and_nothing_else(write, text):
     [
         ("Ada, Grace Hopper; Alan,", {"Ada": None, "Grace Hopper": None, "Alan": None}),
         ("# names\n1. Ada\n2) Alan\n- Bob (2)", {"Ada": None, "Alan": None, "Bob": 2}),
+        (
+            "Open Office, Morse Code\nAda, Alan",
+            dict.fromkeys(["Open Office", "Morse Code", "Ada", "Alan"]),
+        ),
         ('["Ada", "Alan"]', {"Ada": None, "Alan": None}),
         ("Ada:10\nR2D2:2.5", {"Ada": 10, "R2D2": 2.5}),
         ("Ada:500\nAlan", {"Ada": 500, "Alan": None}),

@@ -27,7 +27,7 @@ _YEAR = r"[12]\d{3}\b"
 _THOUSANDS = r"000\b|\d{3} [^\W\d]"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _LABEL = r"(?:ext|extension|tel|phone|room|rm|age|id)\b\W{0,3}[a-z]?|(?-i:x)|#"
-_COMMENT = re.compile(r"# |//|sep=.$")
+_COMMENT = re.compile(r"# |//|```|sep=.$")
 _BULLET = re.compile(r"^(?:\(?\d+[.)]|[-*+•–])\s+")
 _QUOTED = re.compile(r'"[^"]*"')
 _HIDDEN_COMMA = "\0"  # no text has it
@@ -42,6 +42,9 @@ _WITH_NUMBER = re.compile(
 _WITH_LABEL = re.compile(
     rf"(?i)(?:^|\s)\(?(?:{_LABEL})\d[\d\W]*$|\s[-–—]\s[\d\W]+$|:\s[\d\W]+$|\s\([\d\W]+$"
     r"|\s[+(]*\d{1,4}\)?(?:[-. ]\d{2,4}){2,}$|\s\d{3}-\d{4}$"
+)
+_FILLER = re.compile(
+    r"#?[nN]/[aA]|NaN|nan|inf|(?i:null|none|tbd|true|false|yes|(?:sub|grand )?total)"
 )
 _LAST_FIRST = re.compile(r"([^\d,]+), ?(?!(?i:inc|ltd|llc|jr|sr|md|phd)\b)([^\d,]+)")
 
@@ -155,9 +158,14 @@ def _is_header(cells: Sequence[str], rows: Sequence[Sequence[str]], is_widest: b
     if not rows or not all(map(_phrase_in, filled)):
         return False
     kinds = (_WEIGHT, _PHRASE, _FIRST_NAME, _LAST_NAME, _NAME, _DETAIL)
-    known = sum(any(kind.search(_heading(cell)) for kind in kinds) for cell in filled)
+    usual = [
+        [any(x.fullmatch(y) for x in kinds) for y in _heading(cell).split()] for cell in filled
+    ]
+    known = sum(map(any, usual)) if any(map(all, usual)) else 0
     if known == len(filled) or (is_widest and 2 * known > len(filled)):
         return True
+    if not known and any(" " in cell and cell.istitle() for cell in filled):
+        return False  # somebody's name
     has_names = any(_NAME.fullmatch(_heading(cell)) for cell in filled)
     has_data = any(
         cell and not _is_data(cell) and all(row[at] and not _phrase_in(row[at]) for row in rows)
@@ -286,6 +294,7 @@ def _phrase_in(cell: str) -> str:
     """The cell without an address or a phone number. Empty if no words are left."""
     text = " ".join(_WITH_LABEL.sub("", _ADDRESS.sub("", cell).strip()).split()).strip(" :-–")
     is_initial = len(text) == 1 and text.isascii()
-    if is_initial or not any(map(str.isalpha, text)) or _DATE.fullmatch(text):
+    has_words = any(map(str.isalpha, text)) and not is_initial
+    if not has_words or _DATE.fullmatch(text) or _FILLER.fullmatch(text):
         return ""
     return re.sub(r"(?<!\d), ?", " ", text).strip()
