@@ -3,15 +3,15 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
-from rescore.arrays import Ints
+from rescore.arrays import Floats, Ints
 from rescore.compiled import compiled
 from rescore.config import Config
 from rescore.decode.ctc_search import NONE, Alphabet, Options, Scorers, Workspace, search
-from rescore.decode.ngram import WordModel
+from rescore.decode.ngram import WordModel, unigram_scores
 from rescore.decode.phrases import PhraseTrie, boost_scale
 from rescore.decode.scorer import Spellings
 from rescore.errors import InputError
@@ -19,10 +19,12 @@ from rescore.formats.ctc.frames import CtcUtterance, Frames
 from rescore.formats.ctc.tokens import WORD_BREAK, Tokens
 from rescore.lattice.cuts import joined
 from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.paths import best_backward, best_path
 from rescore.lattice.pauses import pauses_to_cut
 from rescore.lattice.prune import prune
 from rescore.lattice.weights import Column, Weights
 from rescore.lm.mixture import Mixture
+from rescore.text.characters import split_unspaced
 
 _LONGEST_UTTERANCE = 60.0  # seconds
 _MOST_FRAMES = 10_000  # which only silence, or one endless word, can reach
@@ -37,44 +39,99 @@ _SURE = np.log(0.9985)  # 99.9%, with room for rounding
 # Models that do not know the speech only break ties, and a path has its best alignment's score, so
 # the greedy path wins. A scale of 0 would mean that the lattice has no weights.
 _FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE = Weights(lm_scale=1e-6), 1e-4
+# In natural logs: a letter of an unknown language, the most that one word may tell, and how much
+# of that a word tells against the models if the recogniser was not at all sure of it.
+_LETTER_COST, _MOST_ODDS, _IF_UNSURE = 2.3, 3.0, 0.3
 
 
 def decode_emissions(
     utterance: CtcUtterance, scorers: Scorers, mixture: Mixture, config: Config
 ) -> Iterator[Lattice]:
-    """A lattice for each segment."""
-    own, temperature = utterance.frames.weights, _TEMPERATURE
-    if config.is_cautious and not _knows_the_speech(scorers.model, utterance):
-        own, temperature = _FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE
-        scorers = scorers._replace(model=WordModel.of())
-    lm_scale = own.lm_scale if config.lm_scale is None else config.lm_scale
-    beam, unit = min(max(config.beam, _NARROWEST), _WIDEST), max(lm_scale + config.old_lm_weight, 1)
-    reach = beam * (_BEAMS if mixture.spans_sentences else _BEAMS_FOR_NGRAMS)
-    options = Options(
-        float(lm_scale),
-        float(own.word_penalty if config.word_penalty is None else config.word_penalty),
-        reach * unit,
-        4 + round(reach**2 / 3),
-        (1 + beam) * unit,
-        0.0 if scorers.trie.is_empty else lm_scale * boost_scale(own.lm_scale, lm_scale),
-        temperature if lm_scale else 1.0,
-    )
-    for frames, greedy in _whole_or_segments(utterance):
-        frames = _without_overruling(frames, greedy)
-        lattice = replace(decode(frames, greedy, scorers, options), weights=own)
+    """A lattice for each segment. `mixture` is without the models of the n-best stage."""
+    parts = [(_without_overruling(*part), part[1]) for part in _whole_or_segments(utterance)]
+    own = utterance.frames.weights
+    options = _options(own, scorers, mixture, config)
+    is_judged = scorers.model.has_words and config.is_cautious and config.lm_scale is None
+    are_known = [not is_judged or _is_known(*x, scorers, options, config.unit) for x in parts]
+    weights = own if any(are_known) else _FOREIGN_WEIGHTS
+    for part, is_known in zip(parts, are_known, strict=True):
+        if is_known:
+            lattice = decode(*part, scorers, options)
+        else:
+            alone = _options(_FOREIGN_WEIGHTS, scorers, mixture, config)
+            # Segments share their weights, so beside a known one the models are left no choice.
+            reach = 0.0 if any(are_known) else alone.lattice_beam
+            alone = alone._replace(temperature=_FOREIGN_TEMPERATURE, lattice_beam=reach)
+            lattice = decode(*part, scorers._replace(model=_no_words()), alone)
         # The search's LM scores were estimates, of use only where no n-gram pass follows.
-        yield replace(lattice, lm=np.zeros(len(lattice))) if mixture.ngram_part() else lattice
+        lm = np.zeros(len(lattice)) if mixture.ngram_part() else lattice.lm
+        yield replace(lattice, lm=lm, weights=weights)
 
 
 def unsteered_lattice(utterance: CtcUtterance) -> Lattice:
     """The likeliest words by the emissions alone."""
-    scorers, parts = Scorers(WordModel.of(), PhraseTrie.of({})), _whole_or_segments(utterance)
+    scorers, parts = Scorers(_no_words(), PhraseTrie.of({})), _whole_or_segments(utterance)
     lattice = joined([decode(frames, greedy, scorers, _UNSTEERED) for frames, greedy in parts])
     return replace(lattice, weights=Weights())
 
 
-def _knows_the_speech(model: WordModel, utterance: CtcUtterance) -> bool:
-    return True
+@cache
+def _no_words() -> WordModel:
+    return WordModel.of()
+
+
+def _options(own: Weights, scorers: Scorers, mixture: Mixture, config: Config) -> Options:
+    scale = own.lm_scale if config.lm_scale is None else config.lm_scale
+    beam, unit = min(max(config.beam, _NARROWEST), _WIDEST), max(scale + config.old_lm_weight, 1.0)
+    reach = beam * (_BEAMS if mixture.spans_sentences else _BEAMS_FOR_NGRAMS)
+    return Options(
+        lm_scale=float(scale),
+        word_penalty=float(
+            own.word_penalty if config.word_penalty is None else config.word_penalty
+        ),
+        beam=reach * unit,
+        width=4 + round(reach**2 / 3),
+        lattice_beam=(1 + beam) * unit,
+        boost_scale=0.0 if scorers.trie.is_empty else scale * boost_scale(own.lm_scale, scale),
+        temperature=_TEMPERATURE if scale else 1.0,
+    )
+
+
+def _is_known(
+    frames: Frames, greedy: Lattice, scorers: Scorers, options: Options, unit: str
+) -> bool:
+    """Whether the models know the language, judged by the words of the greedy path.
+
+    Noise misspells many of them, so the LM's score of the whole text would not tell.
+    """
+    spans = _spans(frames, greedy)
+    so_far = np.append(0.0, np.cumsum(frames.logp[frames.first[:-1]], dtype=np.float64))
+    sureness = np.exp(so_far[spans[:, 1]] - so_far[spans[:, 0]])
+    odds = _odds_for(scorers.model, greedy.spell(np.arange(len(spans))), sureness, unit)
+    if not -2 * _MOST_ODDS <= odds <= 0:
+        return odds > 0
+    # A word or two may just be misspelled. Then the search finds known ones at little cost.
+    lattice = searched(frames, greedy, scorers, options)
+    path = best_path(lattice)
+    cost = best_backward(lattice.source, lattice.target, lattice.first_pass)[0]
+    cost -= lattice.first_pass[path].sum()
+    words = lattice.spell(path)
+    return bool(_odds_for(scorers.model, words, np.ones(len(words)), unit) > cost)
+
+
+def _odds_for(model: WordModel, words: list[str], sureness: Floats, unit: str) -> float:
+    """The log-odds that the model's language has these words, against an unknown language."""
+    if unit == "char":
+        split = list(map(split_unspaced, words))
+        words, sureness = (
+            [x for each in split for x in each],
+            np.repeat(sureness, [*map(len, split)]),
+        )
+    spellings = Spellings.of_words(words)
+    odds = unigram_scores(model, spellings) + _LETTER_COST * (np.diff(spellings.first) + 1)
+    least = -_MOST_ODDS * (_IF_UNSURE + (1 - _IF_UNSURE) * sureness)
+    has_letters = [any(map(str.isalpha, word)) for word in words]
+    return float(np.minimum(np.fmax(odds, least), _MOST_ODDS)[has_letters].sum())
 
 
 def _without_overruling(frames: Frames, greedy: Lattice) -> Frames:
