@@ -1,4 +1,4 @@
-"""Decoding CTC emissions: errors and speed beside pyctcdecode and flashlight, names, and an hour.
+"""Decoding CTC emissions: errors and speed beside pyctcdecode and flashlight, lists, and an hour.
 
 DATA has `vocab.json`, and for each of `clean` and `babble` a `-dev` and a `-test` folder with its
 `.ref.txt`. Weights are tuned on the dev sets. Times are CPU seconds on one thread.
@@ -7,6 +7,7 @@ DATA has `vocab.json`, and for each of `clean` and `babble` a `-dev` and a `-tes
 import json
 import random
 import resource
+import string
 import subprocess
 import sys
 import tempfile
@@ -34,6 +35,7 @@ PEERS = {
     "flashlight": {"clean": "1,-3,15,20", "babble": "2,-2,10,20"},
 }
 COMMON_WORDS, DISTRACTORS = 5000, 1000
+CYRILLIC = "АБВГДЕЖЗИЙКЛМНОПРСТУФХЦЧШЩ"
 
 
 class Sets:
@@ -122,27 +124,79 @@ def untuned(sets: Sets) -> None:
 
 
 @main.command()
-@click.argument("kn5", type=EXISTING)
 @click.argument("text", type=EXISTING)
+@click.argument("models", nargs=-1, type=EXISTING)
 @click.pass_obj
-def boost(sets: Sets, kn5: Path, text: Path) -> None:
-    """A word is rare if it is not among the 5,000 commonest in TEXT. Distractors are rare too."""
-    with xopen(text) as file:
-        ranked = [word for word, _ in Counter(file.read().split()).most_common()]
-    print_header(
-        ["Set", "Distractors", "Errors on rare words", "Other errors", "Recall", "False", "Seconds"]
-    )
-    for kind in KINDS:
-        name, config = f"{kind}-test", sets.tuned(kind, lm=kn5)
+def boost(sets: Sets, text: Path, models: tuple[Path, ...]) -> None:
+    """Errors with lists of rare words, untuned, with these models or else the bundled ones.
+
+    A word is rare if it is not among the 5,000 commonest in TEXT. Distractors are rare too.
+    """
+    ranked = _commonest_first(text)
+    print_header(["Set", "List", "Errors on listed words", "Other errors", "Recall", "False"])
+    for name in (f"{kind}-test" for kind in KINDS):
         said = sets.references(name)
-        rare = {word for words in said.values() for word in words} - set(ranked[:COMMON_WORDS])
-        others = [word for word in ranked[COMMON_WORDS:] if word not in rare]
-        random.Random(0).shuffle(others)
-        for count in (0, DISTRACTORS, 10 * DISTRACTORS):
-            listed, began = rare | set(others[:count]), time.process_time()
-            texts = sets.texts(name, config=config, boost=sorted(listed) if count else None)
-            seconds = time.process_time() - began
-            print_row(name, count or "no list", *_by_list(said, texts, listed), seconds)
+        rare, others = _rare_words(said, ranked)
+        lists = {"none": set[str](), "unrelated": set(others[-DISTRACTORS:])}
+        lists |= {f"{x:,} distractors": rare | set(others[:x]) for x in (DISTRACTORS, 10_000)}
+        for label, listed in lists.items():
+            texts = sets.texts(name, lm=models, boost=sorted(listed) or None)
+            print_row(name, label, *_by_list(said, texts, listed | rare))
+
+
+@main.command()
+@click.argument("text", type=EXISTING)
+@click.argument("models", nargs=-1, type=EXISTING)
+@click.pass_obj
+def long_list(sets: Sets, text: Path, models: tuple[Path, ...]) -> None:
+    """The time of the whole command with 20,000 phrases of one to three rare words of TEXT."""
+    rare, others = _rare_words(sets.references("clean-test"), _commonest_first(text))
+    chance = random.Random(0)
+    while len(rare) < 20_000:
+        rare.add(" ".join(chance.sample(others, chance.randint(1, 3))))
+    (sets.folder / "list.txt").write_text("\n".join(sorted(rare)))
+    command = f"{sys.executable} -m rescore run --jobs 1 --tokens {sets.tokens} -o out.txt"
+    command += "".join(f" --lm {x}" for x in models)
+    print_header(["Set", "Seconds with no list", "With the list", "Ratio"])
+    for name in (f"{kind}-test" for kind in KINDS):
+        times = [_seconds_of_children()]
+        for flags in ("", "--boost list.txt"):
+            run(f"{command} {sets.data / name} {flags}", sets.folder, one_core=True)
+            times.append(_seconds_of_children())
+        without, listed = np.diff(times).tolist()
+        print_row(name, without, listed, listed / without)
+
+
+@main.command()
+@click.pass_obj
+def foreign(sets: Sets) -> None:
+    """Errors with no flags, where the tokens and the references have other letters."""
+    latin, names = string.ascii_uppercase, read_tokens(sets.tokens)
+    shuffled = "".join(random.Random(0).sample(latin, len(latin)))
+    rescorer = rescore.Rescorer.load()
+    print_header(["Set", "Letters", "Greedy", "Untuned"])
+    for name in (f"{kind}-test" for kind in KINDS):
+        matrices = {x.stem: np.load(x) for x in (sets.data / name).glob("*.npy")}
+        greedy = rescore.convert(sets.data / name, tokens=sets.tokens).transcripts
+        for label, letters in (("Cyrillic", CYRILLIC), ("shuffled", shuffled)):
+            there, back = str.maketrans(latin, letters), str.maketrans(letters, latin)
+            tokens = [x.translate(there) if len(x) == 1 else x for x in names]
+            batch = rescorer.rescore_batch(rescore.Emissions(x, tokens) for x in matrices.values())
+            texts = {key: x[0].text.translate(back) for key, x in zip(matrices, batch, strict=True)}
+            print_row(name, label, sets.errors(name, greedy), sets.errors(name, texts))
+
+
+def _commonest_first(text: Path) -> list[str]:
+    with xopen(text) as file:
+        return [word for word, _ in Counter(file.read().split()).most_common()]
+
+
+def _rare_words(said: dict[str, list[str]], ranked: list[str]) -> tuple[set[str], list[str]]:
+    """Those of the references, and the others in a random order."""
+    rare = {word for words in said.values() for word in words} - set(ranked[:COMMON_WORDS])
+    others = [word for word in ranked[COMMON_WORDS:] if word not in rare]
+    random.Random(0).shuffle(others)
+    return rare, others
 
 
 def _by_list(said: dict[str, list[str]], texts: dict[str, str], listed: set[str]) -> list[object]:

@@ -220,7 +220,7 @@ def test_a_boost_matches_as_a_plain_search_does(seed):
     text, boost = generator.choices("abc", k=80), Boost(bonuses)
     chain = Forest(np.arange(len(text) + 1) - 1, np.array([*table.add(text), END]), table)
     expected = [
-        max(len(each) * (tuple(text[:end][-len(each) :]) == each) for each in phrases)
+        sum(len(each) * (tuple(text[:end][-len(each) :]) == each) for each in bonuses)
         for end in range(1, len(text) + 1)
     ]
     assert boost.score(boost.start(), chain).logp[:, 0].tolist() == [*expected, 0]

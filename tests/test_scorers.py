@@ -48,11 +48,12 @@ def phrases(bonuses):
         ("new york city", 5),
         ("new york cit", 3),
         ("new york times square", 10),
+        ("O\u2019Neil's o neil", 20),
         ("", 0),
     ],
 )
 def test_a_phrase_is_found_however_it_is_split(text, expected):
-    listed = {"Bingley": 1, "Jean-Luc": 10, "Ёлкин": 100, "北京大学": 1000, "...": 9}
+    listed = {"Bingley": 1, "Jean-Luc": 10, "Ёлкин": 100, "北京大学": 1000, "O'Neil": 20, "...": 9}
     listed |= {"New York": 3, "New York City": 5, "Times Square": 7, "new york times x": 8}
     for seed in range(5):
         pieces = split_anywhere(text, random.Random(seed))

@@ -35,7 +35,7 @@ _DRUG = regex.compile(
 
 def protected_words(parts: Sequence[Part], language: str, *, has_case: bool) -> list[str]:
     """The keys of the parts that must stay. With `has_case`, short words in capitals are codes."""
-    numbers = _number_words(language)
+    numbers = number_words(language)
     return [
         part.key
         for at, part in enumerate(parts)
@@ -78,10 +78,11 @@ def changes_an_affix(letters: str, listed: str, language: str) -> bool:
 
 
 @cache
-def _number_words(language: str) -> frozenset[str]:
+def number_words(language: str) -> frozenset[str]:
+    """The keys of the words that a language counts with."""
     from num2words import num2words  # slow to load
 
-    words = set(() if language == ENGLISH else _number_words(ENGLISH))
+    words = set(() if language == ENGLISH else number_words(ENGLISH))
     for kind in ("cardinal", "ordinal"):
         for number in (*range(101), *range(200, 1001, 100), 10**6, 10**9, 10**12):
             # Some languages are missing, and others lack some numbers.

@@ -128,7 +128,9 @@ def _odds_for(model: WordModel, words: list[str], sureness: Floats, unit: str) -
             np.repeat(sureness, [*map(len, split)]),
         )
     spellings = Spellings.of_words(words)
-    odds = unigram_scores(model, spellings) + _LETTER_COST * (np.diff(spellings.first) + 1)
+    # To be in a small vocabulary at all is telling, however rare the model finds the word.
+    logp = np.maximum(unigram_scores(model, spellings), -1.5 * np.log(len(model.words)))
+    odds = logp + _LETTER_COST * (np.diff(spellings.first) + 1)
     least = -_MOST_ODDS * (_IF_UNSURE + (1 - _IF_UNSURE) * sureness)
     has_letters = [any(map(str.isalpha, word)) for word in words]
     return float(np.minimum(np.fmax(odds, least), _MOST_ODDS)[has_letters].sum())

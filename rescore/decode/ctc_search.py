@@ -227,7 +227,7 @@ def _write_arc(
     options: Options,
     space: Workspace,
 ) -> tuple[float, int]:
-    """Fills in the n-gram `state`. Returns the word's gain, and the node of the trie after it."""
+    """Fills in the n-gram `state`. Returns the word's gain, and the trie's node after it."""
     model, node = scorers.model, old["node"]
     arc["source"], arc["link"] = node, old["link"]
     arc["start"], arc["end"] = old["start"], old["end"]

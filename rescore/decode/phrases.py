@@ -2,7 +2,7 @@
 
 A phrase earns its bonus letter by letter, and gives it back if the match breaks (Zhao et al.
 2019). Failure links (Aho and Corasick 1975) find a phrase that begins inside another. An
-apostrophe counts as a break, so "Bingley's" and "d'Artagnan" hold the names.
+apostrophe is read as a word of its own, so "Bingley's" and "d'Artagnan" hold the names.
 """
 
 import math
@@ -88,7 +88,7 @@ class PhraseTrie(NamedTuple):
     @classmethod
     def of(cls, bonuses: Mapping[str, float]) -> "PhraseTrie":
         """From each phrase's text and bonus. Of phrases that read alike, the best counts."""
-        phrases = Spellings.of_words(f"{phrase} " for phrase in bonuses)
+        phrases = Spellings.of_words(map(_spaced, bonuses))
         most = len(phrases.text) + 2
         nodes, children = np.zeros(most, _NODE), hash_table(most)
         nodes = nodes[: _insert(nodes, children, phrases, np.fromiter(bonuses.values(), float))]
@@ -113,6 +113,11 @@ class PhraseTrie(NamedTuple):
         return self.walk(texts, np.arange(len(texts)), np.full(len(texts), -1), nodes)
 
 
+def _spaced(phrase: str) -> str:
+    """As `follow` reads it. An apostrophe at the edge of a word is only a mark."""
+    return (phrase if phrase.isalpha() else " ".join(plain_words(phrase)).replace("'", " ' ")) + " "
+
+
 @compiled
 def _insert(nodes: Records, children: Records, phrases: Spellings, bonuses: Floats) -> int:
     """Returns the number of nodes. For now, each has its best whole and part of a bonus."""
@@ -121,7 +126,7 @@ def _insert(nodes: Records, children: Records, phrases: Spellings, bonuses: Floa
     for phrase in range(len(bonuses)):
         node = WORD_START
         for place in range(spell(phrases, phrase, 0, symbols)[0]):
-            symbol = BREAK if symbols[place] == APOSTROPHE else symbols[place]
+            symbol = symbols[place]
             if symbol == BREAK and nodes[node]["symbol"] == BREAK:
                 continue
             key = hashed(node, symbol)
@@ -170,11 +175,13 @@ def _child(trie: PhraseTrie, node: int, symbol: int) -> int:
 @inlined
 def follow(trie: PhraseTrie, node: int, symbol: int) -> tuple[int, float]:
     """The node after one more symbol, and the bonus that it earns for good."""
-    symbol = BREAK if symbol == APOSTROPHE else symbol
-    if symbol == BREAK and trie.nodes[node]["symbol"] == BREAK:
-        return node, 0.0
-    child = trie.nodes[_child(trie, node, symbol)]
-    return int(child["onward"]), float(child["earned"])
+    earned = 0.0
+    for step in range(3 if symbol == APOSTROPHE else 1):
+        each = BREAK if symbol == APOSTROPHE and step != 1 else symbol
+        if each != BREAK or trie.nodes[node]["symbol"] != BREAK:
+            child = trie.nodes[_child(trie, node, each)]
+            node, earned = int(child["onward"]), earned + child["earned"]
+    return node, earned
 
 
 @compiled

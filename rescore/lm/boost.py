@@ -1,6 +1,6 @@
-"""Listed phrases, or a discriminative LM's n-grams, as a model whose score is a bonus."""
+"""A discriminative LM's n-grams, as a model whose score is a bonus."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,9 +15,8 @@ Phrase = tuple[str, ...]
 
 
 class Boost:
-    """A phrase earns its bonus at its last word, in any letter case.
+    """An n-gram earns its bonus at its last word, in any letter case, whatever else ends there.
 
-    Of phrases that end together only the best counts, unless the model `adds_up` their bonuses.
     A state is the longest run of last words that begins some phrase.
     """
 
@@ -25,9 +24,8 @@ class Boost:
     rules_version = 0
     spans_sentences = False
 
-    def __init__(self, bonuses: Mapping[Phrase, float], *, adds_up: bool = False) -> None:
+    def __init__(self, bonuses: Mapping[Phrase, float]) -> None:
         self._bonuses = {tuple(map(folded, words)): bonus for words, bonus in bonuses.items()}
-        self._total: Callable[[Iterable[float]], float] = sum if adds_up else max
         beginnings = (phrase[:end] for phrase in self._bonuses for end in range(len(phrase)))
         self._runs = list(dict.fromkeys([(), *beginnings]))
         self._states = {run: state for state, run in enumerate(self._runs)}
@@ -48,8 +46,9 @@ class Boost:
         run = (*self._runs[state], folded(table.spellings[word]))
         endings = [run[start:] for start in range(len(run) + 1)]
         after = next(self._states[ending] for ending in endings if ending in self._states)
-        return after, self._total(self._bonuses.get(ending, 0.0) for ending in endings)
+        return after, sum(self._bonuses.get(ending, 0.0) for ending in endings)
 
 
 def folded(word: str) -> str:
+    """The spelling by which n-grams are matched."""
     return as_typed(lower_case(word))

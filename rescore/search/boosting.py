@@ -4,12 +4,15 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
+import regex
 
 from rescore.arrays import Ints
 from rescore.config import Config
+from rescore.correction.protected import number_words
 from rescore.decode.phrases import WORD_START, PhraseTrie, boost_scale, phrase_bonuses
 from rescore.errors import InputError, quote
 from rescore.lattice.lattice import Lattice
@@ -21,6 +24,7 @@ from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.compose import TOO_LARGE, compose
 from rescore.search.jobs import Faults, Job
 from rescore.search.scored import Labelled
+from rescore.text.frequency import ENGLISH
 from rescore.text.names import Names
 from rescore.text.normalize import plain_words
 from rescore.text.phrases import LONGEST_PHRASE, read_phrases
@@ -33,17 +37,19 @@ class Booster:
     """A boost list. `weight` is for the phrases that have none of their own."""
 
     def __init__(self, path: Path, weight: float, normalizer: Normalizer) -> None:
-        self._own_weights = read_phrases(path)
+        listed = read_phrases(path)
+        self.names = Names(listed)
+        self.switched_off = {x for x, own in listed.items() if not (weight if own is None else own)}
+        self._own_weights = {x: own for text, own in listed.items() for x in _without_numbers(text)}
         self._forms = {text: _forms(text, normalizer, path) for text in self._own_weights}
+        if not any(self._forms.values()) and self._forms.keys() >= listed.keys():
+            raise InputError("the file has no words", path)
         self._units = phrase_bonuses(dict.fromkeys(self._own_weights, 1.0))
         weights = {text: weight if own is None else own for text, own in self._own_weights.items()}
         self.bonuses = self._by_form(weights)  # for each way to write or say a phrase
-        if not self.bonuses:
-            raise InputError("the file has no words", path)
         self.trie = PhraseTrie.of(self.bonuses)
-        self.model, self.largest_bonus = PhraseModel(self.trie), max(self.bonuses.values())
-        self.names = Names(weights)
-        self.switched_off = {text for text, each in weights.items() if not each}
+        self.model = PhraseModel(self.trie)
+        self.largest_bonus = max(self.bonuses.values(), default=0.0)
 
     def earned(self, tokens: Sequence[str]) -> float:
         """What the phrases among some tokens earn."""
@@ -65,9 +71,27 @@ class Booster:
         return {form: bonus for text, bonus in rising for form in self._forms[text]}
 
 
+def _without_numbers(text: str) -> list[str]:
+    """The stretches of a phrase that earn a bonus.
+
+    A list must not choose between 500 mg and 850 mcg. So a number or a code earns nothing, nor does
+    the word after it, which may be its unit.
+    """
+    tokens, numbers = regex.split(r"[\s\p{Pd}/]+", text), number_words(ENGLISH)
+    is_number = [x.lower() in numbers or any(map(str.isdigit, x)) for x in tokens]
+    if not any(is_number):
+        return [text]
+    earns = [
+        not (one or before) for one, before in zip(is_number, [False, *is_number], strict=False)
+    ]
+    runs = itertools.groupby(zip(earns, tokens, strict=True), itemgetter(0))
+    return [" ".join(token for _, token in run) for is_kept, run in runs if is_kept]
+
+
 def _forms(text: str, normalizer: Normalizer, path: Path) -> list[str]:
-    """The phrase as the models may see it: "Apollo 11" is also "Apollo eleven"."""
-    if text.isalpha() and len(text) > len("Mrs"):  # a title may be spelled out
+    """The phrase as the models may see it: "AT&T" is also "AT and T"."""
+    # Most phrases have only letters and no title, and a long list should load quickly.
+    if all(word.isalpha() and len(word) > len("Mrs") for word in text.split() or [""]):
         return [text]
     forms = []
     for tokens in (text.split(), plain_words(text)):

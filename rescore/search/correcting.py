@@ -43,7 +43,7 @@ class Corrector:
             self._near_misses = NearMisses(booster.names, booster.earned, booster.switched_off)
         self._matcher = config.corrections and Matcher(read_table(config.corrections))
         self._model = model = config.discriminative and read_discriminative(config.discriminative)
-        self.ngrams = Boost(model.ngrams, adds_up=True) if model and model.ngrams else None
+        self.ngrams = Boost(model.ngrams) if model and model.ngrams else None
 
     @property
     def adds_arcs(self) -> bool:
