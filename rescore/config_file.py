@@ -78,12 +78,10 @@ def _read_shortlist(table: Any, models: int, file: TomlFile) -> Shortlist:
 
 
 def write_config(config: Config, path: Path, footer: str = "") -> None:
-    """In the oldest version that can hold it."""
+    """In the newest version. Models and other files are named relative to `path`."""
     folder = path.resolve().parent
     written = [each for each in STORED.values() if _is_written(each, config)]
-    has_plain_models = not config.exponents and all(isinstance(x, Path) for x in config.models)
-    version = max(1 if has_plain_models else 2, *(each.since for each in written))
-    table: dict[str, Any] = {"version": version}
+    table: dict[str, Any] = {"version": CONFIG_VERSION}
     for name, value in ((each.name, getattr(config, each.name)) for each in written):
         table[name] = (
             _written_name(value, folder) if isinstance(value, Path | Pretrained) else value

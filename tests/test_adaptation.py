@@ -192,7 +192,7 @@ def test_tune_stores_all_that_run_needs(rescore, write, models):
     Path("out").mkdir()
     tuned = rescore.json("tune", *files, *models, "--dynamic", *extras, "-o", "out/best.toml")
     config = tomllib.loads(Path("out/best.toml").read_text())
-    assert (config["version"], config["dynamic"], config["boost"]) == (2, True, "../names")
+    assert (config["dynamic"], config["boost"]) == (True, "../names")
     assert config["dynamic_rate"] == tuned["dynamic_rate"] > 0
     assert tuned["errors"] < tuned["adaptation"]["static"]["errors"]
     assert rescore.json("run", *files, "--config", "out/best.toml")["errors"] == tuned["errors"]

@@ -156,4 +156,4 @@ def test_tune_drops_adaptation_that_gains_nothing(rescore, write, toy):
     result = rescore("tune", *files, "--lm", toy / "lm.rnn", *ALL[:3], "-o", "best.toml")
     assert "adaptation gained nothing" in result.stderr
     config = tomllib.loads(Path("best.toml").read_text())
-    assert (config["version"], config["dynamic_rate"], config["cache_weight"]) == (5, 0, 0)
+    assert (config["dynamic_rate"], config["cache_weight"]) == (0, 0)
