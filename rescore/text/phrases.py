@@ -218,6 +218,9 @@ class _Columns:
 
 def _typed_entries(lines: Sequence[str], path: Path) -> list[_Entry]:
     """The entries of lines with no header: a list as it was typed, or a table's rows."""
+    tabbed = [line for line in lines if "\t" in line.strip()]
+    if len(tabbed) == 1 and not re.search(r"[\d@]", tabbed[0]):  # one line makes no table
+        lines = [line.replace("\t", " ") for line in lines]
     rows = {at: _cells(line) for at, line in enumerate(lines, 1) if line.strip()}
     for line in (at for at, row in rows.items() if max(map(len, row)) > _LONGEST_CELL):
         raise _too_long(path, line)
