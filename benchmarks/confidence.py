@@ -40,7 +40,7 @@ from rescore.metrics.confidence import nce
 from rescore.metrics.evaluation import Evaluation
 from rescore.search.pipeline import Pipeline, Wanted
 from rescore.search.rescored import Rescored
-from rescore.search.weighting import with_evidence, with_new_lm
+from rescore.search.weighting import with_new_lm, with_profile
 
 _PAIRS = {
     "pocketsphinx/dev": "pocketsphinx/test",
@@ -87,7 +87,7 @@ def _as_list(rescored: Rescored, paths: list[Ints], scores: Floats) -> tuple[Utt
     zeros, first_pass = np.zeros((2, len(nbest)))
     first_pass[nbest.word == FINAL] = scores
     read = replace(nbest, first_pass=first_pass, lm=zeros, graph=zeros, weights=Weights())
-    lattice = with_new_lm(Config(), with_evidence(read := replace(read, times=None)), nbest.lm)
+    lattice = with_new_lm(Config(), with_profile(read := replace(read, times=None)), nbest.lm)
     return Utterance(rescored.utterance.id, read), lattice
 
 

@@ -27,22 +27,31 @@ from rescore.formats.output import Output
 from rescore.lattice.nbest import totals
 from rescore.lattice.paths import best_paths, best_words
 from rescore.parallel.memory import reuse_freed_memory
-from rescore.search import caution
+from rescore.search import untuned
 from rescore.search.pipeline import Pipeline
 from rescore.search.weighting import with_new_lm
 
 MODERN = ("atis", "wsj", "swbd", "cv", "ls_clean")
 BOOKS = ("nbest/test_clean", "nbest/dev_other", "pocketsphinx/test")
-# For each end of the rule: the sets that choose its constants, and the scales and bonuses to try.
+PROMPTS = ("tiny-en", "base-es", "base-it")
+# For each end of the rule: the sets that choose its `Constants`, and the values to try for each.
 GRIDS = {
-    "DOUBTING": (MODERN, (0.1, 0.14, 0.2), (0.0, 2.0, 4.0)),
-    "TRUSTING": (("nbest/dev_clean", "nbest/dev_other"), (0.45, 0.6, 0.8), (-2.0, -1.0, 0.0)),
+    "STRONG_RECOGNISER": (MODERN, (0.08, 0.1, 0.125), (5.0, 6.0, 7.0), (1.0, 2.0, 3.0)),
+    "WEAK_RECOGNISER": (
+        ("nbest/dev_clean", "nbest/dev_other"),
+        (0.4, 0.5, 0.6),
+        (-1.5, -0.5),
+        (0.0,),
+    ),
 }
 
 
 def files_of(data: Path, name: str) -> tuple[Path, Path]:
+    """A set's lists or lattices, and its references."""
     if name in (*MODERN, "atis-train"):
         return data / f"hyporadise/{name}.json.gz", data / f"hyporadise/{name}.json.gz"
+    if name in PROMPTS:
+        return data / f"speech/lists/{name}.jsonl", data / f"speech/lists/{name}.ref.txt"
     return data / name, data / f"{name}.ref.txt"
 
 
@@ -52,7 +61,7 @@ def read(path: Path) -> Collection:
 
 def sets(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
     print_header(["Set", "First pass", "Errors", "WER", "Change, %", "p", "Median scale"])
-    for name in names or MODERN + BOOKS:
+    for name in names or (*MODERN, "atis-train", *PROMPTS, *BOOKS):
         speech, ref = files_of(data, name)
         result = rescore.run(speech, ref=ref, lm=lm)
         before, scale = result.first_pass.errors, result.get("untuned", {}).get("lm_scale", "")
@@ -74,7 +83,7 @@ def constants(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
     """Each set gets the constants with the least mean change on the others, plus the worst."""
     with built(ModelOptions, {"lm": lm}) as options:
         pipeline = Pipeline.load(config_of(options))
-    print_header(["Set left out", "Scale", "Word bonus", "Change, %"])
+    print_header(["Set left out", "Scale", "Word bonus", "Letter cost", "Change, %"])
     for end, (own, *axes) in GRIDS.items():
         grid = list(itertools.product(*axes))
         changes = np.array([list(_changes(data, x, pipeline, end, grid)) for x in own])
@@ -90,19 +99,21 @@ def _changes(
     data: Path, name: str, pipeline: Pipeline, end: str, grid: list[tuple[float, ...]]
 ) -> Iterator[float]:
     speech, ref = files_of(data, name)
-    collection, lists = read(speech), []
+    collection, lists, before = read(speech), [], 0
     evaluation = evaluation_of(ErrorOptions(), ref, collection, "word")
     for each in pipeline.rescore(spoken_order(collection, context=True)):
         nbest = each.scored.lattice
         texts = [tuple(nbest.spell(path)) for path in best_paths(nbest)]
         errors = dict(zip(texts, evaluation.count_each(each.utterance.id, texts), strict=True))
-        lists.append((nbest, each.lattice.lm, errors))
-    before, usual = sum(x[tuple(best_words(nbest))] for nbest, _, x in lists), getattr(caution, end)
-    for scale, bonus in grid:
-        setattr(caution, end, usual._replace(scale=scale, word_bonus=bonus))
-        after = (x[tuple(best_words(with_new_lm(pipeline.config, *given)))] for *given, x in lists)
-        yield 100 * (sum(after) / before - 1)
-    setattr(caution, end, usual)
+        before += (first := errors[tuple(best_words(nbest))])
+        if len(set(errors.values())) > 1:
+            lists.append((nbest, each.lattice.lm, {x: n - first for x, n in errors.items()}))
+    usual = getattr(untuned, end)
+    for values in grid:
+        setattr(untuned, end, untuned.Constants(*values))
+        added = (x[tuple(best_words(with_new_lm(pipeline.config, *given)))] for *given, x in lists)
+        yield 100 * sum(added) / before
+    setattr(untuned, end, usual)
 
 
 def halves(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:

@@ -1,12 +1,28 @@
 """Spellings that are the same word: under Whisper's normaliser, in training, and in boost lists."""
 
+import itertools
 import json
 from pathlib import Path
 
+import pytest
+
+from rescore.config import Config
+from rescore.lattice.labels import NO_LABEL
+from rescore.lattice.lattice import FINAL
+from rescore.lattice.nbest import Hypothesis, from_nbest
+from rescore.lattice.paths import best_paths
+from rescore.lm.normalizer import Normalizer
+from rescore.lm.table import END
+from rescore.search.models import load_mixture
 from rescore.text.english import English
 from tests.toys import jsonl, scores_of, slf
 
 ENGLISH = "--normalizer", "english"
+
+
+@pytest.fixture(scope="module")
+def english():
+    return load_mixture(Config(models=(Path(__file__).parents[1] / "models/modern.bin",)))
 
 
 def test_the_english_normaliser_is_whispers():
@@ -36,6 +52,32 @@ def test_whole_sentences_are_normalised_in_every_count(rescore, write, toy):
         assert "Whisper" in rescore.json("tune", *command, "-o", "c.toml")["normalization"]
     assert rescore.json("wer", "ref", write("hyp", f"u1 {texts[1]}"), *ENGLISH)["errors"] == 0
     assert "not both" in rescore.fails("wer", "ref", "hyp", *ENGLISH, "--verbatim")
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("$5 million", "five million dollars"),
+        ("£1 Billion.", "one billion pounds"),
+        ("€3.25 million", "three point two five million euros"),
+        ("$5m", "five million dollars"),
+        ("$40 thousand, or $2 bn", "forty thousand dollars or two billion dollars"),
+    ],
+)
+def test_a_currency_is_spoken_after_its_multiplier(english, written, spoken):
+    """In a sentence, and in a list whose other hypotheses share the amount."""
+    normalizer, amount = Normalizer(english), written.split()[0]
+
+    def words(labels):
+        return " ".join(normalizer.table.spellings[x].lower() for x in labels if x != NO_LABEL)
+
+    assert words(itertools.chain(*normalizer.spell(written.split()))) == spoken
+    texts = [written.split(), [amount], [amount, "bill"], [amount, "or", "$6", "million"]]
+    lattice, labels = normalizer.label(from_nbest(list(map(Hypothesis, texts))))
+    assert {tuple(lattice.spell(path)): words(labels[path]) for path in best_paths(lattice)} == {
+        tuple(text): words(itertools.chain(*normalizer.spell(text), [END])) for text in texts
+    }
+    assert ((lattice.word == FINAL) == (lattice.target == lattice.nodes - 1)).all()
 
 
 TYPED, TYPESET = "it's a well-made café", "it’s a well\u2011made cafe\u0301"

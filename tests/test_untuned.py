@@ -5,12 +5,17 @@ import random
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from rapidfuzz.distance import Levenshtein
 
 from rescore import Rescorer
-from rescore.lattice.evidence import evidence_of
+from rescore.config import Config
+from rescore.lattice.lattice import FINAL
+from rescore.lattice.list_features import list_features, profile_of
 from rescore.lattice.nbest import Hypothesis, from_nbest
+from rescore.lattice.paths import best_words
+from rescore.search.weighting import with_new_lm, with_profile
 from tests.toys import WORDS, jsonl, toy_speech, toy_text
 
 
@@ -28,6 +33,10 @@ def bundled():
         [("Ask Oyelaran.", -1.0), ("Ask.", -3.0), ("", -5.0), ("[BLANK_AUDIO]", -6.0)],
         [("take the ibuprofen daily", -0.21), ("take the daily", -0.24)],
         [("je voudrais deux billets", -1.0), ("the wood ray do be yes", -1.8)],
+        [("谢谢你，我们明天早上在车站见", -1.0), ("谢谢你我们明天早上在车占见", -1.1)],
+        ["Wo ist das?", "Who is this?"],
+        [("Dial 8 to leave", -1.0), ("Dial it to leave", -1.1)],
+        ["the gate was shut", *["the gate was shut at the end of the day"] * 4],
     ],
     ids=lambda each: str(each[0]),
 )
@@ -53,15 +62,77 @@ def test_a_boost_counts_however_little_the_lm_does():
     assert Rescorer.load(boost=["Jawn"]).rescore(hypotheses)[0].index == 1
 
 
-def test_risks_are_mean_edit_distances():
+def test_disagreement_is_the_mean_edit_distance():
     generator = random.Random(0)
     for _ in range(50):
         texts = [tuple(generator.choices(WORDS[:3], k=generator.randrange(4))) for _ in range(6)]
-        evidence = evidence_of(from_nbest([Hypothesis(x, -0.5 * at) for at, x in enumerate(texts)]))
-        assert (evidence.distinct, evidence.spread) == (len(set(texts)), 2.5)
-        for text in texts:
+        nbest = from_nbest([Hypothesis(x, -0.5 * at) for at, x in enumerate(texts)])
+        assert (profile_of(nbest).distinct, profile_of(nbest).spread) == (len(set(texts)), 2.5)
+        for text, features in zip(texts, list_features(nbest), strict=True):
             expected = sum(Levenshtein.distance(text, other) for other in texts) / len(texts)
-            assert evidence.risks[text] == pytest.approx(expected)
+            assert features.disagreement == pytest.approx(expected)
+
+
+def winner(generator, best, others, cost=1.0):
+    """Under an LM that charges `cost` for each letter of `best`, and little for any other text.
+
+    The list has ranks, summed scores, averaged scores or ties.
+    """
+    step, offset = generator.choice([(1, 0), (0.4, -9), (0.01, -0.2), (0, -5)])
+    texts = [best, *others]
+    nbest = from_nbest([Hypothesis(x, offset - step * at) for at, x in enumerate(texts)])
+    lm = np.zeros(len(nbest))
+    lm[nbest.word == FINAL] = [-cost * len(" ".join(best)) - 4, *(-0.1 for _ in others)]
+    return best_words(with_new_lm(Config(), with_profile(nbest), lm))
+
+
+def sentence(generator):
+    return generator.sample(WORDS, 6) + ["and", "then", "some"] * generator.randrange(1, 6)
+
+
+def replaced(words, at, *new):
+    return [*words[:at], *new, *words[at + 1 :]]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_what_an_lm_may_change(seed):
+    generator = random.Random(seed)
+    best, at = sentence(generator), generator.randrange(6)
+    respelled = [replaced(best, at, best[at][:-1] + letter) for letter in "bcjquvxz"]
+    assert winner(generator, best, respelled) != best
+    assert winner(generator, best, respelled, cost=3) == best  # as in another language
+
+    new = ["thanks", "for", "watching", "I", "so"]
+    longer = [
+        replaced(best, place, *generator.sample(new, generator.randint(1, 3)), *best[place:][:1])
+        for place in generator.choices(range(len(best) + 1), k=8)
+    ]
+    assert winner(generator, best, longer) == best
+
+    numbers = ["4", "40", "14", "4.5", "$9.50", "€9,50", "€950", "3:30", "21st", "B12", "٤٠"]
+    number, *others = generator.sample(numbers, 6)
+    others += ["for", "forward", "four"]
+    first, *rest = (replaced(best, at, x) for x in (number, *others))
+    assert winner(generator, first, rest) == first
+
+    spelled = ["fifteen", "fifty", "fifty one", "fiftieth", "two hundred", "two thousand", "sixty"]
+    first, *rest = (replaced(best, at, *x.split()) for x in generator.sample(spelled, 7))
+    assert winner(generator, first, rest) == first
+
+
+@pytest.mark.parametrize("restored", ["it was you know a long way", "it was it was a long way"])
+def test_a_long_utterance_may_regain_its_disfluencies(restored):
+    rest = ["from", "the", "station", "to", "the", "house", "where", "they", "had", "grown", "up"]
+    best, other = ["it", "was", "a", "long", "way"], restored.split()
+    assert winner(random.Random(0), best + rest, [other + rest]) == other + rest
+    assert winner(random.Random(0), best, [other]) == best
+
+
+def test_a_model_of_the_language_keeps_its_say(rescore, write):
+    lists = write("in", jsonl({"u": [("la porta è aperto", -0.20), ("la porta è aperta", -0.21)]}))
+    text = write("text", "La porta è aperta. La finestra è chiusa. Il negozio è aperto.\n" * 40)
+    assert rescore("run", lists).stdout == "u la porta è aperto\n"
+    assert rescore("run", lists, "--text", text).stdout == "u la porta è aperta\n"
 
 
 def test_the_summary_says_what_was_chosen_and_why(rescore, write, toy):
@@ -71,10 +142,12 @@ def test_the_summary_says_what_was_chosen_and_why(rescore, write, toy):
         "b": [("the cat sat", -3.0), ("the dog sat", -5.5)],
         "c": [(text, score / 40) for text, score in many],
         "d": [("zig zag zog", -3.0), ("the cat sat", -5.5)],
+        "f": [(f"{text.capitalize()}.", score) for text, score in many],
         "e": [("the cat sat", 0.0), ("the dog sat", -1.0)],
     }
     command = "run", write("in", jsonl(lists)), "--lm", toy / "lm.bin"
     reasons = "trusted", "few_hypotheses", "small_scores", "unfamiliar_text", "no_scores"
+    reasons += ("formatted_text",)
     assert rescore.json(*command)["untuned"]["reasons"] == dict.fromkeys(reasons, 1)
     assert "untuned, the median LM scale is" in rescore(*command).stderr
     assert "untuned" not in rescore.json(*command, "--lm-scale", 1)
@@ -157,7 +230,7 @@ def test_tune_keeps_the_untuned_choice_where_nothing_beats_it(rescore, write, to
     assert untuned["lm_scale"] == pytest.approx(tuned["lm_scale"], abs=1e-3)
 
 
-def test_tune_without_alternatives_leaves_caution_on(rescore, write, toy):
+def test_tune_without_alternatives_keeps_the_untuned_rule(rescore, write, toy):
     given = write("in", jsonl({"u": [("the cat", -1)]})), "--ref", write("ref", "u the dog\n")
     rescore("tune", *given, "--lm", toy / "lm.bin", "-o", "c.toml")
     assert "lm_scale" not in tomllib.loads(Path("c.toml").read_text())

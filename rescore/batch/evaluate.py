@@ -16,9 +16,9 @@ from rescore.lattice.utterance import Utterance
 from rescore.metrics.ignored import scored_lattice, scored_words
 from rescore.metrics.oracle import fewest, oracle_errors
 from rescore.metrics.wer import WordErrors
-from rescore.search.caution import untuned_weights, word_cost
 from rescore.search.pipeline import Pipeline, Wanted
 from rescore.search.rescored import Rescored
+from rescore.search.untuned import untuned_scale
 from rescore.text.reference import Reference
 
 logger = logging.getLogger(__name__)
@@ -91,10 +91,9 @@ def _word_counts(rescored: Rescored, pipeline: Pipeline) -> tuple[int, list[str]
 def _untuned(rescored: Rescored, config: Config) -> tuple[str, float] | None:
     if rescored.fault or not config.is_cautious or config.lm_scale is not None:
         return None
-    if not (nbest := rescored.scored.lattice).evidence or rescored.utterance.lattice.is_one_path:
+    if not (nbest := rescored.scored.lattice).profile or rescored.utterance.lattice.is_one_path:
         return None
-    weights, reason = untuned_weights(nbest.evidence, word_cost(nbest, rescored.lattice.lm))
-    return reason, weights.lm_scale
+    return untuned_scale(nbest, nbest.profile, rescored.lattice.lm, config)
 
 
 def _errors(

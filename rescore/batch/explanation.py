@@ -52,7 +52,7 @@ def corrections_in(rescored: Rescored, written: Lattice) -> list[Corrected]:
 
 
 def _has_terms(pipeline: Pipeline, scored: Scored) -> bool:
-    return bool(scored.lattice.evidence) and pipeline.config.is_cautious
+    return bool(scored.lattice.profile) and pipeline.config.is_cautious
 
 
 def _scores(pipeline: Pipeline, scored: Scored, rescored: Lattice, path: Ints) -> PathScores:

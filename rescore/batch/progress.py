@@ -63,7 +63,7 @@ class ProgressFile:
             "holds_old_lm": utterance.holds_old_lm,
             "lattice": _fields_of(utterance.lattice),
         }
-        for name in ("evidence", "causes", "columns"):
+        for name in ("profile", "causes", "columns"):
             del record["lattice"][name]
         for name in ("explanation", "untuned", "confidences", "corrections", "phrases", "examples"):
             if not record["verdict"][name]:

@@ -8,15 +8,15 @@ import numpy as np
 
 from rescore.arrays import Floats, Ints
 from rescore.lattice.band import paired
-from rescore.lattice.evidence import evidence_of, path_sums
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
+from rescore.lattice.list_features import path_sums, profile_of
 from rescore.lattice.mbr import SlotPosteriors, TooLongError, arc_posteriors, slot_posteriors
 from rescore.lattice.nbest import are_ranks
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.calibration import FEATURES
-from rescore.search.caution import score_unit
+from rescore.search.untuned import score_unit
 from rescore.text.comparison import Comparison
 
 _TEMPERATURES = np.array([1, 2, 4, np.inf])[:, None]
@@ -39,7 +39,7 @@ def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
     path, spellings = best_path(lattice), dict[str, int]()
     numbered, kind = _numbered(lattice, spellings), kind_of(read)
     # A list's scores may have been divided by a length, which would flatten its posteriors.
-    unit = score_unit(evidence_of(read.lattice)) if kind == "list" else 1.0
+    unit = score_unit(profile_of(read.lattice)) if kind == "list" else 1.0
     scorings = partial(_at_temperatures, unit * lattice.weights.unit)
     try:
         slots = slot_posteriors(numbered, scorings)

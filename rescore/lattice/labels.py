@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rescore.arrays import Ints, ranges
-from rescore.lattice.lattice import NO_WORD, Lattice
+from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 
 NO_LABEL = -1
 
@@ -24,17 +24,21 @@ def hoist_labels(lattice: Lattice, labels: Ints) -> Ints:
     return leaving[lattice.target] if starts_at_nodes else labels
 
 
-def label_arcs(lattice: Lattice, pieces: Sequence[Sequence[int]]) -> tuple[Lattice, Ints]:
+def label_arcs(
+    lattice: Lattice, pieces: Sequence[Sequence[int]], entries: Ints | None = None
+) -> tuple[Lattice, Ints]:
     """`pieces[w]` are the labels of `lattice.words[w]`. Returns a lattice and its arcs' labels.
 
+    Where labels depend on context, `entries`, of shape `[arcs]`, has each arc's place in `pieces`.
     An arc with several labels becomes a chain, whose first arc keeps the word and the scores.
     """
+    entries = lattice.word if entries is None else entries
     labels = np.array([label for piece in pieces for label in piece or (NO_LABEL,)])
     if len(labels) == len(pieces):
-        return lattice, labels[lattice.word]
+        return lattice, labels[entries]
 
     sizes = np.array([len(piece) or 1 for piece in pieces])
-    lengths = sizes[lattice.word]
+    lengths = sizes[entries]
     arcs = np.repeat(np.arange(len(lattice)), lengths)
     added = np.flatnonzero(np.diff(arcs, prepend=-1) == 0)
     # A chain's new nodes are numbered right after its source, which keeps the nodes in order.
@@ -44,7 +48,8 @@ def label_arcs(lattice: Lattice, pieces: Sequence[Sequence[int]]) -> tuple[Latti
     source[added] = target[added - 1] = number[lattice.nodes :]
 
     chains = lattice.select(arcs, source, target)
-    chains.word[added] = NO_WORD
+    chains.word[added] = chains.word[chains.word == FINAL] = NO_WORD
+    chains.word[target == number[lattice.nodes - 1]] = FINAL
     for scores in chains.score_arrays():
         scores[added] = 0
     if chains.times is not None:
@@ -53,4 +58,4 @@ def label_arcs(lattice: Lattice, pieces: Sequence[Sequence[int]]) -> tuple[Latti
         chains.alignment.length[added] = 0
     if chains.causes is not None:
         chains.causes[added] = None
-    return chains, labels[ranges((np.cumsum(sizes) - sizes)[lattice.word], lengths)]
+    return chains, labels[ranges((np.cumsum(sizes) - sizes)[entries], lengths)]

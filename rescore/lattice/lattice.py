@@ -10,7 +10,7 @@ from rescore.arrays import Floats, Ints, Objects
 from rescore.lattice.weights import Column, Features, Weights
 
 if TYPE_CHECKING:
-    from rescore.lattice.evidence import Evidence
+    from rescore.lattice.list_features import ListProfile
 
 # The first two entries of every lattice's `words`. Neither is spoken.
 NO_WORD, FINAL = 0, 1
@@ -46,7 +46,7 @@ class Lattice:
     times: Floats | None = None  # [arcs, 2]: start and end, in seconds
     alignment: Alignment | None = None
     confidence: Floats | None = None
-    evidence: "Evidence | None" = None  # of a whole list, kept while the search prunes it
+    profile: "ListProfile | None" = None  # of a whole list, kept while the search prunes it
     causes: Objects | None = None  # of each arc's correction or list features
     columns: Mapping[Column, Floats] = field(default_factory=dict)  # only those in use
 

@@ -89,7 +89,7 @@ def _example(
 ) -> Example:
     lattice = rescored.scored.lattice
     fixed = {name: scores for name, scores in lattice.columns.items() if name not in _LEARNED}
-    scored = replace(rescored.scored, lattice=replace(lattice, evidence=None, columns=fixed))
+    scored = replace(rescored.scored, lattice=replace(lattice, profile=None, columns=fixed))
     group = Group.of(replace(rescored, outcome=scored), pipeline, paths, errors)
     causes, arcs = causes_of(scored.lattice), np.unique(np.concatenate(paths))
     rules = [_learned_rules(causes[path]) for path in paths]

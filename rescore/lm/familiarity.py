@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _FAMILIAR_COST, _FOREIGN_COST = 1.4, 1.7
 # An unknown word costs the same at any length, so a long one must not look cheap.
 _MOST_LETTERS = 8
-_END_LETTERS = 4  # what the end of the sentence counts as
+END_LETTERS = 4  # what the end of the sentence counts as
 
 
 def familiarity(words: Iterable[str], logp: float) -> float:
@@ -21,5 +21,5 @@ def familiarity(words: Iterable[str], logp: float) -> float:
     (1.0, 0.0)
     """
     letters = sum(min(len(word.encode(errors="replace")), _MOST_LETTERS) + 1 for word in words)
-    cost = -logp / (letters + _END_LETTERS)
+    cost = -logp / (letters + END_LETTERS)
     return min(max((_FOREIGN_COST - cost) / (_FOREIGN_COST - _FAMILIAR_COST), 0.0), 1.0)

@@ -1,18 +1,27 @@
 """From a recogniser's tokens to the words that the models score."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import regex
 
+from rescore.arrays import Ints
+from rescore.lattice.labels import label_arcs
+from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lm.interface import LanguageModel
 from rescore.lm.mixture import Mixture
-from rescore.lm.table import UNKNOWN, WordTable
+from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.text.characters import split_unspaced
 from rescore.text.normalize import SPOKEN_RULES, lower_case, plain_words, spoken_words
 from rescore.text.words import is_non_speech, is_unknown_token
 
 _SYMBOL = regex.compile(r"[\p{Sc}%&+=@°#]")
+# In `$5 million`, the currency is spoken after the next token.
+_AMOUNT = regex.compile(r"\p{Sc}[0-9.,]*[0-9]$")
+_MULTIPLIER = regex.compile(r"(?:thousand|[mb]illion|trillion|bn)\b", regex.IGNORECASE)
 
 
 class Normalizer:
@@ -34,7 +43,37 @@ class Normalizer:
         self._spelled: dict[tuple[str, bool], list[int]] = {}
 
     def spell(self, tokens: Sequence[str], *, whole: bool = False) -> list[list[int]]:
-        """The table entries for each token of one utterance. With `whole`, none is taken apart."""
+        """The table entries for each token of a sentence. With `whole`, none is taken apart."""
+        entries = self._each(tokens, whole)
+        for at, (token, following) in enumerate(itertools.pairwise(tokens)):
+            if not whole and _MULTIPLIER.match(following) and _AMOUNT.search(token):
+                pair = self._pair(token, following)
+                entries[at], [entries[at + 1]] = _shared(entries[at], [pair])
+        return entries
+
+    def label(self, lattice: Lattice, *, whole: bool = False) -> tuple[Lattice, Ints]:
+        """As `spell`, for every path at once. The result is that of `label_arcs`."""
+        words, entries = lattice.words, lattice.word.copy()
+        pieces = [[], [END], *self._each(words[FINAL + 1 :], whole)]
+        for into, out in [] if whole else _nodes_after_amounts(lattice):
+            amount = lattice.word[into[0]]
+            if (entries[into] != amount).any():  # it follows another amount, and has its currency
+                continue
+            pairs = [
+                self._pair(words[amount], words[x])
+                if _MULTIPLIER.match(words[x])
+                else pieces[amount] + pieces[x]
+                for x in lattice.word[out]
+            ]
+            first, rests = _shared(pieces[amount], pairs)
+            entries[into], entries[out] = len(pieces), len(pieces) + 1 + np.arange(len(out))
+            pieces += [first, *rests]
+        return label_arcs(lattice, pieces, entries)
+
+    def _pair(self, amount: str, multiplier: str) -> list[int]:
+        return self._each([f"{amount} {multiplier}"], whole=False)[0]
+
+    def _each(self, tokens: Sequence[str], whole: bool) -> list[list[int]]:
         # Text all in capitals has no case to match: a cased model's "THE" is a rare word.
         if all(token == token.upper() or not token[0].isalpha() for token in tokens):
             tokens = [lower_case(token) for token in tokens]
@@ -90,3 +129,29 @@ class Normalizer:
 
     def _is_known(self, token: str) -> bool:
         return any(map(self._model.knows, self.table.forms(token)))
+
+
+def _shared(first: list[int], wholes: list[list[int]]) -> tuple[list[int], list[list[int]]]:
+    """As much of `first` as all of `wholes` begin with, and the rest of each."""
+    length = len(first)
+    while any(whole[:length] != first[:length] for whole in wholes):
+        length -= 1
+    return first[:length], [whole[length:] for whole in wholes]
+
+
+def _nodes_after_amounts(lattice: Lattice) -> list[tuple[list[int], list[int]]]:
+    """The arcs into and out of each node that only `$5` enters, and that `million` leaves."""
+    multipliers = [at for at, word in enumerate(lattice.words) if _MULTIPLIER.match(word)]
+    if not multipliers:
+        return []
+    nodes = lattice.source[np.isin(lattice.word, multipliers)]
+    into, out = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
+    for arcs, ends in (into, lattice.target), (out, lattice.source):
+        for arc in np.flatnonzero(np.isin(ends, nodes)).tolist():
+            arcs[ends[arc]].append(arc)
+    return [
+        (arcs, out[node])
+        for node, arcs in sorted(into.items())
+        if len(set(lattice.word[arcs])) == 1
+        and _AMOUNT.search(lattice.words[lattice.word[arcs[0]]])
+    ]

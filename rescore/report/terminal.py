@@ -23,8 +23,9 @@ _REASONS = {
     "trusted": "with many hypotheses and summed scores, so the LM is trusted",
     "no_scores": "without scores, so the LM counts little",
     "small_scores": "with small or averaged scores, so the scale is small too",
+    "formatted_text": "punctuated, as by a strong recogniser, so the LM counts little",
     "few_hypotheses": "with few distinct hypotheses, so the LM counts little",
-    "unfamiliar_text": "with text that the LM knows poorly, so it hardly counts",
+    "unfamiliar_text": "with text that the LM knows poorly, so it has little or no say",
 }
 
 

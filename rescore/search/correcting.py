@@ -75,7 +75,7 @@ class Corrector:
             return lattice
         if lattice.is_tree and not (lattice.is_one_path or self._matcher):
             return _with_branches(lattice, along)
-        return with_alternatives(replace(lattice, evidence=None), _bypasses(lattice, along))
+        return with_alternatives(replace(lattice, profile=None), _bypasses(lattice, along))
 
 
 def _confidences(utterance: Utterance, path: Ints) -> Sequence[float | None]:
@@ -135,22 +135,15 @@ def _bypasses(lattice: Lattice, along: Found) -> list[list[Step]]:
 
 
 def _with_branches(nbest: Lattice, along: Found) -> Lattice:
-    """More hypotheses, since caution needs a list: each correction alone, and all together."""
-    branches, risks = [], dict(nbest.evidence.risks) if nbest.evidence else {}
+    """The untuned rule needs a list, so each correction alone, and all together, joins it."""
+    branches = []
     for path, corrections in along:
         ranked = sorted(corrections, key=lambda each: -each.weight)
         choices = [[each] for each in ranked[:_MOST_BRANCHES]]
         if len(together := _without_overlaps(ranked)) > 1:
             choices.append(together)
-        tokens = nbest.spell(path)
-        for choice in choices:
-            branches.append(list(_steps(nbest, path, choice)))
-            text = list(tokens)
-            for each in reversed(choice):
-                text[each.start : each.end] = each.written
-            risks.setdefault(tuple(text), risks.get(tuple(tokens), 0.0))
-    evidence = nbest.evidence and replace(nbest.evidence, risks=risks)
-    return with_alternatives(replace(nbest, evidence=evidence), branches)
+        branches += [list(_steps(nbest, path, choice)) for choice in choices]
+    return with_alternatives(nbest, branches)
 
 
 def _without_overlaps(ranked: list[Correction]) -> list[Correction]:

@@ -73,9 +73,9 @@ class _Borrowing:
             self._lender[arcs] = arcs
         self.new_words = len(lenders) or len(guided)
 
-        # The words that all begin with cannot change the winner, unless caution reads their cost.
+        # The words that all begin with cannot change the winner, except by the untuned rule.
         self._matters = np.ones(len(guided), bool)
-        if spoken and not lattice.evidence:
+        if spoken and not lattice.profile:
             shared = _shared_length([labels[arcs] for arcs in spoken])
             self._matters[np.concatenate([arcs[:shared] for arcs in spoken])] = False
         self.needed: Bools = self._matters & (self._lender == np.arange(len(guided)))

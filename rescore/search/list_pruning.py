@@ -56,8 +56,10 @@ def _pruned(whole: Guided, of_ngrams: Floats | None, config: Config) -> Guided:
     lm, beams = lattice.lm, _UNGUIDED_BEAMS
     if of_ngrams is not None:
         lm, beams = lm + _NGRAM_SHARE * (of_ngrams - lm), _GUIDED_BEAMS
-    if lattice.evidence and config.is_cautious:  # its terms depend on the LM's whole cost
-        ranked = with_new_lm(config, lattice, lm if of_ngrams is None else of_ngrams)
+    if lattice.profile and config.is_cautious:  # its terms depend on the LM's whole cost
+        ranked = with_new_lm(
+            config, lattice, lm if of_ngrams is None else of_ngrams, is_estimate=True
+        )
         scale, estimate = ranked.weights.lm_scale, ranked.scores()
     else:
         scale, estimate = weights_for(config, lattice).lm_scale, arc_scores(config, lattice, lm)

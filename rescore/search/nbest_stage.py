@@ -57,8 +57,8 @@ class NbestStage:
         lattice = self._so_far(job.work)
         paths, scores = best_paths(lattice), lattice.scores()
         floor = lowest_within(scores[paths[0]].sum(), self._beam * lattice.weights.unit)
-        # Caution measures the others against the first pass's best.
-        is_cautious = job.work.lattice.evidence and self._config.is_cautious
+        # The untuned rule measures the others against the first pass's best.
+        is_cautious = job.work.lattice.profile and self._config.is_cautious
         best = best_path(job.work.lattice)[-1] if is_cautious else None
         return job.holding(
             job.work.along([x for x in paths if scores[x].sum() >= floor or x[-1] == best])

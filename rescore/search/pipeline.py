@@ -21,8 +21,8 @@ from rescore.config import Config
 from rescore.decode.decoder import Decoder
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.lattice.cuts import joined
-from rescore.lattice.labels import hoist_labels, label_arcs
-from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.labels import hoist_labels
+from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import DEFAULT_PATHS
 from rescore.lattice.phrases import recased
 from rescore.lattice.utterance import Utterance
@@ -32,7 +32,6 @@ from rescore.lm.interface import BATCH_TOKENS
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import Pretrained
 from rescore.lm.normalizer import Normalizer
-from rescore.lm.table import END
 from rescore.parallel.shards import WHOLE, Shards
 from rescore.search.adaptation import Adapter
 from rescore.search.boosting import Booster, with_bonuses, with_boost
@@ -51,7 +50,7 @@ from rescore.search.push_forward import PushForward
 from rescore.search.rescored import Rescored
 from rescore.search.scored import Guided, Labelled, Scored
 from rescore.search.session import SEARCHED, Session
-from rescore.search.weighting import with_evidence
+from rescore.search.weighting import with_profile
 
 logger = logging.getLogger(__name__)
 
@@ -166,7 +165,8 @@ class Pipeline:
 
     def unknown_words(self, utterance: Utterance, tokens: list[str]) -> tuple[int, list[str]]:
         """How many words the models score for these tokens, and those that none of them knows."""
-        labels = [label for entries in self._spelled(utterance, tokens) for label in entries]
+        spelled = self._normalizer.spell(tokens, whole=self._keeps_tokens_whole(utterance))
+        labels = [label for entries in spelled for label in entries]
         return len(labels), [
             self.table.spellings[x] for x in labels if self._normalizer.is_unknown(x)
         ]
@@ -291,24 +291,23 @@ class Pipeline:
             self._warn("these lattices have no LM scores to guide the pruning; add an n-gram model")
         return lattice
 
-    def _spelled(self, utterance: Utterance, tokens: Sequence[str]) -> list[list[int]]:
-        as_kaldi = self.config.raw_unk and utterance.holds_old_lm
-        return self._normalizer.spell(tokens, whole=as_kaldi)
+    def _keeps_tokens_whole(self, utterance: Utterance) -> bool:
+        return self.config.raw_unk and utterance.holds_old_lm  # as Kaldi does
 
     def _corrected(self, batch: list[Job[Lattice]]) -> Iterator[Job[Lattice]]:
         """A lattice without LM scores needs an n-gram pass first, to find its best paths."""
-        # Tuning wants likely paths, and may try caution on the scores that it keeps.
+        # Tuning wants likely paths, and may try the list terms on the scores that it keeps.
         may_be_cautious = self.config.is_cautious or self.wanted is Wanted.LIKELY_PATHS
         for job in batch:
-            lattice, paths = with_evidence(job.work) if may_be_cautious else job.work, None
+            lattice, paths = with_profile(job.work) if may_be_cautious else job.work, None
             if self._corrector.adds_arcs and lattice.lacks_lm and not lattice.is_tree:
                 traced = self._labelled(job.holding(numbered(lattice)))
                 paths = likely_paths(traced, self.mixture, self.config, self.table)
             yield job.holding(self._corrector.corrected(job.utterance, lattice, paths))
 
     def _labelled(self, job: Job[Lattice]) -> Job[Labelled]:
-        spelled = self._spelled(job.utterance, job.work.words[FINAL + 1 :])
-        lattice, labels = label_arcs(job.work, [[], [END], *spelled])
+        whole = self._keeps_tokens_whole(job.utterance)
+        lattice, labels = self._normalizer.label(job.work, whole=whole)
         return job.holding(Labelled(lattice, hoist_labels(lattice, labels)))
 
     def _nbest_stage(

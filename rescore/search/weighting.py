@@ -6,19 +6,18 @@ import numpy as np
 
 from rescore.arrays import Floats, Ints
 from rescore.config import Config
-from rescore.lattice.evidence import Evidence, evidence_of, path_sums
 from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.list_features import profile_of
 from rescore.lattice.paths import best_path
 from rescore.lattice.weights import Column, Features, Weights
-from rescore.search.caution import list_terms, score_unit, untuned_weights, word_cost
+from rescore.search.untuned import untuned, with_list_terms
 from rescore.text.characters import ByCharacter, split_unspaced
 
-# For an end-to-end recogniser, without caution: between an n-gram's best and a network's.
+# For an end-to-end recogniser, with `--no-cautious`: between an n-gram's best and a network's.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
 HYBRID_WEIGHTS = Weights(lm_scale=10.0)  # where Kaldi's and HTK's recipes begin
 # A word costs an end-to-end recogniser under one natural log, and an HMM's frames hundreds.
 _LOWEST_END_TO_END_PER_WORD = -20.0
-_JUDGED_BY_THE_LM = (Column.CORRECTION, Column.NEAR_MISS)
 
 
 def weights_for(config: Config, lattice: Lattice) -> Weights:
@@ -51,15 +50,21 @@ def arc_scores(config: Config, lattice: Lattice, new_lm: Floats | float) -> Floa
     return weights_for(config, lattice).total(features)
 
 
-def with_new_lm(config: Config, lattice: Lattice, lm: Floats) -> Lattice:
-    """A lattice whose own scores are `arc_scores`, with any terms of caution.
+def with_new_lm(
+    config: Config, lattice: Lattice, lm: Floats, *, is_estimate: bool = False
+) -> Lattice:
+    """A lattice whose own scores are `arc_scores`, or those of the untuned rule.
 
     A lattice holds one LM, its scale and a penalty for each word. The other terms become columns,
     or join the first pass's score if the scale is 0.
     """
     weights, first_pass = weights_for(config, lattice), lattice.first_pass
-    if lattice.evidence and config.is_cautious:
-        weights, lattice = _with_caution(config, lattice, lattice.evidence, lm)
+    if lattice.profile and config.is_cautious:
+        if config.lm_scale is None:
+            own, lattice = untuned(lattice, lattice.profile, lm, config, is_estimate=is_estimate)
+            weights = replace(own, old_lm_weight=weights.old_lm_weight)
+        else:
+            lattice = with_list_terms(lattice, lattice.profile, lm)
     scale, old_weight = weights.lm_scale, weights.old_lm_weight
     if old_weight and scale + old_weight > 0:
         # With `lm`, the column interpolates the two LMs, and so has no scale baked in.
@@ -74,33 +79,14 @@ def with_new_lm(config: Config, lattice: Lattice, lm: Floats) -> Lattice:
         else:
             first_pass = first_pass + further
     own = Weights(scale, weights.word_penalty)
-    return replace(lattice, first_pass=first_pass, lm=lm, weights=own, evidence=None, causes=None)
+    return replace(lattice, first_pass=first_pass, lm=lm, weights=own, profile=None, causes=None)
 
 
-def with_evidence(lattice: Lattice) -> Lattice:
-    """Caution is for an end-to-end recogniser's lists. Other input has a scale to go by."""
+def with_profile(lattice: Lattice) -> Lattice:
+    """Marks an end-to-end recogniser's list for the untuned rule. Other input has a scale."""
     if lattice.weights.lm_scale or not lattice.is_tree or _has_acoustic_scores(lattice):
         return lattice
-    return replace(lattice, evidence=evidence_of(lattice))
-
-
-def _with_caution(
-    config: Config, nbest: Lattice, evidence: Evidence, lm: Floats
-) -> tuple[Weights, Lattice]:
-    weights, terms = weights_for(config, nbest), np.zeros(len(nbest))
-    terms[nbest.word == FINAL] = list_terms(nbest, evidence).total(path_sums(nbest, lm))
-    if config.lm_scale is None:
-        own, _ = untuned_weights(evidence, word_cost(nbest, lm))
-        # A listed phrase is the user's word, and counts however little the LM does.
-        factor = END_TO_END_WEIGHTS.lm_scale * score_unit(evidence) / own.lm_scale
-        columns = {
-            name: scores if name in _JUDGED_BY_THE_LM else factor * scores
-            for name, scores in nbest.columns.items()
-        }
-        nbest = replace(nbest, graph=factor * nbest.graph, columns=columns)
-        penalty = own.word_penalty if config.word_penalty is None else config.word_penalty
-        weights = replace(weights, lm_scale=own.lm_scale, word_penalty=penalty)
-    return weights, nbest.with_column(Column.UNTUNED, terms)
+    return replace(lattice, profile=profile_of(lattice))
 
 
 def lengths(config: Config, lattice: Lattice) -> Ints:

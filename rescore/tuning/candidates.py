@@ -11,9 +11,9 @@ from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.weights import Column, Features, Weights
 from rescore.lm.mixing import Mixing
 from rescore.search.boosting import scaled_boost
-from rescore.search.caution import ListTerms, list_terms
 from rescore.search.pipeline import Pipeline
 from rescore.search.rescored import Rescored
+from rescore.search.untuned import ListTerms, list_terms
 from rescore.search.weighting import lengths, weights_for
 
 Values = TypeVar("Values", Bools, Ints, Floats)
@@ -55,14 +55,14 @@ class Group:
             ]
             features[:, 4] *= scaled_boost(lattice, config)
             features[:, 2] -= config.boost_weight * features[:, 4]
-        if lattice.evidence:
-            terms = list_terms(lattice, lattice.evidence)
+        if lattice.profile:
+            terms = list_terms(lattice, lattice.profile)
             places = np.argsort(np.argsort([path[-1] for path in paths]))
             features[:, 5], features[:, 6] = terms.guards[places], terms.letters[places]
             best = places.tolist().index(terms.best)
         is_scored = scored.labels[arcs] != NO_LABEL  # every path has one: its end of sentence
         used, rows = np.unique(arcs[is_scored], return_inverse=True)
-        is_untuned = lattice.evidence and config.is_cautious and config.lm_scale is None
+        is_untuned = lattice.profile and config.is_cautious and config.lm_scale is None
         return cls(
             errors=np.array(errors),
             features=features,
