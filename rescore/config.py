@@ -213,7 +213,7 @@ class Config:
     )
     boost_weight: float = option(
         number(0),
-        "For each listed word, in natural logs of the LM.",
+        "Scales the bonus, which suits the list by itself at 6.",
         default=6.0,
         needs=("boost",),
         since=2,

@@ -10,7 +10,6 @@ from rescore.batch.stats import UtteranceStats
 from rescore.confidence.features import features_of
 from rescore.confidence.fitting import Examples, examples_of
 from rescore.config import Config
-from rescore.formats.ctc.frames import CtcUtterance
 from rescore.lattice.paths import best_path, best_words
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.ignored import scored_lattice, scored_words
@@ -41,7 +40,7 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
     if spec.wants_confidences and not rescored.fault:
         written, confidences = with_confidences(original, whole.lattice, written, spec)
     before, after = _scored(original, spec), _scored(written, spec)
-    is_ctc = isinstance(original, CtcUtterance)
+    is_decoded = bool(original.to_decode)
     return written, UtteranceStats(
         rescored.index,
         original.id,
@@ -50,8 +49,8 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         is_passed_through=bool(rescored.fault),
         words=words,
         unknown=unknown,
-        has_alternatives=is_ctc or pipeline.adds_arcs or not original.lattice.is_one_path,
-        lacks_lm=original.lattice.lacks_lm and bool(before) and not is_ctc,
+        has_alternatives=is_decoded or pipeline.adds_arcs or not original.lattice.is_one_path,
+        lacks_lm=original.lattice.lacks_lm and bool(before) and not is_decoded,
         kaldi_scale=original.lattice.weights.lm_scale if original.holds_old_lm else None,
         errors=_errors(rescored, pipeline, spec, {"first_pass": before, "rescored": after}),
         explanation=explain(pipeline, rescored, before, after) if spec.explains else None,
@@ -83,7 +82,7 @@ def _word_counts(rescored: Rescored, pipeline: Pipeline) -> tuple[int, list[str]
     # Without its LM's scores, a lattice's best path is not what the recogniser wrote.
     is_transcript = not first_pass.lacks_lm or first_pass.is_one_path
     # Greedy decoding misspells, which says nothing of how well the models suit the speech.
-    is_transcript &= not isinstance(rescored.utterance, CtcUtterance)
+    is_transcript &= not rescored.utterance.to_decode
     words = best_words(first_pass if is_transcript else rescored.lattice)
     return pipeline.unknown_words(rescored.utterance, words)
 
