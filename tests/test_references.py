@@ -128,6 +128,11 @@ def test_a_folder_may_hold_a_file_for_each_utterance(write):
     assert both("ref", write("hyp", "a-2 so long\na-1 good day you\n")) == (1, 6)
 
 
+def test_parts_of_a_talk_are_not_taken_for_each_other():
+    with pytest.raises(InputError, match="no id here"):
+        package.wer({"talk.part1": "up"}, {"talk.part2": "up"})
+
+
 def test_a_first_word_that_may_be_an_id_is_not_dropped(write):
     files = write("ref", "B52 planes fly."), write("a.json", whisper(["B52 planes", "fly."]))
     with pytest.raises(InputError, match="no id here"):

@@ -84,6 +84,11 @@ _OTHER_LINES = {
 }
 # An id may hold such a mark too, if a number or a tab shows where it ends.
 _MARKED_ID = re.compile(r"(?!\d+,\d{3}\b|\S{0,200}\d[^\s,;|]{0,200}\s|\S+\t)[^\s,;|]*[,;|]")
+# A file's type or a language's code. Any other suffix, as in `talk.part1`, is part of the name.
+_SUFFIX = re.compile(
+    r"wav|flac|mp[34]|m4[av]|og[ag]|opus|aac|wma|aiff?|sph|webm|mkv|mov|avi|txt|lab|srt|vtt|jsonl?"
+    r"|words|[a-z]{2}(?:-[a-z]{2,4})?"
+)
 _SENTENCE = re.compile(r"\W*[^\W\d_]+\W? +(\w).*[.?!]\W*")
 _FST_ROW = re.compile(r"(\d{1,9})(?:\s+(\d{1,9})(?:\s+\S+){1,3}|\s+\S+)?")
 _PLAIN_WORD = re.compile(r"\W*([^\W\d_]+)(?:['’][^\W\d_]+)?\W*")
@@ -145,7 +150,7 @@ def start_with(names: Collection[str], lines: Sequence[str], file: str) -> bool:
 def bare_name(name: str) -> str:
     """A recording's name without folders, letter case, or suffixes such as `.mp3` and `.en`."""
     stem, *suffixes = "_".join(name.casefold().split()).rpartition("/")[2].split(".")
-    while suffixes and re.fullmatch(r"[a-z][a-z\d]{1,4}(?:-\w{2,4})?", suffixes[-1]):
+    while suffixes and _SUFFIX.fullmatch(suffixes[-1]):
         suffixes.pop()
     return ".".join([stem, *suffixes])
 
