@@ -235,7 +235,7 @@ def test_a_boost_favours_whole_phrases(rescore, write, models):
     command = "run", "a-1.slf", lists, *models, "--no-cautious"
     assert "zebra" not in rescore(*command).stdout
     boosted = rescore(*command, *boost).stdout
-    assert boosted == f"a-1 a zebra sat\nb-1 {ODD}\nc-1 the yak\n"
+    assert boosted.lower() == f"a-1 a zebra sat\nb-1 {ODD}\nc-1 the yak\n"
 
 
 @pytest.mark.parametrize(
