@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -38,17 +39,20 @@ class Corrector:
     """Adds the arcs and scores of a config's learned files, and the near misses of its list."""
 
     def __init__(self, config: Config, booster: Booster | None) -> None:
-        self._near_misses = None
-        if booster and config.near_misses:
-            self._near_misses = NearMisses(booster.names, booster.earned, booster.switched_off)
+        self._booster = booster if config.near_misses else None
         self._matcher = config.corrections and Matcher(read_table(config.corrections))
         self._model = model = config.discriminative and read_discriminative(config.discriminative)
         self.ngrams = Boost(model.ngrams) if model and model.ngrams else None
 
+    @cached_property
+    def _near_misses(self) -> NearMisses | None:
+        booster = self._booster
+        return booster and NearMisses(booster.names, booster.earned, booster.switched_off)
+
     @property
     def adds_arcs(self) -> bool:
         """Whether words can enter that the recogniser did not offer."""
-        return bool(self._matcher or self._near_misses)
+        return bool(self._matcher or self._booster)
 
     def corrected(
         self, utterance: Utterance, lattice: Lattice, paths: Sequence[Ints] | None = None
@@ -65,7 +69,7 @@ class Corrector:
             for text, corrections in found.items():
                 corrections += self._matcher.corrections(Transcript(text))
         # A search with the list has already weighed each phrase against the sound.
-        if self._near_misses and not utterance.to_decode:
+        if not utterance.to_decode and self._near_misses:
             confidences = _confidences(replace(utterance, lattice=lattice), paths[0])
             misses = self._near_misses.find(list(found), confidences)
             for corrections, some in zip(found.values(), misses, strict=True):

@@ -54,6 +54,8 @@ def key_of(tokens: Iterable[str]) -> Key:
 
 @lru_cache(maxsize=1 << 16)
 def _parts(token: str) -> tuple[tuple[int, int, str, str, str], ...]:
+    if token.isascii() and token.isalpha():  # as nearly all are
+        return ((0, len(token), token, token.lower(), ""),)
     if is_non_speech(token) or is_unknown_token(token):
         return ()
     parts, offset = [], 0

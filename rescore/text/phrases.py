@@ -94,7 +94,7 @@ def read_phrases(path: Path, *, warns: bool = True) -> dict[str, float | None]:
         entries = [x._replace(number=None) if x in doubtful else x for x in entries]
     phrases: dict[str, float | None] = {}
     for phrase, line, weight, _ in entries:
-        if len(plain_words(phrase)) > LONGEST_PHRASE:
+        if len(phrase) > LONGEST_PHRASE and len(plain_words(phrase)) > LONGEST_PHRASE:
             raise _too_long(path, line)
         if weight is not None and not 0 <= weight <= _LARGEST_WEIGHT:
             message = f"a weight is from 0 to {_LARGEST_WEIGHT:,}, not {weight:g}"
@@ -295,6 +295,8 @@ def _is_data(cell: str) -> bool:
 
 def _phrase_in(cell: str) -> str:
     """The cell without an address or a phone number. Empty if no words are left."""
+    if cell.replace(" ", "").isalpha() and len(cell) > 1:  # as nearly all are
+        return "" if _FILLER.fullmatch(cell) else " ".join(cell.split())
     text = " ".join(_WITH_LABEL.sub("", _ADDRESS.sub("", cell).strip()).split()).strip(" :-–")
     is_initial = len(text) == 1 and text.isascii()
     has_words = any(map(str.isalpha, text)) and not is_initial
