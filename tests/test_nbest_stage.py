@@ -203,8 +203,9 @@ def test_words_are_matched_in_any_case_beside_a_pretrained_model(
 
 
 def test_tune_can_fall_back_past_a_shortlist(rescore, toy, write, tiny_transformer):
-    lists = write("in", jsonl({"a": [("mat mat on on the", 0), ("the cat sat", -0.001)]}))
-    files = lists, "--ref", write("ref", "a mat mat on on the")
+    lists = {key: [("mat mat on on the", 0), ("the cat sat", -0.001)] for key in "ab"}
+    references = write("ref", "a mat mat on on the\nb mat mat on on the")
+    files = write("in", jsonl(lists)), "--ref", references
     models = "--lm", toy / "lm.bin", "--lm", f"hf:{tiny_transformer}", "--beam", 0
     assert rescore.json("tune", *files, *models, "-o", "best.toml")["errors"] == 0
 

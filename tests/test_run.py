@@ -174,6 +174,7 @@ def test_tune_goes_on_while_its_weights_uncover_bad_paths(rescore, write, toy, m
     """Cheap unknown words mend three lattices, and break six whose candidates at first lack one."""
     monkeypatch.setattr("rescore.tuning.trials._PATHS_FROM_A_LATTICE", 2)
     monkeypatch.setattr("rescore.tuning.tuner._ROUNDS_WHEN_SCORES_MOVE", 1)
+    monkeypatch.setattr("rescore.tuning.optimise._STEPS_FROM_START", ())
     said = ["zebra"] * 3 + ["cat"] * 6
     for number, word in enumerate(said):
         rivals = [("cat", 0), ("zebra", 1), *[("dog", -1)] * (word == "cat")]
@@ -189,10 +190,9 @@ def test_tune_goes_on_while_its_weights_uncover_bad_paths(rescore, write, toy, m
 
 
 def test_tune_never_loses_to_the_first_pass(rescore, write, models, tmp_path):
-    lists = write("in.jsonl", jsonl({"a-1": [("mat the on", 0), ("the cat sat", -1e-6)]}))
-    tuned = rescore.json(
-        "tune", lists, "--ref", write("ref", "a-1 mat the on"), *models, "-o", "c.toml"
-    )
+    lists = jsonl({key: [("mat the on", 0), ("the cat sat", -1e-6)] for key in ("a-1", "a-2")})
+    references = "--ref", write("ref", "a-1 mat the on\na-2 mat the on")
+    tuned = rescore.json("tune", write("in.jsonl", lists), *references, *models, "-o", "c.toml")
     config = tomllib.loads((tmp_path / "c.toml").read_text())
     assert (tuned["errors"], config["lm_scale"], config["word_penalty"]) == (0, 0, 0)
 

@@ -68,10 +68,13 @@ def save_tuned(
     calibration, report = calibrated(best.report, best.unpruned)
     files = _SavedFiles(options.output, replaceable)
     lasting = files.save_all(replace(best.config, calibration=calibration), given, options)
-    if not best.is_tuned:
+    if len(best.counted) == 1:
+        logger.warning(
+            "one utterance cannot be cross-validated, so the config keeps the untuned weights; "
+            "give a long recording in segments"
+        )
+    elif not best.is_tuned:
         logger.info("no weights beat the untuned ones beyond chance, so the config keeps those")
-    elif best.expected_errors is None:
-        logger.warning("one utterance cannot be cross-validated, so these weights may not hold")
     if best.config.lm_scale == 0:
         logger.warning("no weights beat the first pass on this set, so the config changes nothing")
     write_config(lasting, options.output, files.footer())

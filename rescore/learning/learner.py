@@ -20,20 +20,19 @@ from rescore.correction.discriminative import Discriminative, write_discriminati
 from rescore.correction.table_file import write_table
 from rescore.formats.collection import Collection
 from rescore.lattice.list_features import ListFeatures
+from rescore.lattice.weights import Weights
 from rescore.learning.examples import Example, LearningWorker
 from rescore.learning.fitting import Fit, Fitter
 from rescore.learning.folds import ALL, Folds
 from rescore.learning.parts import CORRECTIONS, DISCRIMINATIVE, PARTS, REFERENCES
 from rescore.learning.rule_features import FIRST_WEIGHTS, RuleMaker, Rules, spellings_of
 from rescore.lm.loading import load_model
-from rescore.lm.mixing import Mixing
 from rescore.lm.placement import Placement
 from rescore.metrics.evaluation import Evaluation
 from rescore.parallel.executor import Executor, Layout, open_executor
 from rescore.search.models import mixture_of
-from rescore.search.weighting import END_TO_END_WEIGHTS
 from rescore.text.normalize import case_forms
-from rescore.tuning.optimise import Point, pessimistic
+from rescore.tuning.optimise import Point, standard_error
 from rescore.tuning.tuner import Tried, Tuned, Tuner, config_at
 
 logger = logging.getLogger(__name__)
@@ -123,7 +122,8 @@ class Learner:
             start = start.with_model_added(path, self._share)
             models.append(load_model(path, Placement()))
         mixture = mixture_of(start, models)
-        point = _point_of(start, mixture.mixing)
+        weights = Weights(start.lm_scale or 0.0, start.word_penalty or 0.0, start.old_lm_weight)
+        point = Point.of(weights, mixture.mixing, start.boost_weight)
 
         def fitter(examples: Mapping[int, list[Example]]) -> Fitter:
             sizes = mixture.vocabulary_sizes
@@ -179,7 +179,7 @@ class Learner:
         optimism = fit.held_out - fit.errors
         before, after = tuned.errors_of(fit.indices), run.errors_of(fit.indices) + optimism
         expected = run.errors + int(optimism.sum())
-        doubt = float(pessimistic(after, before)) - after.sum()
+        doubt = standard_error(after, before)
         if expected + doubt >= max(tuned.expected_errors or 0, tuned.errors):
             return None
         report = run.report
@@ -207,14 +207,6 @@ class Learner:
 
     def _path(self, part: str, fold: int) -> Path:
         return self._folder / (PARTS[part] if fold == ALL else f"{fold}.{PARTS[part]}")
-
-
-def _point_of(config: Config, mixing: Mixing) -> Point:
-    scale = (config.lm_scale or 0.0) + config.old_lm_weight
-    if not config.lm_scale or scale <= 0:
-        return Point(mixing, END_TO_END_WEIGHTS.lm_scale, boost_weight=config.boost_weight)
-    bonus, old_share = (config.word_penalty or 0.0) / scale, config.old_lm_weight / scale
-    return Point(mixing, scale, bonus, old_share, config.boost_weight)
 
 
 def _helpful(fitters: Mapping[bool, Fitter], parts: Set[str]) -> tuple[Fit, dict[str, Gain]]:

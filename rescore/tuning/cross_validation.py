@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from rescore.arrays import Ints
-from rescore.tuning.optimise import Optimiser, is_better
+from rescore.tuning.optimise import Optimiser, is_better, standard_error
 
 _FOLDS = 5
+# The share of a recording's errors by which weights may suit its speaker more than others.
+_OF_A_SPEAKER = 0.03
 
 
 def folds_of(recordings: Sequence[str], most: int = _FOLDS) -> Ints:
@@ -29,3 +31,10 @@ def held_out_errors(optimiser: Optimiser, folds: Ints) -> Ints | None:
         if is_better(tuned[used], optimiser.baseline[used]):
             errors[~used] = tuned[~used]
     return errors
+
+
+def carries_over(errors: Ints, before: Ints, recordings: Sequence[str]) -> bool:
+    """Whether the utterances' gain is more than luck and their few speakers would explain."""
+    by_recording = np.bincount(np.unique(recordings, return_inverse=True)[1], before)
+    spread = np.hypot(standard_error(errors, before), _OF_A_SPEAKER * np.linalg.norm(by_recording))
+    return bool(before.sum() - errors.sum() > spread)

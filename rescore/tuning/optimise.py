@@ -2,12 +2,14 @@
 
 An error count is a noisy function of the weights, and its lowest point is partly luck. So each
 grid is smoothed, and weights are charged for the standard error of their gain over those that
-they would replace. That shrinks them toward the start, and leaves alone what does not matter.
+they would replace. The result then moves back toward the untuned weights, as far as the errors
+allow: the standard-error rule of Breiman et al. (1984).
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,14 @@ import numpy as np
 from rescore.arrays import Bools, Floats, Ints
 from rescore.lattice.weights import Weights
 from rescore.lm.mixing import Mixing
+from rescore.search.weighting import END_TO_END_WEIGHTS
 from rescore.tuning.candidates import Candidates
 from rescore.tuning.min_risk import Prior, fewest_expected_errors
 
-_STANDARD_ERRORS = 1.0
+# `benchmarks/tuning.py` tries other margins. With one standard error, 80 lattices of a few speakers
+# gave weights that cost other speakers up to 6%.
+SHRINKING_MARGIN = 2.0
+_STEPS_FROM_START = (0.25, 0.5, 0.75)
 _ROUNDS = 2
 # In grid steps. A first look is hardly smoothed, or a narrow valley would lose to a plateau.
 _SMOOTHING, _WIDE_SMOOTHING = 1.5, 0.4
@@ -47,29 +53,71 @@ class Point:
     boost_weight: float = 0.0
     cautious: bool = False
 
+    @classmethod
+    def of(cls, weights: Weights, mixing: Mixing, boost_weight: float) -> "Point":
+        """Weights that give the LM no say become the usual scale of an end-to-end recogniser."""
+        scale = weights.lm_scale + weights.old_lm_weight
+        if not weights.lm_scale or scale <= 0:
+            return cls(mixing, END_TO_END_WEIGHTS.lm_scale, boost_weight=boost_weight)
+        bonus, old_share = weights.word_penalty / scale, weights.old_lm_weight / scale
+        return cls(mixing, scale, bonus, old_share, boost_weight)
+
     @property
     def weights(self) -> Weights:
+        """The same, in the terms of a path's score."""
         scale = self.scale
         return Weights(scale * (1 - self.old_share), scale * self.bonus, scale * self.old_share)
+
+    def toward(self, other: "Point", share: float) -> "Point":
+        """The point that is a `share` of the way to another. Scales move on a log axis."""
+
+        def between(ours: float, theirs: float) -> float:
+            return ours + share * (theirs - ours)
+
+        ours, theirs = self.mixing, other.mixing
+        exponents = zip_longest(ours.exponents, theirs.exponents, fillvalue=0.0)
+        mixing = replace(
+            theirs,
+            weights=tuple(map(between, ours.weights, theirs.weights)),
+            exponents=tuple(between(*pair) for pair in exponents),
+            unseen_words=round(ours.unseen_words ** (1 - share) * theirs.unseen_words**share),
+            cache_weight=between(ours.cache_weight, theirs.cache_weight),
+        )
+        return Point(
+            mixing,
+            self.scale * (other.scale / self.scale) ** share,
+            between(self.bonus, other.bonus),
+            between(self.old_share, other.old_share),
+            between(self.boost_weight, other.boost_weight),
+            other.cautious,
+        )
 
 
 Change = Callable[[Point, Any], Point]
 
 
+def standard_error(errors: Ints | Floats, before: Ints | Floats) -> Floats:
+    """Of the change in the sum of each row of utterances' errors, were each change's sign luck.
+
+    So no change in one utterance, however large, is more than its standard error.
+    """
+    spread: Floats = np.sqrt(((errors - 1.0 * before) ** 2).sum(-1))
+    return spread
+
+
 def pessimistic(errors: Ints | Floats, before: Ints | Floats) -> Floats:
     """For each row of utterances' errors: their sum, plus the standard error of its change."""
-    changes = errors - 1.0 * before
-    variance = (changes**2).sum(-1) - changes.sum(-1) ** 2 / max(len(before), 1)
-    bound: Floats = errors.sum(-1) + _STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0))
+    bound: Floats = errors.sum(-1) + standard_error(errors, before)
     return bound
 
 
 def is_better(errors: Ints | Floats, before: Ints | Floats) -> bool:
+    """Whether the utterances gain more than the standard error."""
     return bool(pessimistic(errors, before) < before.sum())
 
 
 class Optimiser:
-    """`start` has the mixture to begin with. `baseline` has each utterance's errors to beat."""
+    """`start` has the untuned weights, and `baseline` each utterance's errors to beat."""
 
     def __init__(
         self, candidates: Candidates, start: Point, baseline: Ints, *, holds_weights: bool = False
@@ -85,7 +133,22 @@ class Optimiser:
 
     def best(self, used: Bools) -> Point:
         """The best weights for the utterances that are `used`. They may not beat the baseline."""
-        starts = [replace(self.start, cautious=x) for x in {False, self.start.cautious}]
+        return self.shrunk(self.fitted(used), used)
+
+    def shrunk(self, point: Point, used: Bools, margin: float = SHRINKING_MARGIN) -> Point:
+        """The nearest weights to the start that lose at most `margin` standard errors to these."""
+        fewest = self.errors(point)[used]
+        for nearer in (self.start.toward(point, share) for share in _STEPS_FROM_START):
+            errors = self.errors(nearer)[used]
+            if errors.sum() - fewest.sum() <= margin * standard_error(errors, fewest):
+                return nearer
+        return point
+
+    def fitted(self, used: Bools) -> Point:
+        """The weights with the fewest errors on the utterances that are `used`."""
+        starts = [
+            replace(self.start, old_share=0.0, cautious=x) for x in {False, self.start.cautious}
+        ]
         wide = (_SCALES[:: _WIDE_STEPS[0]], _BONUSES[:: _WIDE_STEPS[1]])
         points = (
             self._near(self._on_grid(each, *wide, used, _WIDE_SMOOTHING), used) for each in starts
@@ -105,6 +168,7 @@ class Optimiser:
         return point
 
     def totals(self, point: Point) -> Floats:
+        """The score of each candidate path."""
         new_lm = self._lm(point.mixing)
         return self.candidates.totals(point.weights, new_lm, point.boost_weight, point.cautious)
 

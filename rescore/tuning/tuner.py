@@ -32,7 +32,7 @@ from rescore.parallel.executor import Executor, Layout, open_executor
 from rescore.search.models import mixture_of
 from rescore.search.pipeline import Pipeline, Wanted
 from rescore.tuning.candidates import Candidates, Group
-from rescore.tuning.cross_validation import folds_of, held_out_errors
+from rescore.tuning.cross_validation import carries_over, folds_of, held_out_errors
 from rescore.tuning.optimise import Optimiser, Point, is_better
 from rescore.tuning.surface import Surface, error_surface
 from rescore.tuning.trials import Outcome, Trial, TuningWorker
@@ -44,12 +44,14 @@ Worker = TypeVar("Worker", bound=TuningWorker)
 _ROUNDS_WHEN_SCORES_MOVE, _MOST_ROUNDS = 2, 6
 _SIGNIFICANT_DIGITS = 4
 _RATE_FACTORS, _DECAY_FACTORS = (1 / 3, 3), (1 / 5, 5)
-_LUCK = 0.1  # times the root of the errors: a smaller gain does not change a rate
-_WORTH_A_ROUND = 0.5  # likewise, for a gain that is only expected
+_WORTH_A_ROUND = 0.5  # times the root of the errors: the least gain that is expected of one more
+_SCALE_AND_PENALTY = ("lm_scale", "word_penalty")
 
 
 @dataclass(frozen=True)
 class Tried:
+    """A config, and the errors of one run with it."""
+
     config: Config
     report: RunReport
 
@@ -58,12 +60,25 @@ class Tried:
         return self.report.total("rescored")
 
     def errors_of(self, indices: Iterable[int], system: str = "rescored") -> Ints:
+        """Of each of these utterances, by its place in the input."""
         counted = {each.index: each.errors for each in self.report.utterances}
         return np.array([counted[index][system].errors for index in indices], np.int32)
+
+    def recordings_of(self, indices: Iterable[int]) -> list[str]:
+        """Likewise."""
+        recordings = {each.index: each.recording for each in self.report.utterances}
+        return [recordings[index] for index in indices]
+
+    @property
+    def counted(self) -> list[int]:
+        """The places of the utterances that have references."""
+        return [each.index for each in self.report.utterances if each.errors]
 
 
 @dataclass(frozen=True)
 class Tuned(Tried):
+    """The run with the config that tuning chose, and what to expect of it."""
+
     typical: Config  # with the median scale and penalty, where `config` leaves them to the input
     is_tuned: bool  # or else nothing beat the weights that it started from
     untuned_errors: int
@@ -80,6 +95,7 @@ def tune_weights(
     *,
     holds_weights: bool = False,
 ) -> Tuned:
+    """Tunes `spec.config` on the collection. With `holds_weights`, the mixture stays as it is."""
     warn_of_one_recording(collection, spec.config)
     with open_executor(layout, partial(TuningWorker.factory, spec)) as executor:
         tuner = Tuner(executor, executor.state.pipeline, collection, blocks, holds_weights)
@@ -91,6 +107,8 @@ def tune_weights(
 
 
 class Tuner:
+    """Has the workers try weights, and gathers the candidates that choose the next ones."""
+
     def __init__(
         self,
         executor: Executor[Worker],
@@ -103,6 +121,7 @@ class Tuner:
         self._collection, self._blocks = collection, blocks
         self._holds_weights = holds_weights
         self._groups: dict[int, list[Group]] = defaultdict(list)
+        self._untuned_weights: list[Weights] = []  # of each utterance
         self._kept_for: Config | None = None  # what the workers' kept scores depend on
         self.optimum = pipeline.config  # even if the first pass is better
         self._has_lattices = not all(collection.is_list)
@@ -129,17 +148,18 @@ class Tuner:
         pipeline = self._pipeline
         has_shortlist = pipeline.costly_columns and not self._holds_weights
         start = self._try(self._for_shortlists() if has_shortlist else pipeline.config, gather=True)
-        untuned, medians = self._settled(start)
+        self._untuned_weights = [groups[0].weights for groups in self._groups.values()]
+        untuned, medians = self._settled(start), self._medians()
         best, expected, is_tuned = untuned, None, False
         if self._groups:
             tuned, optimiser = self._rounds(start)
             indices, baseline = sorted(self._groups), optimiser.baseline
-            recordings = {each.index: each.recording for each in start.report.utterances}
-            held_out = held_out_errors(optimiser, folds_of([recordings[at] for at in indices]))
-            change = 0 if held_out is None else int(held_out.sum() - baseline.sum())
-            if is_tuned := change <= 0 and is_better(tuned.errors_of(indices), baseline):
-                best = tuned
-            expected = None if held_out is None else start.errors + change * is_tuned
+            recordings = start.recordings_of(indices)
+            if (held_out := held_out_errors(optimiser, folds_of(recordings))) is not None:
+                is_tuned = carries_over(held_out, baseline, recordings)
+                is_tuned &= is_better(tuned.errors_of(indices), baseline)
+                best = tuned if is_tuned else untuned
+                expected = start.errors + int(held_out.sum() - baseline.sum()) * is_tuned
         if best.config.adapts and pipeline.mixture.heads():
             best = self._with_best_rates(best)
         unpruned = best.report
@@ -194,25 +214,35 @@ class Tuner:
         config = start.config
         candidates, mixing = self._candidates(config)
         may_be_cautious = config.cautious is not False and candidates.terms.guards.any()
-        point = Point(mixing, boost_weight=config.boost_weight, cautious=bool(may_be_cautious))
+        weights = Weights(**self._medians(), old_lm_weight=config.old_lm_weight)
+        point = replace(
+            Point.of(weights, mixing, config.boost_weight), cautious=bool(may_be_cautious)
+        )
         baseline = start.errors_of(sorted(self._groups))
         return Optimiser(candidates, point, baseline, holds_weights=self._holds_weights)
 
-    def _settled(self, start: Tried) -> tuple[Tried, dict[str, Any]]:
+    def _medians(self) -> dict[str, Any]:
+        """Of the scales and penalties that the utterances had untuned."""
+        used = self._untuned_weights or [Weights()]
+        return {
+            x: _rounded(statistics.median(getattr(y, x) for y in used)) for x in _SCALE_AND_PENALTY
+        }
+
+    def _settled(self, start: Tried) -> Tried:
         """The start, with its scale and penalty written out if every utterance had the same."""
-        used = [groups[0].weights for groups in self._groups.values()] or [Weights()]
-        names = ("lm_scale", "word_penalty")
-        typical = {x: _rounded(statistics.median(getattr(y, x) for y in used)) for x in names}
+        used = self._untuned_weights or [Weights()]
         shares = tuple(map(_rounded, self._pipeline.mixture.mixing.weights))
         config = replace(start.config, weights=start.config.weights or shares)
         with_choices = [each for each in start.report.utterances if each.has_alternatives]
         if len(set(used)) == 1 and with_choices and not any(x.untuned for x in with_choices):
-            config = replace(config, **{name: getattr(used[0], name) for name in names})
-        return replace(start, config=config), typical
+            config = replace(
+                config, **{name: getattr(used[0], name) for name in _SCALE_AND_PENALTY}
+            )
+        return replace(start, config=config)
 
     def _loses_to_first_pass(self, run: Tried) -> bool:
-        indices = [each.index for each in run.report.utterances if each.errors]
-        return is_better(run.errors_of(indices, "first_pass"), run.errors_of(indices))
+        first_pass, rescored = (run.errors_of(run.counted, x) for x in ("first_pass", "rescored"))
+        return carries_over(first_pass, rescored, run.recordings_of(run.counted))
 
     def _candidates(self, config: Config) -> tuple[Candidates, Mixing]:
         mixture = mixture_of(config, self._pipeline.mixture.models)
@@ -251,7 +281,7 @@ class Tuner:
     def _with_best_rates(self, best: Tried) -> Tried:
         def better(best: Tried, trials: list[Config]) -> Tried:
             run = min(map(self._try, trials), key=lambda run: run.errors)
-            return run if run.errors < best.errors - _LUCK * math.sqrt(best.errors) else best
+            return run if is_better(*(x.errors_of(best.counted) for x in (run, best))) else best
 
         rates = (_rounded(best.config.rule.rate * factor) for factor in _RATE_FACTORS)
         best = better(best, [replace(best.config, dynamic_rate=rate) for rate in rates])
@@ -313,6 +343,7 @@ def _rounded(value: float) -> float:
 
 
 def config_at(point: Point, config: Config) -> Config:
+    """The config with a point's weights, rounded for people to read."""
     mixing = point.mixing
     if config.adapts:
         rate = config.rule.rate
@@ -322,7 +353,7 @@ def config_at(point: Point, config: Config) -> Config:
         weights=tuple(map(_rounded, mixing.weights)),
         exponents=tuple(map(_rounded, mixing.exponents)) if any(mixing.exponents) else None,
         unseen_words=mixing.unseen_words,
-        boost_weight=point.boost_weight,
+        boost_weight=_rounded(point.boost_weight),
         cautious=point.cautious or None,
         lm_scale=_rounded(point.weights.lm_scale),
         word_penalty=_rounded(point.weights.word_penalty),
