@@ -21,6 +21,7 @@ FORMS = {
     "Mr.": "mister",
     "U.S.": "u s",
     "round-trip": "round trip",
+    "boys'": "boys",
     "C++": "c plus plus",
 }
 WORDS = ["cap", "den", "fix", "hut", "jar", "kin", "lob", "mud"]

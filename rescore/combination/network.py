@@ -72,9 +72,7 @@ def as_spoken(text: str) -> str:
     """Without case or punctuation, and with digits and symbols in words: `twenty five dollars`."""
     if is_non_speech(text) or is_unknown_token(text):
         return folded(text)
-    words = [lower_case(word).casefold() for word in spoken_words(text)]
-    # An apostrophe at an edge is spelling, as in boys'.
-    return folded(text) if words in ([], [folded(text).strip("'")]) else " ".join(words)
+    return lower_case(" ".join(spoken_words(text))).casefold() or folded(text)
 
 
 def joined(slots: Sequence[Slot]) -> Slot:
