@@ -26,7 +26,7 @@ from rescore.batch.blocks import cut_into_blocks
 from rescore.batch.spec import RunSpec
 from rescore.parallel.executor import Layout, open_executor
 from rescore.parallel.memory import reuse_freed_memory
-from rescore.tuning.cross_validation import carries_over, folds_of
+from rescore.tuning.cross_validation import folds_of, holds_up
 from rescore.tuning.optimise import Optimiser, is_better
 from rescore.tuning.trials import TuningWorker
 from rescore.tuning.tuner import Tuner
@@ -83,9 +83,9 @@ def _changes(
             errors = draw.errors(draw.shrunk(point, used, margin))
             if is_better(errors[used], draw.baseline[used]):
                 held_out[~used] = errors[~used]
-        after = whole.errors(draw.shrunk(best, every, margin))[others].sum()
-        change = 100 * (after / whole.baseline[others].sum() - 1)
-        yield change if carries_over(held_out, draw.baseline, recordings) else 0.0
+        point = draw.shrunk(best, every, margin)
+        change = 100 * (whole.errors(point)[others].sum() / whole.baseline[others].sum() - 1)
+        yield change if holds_up(draw.errors(point), held_out, draw.baseline, recordings) else 0.0
 
 
 @click.group()

@@ -33,8 +33,21 @@ def held_out_errors(optimiser: Optimiser, folds: Ints) -> Ints | None:
     return errors
 
 
-def carries_over(errors: Ints, before: Ints, recordings: Sequence[str]) -> bool:
-    """Whether the utterances' gain is more than luck and their few speakers would explain."""
+def holds_up(fitted: Ints, held_out: Ints, before: Ints, recordings: Sequence[str]) -> bool:
+    """Whether to keep weights, by each utterance's errors under them and in cross-validation.
+
+    Five folds are a noisy judge. So a gain there that luck could explain is enough, if the weights
+    gain twice the standard error on the whole set.
+    """
+    if carries_over(held_out, before, recordings):
+        return is_better(fitted, before)
+    return bool(held_out.sum() < before.sum()) and carries_over(fitted, before, recordings, 2.0)
+
+
+def carries_over(
+    errors: Ints, before: Ints, recordings: Sequence[str], margin: float = 1.0
+) -> bool:
+    """Whether the gain is over `margin` standard errors, of luck and of the few speakers."""
     by_recording = np.bincount(np.unique(recordings, return_inverse=True)[1], before)
     spread = np.hypot(standard_error(errors, before), _OF_A_SPEAKER * np.linalg.norm(by_recording))
-    return bool(before.sum() - errors.sum() > spread)
+    return bool(before.sum() - errors.sum() > margin * spread)

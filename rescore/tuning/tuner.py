@@ -32,7 +32,7 @@ from rescore.parallel.executor import Executor, Layout, open_executor
 from rescore.search.models import mixture_of
 from rescore.search.pipeline import Pipeline, Wanted
 from rescore.tuning.candidates import Candidates, Group
-from rescore.tuning.cross_validation import carries_over, folds_of, held_out_errors
+from rescore.tuning.cross_validation import carries_over, folds_of, held_out_errors, holds_up
 from rescore.tuning.optimise import Optimiser, Point, is_better
 from rescore.tuning.surface import Surface, error_surface
 from rescore.tuning.trials import Outcome, Trial, TuningWorker
@@ -156,8 +156,7 @@ class Tuner:
             indices, baseline = sorted(self._groups), optimiser.baseline
             recordings = start.recordings_of(indices)
             if (held_out := held_out_errors(optimiser, folds_of(recordings))) is not None:
-                is_tuned = carries_over(held_out, baseline, recordings)
-                is_tuned &= is_better(tuned.errors_of(indices), baseline)
+                is_tuned = holds_up(tuned.errors_of(indices), held_out, baseline, recordings)
                 best = tuned if is_tuned else untuned
                 expected = start.errors + int(held_out.sum() - baseline.sum()) * is_tuned
         if best.config.adapts and pipeline.mixture.heads():
