@@ -264,6 +264,7 @@ def test_a_boost_outlasts_the_pruning_and_tune_can_drop_it(rescore, write, model
     boost = "--boost", write("names", "dog"), "--boost-weight", 500
     command = write("a.slf", slf(*slots)), *models, *boost
     assert rescore("run", *command).stdout == "a the dog sat\n"
-    references = "--ref", write("ref", "a the cat sat")
+    references = "--ref", write("ref", "a the cat sat\nb the cat sat")
+    command = write("b.slf", slf(*slots)), *command
     assert rescore.json("tune", *command, *references, "-o", "best.toml")["errors"] == 0
     assert rescore("run", "a.slf", "--config", "best.toml").stdout == "a the cat sat\n"

@@ -44,7 +44,9 @@ def doubts_and_rates(
     prior = np.log(losses.diagonal())
 
     def misfit(logs: Floats) -> Floats:
-        return np.append(np.log(losses[pairs] / (members @ np.exp(logs))), prior - logs) / spreads
+        of_pairs = np.log(losses[pairs] / (members @ np.exp(logs)))
+        scaled: Floats = np.append(of_pairs, prior - logs) / spreads
+        return scaled
 
     logs = least_squares(misfit, prior).x
     return (errors / words).diagonal(), -np.expm1(-np.exp(logs))

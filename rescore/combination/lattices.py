@@ -121,7 +121,7 @@ class _Style:
         opens = True
         for at, column in enumerate(self._columns):
             before, after = marks[at].before, marks[at].after
-            words = {}
+            words: dict[str, str] = {}
             for number, slot in sorted(column.items(), reverse=True):
                 words |= {x: self._word(at, number, slot, x) for x in slot.tokens}
             if at in self._own:
