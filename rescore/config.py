@@ -248,7 +248,7 @@ class Config:
     )
     cautious: bool | None = option(
         SWITCH,
-        "Judge how far to trust the LM on each list, and guard it against deletions.",
+        "Judge how far to trust the LM on each list, and guard its numbers and words.",
         default=None,
         off="--no-cautious",
         shown="unless a scale or penalty is given",
