@@ -290,6 +290,7 @@ class Stream:
         self._held: Frames | None = None
 
     def add(self, chunk: Frames) -> list[Frames]:
+        """Takes the next frames, and returns the segments that a pause has now ended."""
         if (held := self._held) is not None:
             ours, theirs = ((x.tokens.names, x.tokens.blank, x.shift) for x in (held, chunk))
             if ours != theirs:
@@ -298,6 +299,7 @@ class Stream:
         return complete
 
     def flush(self) -> list[Frames]:
+        """The frames that no pause has ended yet, if there are any."""
         if not (held := self._held):
             return []
         self._held = held.between(len(held), len(held))
