@@ -288,8 +288,9 @@ def _as_passage(key: str, transcript: Reference) -> Passage:
         return transcript
     if not (segment := transcript.segment):
         return Passage(transcript.parts, recording=guess_recording(key))
-    place = {"recording": segment.file, "channel": segment.channel}
-    return Passage(transcript.parts, None, transcript.midpoints, start=segment.start, **place)
+    file, channel, start = segment[:3]
+    times = transcript.midpoints
+    return Passage(transcript.parts, midpoints=times, recording=file, channel=channel, start=start)
 
 
 def _as_passages(system: Transcripts, references: Transcripts) -> Transcripts:

@@ -224,9 +224,10 @@ def _text_column(path: Path, lines: list[str]) -> list[str] | None:
         header = [cell.strip(' "').lower() for cell in "".join(lines[:1]).split(delimiter)]
         named = [at for at, cell in enumerate(header) if re.fullmatch(ids.TEXT_COLUMN, cell)]
         if named and len(header) > 1 and not any(" " in cell for cell in header):
-            quoting = csv.QUOTE_NONE if delimiter in "\t|" else csv.QUOTE_MINIMAL
             rows = csv.reader(
-                (f"{x}\n" for _, x in read_lines(path) if x), delimiter=delimiter, quoting=quoting
+                (f"{line}\n" for _, line in read_lines(path) if line),
+                delimiter=delimiter,
+                quoting=csv.QUOTE_NONE if delimiter in "\t|" else csv.QUOTE_MINIMAL,
             )
             try:
                 return [row[named[0]] for row in rows if len(row) > named[0]][1:]

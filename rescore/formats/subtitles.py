@@ -105,7 +105,7 @@ def _captions(kind: str, path: Path) -> Iterator[_Caption]:
             else:
                 is_label = is_apart and is_above and (is_vtt or bare[rows[-1]].isdecimal())
             rows = rows[: len(rows) - is_label]
-        text, is_note = [], False
+        text, is_note = list[str](), False
         for at in rows:
             if not bare[at - 1]:
                 is_note = is_vtt and bool(_NO_CUE.match(bare[at]))
