@@ -6,12 +6,14 @@ from dataclasses import replace
 from rescore.batch.confidences import with_confidences
 from rescore.batch.explanation import corrections_in, explain
 from rescore.batch.spec import RunSpec
-from rescore.batch.stats import UtteranceStats
+from rescore.batch.stats import UtteranceStats, on_listed
 from rescore.confidence.features import features_of
 from rescore.confidence.fitting import Examples, examples_of
 from rescore.config import Config
+from rescore.decode.ctc import FOREIGN_WEIGHTS
 from rescore.lattice.paths import best_path, best_words
 from rescore.lattice.utterance import Utterance
+from rescore.metrics.biasing import listed_errors
 from rescore.metrics.ignored import scored_lattice, scored_words
 from rescore.metrics.oracle import fewest, oracle_errors
 from rescore.metrics.wer import WordErrors
@@ -40,7 +42,7 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
     if spec.wants_confidences and not rescored.fault:
         written, confidences = with_confidences(original, whole.lattice, written, spec)
     before, after = _scored(original, spec), _scored(written, spec)
-    is_decoded = bool(original.to_decode)
+    is_decoded, booster = bool(original.to_decode), pipeline.booster_for(original)
     return written, UtteranceStats(
         rescored.index,
         original.id,
@@ -57,9 +59,7 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         untuned=_untuned(rescored, pipeline.config),
         confidences=confidences,
         corrections=[] if rescored.fault else corrections_in(rescored, written.lattice),
-        phrases=pipeline.booster.names.held_by(best_words(written.lattice))
-        if pipeline.booster
-        else (),
+        phrases=booster.names.held_by(best_words(written.lattice)) if booster else (),
         examples=_examples(rescored, whole, pipeline, spec) if spec.calibrates else None,
     )
 
@@ -79,6 +79,8 @@ def _word_counts(rescored: Rescored, pipeline: Pipeline) -> tuple[int, list[str]
     if rescored.fault:
         raise rescored.fault
     first_pass = rescored.utterance.lattice
+    if rescored.utterance.to_decode == "audio" and rescored.lattice.weights == FOREIGN_WEIGHTS:
+        return 0, []  # the models had no say
     # Without its LM's scores, a lattice's best path is not what the recogniser wrote.
     is_transcript = not first_pass.lacks_lm or first_pass.is_one_path
     # Greedy decoding misspells, which says nothing of how well the models suit the speech.
@@ -109,7 +111,12 @@ def _errors(
     lattices = [rescored.choices, rescored.lattice] if pipeline.adds_arcs else [rescored.choices]
     choices = (scored_lattice(replace(utterance, lattice=x), said) for x in lattices)
     oracles = (oracle_errors(said, lattice, evaluation.comparison) for lattice in choices)
-    return errors | {"oracle": fewest(*oracles, *errors.values())}
+    errors["oracle"] = fewest(*oracles, *errors.values())
+    if booster := pipeline.booster_for(utterance):
+        listed = booster.words(evaluation.comparison)
+        for system, words in transcripts.items():
+            errors[on_listed(system)] = listed_errors(said, words, evaluation.comparison, listed)
+    return errors
 
 
 def _scored(utterance: Utterance, spec: RunSpec) -> list[str]:

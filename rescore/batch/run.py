@@ -11,6 +11,7 @@ from rescore.batch.blocks import Block, Task, in_tasks
 from rescore.batch.confidences import with_confidences
 from rescore.batch.evaluate import Evaluated, evaluate
 from rescore.batch.fingerprint import fingerprint
+from rescore.batch.listening import Listening
 from rescore.batch.progress import ProgressFile, open_progress
 from rescore.batch.spec import RunSpec
 from rescore.batch.stats import RunReport, UtteranceStats
@@ -54,11 +55,13 @@ class Run:
         warn_of_one_recording(collection, spec.config)
         if progress:
             blocks = self._unfinished(blocks, collection, progress, spec)
-        with open_executor(layout, partial(Worker.factory, spec)) as executor:
+        audio = Listening(collection, blocks, spec.config, layout)
+        with open_executor(layout, partial(Worker.factory, spec)) as executor, audio.followed():
             for result in executor.share(
                 Worker.results, in_tasks(blocks, collection, executor.workers)
             ):
                 self._keep(result)
+                audio.finish(result[1].index)
                 if progress:
                     progress.add(result)
         self.report = RunReport(self._stats.values())

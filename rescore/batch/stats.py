@@ -78,6 +78,11 @@ class UtteranceStats:
     examples: Examples | None = None  # for tuning, which keeps no progress
 
 
+def on_listed(system: str) -> str:
+    """The key, in `UtteranceStats.errors`, of a system's errors on the boost list's words."""
+    return f"{system}_listed"
+
+
 class RunReport:
     """The statistics of each utterance, in the order of the input, and their totals."""
 
@@ -113,8 +118,8 @@ class RunReport:
             yield (
                 "no utterance has more than one hypothesis, so there was nothing to choose; ask "
                 "for alternatives (Google: maxAlternatives, AWS: ShowAlternatives, Azure: detailed "
-                "format, Deepgram: alternatives, Vosk: SetMaxAlternatives), or for Whisper make "
-                "lists with examples/whisper_lists.py"
+                "format, Deepgram: alternatives, Vosk: SetMaxAlternatives), or give the "
+                "audio itself"
             )
         if any(each.lacks_lm for each in self.utterances if each.errors):
             yield (

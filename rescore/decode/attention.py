@@ -83,7 +83,9 @@ class AttentionSearch:
                     self._paid = _without_loop(greedy).letters + SPARE_LETTERS
             grown = self._extensions(beam, limits.candidates) if beam else []
             finished += (each for each in grown if each.token == rules.end)
-            best = max((each.total for each in (*finished, *grown)), default=0.0)
+            # What has not ended will cost more yet, so it gets only half the margin.
+            ended = (each.total + limits.margin / 2 for each in finished)
+            best = max([*ended, *(each.total for each in grown)], default=0.0)
             beam = self._recombined(
                 [x for x in grown if x.token != rules.end and x.total >= best - limits.margin]
             )

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -13,6 +14,7 @@ import numpy as np
 from rescore import bundled
 from rescore.config import Config, language_code
 from rescore.decode.beam import Limits
+from rescore.decode.ctc import FOREIGN_WEIGHTS
 from rescore.decode.long_form import speech_in
 from rescore.decode.ngram import NgramScorer, WordModel, models_with_words
 from rescore.decode.phrases import USUAL_WEIGHT, PhraseScorer, PhraseTrie, phrase_bonuses
@@ -24,6 +26,7 @@ from rescore.decode.recognisers import (
     TokenRecogniser,
     TransducerRecogniser,
     load_recogniser,
+    written_language,
 )
 from rescore.decode.scorer import ScorerSum, TokenScorer
 from rescore.errors import quote
@@ -34,7 +37,8 @@ from rescore.lattice.lattice import Lattice
 from rescore.lattice.weights import Weights
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import ModelName
-from rescore.text.frequency import ENGLISH, frequency, language_of
+from rescore.text.frequency import ENGLISH, frequency
+from rescore.text.normalize import spoken_words
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +50,8 @@ _PARAKEET_KNOWS = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro r
 # Against the recogniser's natural logs: the list's bonuses, and the user's own models.
 _SCALES = {AttentionRecogniser: (0.85, 0.5), TransducerRecogniser: (0.7, 0.4)}
 _WEIGHTS = Weights(lm_scale=0.1, word_penalty=0.3)  # of the pipeline's models
-_FOREIGN_WEIGHTS = Weights(lm_scale=1e-6)  # a scale of 0 would mean that a lattice has no weights
+# Shares of running text. A misspelling in the user's text must not earn more than a rare name.
+_RAREST, _NATIVE, _WITHOUT_A_TABLE = 1e-7, 2e-5, 1e-3
 _BEAMS, _MARGINS, _MOST_BEAMS = 4 / 3, 2.0, 64  # for each unit of `Config.beam`, and in all
 
 # By this process and those forked from it, for the progress bar.
@@ -61,13 +66,14 @@ class Steering:
 
     def __init__(self, mixture: Mixture | None = None, names: Sequence[ModelName] = ()) -> None:
         own = [at for at, name in enumerate(names) if not _is_bundled(name)]
-        self.has_english_models, self._model, self.language = len(own) < len(names), None, None
+        self._model: WordModel | None = None
+        self.language: str | None = None  # of the user's models, if it can be told
         if mixture and own:
             part, words = models_with_words(mixture.part(own), [names[at] for at in own])
             if words:
-                self.language = language_of(words)
-                general = partial(frequency, language=self.language)
-                self._model = WordModel.of(part, words, general=general)
+                self.language = written_language(words)
+                self._model = _relative_model(part, words, self.language)
+        self.has_english_models = len(own) < len(names) or self.language == ENGLISH
         self._bonuses: Mapping[str, float] = {}
         self._tries: dict[str, PhraseTrie] = {}
 
@@ -86,6 +92,25 @@ class Steering:
         if self._model and (language == self.language or self.language != ENGLISH):
             scorers.append(NgramScorer(self._model, spellings, of_model))
         return ScorerSum(scorers)
+
+
+def _relative_model(part: Mixture | None, words: list[str], language: str | None) -> WordModel:
+    """Our models spell numbers in English words. "4" must score as "four" does, so that the
+    recogniser's way of writing it stays, and no other language may write "four"."""
+    known = {word.lower(): word for word in words}
+    said = {str(number): " ".join(spoken_words(str(number))) for number in range(100)}
+    digits = {written: word for written, word in said.items() if word in known}
+    if language != ENGLISH:
+        foreign = {x for x in digits.values() if not language or frequency(x, language) < _NATIVE}
+        words = [word for word in words if word.lower() not in foreign]
+
+    def general(word: str) -> float:
+        if word in digits:
+            return frequency(digits[word])
+        return max(frequency(word, language), _RAREST) if language else _WITHOUT_A_TABLE
+
+    aliases = {written: known[word] for written, word in digits.items()}
+    return WordModel.of(part, words, general=general, aliases=aliases)
 
 
 def _is_bundled(name: ModelName) -> bool:
@@ -129,10 +154,12 @@ def transcribe(
         seconds_done.value += speech.start + speech.seconds - done
         done = speech.start + speech.seconds
     seconds_done.value += utterance.audio.seconds - done
-    if spoken:  # a recording has one set of weights
-        is_foreign = steering.has_english_models and spoken != {ENGLISH}
-        weights = _FOREIGN_WEIGHTS if is_foreign and config.is_cautious else _WEIGHTS
-        lattices = [replace(lattice, weights=weights) for lattice in lattices]
+    # The segments of a recording share their weights.
+    is_foreign = steering.has_english_models and spoken != {ENGLISH} and config.is_cautious
+    weights = FOREIGN_WEIGHTS if is_foreign else _WEIGHTS
+    if lattices and isinstance(recogniser, CtcRecogniser):
+        weights = statistics.mode(lattice.weights for lattice in lattices)
+    lattices = [replace(lattice, weights=weights) for lattice in lattices]
     silence = [replace(utterance.lattice, times=np.zeros((1, 2)))]
     return joined(greedy or silence), lattices or silence
 

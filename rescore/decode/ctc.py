@@ -38,7 +38,7 @@ _UNSTEERED = Options(lm_scale=0.0, word_penalty=0.0, beam=12.0, width=64, lattic
 _SURE = np.log(0.9985)  # 99.9%, with room for rounding
 # Models that do not know the speech only break ties, and a path has its best alignment's score, so
 # the greedy path wins. A scale of 0 would mean that the lattice has no weights.
-_FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE = Weights(lm_scale=1e-6), 1e-4
+FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE = Weights(lm_scale=1e-6), 1e-4
 # In natural logs: a letter of an unknown language, the most that one word may tell, and how much
 # of that a word tells against the models if the recogniser was not at all sure of it.
 _LETTER_COST, _MOST_ODDS, _IF_UNSURE = 2.3, 3.0, 0.3
@@ -53,12 +53,12 @@ def decode_emissions(
     options = _options(own, scorers, mixture, config)
     is_judged = scorers.model.has_words and config.is_cautious and config.lm_scale is None
     are_known = [not is_judged or _is_known(*x, scorers, options, config.unit) for x in parts]
-    weights = own if any(are_known) else _FOREIGN_WEIGHTS
+    weights = own if any(are_known) else FOREIGN_WEIGHTS
     for part, is_known in zip(parts, are_known, strict=True):
         if is_known:
             lattice = decode(*part, scorers, options)
         else:
-            alone = _options(_FOREIGN_WEIGHTS, scorers, mixture, config)
+            alone = _options(FOREIGN_WEIGHTS, scorers, mixture, config)
             # Segments share their weights, so beside a known one the models are left no choice.
             reach = 0.0 if any(are_known) else alone.lattice_beam
             alone = alone._replace(temperature=_FOREIGN_TEMPERATURE, lattice_beam=reach)

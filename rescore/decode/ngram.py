@@ -6,7 +6,7 @@ our own tables gives the context. It is interpolated with the unigrams of the wh
 word that only another model knows is found too.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -74,15 +74,17 @@ class WordModel(NamedTuple):
         *,
         least: float | None = None,
         general: Callable[[str], float] | None = None,
+        aliases: Mapping[str, str] | None = None,
     ) -> "WordModel":
         """`vocabulary` is what the mixture knows. Without one, every word scores 0.
 
         `listed` words join it, and none of them is rarer than in general English. No unigram's
         log-probability is under `least`. A word scores `ln P`. With `general`, which gives a
         word's share of running text, it scores `ln(0.5 + 0.5 P / P_general)` instead. That suits a
-        recogniser that has a strong LM of its own, and a word loses at most `ln 2`.
+        recogniser that has a strong LM of its own, and a word loses at most `ln 2`. `aliases` are
+        more spellings, each with the word of the mixture that it stands for.
         """
-        spellings = _by_lower_case(list(vocabulary))
+        spellings = _by_lower_case(list(vocabulary)) | dict(aliases or {})
         listed = {lower_case(word) for word in listed if spellings}
         spellings |= {word: word for word in sorted(listed - spellings.keys())}
         words, ngram = np.zeros(len(spellings) + 2, _WORD), None

@@ -1,6 +1,6 @@
 """Speech recognisers that `transformers` loads, each with the search that suits it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -32,12 +32,14 @@ from rescore.lm.neural.hardware import find_device
 from rescore.lm.neural.linear import has_onednn
 from rescore.lm.pretrained.loading import loading, require_safetensors
 from rescore.lm.pretrained.matrices import replace_products
-from rescore.text.frequency import ENGLISH, language_of
+from rescore.text.frequency import ENGLISH, frequency, language_of
 
 # What steers the search in a language.
 Steer = Callable[[str], TokenScorer]
 
 _LETTERS_IN_A_SECOND = 30  # twice the usual; a hypothesis with more is a loop
+_UNDETERMINED = "und"  # ISO 639's code
+_UNUSUAL, _ENOUGH_WORDS = 1e-6, 5000  # a share of running text; and words that are commoner
 _LEAST_SECONDS = 1.0
 _LIKELY_LANGUAGE = 4.0  # the head start of the language that is expected, in natural logs
 _LONGEST_PAUSE_IN_A_WORD = 0.2  # seconds
@@ -150,7 +152,7 @@ class TransducerRecogniser:
         """Searches a segment, given what `encode` made of it."""
         network, texts = self._network, self.texts
         greedy = greedy_path(network, encoded, texts)
-        code = language.given or language_of(greedy.words)
+        code = language.given or written_language(greedy.words) or language.likely or _UNDETERMINED
         found = transducer_search(network, encoded, greedy, texts, steer(code), limits)
         return _searched(found, texts, lambda x: self._frame_shift * token_frames(x), speech, code)
 
@@ -227,6 +229,13 @@ def _kind_of(config: Any) -> tuple[type[Recogniser], Any]:
     if any(name.endswith("ForCTC") for name in config.architectures or ()):
         return CtcRecogniser, transformers.AutoModelForCTC
     raise ValueError(f"it is a {config.model_type} model, not Whisper, Parakeet or a CTC model")
+
+
+def written_language(words: Sequence[str]) -> str | None:
+    """None if the words are of no language whose frequencies we have, or are too few to tell."""
+    code = language_of(words)
+    known = sum(frequency(word, code) > _UNUSUAL for word in words)
+    return code if known > min(len(words) / 2, _ENOUGH_WORDS) else None
 
 
 def _texts_of(tokenizer: Any, size: int) -> TokenTexts:

@@ -10,20 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rescore.arrays import Floats
 from rescore.decode.beam import SPARE_LETTERS, Found, Limits, Prefix, TokenTexts
 from rescore.decode.scorer import ScorerSum, TokenScorer
 from rescore.lm.pretrained.matrices import replace_products
 
-_TRIED = 4  # extensions that are looked at, for each hypothesis that is kept
+_DURATIONS = 0.15  # the share of the margin within which they are tried
+_TRIED = 2  # extensions that are looked at, for each hypothesis that is kept
 
 
 class Transducer:
     """Wraps a `ParakeetForRNNT` or a `ParakeetForTDT`."""
 
     def __init__(self, model: Any, precision: str) -> None:
+        # As plain matrices, the LSTM is laid out once, and not at each step.
+        model.gates = self._gates = nn.ModuleList(map(_as_linear, model.decoder.lstm.all_weights))
         replace_products(model, precision)
         config, self.model = model.config, model
         self.blank, self.tokens = int(config.blank_token_id), int(config.vocab_size)
@@ -31,11 +34,18 @@ class Transducer:
         self.most_at_a_frame = int(config.max_symbols_per_step)
 
     def predict(self, tokens: list[int], states: Tensor | None) -> tuple[Tensor, Tensor]:
-        """One step of the LSTM: outputs `[tokens, units]`, states `[tokens, 2, layers, units]`."""
+        """One step of the LSTM: outputs `[tokens, units]`, states `[tokens, 2 * layers, units]`."""
         decoder = self.model.decoder
-        before = None if states is None else tuple(states.permute(1, 2, 0, 3).contiguous())
-        outputs, after = decoder.lstm(decoder.embedding.weight[tokens][:, None], before)
-        return decoder.decoder_projector(outputs[:, 0]), torch.stack(after).permute(2, 0, 1, 3)
+        hidden, after = decoder.embedding.weight[tokens], list[Tensor]()
+        if states is None:
+            states = hidden.new_zeros((len(tokens), 2 * len(self._gates), hidden.shape[1]))
+        for layer, gates in enumerate(self._gates):
+            both = torch.cat([hidden, states[:, 2 * layer]], 1)
+            enter, keep, news, show = gates(both).chunk(4, 1)
+            cell = keep.sigmoid() * states[:, 2 * layer + 1] + enter.sigmoid() * news.tanh()
+            hidden = show.sigmoid() * cell.tanh()
+            after += hidden, cell
+        return decoder.decoder_projector(hidden), torch.stack(after, 1)
 
     def join(self, frame: Tensor, outputs: Tensor) -> tuple[Tensor, Floats, Floats]:
         """Log-probabilities: of tokens, `[rows, tokens]`, and of how many frames a token and a
@@ -49,6 +59,15 @@ class Transducer:
         of_blank = lasting.copy()  # it moves on by a frame at least
         of_blank[:, 0], of_blank[:, 1] = -np.inf, np.maximum(lasting[:, 0], lasting[:, 1])
         return logits[:, : self.tokens].log_softmax(1), lasting, of_blank
+
+
+def _as_linear(weights: list[Tensor]) -> nn.Linear:
+    """An LSTM layer's gates, from its input and its own last output side by side."""
+    of_input, of_output, *biases = weights
+    gates = nn.Linear(1, 1)
+    gates.weight = nn.Parameter(torch.cat([of_input, of_output], 1))
+    gates.bias = nn.Parameter(biases[0] + biases[1])
+    return gates
 
 
 @dataclass(slots=True)
@@ -142,9 +161,10 @@ class _Search:
         blank_logp = logp[:, blank].cpu().numpy()
         top = logp.topk(min(limits.candidates, network.tokens))
         tokens, token_logp = top.indices.cpu().numpy(), top.values.cpu().numpy()
+        reach = 0.0 if self._is_greedy else _DURATIONS * limits.margin
+        for scores in (lasting, of_blank):  # another length seldom leads to other words
+            scores[scores < scores.max(1, keepdims=True) - reach] = -np.inf
         if self._is_greedy:
-            for scores in (lasting, of_blank):
-                scores[0, np.arange(scores.shape[1]) != scores.argmax()] = -np.inf
             blank_logp = np.where(tokens[:, 0] == blank, blank_logp, -np.inf)
         so_far = np.array([[path.total] for path in beam])
         gains, after = self._scorer.advance(np.stack([x.prefix.state for x in beam]), tokens)

@@ -7,7 +7,7 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -26,9 +26,11 @@ from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import from_nbest
 from rescore.lattice.utterance import Utterance
 from rescore.reading import PIPE_COPY, printable_path
+from rescore.text.normalize import plain_words
 from rescore.text.phrases import read_phrases
 
 Samples: TypeAlias = NDArray[np.float32]
+Phrases: TypeAlias = Mapping[str, float | None]  # with any weights
 
 RATE = 16_000  # samples in a second, as recognisers take them
 _LIBRARIES = ("av", "onnxruntime", "silero_vad", "transformers")
@@ -191,7 +193,7 @@ class AudioUtterance(Utterance):
     audio: Audio
     digest: bytes
     language: str | None = None
-    phrases: Mapping[str, float | None] = field(default_factory=dict)  # a boost list of its own
+    phrases: Phrases = field(default_factory=dict)  # a boost list of its own
 
     @property
     def size(self) -> int:
@@ -221,6 +223,10 @@ def read_manifest(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         audio = Audio(_beside(path, name)).checked()
         return audio, audio.digest()
 
+    @cache
+    def phrases_in(name: str) -> Phrases:
+        return read_phrases(_beside(path, name))
+
     records = list(json_records(path))
     for record, key in zip(records, manifest_ids(records), strict=True):
         whole, digest = checked(record["audio_filepath"].text())
@@ -235,7 +241,7 @@ def read_manifest(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             audio=whole,
             digest=digest,
             language=record.optional_text("language", "lang"),
-            phrases=_own_phrases(record, path),
+            phrases=_own_phrases(record, phrases_in),
         )
         yield utterance if offset is None else _part(utterance, offset, record)
 
@@ -259,12 +265,12 @@ def _beside(manifest: Path, name: str) -> Path:
     return path if os.path.exists(path) or not os.path.exists(name) else Path(name)  # noqa: PTH110
 
 
-def _own_phrases(record: Json, manifest: Path) -> Mapping[str, float | None]:
+def _own_phrases(record: Json, phrases_in: Callable[[str], Phrases]) -> Phrases:
     if not (given := record.get("boost")):
         return {}
     if isinstance(given.value, str):
-        return read_phrases(_beside(manifest, given.text()))
-    return dict.fromkeys(each.text() for each in given.items())
+        return phrases_in(given.text())
+    return dict.fromkeys(text for each in given.items() if plain_words(text := each.text().strip()))
 
 
 def _is_audio(sample: Sample) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rescore.errors import InputError, quote
+from rescore.formats.audio import AudioUtterance
 from rescore.formats.fields import natural_order
 from rescore.formats.recordings import Recordings, guess_recording
 from rescore.lattice.utterance import Utterance
@@ -27,12 +28,15 @@ class Collection:
         self._is_guessed, content = False, hashlib.sha256()
         self.arcs: list[int] = []
         self.is_list: list[bool] = []
+        self.seconds: dict[int, float] = {}  # of each utterance that is audio, by its index
         for index, utterance in enumerate(utterances):
             _check_id(utterance, origins)
             utterance = recordings.place(utterance) if recordings else utterance
             self._spool[index] = utterance
             self.arcs.append(utterance.size)
             self.is_list.append(not utterance.to_decode and utterance.lattice.is_tree)
+            if isinstance(utterance, AudioUtterance):
+                self.seconds[index] = utterance.audio.seconds
             for part in _content(utterance):
                 content.update(part)
             self._is_guessed |= utterance.recording is None

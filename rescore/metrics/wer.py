@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from rapidfuzz.distance import Levenshtein
 
@@ -35,6 +35,9 @@ class WordErrors:
             self.insertions + other.insertions,
             self.words + other.words,
         )
+
+    def __sub__(self, other: "WordErrors") -> "WordErrors":
+        return self + WordErrors(*(-count for count in astuple(other)))
 
 
 def total(utterances: Iterable[WordErrors]) -> WordErrors:

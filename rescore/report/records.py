@@ -23,6 +23,8 @@ class ErrorCount(Record):
     deletions: int
     insertions: int
     words: int
+    b_wer: float | None  # of a run with a boost list: on its words, if any is said
+    u_wer: float | None  # and on the others
     interval: list[float] | None  # None without two utterances that have words
 
 

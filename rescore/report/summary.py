@@ -83,7 +83,10 @@ def run_summary(
         {
             **error_summary(rescored),
             **(confidence_summary(report) if with_nce else {}),
-            "first_pass": error_summary(first_pass),
+            **_biasing_summary(report, "rescored"),
+            "first_pass": ErrorCount(
+                error_summary(first_pass), **_biasing_summary(report, "first_pass")
+            ),
             "oracle": error_summary(oracle),
             "paired": paired_summary(rescored, first_pass),
             **summary,
@@ -91,6 +94,17 @@ def run_summary(
             **({"adaptation": _adaptation_summary(report, evaluation)} if has_adapted else {}),
         }
     )
+
+
+def _biasing_summary(report: "RunReport", system: str) -> Summary:
+    """With a boost list: the error rates on its words, and on the others."""
+    from rescore.batch.stats import on_listed
+
+    if not (each := report.errors(on_listed(system))):
+        return {}
+    listed = total(each.values())
+    others = total(report.errors(system).values()) - listed
+    return {"b_wer": listed.wer if listed.words else None, "u_wer": others.wer}
 
 
 def tuned_summary(config: "Config") -> Summary:

@@ -59,7 +59,8 @@ def chance(p_value: float) -> str:
 def paired_line(paired: Summary) -> str:
     test = ", untested: that takes two utterances"
     if paired["interval"]:
-        test = " ({:+.2f} to {:+.2f}), {}".format(*paired["interval"], chance(paired["p_value"]))
+        low, high = paired["interval"]
+        test = f" ({low:+.2f} to {high:+.2f}), {chance(paired['p_value'])}"
     return (
         f"difference: {paired['difference']:+.2f}{test}; "
         f"utterances: {paired['better']:,} better, {paired['worse']:,} worse"
@@ -167,6 +168,10 @@ def run_lines(summary: Summary) -> list[str]:
         adaptation = summary.get("adaptation")
         rows = {SYSTEM_NAMES[system]: row for system, row in rates_by_system(summary).items()}
         lines += [*error_table(rows, summary["unit"]), paired_line(summary["paired"])]
+        if summary.get("b_wer") is not None and summary["u_wer"] is not None:
+            rates = (x[key] for key in ("b_wer", "u_wer") for x in (summary["first_pass"], summary))
+            line = "on listed words (B-WER): {:.2f} to {:.2f}; on others (U-WER): {:.2f} to {:.2f}"
+            lines.append(line.format(*rates))
         lines += _adaptation_lines(adaptation) if adaptation else []
         if summary.get("nce") is not None:
             lines.append(f"word confidences: NCE {summary['nce']:.3f}")

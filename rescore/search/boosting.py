@@ -1,7 +1,7 @@
 """Favouring the user's names and phrases in a lattice, by the trie that also steers searches."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import itemgetter
@@ -24,10 +24,11 @@ from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.search.compose import TOO_LARGE, compose
 from rescore.search.jobs import Faults, Job
 from rescore.search.scored import Labelled
+from rescore.text.comparison import Comparison
 from rescore.text.frequency import ENGLISH
 from rescore.text.names import Names
 from rescore.text.normalize import plain_words
-from rescore.text.phrases import LONGEST_PHRASE, read_phrases
+from rescore.text.phrases import LONGEST_PHRASE
 from rescore.text.words import is_non_speech
 
 _UNLISTED = "\ua66e"  # a letter that stands for an unknown word, and for the end of a sentence
@@ -36,9 +37,15 @@ _UNLISTED = "\ua66e"  # a letter that stands for an unknown word, and for the en
 class Booster:
     """A boost list. `weight` is for the phrases that have none of their own."""
 
-    def __init__(self, path: Path, weight: float, normalizer: Normalizer) -> None:
-        listed = read_phrases(path)
-        self.names = Names(listed)
+    def __init__(
+        self,
+        listed: Mapping[str, float | None],
+        weight: float,
+        normalizer: Normalizer,
+        path: Path | None = None,
+    ) -> None:
+        self.listed, self.names = listed, Names(listed)
+        self._words: dict[Comparison, set[str]] = {}
         self.switched_off = {x for x, own in listed.items() if not (weight if own is None else own)}
         self._own_weights = {x: own for text, own in listed.items() for x in _without_numbers(text)}
         self._forms = {text: _forms(text, normalizer, path) for text in self._own_weights}
@@ -54,6 +61,15 @@ class Booster:
     def earned(self, tokens: Sequence[str]) -> float:
         """What the phrases among some tokens earn."""
         return float(self.trie.earned([" ".join(x for x in tokens if not is_non_speech(x))])[0])
+
+    def words(self, comparison: Comparison) -> set[str]:
+        """The words of the phrases, as they are spelled when errors are counted."""
+        if comparison not in self._words:
+            phrases = (text for text in self.listed if text not in self.switched_off)
+            self._words[comparison] = {
+                x for text in phrases for x in comparison.words(text.split())
+            }
+        return self._words[comparison]
 
     def words_boosted(self, labels: Ints, table: WordTable) -> float:
         """What a path with these labels earns for each unit of the weight."""
@@ -88,7 +104,7 @@ def _without_numbers(text: str) -> list[str]:
     return [" ".join(token for _, token in run) for is_kept, run in runs if is_kept]
 
 
-def _forms(text: str, normalizer: Normalizer, path: Path) -> list[str]:
+def _forms(text: str, normalizer: Normalizer, path: Path | None) -> list[str]:
     """The phrase as the models may see it: "AT&T" is also "AT and T"."""
     # Most phrases have only letters and no title, and a long list should load quickly.
     if all(word.isalpha() and len(word) > len("Mrs") for word in text.split() or [""]):

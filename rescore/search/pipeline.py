@@ -19,6 +19,7 @@ import numpy as np
 
 from rescore.config import Config
 from rescore.decode.decoder import Decoder
+from rescore.formats.audio import AudioUtterance
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.lattice.cuts import joined
 from rescore.lattice.labels import hoist_labels
@@ -51,9 +52,11 @@ from rescore.search.rescored import Rescored
 from rescore.search.scored import Guided, Labelled, Scored
 from rescore.search.session import SEARCHED, Session
 from rescore.search.weighting import with_profile
+from rescore.text.phrases import read_phrases
 
 logger = logging.getLogger(__name__)
 
+_MOST_OWN_BOOSTERS = 100  # about as many as a task has utterances
 _COMPOSED_TOGETHER = 100_000  # arcs, before they are split
 _BEAMS_AFTER_A_NETWORK = 0.5  # for the shortlist; a network is a better guide than an n-gram
 
@@ -77,7 +80,10 @@ class Pipeline:
         self.config, self.mixture, self.old_lm, self.wanted = config, mixture, old_lm, wanted
         self.forget_spellings()
         self._warnings: set[str] = set()
-        self.booster = config.boost and Booster(config.boost, config.boost_weight, self._normalizer)
+        self.booster = config.boost and Booster(
+            read_phrases(config.boost), config.boost_weight, self._normalizer, config.boost
+        )
+        self._own_boosters: dict[tuple[tuple[str, float | None], ...], Booster] = {}
         self._decoder = Decoder(self.booster.bonuses if self.booster else {})
         self._corrector = Corrector(config, self.booster)
         self._notes = config.adapt_text and read_notes(
@@ -135,8 +141,7 @@ class Pipeline:
         for batch in in_batches(self._pruned(self._in_pieces(jobs), faults), _COMPOSED_TOGETHER):
             lattices = self.old_lm.take_out(batch, faults) if self.old_lm else batch
             labelled = list(map(self._labelled, self._corrected(list(lattices))))
-            if self.booster:
-                labelled = list(with_boost(self.booster, labelled, self.config, self.table, faults))
+            labelled = list(self._boosted(labelled, faults))
             if ngrams := self._corrector.ngrams:
                 column = Column.NGRAM_FEATURES
                 labelled = list(with_bonuses(ngrams, column, labelled, self.table, faults))
@@ -157,6 +162,18 @@ class Pipeline:
             yield from (
                 x.holding(x.work if isinstance(x.work, Scored) else next(scored)) for x in batch
             )
+
+    def booster_for(self, utterance: Utterance) -> Booster | None:
+        """The config's boost list, with any phrases that a manifest gives this utterance."""
+        if not (isinstance(utterance, AudioUtterance) and utterance.phrases):
+            return self.booster
+        if (key := tuple(utterance.phrases.items())) not in self._own_boosters:
+            if len(self._own_boosters) == _MOST_OWN_BOOSTERS:
+                del self._own_boosters[next(iter(self._own_boosters))]
+            listed = {**(self.booster.listed if self.booster else {}), **utterance.phrases}
+            weight = self.config.boost_weight
+            self._own_boosters[key] = Booster(listed, weight, self._normalizer, utterance.path)
+        return self._own_boosters[key]
 
     def forget_spellings(self) -> None:
         """Starts a new word table, so that a long-lived pipeline does not grow with new words."""
@@ -232,9 +249,10 @@ class Pipeline:
         may_cut = self.mixture.spans_sentences and not config.exact
         for job in jobs:
             if job.utterance.to_decode:
-                read, segments = self._decoder.decode(
-                    job.utterance, mixture, config.for_shortlist()
-                )
+                decoder, booster = self._decoder, self.booster_for(job.utterance)
+                if booster and booster is not self.booster:
+                    decoder = decoder.with_bonuses(booster.bonuses)
+                read, segments = decoder.decode(job.utterance, mixture, config.for_shortlist())
                 yield from as_jobs(replace(job, utterance=read), segments, config.context)
             elif may_cut and len(pieces := cut_if_long(job.work)) > 1:
                 yield from as_jobs(job, pieces, config.context)
@@ -261,8 +279,8 @@ class Pipeline:
         choices = read.lattice
         if read.to_decode:
             choices = joined([job.utterance.lattice for job in pieces])
-        if self.booster:
-            lattice = recased(lattice, self.booster.names)
+        if booster := self.booster_for(read):
+            lattice = recased(lattice, booster.names)
         return Rescored(first.index, first.recording, read, lattice, scored, choices)
 
     def _pruned(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Lattice]]:
@@ -304,6 +322,17 @@ class Pipeline:
                 traced = self._labelled(job.holding(numbered(lattice)))
                 paths = likely_paths(traced, self.mixture, self.config, self.table)
             yield job.holding(self._corrector.corrected(job.utterance, lattice, paths))
+
+    def _boosted(self, batch: list[Job[Labelled]], faults: Faults) -> Iterator[Job[Labelled]]:
+        def booster_of(job: Job[Labelled]) -> Booster | None:
+            is_paid = Column.STEERING in job.work.lattice.columns  # by its search
+            return None if is_paid else self.booster_for(job.utterance)
+
+        for booster, jobs in itertools.groupby(batch, booster_of):
+            if booster:
+                yield from with_boost(booster, list(jobs), self.config, self.table, faults)
+            else:
+                yield from jobs
 
     def _labelled(self, job: Job[Lattice]) -> Job[Labelled]:
         whole = self._keeps_tokens_whole(job.utterance)
