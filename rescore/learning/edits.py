@@ -56,6 +56,8 @@ class Edits:
     def add(self, path: Path) -> None:
         """Takes in a file's edits. All of a file without fingerprints is the user's."""
         form, text = _FORMATS[self.part], read_text(path)
+        if not text.strip():
+            return
         entries, prints = form.read(path), _prints_in(text)
         for key, value in entries.items():
             if prints.get(_fingerprint(key)) == _fingerprint(value):
