@@ -80,8 +80,8 @@ class Frames:
         runs = token[edges[:-1]]
         spoken = np.flatnonzero(self.tokens.is_spoken[runs])
         ends = self.tokens.ends_word[runs]
-        breaks = (np.cumsum(self.tokens.starts_word[runs]) + np.cumsum(ends) - ends)[spoken]
-        bounds = np.flatnonzero(np.diff(breaks, prepend=-1, append=-1))  # of words, in `spoken`
+        breaks: Ints = np.cumsum(self.tokens.starts_word[runs]) + np.cumsum(ends) - ends
+        bounds = np.flatnonzero(np.diff(breaks[spoken], prepend=-1, append=-1))  # of words
         words, word = self.tokens.words(np.insert(runs[spoken], bounds[:-1], WORD_BREAK))
         spans = np.full((len(word) + 1, 2), len(self))
         spans[:-1, 0], spans[:-1, 1] = edges[spoken[bounds[:-1]]], edges[spoken[bounds[1:] - 1] + 1]
