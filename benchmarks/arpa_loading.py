@@ -15,7 +15,7 @@ _OURS = """
 from pathlib import Path
 from rescore.lm.interface import Forest
 from rescore.lm.loading import load_model
-from rescore.lm.table import END, WordTable
+from rescore.lm.interface import END, WordTable
 model, table = load_model(Path(arpa)), WordTable()
 word = np.array([n for line in lines for n in (*table.add(line.split()), END)])
 forest = Forest(np.arange(len(word)) - 1, word, table)

@@ -12,13 +12,13 @@ import torch
 from torch import nn
 
 from benchmarks.measure import EXISTING, timed
+from rescore.formats.format import ReadOptions
 from rescore.formats.inputs import read_inputs
-from rescore.formats.options import ReadOptions
 from rescore.lattice.nbest import to_nbest
+from rescore.lm.interface import END, UNKNOWN
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.storage import load_rnn
-from rescore.lm.table import END, UNKNOWN
-from rescore.parallel.memory import reuse_freed_memory
+from rescore.parallel.resources import reuse_freed_memory
 
 _PADDING = -100
 

@@ -20,8 +20,8 @@ from click.testing import CliRunner
 
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.cli import main as rescore_main
-from rescore.reading import read_lines
-from rescore.text.prose import prose_sentences
+from rescore.text.sentences import prose_sentences
+from rescore.utils.reading import read_lines
 from scripts.kaldi_tools import write_lines
 
 Sentences = list[list[str]]

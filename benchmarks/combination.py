@@ -20,23 +20,23 @@ import numpy as np
 
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
-from rescore import bundled
 from rescore.api.command import built
-from rescore.api.inputs import Input
 from rescore.api.options.speech import RunOptions
+from rescore.api.setup import Input
 from rescore.batch.blocks import spoken_order
-from rescore.combination.combiner import Combiner
-from rescore.combination.matching import entries_of, matched
-from rescore.combination.network import Network, network_of
-from rescore.combination.voting import CONSTANTS, Constants
-from rescore.config_file import read_config
+from rescore.config.file import read_config
 from rescore.formats.collection import Collection
 from rescore.formats.output import Output
 from rescore.lattice.nbest import from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
-from rescore.search.pipeline import Pipeline, Wanted
-from rescore.spool import Spool
+from rescore.pipeline.combination.alignment import entries_of, matched
+from rescore.pipeline.combination.combiner import Combiner
+from rescore.pipeline.combination.network import Network, network_of
+from rescore.pipeline.combination.voting import CONSTANTS, Constants
+from rescore.pipeline.pipeline import Pipeline, Wanted
+from rescore.utils import bundled
+from rescore.utils.spool import Spool
 
 _COMBINATIONS = (
     ("PocketSphinx", "ESPnet", "wav2vec2"),

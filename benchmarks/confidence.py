@@ -19,28 +19,32 @@ import numpy as np
 
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
-from rescore import bundled
 from rescore.api.command import built
-from rescore.api.counting import evaluation_of
-from rescore.api.inputs import Input
 from rescore.api.options.speech import RunOptions
-from rescore.arrays import Floats, Ints
+from rescore.api.setup import Input, evaluation_of
 from rescore.batch.blocks import Task, cut_into_blocks
-from rescore.confidence.features import features_of, kind_of
-from rescore.confidence.fitting import Examples, examples_of, named, regression
-from rescore.confidence.model import probabilities, rounded
 from rescore.config import Config
-from rescore.config_file import read_config
-from rescore.lattice.lattice import FINAL, Lattice
+from rescore.config.file import read_config
+from rescore.lattice.lattice import FINAL, Lattice, Weights
 from rescore.lattice.paths import best_paths
 from rescore.lattice.utterance import Utterance
-from rescore.lattice.weights import Weights
 from rescore.metrics.calibration import FEATURES
 from rescore.metrics.confidence import nce
 from rescore.metrics.evaluation import Evaluation
-from rescore.search.pipeline import Pipeline, Wanted
-from rescore.search.rescored import Rescored
-from rescore.search.weighting import with_new_lm, with_profile
+from rescore.pipeline.confidence.features import features_of, kind_of
+from rescore.pipeline.confidence.model import (
+    Examples,
+    examples_of,
+    named,
+    probabilities,
+    regression,
+    rounded,
+)
+from rescore.pipeline.jobs import Rescored
+from rescore.pipeline.pipeline import Pipeline, Wanted
+from rescore.pipeline.weighting import with_new_lm, with_profile
+from rescore.utils import bundled
+from rescore.utils.arrays import Floats, Ints
 
 _PAIRS = {
     "pocketsphinx/dev": "pocketsphinx/test",

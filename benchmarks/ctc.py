@@ -24,9 +24,9 @@ import rescore
 from benchmarks.measure import EXISTING, print_header, print_row, run
 from rescore.batch.blocks import spoken_order
 from rescore.formats.collection import Collection
-from rescore.formats.ctc.frames import CtcUtterance
-from rescore.formats.ctc.token_files import read_tokens
-from rescore.search.pipeline import Wanted
+from rescore.formats.ctc.emissions import CtcUtterance
+from rescore.formats.ctc.tokens import read_tokens
+from rescore.pipeline.pipeline import Wanted
 
 KINDS = ("clean", "babble")
 # The best of a grid on each dev set; `ctc_peers.py` names the numbers.

@@ -13,8 +13,8 @@ import click
 
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.formats.collection import Collection
+from rescore.formats.format import ReadOptions
 from rescore.formats.inputs import read_inputs
-from rescore.formats.options import ReadOptions
 from rescore.formats.output import Output
 from rescore.formats.references import read_references
 from rescore.lm.neural.storage import load_rnn

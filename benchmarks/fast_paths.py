@@ -14,13 +14,13 @@ from pathlib import Path
 import click
 
 from benchmarks.measure import EXISTING, print_header, print_row
-from rescore import bundled
+from rescore.utils import bundled
 
 # Python that runs before the command.
 _WITHOUT = {
     "light": "import rescore.batch.blocks as m; m._LARGEST_SMALL_JOB = -1",
     "packed": """
-import numpy as np, rescore.lm.neural.packed as m
+import numpy as np, rescore.lm.neural.kernels as m
 class Blas:
     def __init__(self, weight, bias=0):
         self.weight, self.bias = np.ascontiguousarray(weight.T), bias
@@ -31,7 +31,7 @@ class Blas:
     __call__ = padded
 m.Packed = Blas
 """,
-    "cache": "import rescore.compiled as m; del m._QuickCache.load_overload",
+    "cache": "import rescore.utils.compiled as m; del m._QuickCache.load_overload",
     "references": """
 import numba
 njit = numba.njit

@@ -10,9 +10,9 @@ import click
 import numpy as np
 
 from benchmarks.measure import EXISTING, print_header, print_row, run, timed
+from rescore.formats.format import ReadOptions, WriteOptions
 from rescore.formats.inputs import read_inputs
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.output import Output
 from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice
 from rescore.lattice.utterance import Utterance

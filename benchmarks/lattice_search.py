@@ -15,19 +15,17 @@ import numpy as np
 
 from benchmarks.measure import EXISTING, print_header, print_row, timed
 from benchmarks.token_passing import pass_tokens
-from rescore.api.counting import evaluation_of
-from rescore.api.inputs import Input
 from rescore.api.options.common import ErrorOptions, InputOptions
+from rescore.api.setup import Input, evaluation_of
 from rescore.batch.blocks import spoken_order
-from rescore.config_file import read_config
+from rescore.config.file import read_config
 from rescore.formats.collection import Collection
+from rescore.lattice.lattice import Weights
 from rescore.lattice.paths import best_paths
-from rescore.lattice.weights import Weights
 from rescore.metrics.wer import total
-from rescore.search.pipeline import Pipeline
-from rescore.search.rescored import Rescored
-from rescore.search.scored import Guided
-from rescore.search.weighting import weights_for
+from rescore.pipeline.jobs import Guided, Rescored
+from rescore.pipeline.pipeline import Pipeline
+from rescore.pipeline.weighting import weights_for
 
 _LIST_BEAM = 14  # of the n-gram pass that lists are drawn from; a list ends where it does
 Results = dict[str, tuple[list[str], float]]

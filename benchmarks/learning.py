@@ -17,9 +17,9 @@ from rapidfuzz.distance import Levenshtein
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row, run
 from benchmarks.untuned import files_of
-from rescore.correction.sounds import letters_of
-from rescore.correction.transcript import plain
-from rescore.parallel.memory import reuse_freed_memory
+from rescore.parallel.resources import reuse_freed_memory
+from rescore.pipeline.correction.matching import letters_of
+from rescore.pipeline.correction.rules import plain
 from scripts.kaldi_tools import RESCORE, quoted
 
 HALVED = ("wsj", "swbd", "cv")

@@ -12,17 +12,16 @@ import torch
 
 from benchmarks.measure import print_header, print_row, run, timed
 from benchmarks.setting import Setting
-from rescore.api.inputs import Input
 from rescore.api.options.common import InputOptions
+from rescore.api.setup import Input
 from rescore.batch.blocks import cut_into_blocks, in_tasks
-from rescore.config_file import read_config
+from rescore.config.file import read_config
 from rescore.formats.collection import Collection
+from rescore.lm.interface import Trace
 from rescore.lm.neural.linear import linear
 from rescore.lm.neural.model import RnnModel
-from rescore.lm.trace import Trace
-from rescore.parallel.memory import reuse_freed_memory
-from rescore.parallel.threads import limit_threads
-from rescore.search.pipeline import Pipeline, Wanted
+from rescore.parallel.resources import limit_threads, reuse_freed_memory
+from rescore.pipeline.pipeline import Pipeline, Wanted
 from scripts.kaldi_tools import quoted
 
 _SETTINGS = {

@@ -17,15 +17,15 @@ from rapidfuzz.distance import Levenshtein
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from benchmarks.untuned import files_of, read
-from rescore import bundled
-from rescore.arrays import Ints
-from rescore.correction.near_misses import Constants, NearMisses
-from rescore.correction.transcript import plain
 from rescore.lattice.nbest import totals
 from rescore.lm.neural.storage import load_rnn
-from rescore.parallel.memory import reuse_freed_memory
-from rescore.search.weighting import END_TO_END_WEIGHTS
+from rescore.parallel.resources import reuse_freed_memory
+from rescore.pipeline.correction.near_misses import Constants, NearMisses
+from rescore.pipeline.correction.rules import plain
+from rescore.pipeline.weighting import END_TO_END_WEIGHTS
 from rescore.text.names import Names
+from rescore.utils import bundled
+from rescore.utils.arrays import Ints
 
 SETS = ("wsj", "swbd", "cv", "ls_clean", "atis")
 UTTERANCES, COMMON_WORDS, UNRELATED = 800, 10_000, 1_000

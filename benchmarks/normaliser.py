@@ -19,13 +19,12 @@ from torch import Tensor
 from benchmarks.measure import print_header, print_row, timed
 from benchmarks.setting import Setting
 from rescore.cli import main
-from rescore.config_file import read_config
-from rescore.lm.neural.frozen import Frozen
-from rescore.lm.neural.linear import linear
+from rescore.config.file import read_config
+from rescore.lm.neural.linear import Frozen, linear
 from rescore.lm.neural.network import Network
-from rescore.lm.neural.normaliser import Outputs
+from rescore.lm.neural.softmax import Outputs
 from rescore.lm.neural.storage import load_rnn
-from rescore.parallel.threads import limit_threads
+from rescore.parallel.resources import limit_threads
 
 _CONTEXTS = 8192
 _PENALTY = 0.1  # on the square of each log-normaliser (Devlin et al. 2014)
@@ -107,7 +106,7 @@ def _with_products_in(precision: str) -> mock._patch:
         largest = contexts.abs().max()
         return torch.addcmul(bias, frozen[key](contexts / largest), largest)
 
-    return mock.patch("rescore.lm.neural.normaliser.linear", product)
+    return mock.patch("rescore.lm.neural.softmax.linear", product)
 
 
 def _penalised(logp: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import click
 
 from benchmarks.measure import EXISTING, print_header, print_row
-from rescore.bundled import MODELS
+from rescore.utils.bundled import MODELS
 
 _TIMED_COMMAND = """
 import atexit, runpy, sys, time

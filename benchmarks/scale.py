@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.measure import print_header, print_row, run
 from benchmarks.setting import Setting
-from rescore.config_file import read_config
+from rescore.config.file import read_config
 from scripts.kaldi_tools import quoted, write_lines
 
 _COPIES = 10

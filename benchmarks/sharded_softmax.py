@@ -11,11 +11,11 @@ import torch
 
 from benchmarks.measure import print_header, print_row
 from benchmarks.setting import Setting
+from rescore.lm.neural.description import Vocabulary
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Shape
 from rescore.lm.neural.storage import save_rnn
-from rescore.lm.neural.vocabulary import Vocabulary
 from scripts.kaldi_tools import write_lines
 
 _WORDS, _WIDTH = 1_000_000, 256

@@ -9,16 +9,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints, ranges
-from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import FINAL
-from rescore.lattice.paths import best_backward, best_path
+from rescore.lattice.paths import NO_LABEL, best_backward, best_path
 from rescore.lm.interface import Forest, combine_keys
 from rescore.lm.mixture import MixtureStates
-from rescore.search.compose import node_levels
-from rescore.search.pipeline import Pipeline
-from rescore.search.scored import Guided
-from rescore.search.weighting import arc_scores, weights_for
+from rescore.pipeline.compose import node_levels
+from rescore.pipeline.jobs import Guided
+from rescore.pipeline.pipeline import Pipeline
+from rescore.pipeline.weighting import arc_scores, weights_for
+from rescore.utils.arrays import Floats, Ints, ranges
 
 
 def start_states(

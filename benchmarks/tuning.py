@@ -17,19 +17,17 @@ import numpy as np
 
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
-from rescore.api.counting import evaluation_of
-from rescore.api.inputs import Input
-from rescore.api.models import config_of
 from rescore.api.options.common import ErrorOptions, InputOptions, ModelOptions
-from rescore.arrays import Bools, Ints
+from rescore.api.setup import Input, config_of, evaluation_of
 from rescore.batch.blocks import cut_into_blocks
 from rescore.batch.spec import RunSpec
-from rescore.parallel.executor import Layout, open_executor
-from rescore.parallel.memory import reuse_freed_memory
-from rescore.tuning.cross_validation import folds_of, holds_up
-from rescore.tuning.optimise import Optimiser, is_better
+from rescore.parallel.executor import Layout
+from rescore.parallel.launch import open_executor
+from rescore.parallel.resources import reuse_freed_memory
+from rescore.tuning.optimise import Optimiser, folds_of, holds_up, is_better
 from rescore.tuning.trials import TuningWorker
 from rescore.tuning.tuner import Tuner
+from rescore.utils.arrays import Bools, Ints
 
 UTTERANCES = 80
 MARGINS = (0.0, 1.0, 2.0, 3.0)  # in standard errors

@@ -16,20 +16,18 @@ import numpy as np
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.api.command import built
-from rescore.api.counting import evaluation_of
-from rescore.api.inputs import Input
-from rescore.api.models import config_of
 from rescore.api.options.common import ErrorOptions, InputOptions, ModelOptions
+from rescore.api.setup import Input, config_of, evaluation_of
 from rescore.batch.blocks import spoken_order
 from rescore.formats.collection import Collection
-from rescore.formats.options import WriteOptions
+from rescore.formats.format import WriteOptions
 from rescore.formats.output import Output
 from rescore.lattice.nbest import totals
 from rescore.lattice.paths import best_paths, best_words
-from rescore.parallel.memory import reuse_freed_memory
-from rescore.search import untuned
-from rescore.search.pipeline import Pipeline
-from rescore.search.weighting import with_new_lm
+from rescore.parallel.resources import reuse_freed_memory
+from rescore.pipeline import untuned
+from rescore.pipeline.pipeline import Pipeline
+from rescore.pipeline.weighting import with_new_lm
 
 MODERN = ("atis", "wsj", "swbd", "cv", "ls_clean")
 BOOKS = ("nbest/test_clean", "nbest/dev_other", "pocketsphinx/test")

@@ -12,9 +12,9 @@ from collections import Counter
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from rescore.reading import read_lines
 from rescore.text.frequency import frequencies, zipf
 from rescore.text.names import COMMON_PAIR, COMMON_WORD
+from rescore.utils.reading import read_lines
 
 LEAST_SHARE_OF_WORD, LEAST_SHARE_OF_PAIR, FEWEST_USES_OF_PAIR = 0.95, 0.9, 10
 _CLAUSE = re.compile(r"[A-Za-z', ]+")

@@ -8,15 +8,13 @@ import numpy as np
 import pytest
 import torch
 
-from rescore.lm.adaptive.learner import Learner
+from rescore.lm.adaptive.head import Learner
 from rescore.lm.adaptive.rule import Rule
 from rescore.lm.adaptive.session import AdaptiveSession, Heard
 from rescore.lm.boost import Boost
-from rescore.lm.interface import Forest
+from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.loading import load_model
-from rescore.lm.mixing import Mixing
-from rescore.lm.mixture import Mixture
-from rescore.lm.table import END, WordTable
+from rescore.lm.mixture import Mixing, Mixture
 from tests.test_models import NETWORK_WORDS, SHAPES, random_forest, random_network
 from tests.toys import jsonl, scores_of, slf, toy_text
 

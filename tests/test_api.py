@@ -59,7 +59,7 @@ def test_the_manual_runs_without_side_effects(monkeypatch, capfd):
 def test_importing_is_light_and_warnings_are_not_printed():
     code = (
         "import logging, sys, rescore; assert not {'numpy', 'torch'} & set(sys.modules);"
-        "rescore.Rescorer; logging.getLogger('rescore.search').warning('unasked')"
+        "rescore.Rescorer; logging.getLogger('rescore.pipeline').warning('unasked')"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=ROOT)
     assert (done.returncode, done.stderr) == (0, b"")

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rescore import convert_lm, reading
-from rescore.errors import InputError
-from rescore.lm.interface import Forest
+from rescore import convert_lm
+from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.loading import load_model
-from rescore.lm.table import END, WordTable
 from rescore.train.ngram import unhashing
+from rescore.utils import reading
+from rescore.utils.errors import InputError
 
 STORED = Path(__file__).resolve().parent / "stored"
 WORDS = ["a", "é", "c\x0cd", "\\x", "-1", "e\u00a0f"]

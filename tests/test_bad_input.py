@@ -103,7 +103,7 @@ def test_standard_input_is_named_as_such(rescore):
 
 
 def test_an_endless_line_is_refused(rescore, write, monkeypatch):
-    monkeypatch.setattr("rescore.reading.MAX_LINE_LENGTH", 100)
+    monkeypatch.setattr("rescore.utils.reading.MAX_LINE_LENGTH", 100)
     assert "in:2: the line has over 100" in rescore.fails(
         "convert", write("in", GOOD + " " * 200 + GOOD)
     )

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from rescore.errors import InputError
+from rescore.lm import loading
 from rescore.lm.loading import load_model
-from rescore.lm.ngram import file
+from rescore.utils.errors import InputError
 
 STORED = Path(__file__).resolve().parent / "stored"
 MODELS = ["ngram-crc.bin", "network-crc.rnn", "interpolated-crc.counts"]
@@ -37,7 +37,7 @@ def test_new_models_have_one_and_old_ones_do_not(rescore, toy):
 
 
 def test_a_large_binary_is_verified_by_info_alone(rescore, write, monkeypatch):
-    monkeypatch.setattr(file, "_LARGEST_VERIFIED", 100)
+    monkeypatch.setattr(loading, "_LARGEST_VERIFIED", 100)
     content = (STORED / "ngram-crc.bin").read_bytes()
     path = write("lm.bin", flipped(content, 4 * len(content)))
     assert load_model(path).knows("cat")

@@ -7,11 +7,11 @@ import pytest
 
 from rescore.config import Config
 from rescore.lattice.cuts import cut_nodes, joined, split_at
+from rescore.lattice.lattice import Column, Weights
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.utterance import Utterance
-from rescore.lattice.weights import Column, Weights
-from rescore.search.jobs import alone
-from rescore.search.pipeline import Pipeline
+from rescore.pipeline.jobs import alone
+from rescore.pipeline.pipeline import Pipeline
 
 TABLE = 'version = 1\nrules = [{ heard = "sat", meant = "ran", weight = 1.5 }]\n'
 

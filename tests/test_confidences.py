@@ -12,21 +12,20 @@ import pytest
 
 import rescore as library
 from rescore.batch.blocks import spoken_order
-from rescore.confidence.fitting import calibrate, regression
-from rescore.confidence.model import probabilities
 from rescore.config import Config
-from rescore.config_file import read_config
+from rescore.config.file import read_config
 from rescore.formats.collection import Collection
+from rescore.formats.format import ReadOptions
 from rescore.formats.inputs import read_inputs
-from rescore.formats.options import ReadOptions
 from rescore.formats.references import read_references
 from rescore.lattice.mbr import arc_posteriors, slot_posteriors
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.metrics.confidence import mark, nce, reliability
 from rescore.metrics.evaluation import Evaluation
-from rescore.search.pipeline import Pipeline, Wanted
+from rescore.pipeline.confidence.model import calibrate, probabilities, regression
+from rescore.pipeline.pipeline import Pipeline, Wanted
 from rescore.text.comparison import Comparison
-from rescore.text.english import English
+from rescore.text.conventions import English
 from rescore.text.reference import Reference
 from tests.test_report import by_id, data_of
 from tests.toys import jsonl, random_lattice, slf

@@ -15,12 +15,11 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 import rescore as package
-from rescore.lm.controllable.model import load_controllable
-from rescore.lm.controllable.networks import Networks, Sizes
-from rescore.lm.controllable.sentences import Sentences
-from rescore.train.controllable import losses
-from rescore.train.controllable.checkpoint import TrainingState
-from rescore.train.controllable.labels import read_labels
+from rescore.research.controllable import trainer
+from rescore.research.controllable.model import load_controllable
+from rescore.research.controllable.networks import Networks, Sentences, Sizes
+from rescore.research.controllable.settings import read_labels
+from rescore.research.controllable.trainer import TrainingState
 from tests.test_fuzzing import ROUNDS, assert_some_are_refused
 
 STORED = Path(__file__).resolve().parent / "stored"
@@ -238,7 +237,7 @@ def test_a_run_stopped_after_every_step_ends_with_the_same_model(
 
     with monkeypatch.context() as patch:
         patch.setattr(TrainingState, "save", stop)
-        patch.setattr("rescore.train.controllable.trainer._SECONDS_BETWEEN_CHECKPOINTS", -1)
+        patch.setattr("rescore.research.controllable.trainer._SECONDS_BETWEEN_CHECKPOINTS", -1)
         for _ in range(2 + 2 + 2):  # the steps of the three phases
             assert "stopped" in rescore.fails(*train, *BRIEF, "-o", "resumed")
     assert "another seed" in rescore.fails(*train, *BRIEF, "-o", "resumed", "--seed", 2)
@@ -292,23 +291,23 @@ def test_each_loss_trains_only_its_own_networks(networks):
             x.split(".")[0] for x, y in zip(names, found, strict=True) if y is not None and y.any()
         }
 
-    made = losses.generate(networks, 8, 5, 1.0)
-    assert list(map(trained_by, losses.generator_losses(networks, made))) == [{"generator"}] * 2
-    assert trained_by(losses.sleep_loss(networks, made)) == {"discriminators"}
-    reconstruction, divergences = losses.autoencoder_losses(networks, made.sentences, 0)
+    made = trainer.generate(networks, 8, 5, 1.0)
+    assert list(map(trained_by, trainer.generator_losses(networks, made))) == [{"generator"}] * 2
+    assert trained_by(trainer.sleep_loss(networks, made)) == {"discriminators"}
+    reconstruction, divergences = trainer.autoencoder_losses(networks, made.sentences, 0)
     assert trained_by(reconstruction) == {"encoder", "generator"}
     assert trained_by(divergences.sum()) == {"encoder"}
 
 
 def test_the_losses_agree_with_torchs_distributions(networks):
-    made = losses.generate(networks, 8, 5, 1.0)
+    made = trainer.generate(networks, 8, 5, 1.0)
     mean, log_variance = networks.encoder(made.sentences)
     posterior = torch.distributions.Normal(mean, (log_variance / 2).exp())
     divergence = torch.distributions.kl_divergence(posterior, torch.distributions.Normal(0, 1))
-    found = losses.autoencoder_losses(networks, made.sentences, 0)[1]
+    found = trainer.autoencoder_losses(networks, made.sentences, 0)[1]
     torch.testing.assert_close(found, divergence.mean(0))
     independence = -(posterior.log_prob(made.z) + np.log(2 * np.pi) / 2).sum(1).mean()
-    torch.testing.assert_close(losses.generator_losses(networks, made)[1], independence)
+    torch.testing.assert_close(trainer.generator_losses(networks, made)[1], independence)
 
 
 def test_generation_and_training_see_the_same_logits(networks):

@@ -8,15 +8,18 @@ import pytest
 
 from rescore import Rescorer
 from rescore.config import Config
-from rescore.config_file import read_config
-from rescore.correction.discriminative import Discriminative, read_discriminative
-from rescore.correction.matching import Matcher
-from rescore.correction.rules import Rule, Table
-from rescore.correction.table_file import read_table, write_table
-from rescore.correction.transcript import Transcript
-from rescore.lattice.list_features import ListFeatures
+from rescore.config.file import read_config
+from rescore.lattice.nbest import ListFeatures
 from rescore.lattice.utterance import Utterance
-from rescore.search.correcting import CORRECTED_PATHS, Corrector
+from rescore.pipeline.correction.files import (
+    Discriminative,
+    read_discriminative,
+    read_table,
+    write_table,
+)
+from rescore.pipeline.correction.matching import Matcher
+from rescore.pipeline.correction.rules import Rule, Table, Transcript
+from rescore.pipeline.correction.stage import CORRECTED_PATHS, Corrector
 from tests.test_report import by_id, data_of
 from tests.toys import best_by_words, check_invariants, every_path, jsonl, random_lattice, slf
 

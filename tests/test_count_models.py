@@ -15,12 +15,11 @@ from click.testing import CliRunner
 from safetensors import safe_open
 
 from rescore.cli.train import classes, interpolated
-from rescore.lm.interface import Forest
+from rescore.lm.interface import Forest, WordTable
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import Mixture
-from rescore.lm.table import WordTable
 from rescore.train.corpus import Corpus, read_corpus
-from rescore.train.counts import exchange
+from rescore.train.counts import classes as exchange
 from rescore.train.counts.classes import find_classes
 from rescore.train.ngram.arpa import write_arpa
 from rescore.train.ngram.kneser_ney import estimate

@@ -20,7 +20,7 @@ from rescore.lattice.cuts import joined
 from rescore.lattice.paths import best_words
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import Mixture
-from rescore.search.pieces import cut_if_long
+from rescore.pipeline.jobs import cut_if_long
 from tests.toys import LETTERS, best_by_words, check_invariants, random_lattice, spoken, toy_text
 
 EXACT = Options(0.0, 0.0, beam=1e3, width=2000, lattice_beam=1e3, recombines=False)

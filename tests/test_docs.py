@@ -13,10 +13,10 @@ import click
 import numpy as np
 import pytest
 
-from rescore import bundled
 from rescore.cli import main
-from rescore.config_file import read_config
-from rescore.recipes.recipe_file import read_recipe
+from rescore.config.file import read_config
+from rescore.research.recipes.recipe import read_recipe
+from rescore.utils import bundled
 from tests.toys import LETTERS, jsonl, spoken, toy_text
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -145,15 +145,10 @@ def test_links_lead_somewhere(page):
 
 
 def test_imports_point_one_way():
-    """Modules outside any package are below them all."""
     layers = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text())
-    assert set(layers) == {"config", *(x.parent.name for x in ROOT.glob("rescore/*/__init__.py"))}
-    for path in ROOT.glob("rescore/**/*.py"):
-        own = path.relative_to(ROOT).parts[1]
-        own = "config" if own == "config_file.py" else own.removesuffix(".py")
-        if own in ("__init__", "__main__"):
-            continue
-        above = layers[layers.index(own) + 1 :] if own in layers else layers
+    assert set(layers) == {x.parent.name for x in ROOT.glob("rescore/*/__init__.py")}
+    for path in ROOT.glob("rescore/*/**/*.py"):
+        above = layers[layers.index(path.relative_to(ROOT).parts[1]) + 1 :]
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""

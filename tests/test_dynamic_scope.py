@@ -10,11 +10,10 @@ import pytest
 import torch
 
 from rescore import Rescorer
-from rescore.lm.adaptive.network_learner import NetworkLearner
+from rescore.lm.adaptive.network import NetworkLearner
 from rescore.lm.adaptive.rule import Rule
-from rescore.lm.interface import Forest
+from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.pieces import WORD_END, PieceModel
-from rescore.lm.table import END, WordTable
 from tests.test_models import NETWORK_WORDS, SHAPES, random_network
 from tests.toys import lm_scores, scores_of, slf, toy_speech
 

@@ -151,7 +151,7 @@ def test_a_failed_write_keeps_the_results(rescore, toy, write, monkeypatch, form
     rescore(*command, "unbroken.lat")
 
     with monkeypatch.context() as idle:
-        idle.delattr("rescore.search.pipeline.Pipeline.score")
+        idle.delattr("rescore.pipeline.pipeline.Pipeline.score")
         rescore(*command, "out.lat")
     assert Path("out.lat").read_text() == Path("unbroken.lat").read_text()
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from rescore.arrays import ranges
 from rescore.formats.collection import Collection
+from rescore.formats.format import Holds, ReadOptions, WriteOptions
 from rescore.formats.inputs import read_inputs
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.formats.output import Output
-from rescore.formats.registry import FORMAT_NAMES, Holds, load_format
+from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.lattice.nbest import totals
 from rescore.lattice.utterance import Utterance
+from rescore.utils.arrays import ranges
 from tests.toys import best_by_words, check_invariants, every_path, random_lattice
 
 LN10, BYTELOG = math.log(10), 1024 * math.log(1.0001)

@@ -18,12 +18,12 @@ import pytest
 from click.testing import CliRunner
 
 from rescore.cli import main
-from rescore.errors import InputError
 from rescore.formats.kaldi.grammar import CONST_ARPA_MAGIC
 from rescore.formats.kaldi.openfst import FstHeader
 from rescore.formats.scanning import parse_number
 from rescore.lattice.nbest import totals
-from rescore.recipes.recipe_file import read_recipe
+from rescore.research.recipes.recipe import read_recipe
+from rescore.utils.errors import InputError
 from tests.test_formats import EXAMPLES, KALDI, SLF, read
 from tests.toys import check_invariants, jsonl
 

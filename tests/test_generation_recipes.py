@@ -8,10 +8,8 @@ from pathlib import Path
 import pytest
 
 import rescore as package
-from rescore.recipes.generation.actions import write_figures
-from rescore.recipes.generation.judges import Judge
-from rescore.recipes.generation.recipe import read_generation_recipe
-from rescore.recipes.generation.tense import tense_of
+from rescore.research.recipes.generation import read_generation_recipe
+from rescore.research.recipes.judges import Judge, tense_of, write_figures
 from tests.test_controllable import STORED, WORDS, is_read, reviews, value_of
 from tests.test_fuzzing import ROUNDS, assert_some_are_refused
 from tests.test_reproduce import commands  # noqa: F401 (a fixture)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
-from rescore import bundled
 from rescore.lm.loading import load_model
+from rescore.utils import bundled
 from tests.test_fuzzing import const_arpa, grammar_fst
 from tests.toys import jsonl, slf
 

@@ -10,10 +10,9 @@ import pytest
 import safetensors.numpy
 from safetensors import safe_open
 
-from rescore.lm.interface import Forest
+from rescore.lm.interface import Forest, WordTable
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import Mixture
-from rescore.lm.table import WordTable
 from tests.test_count_models import lines, random_sentences
 from tests.toys import WORDS, jsonl, sentence_logp, slf, toy_speech, toy_text
 

@@ -7,16 +7,15 @@ import jiwer
 import numpy as np
 import pytest
 
-from rescore.lattice.labels import NO_LABEL, hoist_labels, label_arcs
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
 from rescore.lattice.mbr import mbr_decode
 from rescore.lattice.nbest import Hypothesis, from_nbest, to_nbest
-from rescore.lattice.paths import best_paths, best_words
+from rescore.lattice.paths import NO_LABEL, best_paths, best_words, hoist_labels, label_arcs
 from rescore.lattice.prune import expand_histories, prune
 from rescore.metrics.oracle import oracle_errors
-from rescore.numbering import Numbering
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
+from rescore.utils.arrays import Numbering
 from tests.toys import (
     best_by_words,
     check_invariants,

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 import rescore as api
-from rescore.correction.table_file import read_table
-from rescore.learning.confusions import confusions
-from rescore.learning.folds import ALL, Folds
-from rescore.learning.rule_counts import Pair, confused_phrases, count_rules
+from rescore.pipeline.correction.files import read_table
+from rescore.tuning.learning.folds import ALL, Folds
+from rescore.tuning.learning.rules import Pair, confused_phrases, confusions, count_rules
 from tests.toys import WORDS, jsonl, toy_text
 
 MISHEARD = {"roof": "ruth", "stood": "stewed it"}

@@ -5,20 +5,17 @@ import pytest
 import torch
 from scipy.special import expit, logsumexp
 
-from rescore import bundled
-from rescore.errors import InputError
-from rescore.lm.array_file import ArrayFile
-from rescore.lm.interface import Forest
-from rescore.lm.neural.activations import log_normalisers, lstm_step
-from rescore.lm.neural.description import KIND, VERSION
+from rescore.lm.interface import Forest, WordTable
+from rescore.lm.model_file import ArrayFile
+from rescore.lm.neural.description import KIND, VERSION, Vocabulary
+from rescore.lm.neural.kernels import Packed, log_normalisers, lstm_step
 from rescore.lm.neural.light import load_light
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
-from rescore.lm.neural.packed import Packed
 from rescore.lm.neural.shape import Shape
 from rescore.lm.neural.storage import load_rnn, save_rnn
-from rescore.lm.neural.vocabulary import Vocabulary
-from rescore.lm.table import WordTable
+from rescore.utils import bundled
+from rescore.utils.errors import InputError
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -10,7 +10,7 @@ import pytest
 
 from rescore import Rescorer
 from rescore.api.live import LiveStage
-from rescore.formats.stream import Line
+from rescore.formats.json_values import Line
 from tests.test_api import ROOT, records_of, run_examples
 from tests.toys import jsonl, toy_speech
 
@@ -77,7 +77,7 @@ def test_unknown_fields_pass_through(live):
 
 
 def test_bad_lines_get_error_records_and_leave_no_trace(live, monkeypatch):
-    monkeypatch.setattr("rescore.reading.MAX_LINE_LENGTH", 200_000)
+    monkeypatch.setattr("rescore.utils.reading.MAX_LINE_LENGTH", 200_000)
     monkeypatch.setattr("rescore.api.live.MOST_CHARACTERS", 100)
     faults = {
         b"{": "invalid JSON",
@@ -127,7 +127,7 @@ def test_flags_that_need_the_whole_input_make_a_batch_run(rescore, toy, write):
 @pytest.mark.parametrize("recordings", [1, 10**6])
 def test_memory_is_bounded(toy, monkeypatch, recordings):
     monkeypatch.setattr("rescore.api.live.MOST_ADAPTING_RECORDINGS", 2)
-    monkeypatch.setattr("rescore.search.session.CONTEXT_BLOCK", 5)
+    monkeypatch.setattr("rescore.pipeline.jobs.CONTEXT_BLOCK", 5)
     rescorer = Rescorer.load(lm=(toy / "lm.arpa", toy / "lm.rnn"), dynamic=True)
     stage = LiveStage(rescorer, lambda utterance: utterance, None)
 

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from rescore.errors import InputError
 from rescore.formats.json_values import json_line
 from rescore.formats.output import Output
 from rescore.lattice.nbest import totals
 from rescore.lattice.utterance import Utterance
-from rescore.reading import read_lines
+from rescore.utils.errors import InputError
+from rescore.utils.reading import read_lines
 from tests.test_formats import LN10, SLF, assert_hypotheses, read
 from tests.toys import jsonl, random_lattice
 

@@ -7,22 +7,19 @@ import pytest
 import torch
 
 from rescore.lm.counts.storage import save_count_model
-from rescore.lm.em import fit_weights
-from rescore.lm.interface import Forest
+from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.loading import load_model
-from rescore.lm.mixing import Mixing
-from rescore.lm.mixture import Mixture
+from rescore.lm.mixture import Mixing, Mixture, fit_weights
 from rescore.lm.names import Pretrained
-from rescore.lm.neural.char_cnn import spell
+from rescore.lm.neural.description import Vocabulary
+from rescore.lm.neural.embedding import spell
 from rescore.lm.neural.linear import has_onednn, linear
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
-from rescore.lm.neural.normaliser import Outputs
 from rescore.lm.neural.shape import Shape
+from rescore.lm.neural.softmax import Outputs
 from rescore.lm.neural.storage import load_rnn, save_rnn
-from rescore.lm.neural.vocabulary import Vocabulary
-from rescore.lm.table import END, WordTable
-from rescore.parallel.shards import WHOLE
+from rescore.parallel.executor import WHOLE
 from rescore.text.sentences import read_sentences
 from rescore.train.corpus import read_corpus
 from rescore.train.counts.classes import estimate_with_classes, find_classes
@@ -294,7 +291,7 @@ def test_mix_beats_other_weights_with_any_vocabularies(rescore, toy, train_toy, 
 
 @pytest.mark.parametrize("is_training", [False, True])
 def test_a_softmax_in_tiles_is_the_plain_one(is_training, monkeypatch):
-    monkeypatch.setattr("rescore.lm.neural.normaliser._CPU_TILE", (4, 7))
+    monkeypatch.setattr("rescore.lm.neural.softmax._CPU_TILE", (4, 7))
     torch.manual_seed(0)
     inputs = [(30 * torch.randn(size)).requires_grad_() for size in ((10, 5), (23, 5), (23,))]
     contexts, vectors, bias = inputs

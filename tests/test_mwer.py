@@ -9,10 +9,9 @@ import torch
 
 import rescore as package
 from rescore.config import Config
-from rescore.config_file import read_config
-from rescore.lm.interface import Forest
-from rescore.lm.table import END, WordTable
-from rescore.search.models import load_mixture
+from rescore.config.file import read_config
+from rescore.lm.interface import END, Forest, WordTable
+from rescore.pipeline.pipeline import load_mixture
 from rescore.train.neural.mwer import Example, Learner
 from rescore.train.neural.options import MwerSchedule
 from tests.toys import SUBJECTS, VERBS, jsonl, slf

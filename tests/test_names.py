@@ -6,10 +6,10 @@ import re
 import pytest
 
 from rescore import Emissions, Rescorer, run
-from rescore.correction.near_misses import NearMisses
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.phrases import never_offered, recased
+from rescore.pipeline.correction.near_misses import NearMisses
 from rescore.text.names import Names
 from tests.toys import LETTERS, spoken
 

@@ -59,7 +59,7 @@ def test_a_reversed_model_is_as_good_as_a_forward_one(rescore, toy, backward):
 
 def test_reversed_context_does_not_depend_on_the_batch(rescore, backward, monkeypatch):
     whole = scores_of(rescore, LISTS, "--lm", backward)
-    monkeypatch.setattr("rescore.search.nbest_stage.BATCH_TOKENS", 1)
+    monkeypatch.setattr("rescore.pipeline.nbest_stage.BATCH_TOKENS", 1)
     for key, scores in scores_of(rescore, LISTS, "--lm", backward).items():
         assert scores == pytest.approx(whole[key], abs=1e-4)
 
@@ -96,7 +96,7 @@ def test_a_pretrained_model_scores_as_transformers_does(
     rescore, tiny_transformer, monkeypatch, together, cached
 ):
     monkeypatch.setattr("rescore.lm.pretrained.tree_attention._TOKENS_TOGETHER", together)
-    monkeypatch.setattr("rescore.lm.pretrained.prefix_cache._MOST_TOKENS", cached)
+    monkeypatch.setattr("rescore.lm.pretrained.tree_attention._MOST_TOKENS", cached)
     parts = opened(tiny_transformer)
     for key, scores in scores_of(rescore, LISTS, "--lm", f"hf:{tiny_transformer}").items():
         before = f" {BEST['a-1']}." * (key == "a-2")

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rescore.lm.interface import Forest
+from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.loading import load_model
 from rescore.lm.ngram.header import read_binary_header
 from rescore.lm.ngram.probing import ProbingModel
-from rescore.lm.table import END, WordTable
 
 
 @pytest.fixture

@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 
 import rescore as package
-from rescore.errors import InputError
 from rescore.train.corpus import Corpus, read_corpus
 from rescore.train.ngram import arpa
 from rescore.train.ngram.kneser_ney import estimate
 from rescore.train.ngram.probing import write_probing
-from rescore.train.ngram.sorting import merge_sorted
-from rescore.train.ngram.workspace import Workspace
+from rescore.train.ngram.workspace import Workspace, merge_sorted
+from rescore.utils.errors import InputError
 from tests.test_ngram import random_text
 
 TINY = 200_000  # blocks of some 200 rows

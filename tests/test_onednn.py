@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from rescore import InputError
-from rescore.lm.neural.frozen import Frozen
-from rescore.lm.neural.linear import has_onednn, linear
+from rescore.lm.neural.linear import Frozen, has_onednn, linear
 
 
 def changed(product):

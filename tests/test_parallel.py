@@ -12,13 +12,12 @@ import pytest
 import torch
 
 from rescore.api.options.common import ParallelOptions
-from rescore.api.parallel import fitted, leading
-from rescore.lm.neural import normaliser
+from rescore.api.setup import fitted, leading
+from rescore.lm.neural import softmax as normaliser
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Band, Shape
-from rescore.lm.neural.sharding import own_part, put_back
-from rescore.lm.neural.storage import load_rnn
-from rescore.parallel.shards import Shards
+from rescore.lm.neural.storage import load_rnn, own_part, put_back
+from rescore.parallel.executor import Shards
 from tests.toys import SMALL, jsonl, lm_scores, slf, toy_speech, toy_text
 
 PERPLEXITIES = "perplexity", "perplexity_without_oov"
@@ -71,7 +70,7 @@ def test_tuning_is_the_same_in_several_processes(rescore, write, pair, spread, m
 @pytest.mark.parametrize("learning", ["--static", "--dynamic"])
 def test_perplexity_is_the_same_in_several_processes(rescore, toy, pair, learning, monkeypatch):
     for name in ("_MOST_TOKENS", "_FEWEST_TOKENS"):
-        monkeypatch.setattr(f"rescore.documents.passages.{name}", 100)
+        monkeypatch.setattr(f"rescore.batch.running_text.{name}", 100)
     command = "ppl", toy / "valid.txt", *pair, learning
     one = rescore.json(*command)
     # There are more ranks than some bands have rows.
@@ -166,8 +165,8 @@ def test_a_workers_error_and_warning_reach_the_user_once(rescore, toy, write):
 def test_the_cores_are_used_but_not_oversubscribed(
     monkeypatch, flags, device, tasks, workers, threads
 ):
-    monkeypatch.setattr("rescore.api.parallel.allowed_cores", lambda is_rank: 8)
-    monkeypatch.setattr("rescore.api.parallel.IS_COMMAND", ContextVar("is_command", default=True))
+    monkeypatch.setattr("rescore.api.setup.allowed_cores", lambda is_rank: 8)
+    monkeypatch.setattr("rescore.api.setup.IS_COMMAND", ContextVar("is_command", default=True))
     with leading(options := ParallelOptions(**flags), device) as layout:
         layout = fitted(options, layout, tasks)
     assert (layout.workers, layout.threads) == (workers, threads)

@@ -6,10 +6,9 @@ import random
 import numpy as np
 import pytest
 
-from rescore.lm.interface import Forest
+from rescore.lm.interface import Forest, WordTable
 from rescore.lm.loading import load_model
 from rescore.lm.pieces import WORD_END, fewest_pieces
-from rescore.lm.table import WordTable
 from tests.toys import SMALL, jsonl, scores_of, slf
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from rescore import InputError, Rescorer, plugins
+from rescore import InputError, Rescorer
+from rescore.utils import plugins
 from tests.test_api import ROOT
 from tests.toys import jsonl, scores_of, slf, toy_speech
 

@@ -4,11 +4,11 @@ import pytest
 import tokenizers
 import transformers
 
-from rescore.errors import InputError
 from rescore.lm.loading import load_model
 from rescore.lm.names import Pretrained
+from rescore.lm.pretrained.model import PretrainedModel
 from rescore.lm.pretrained.tree_attention import TreeAttention
-from rescore.lm.pretrained.words import PretrainedModel
+from rescore.utils.errors import InputError
 from tests.toys import WORDS
 
 

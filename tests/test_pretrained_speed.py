@@ -7,9 +7,9 @@ import pytest
 import torch
 import transformers
 
-from rescore.lm.pretrained.matrices import replace_products
+from rescore.lm.pretrained.loading import replace_products
 from rescore.lm.pretrained.tree_attention import TreeAttention
-from rescore.report.page import pages
+from rescore.report.page import page
 from tests.toys import WORDS, jsonl, scores_of, slf
 
 WEIGHTS = "--lm-scale", 0.1, "--word-penalty", 0
@@ -66,7 +66,7 @@ def transcripts(rescore, lists, *flags):
 @pytest.mark.parametrize(("together", "cached"), [(160, 2048), (5, 2048), (5, 7)])
 def test_texts_in_any_order_score_as_they_do_alone(llama, monkeypatch, together, cached):
     monkeypatch.setattr("rescore.lm.pretrained.tree_attention._TOKENS_TOGETHER", together)
-    monkeypatch.setattr("rescore.lm.pretrained.prefix_cache._MOST_TOKENS", cached)
+    monkeypatch.setattr("rescore.lm.pretrained.tree_attention._MOST_TOKENS", cached)
     generator, attention = random.Random(together), TreeAttention(llama)
     for _ in range(2):
         texts = [tuple(generator.choices(range(2), k=generator.randint(1, 7))) for _ in range(12)]
@@ -109,10 +109,10 @@ def test_precision_reaches_a_pretrained_model(rescore, tiny_transformer):
 
 @pytest.mark.parametrize("weights", [WEIGHTS, ()], ids=["tuned", "cautious"])
 def test_close_contests_are_decided_by_true_scores(rescore, models, weights, monkeypatch):
-    monkeypatch.setattr("rescore.search.lazy_scoring._WORDS_TOGETHER", 50)
+    monkeypatch.setattr("rescore.pipeline.nbest_stage._WORDS_TOGETHER", 50)
     lists, flags = random_lists(1), (*models, *weights, "--beam", 1000)
     lazy = transcripts(rescore, lists, *flags)
-    monkeypatch.setattr("rescore.search.pipeline.Pipeline.can_score_lazily", False)
+    monkeypatch.setattr("rescore.pipeline.pipeline.Pipeline.can_score_lazily", False)
     assert lazy == transcripts(rescore, lists, *flags)
     assert lazy != transcripts(rescore, lists, *models, "--lm-scale", 0)
 
@@ -123,13 +123,13 @@ def test_clear_contests_take_less_work(rescore, models, passes, monkeypatch):
         flags = *models, "--lm-scale", 0.001, "--beam", 100, "--no-context"
         return transcripts(rescore, lists, *flags), np.sum(passes, 0)
 
-    monkeypatch.setattr("rescore.search.list_pruning._UNGUIDED_BEAMS", 1000)
+    monkeypatch.setattr("rescore.pipeline.pruning._UNGUIDED_BEAMS", 1000)
     lists = {
         key: [(text, -at) for at, (text, _) in enumerate(pairs)]
         for key, pairs in random_lists(2, 4).items()
     }
     lazy, work = outcome()
-    monkeypatch.setattr("rescore.search.pipeline.Pipeline.can_score_lazily", False)
+    monkeypatch.setattr("rescore.pipeline.pipeline.Pipeline.can_score_lazily", False)
     whole, whole_work = outcome()
     assert lazy == whole
     assert (work < 0.7 * whole_work).all()
@@ -158,13 +158,13 @@ def test_a_report_has_true_scores(rescore, write, models, monkeypatch, command):
         explained.append({x.id: x.explanation.searched[-1].models for x in report.utterances})
         return original(command, about, summary, report, *others)
 
-    explained, original, lists = [], pages.run_page, random_lists(3, 3)
-    monkeypatch.setattr(pages, "run_page", noted)
+    explained, original, lists = [], page.run_page, random_lists(3, 3)
+    monkeypatch.setattr(page, "run_page", noted)
     references = "".join(f"{key} {pairs[0][0]}\n" for key, pairs in lists.items())
     files = write("in.jsonl", jsonl(lists)), "--ref", write("ref", references)
     flags = *models, *WEIGHTS * (command == "run"), "--report", "page.html", "-o", "out"
     rescore(command, *files, *flags)
-    monkeypatch.setattr("rescore.search.pipeline.Pipeline.can_score_lazily", False)
+    monkeypatch.setattr("rescore.pipeline.pipeline.Pipeline.can_score_lazily", False)
     rescore(command, *files, *flags)
     for key, scores in explained[0].items():
         assert scores == pytest.approx(explained[1][key], abs=1e-3)
@@ -172,7 +172,9 @@ def test_a_report_has_true_scores(rescore, write, models, monkeypatch, command):
 
 def test_confidences_and_adaptation_skip_nothing(rescore, models, monkeypatch):
     for module in ("pipeline", "nbest_stage"):
-        monkeypatch.setattr(f"rescore.search.{module}.score_lazily", lambda *_: pytest.fail("lazy"))
+        monkeypatch.setattr(
+            f"rescore.pipeline.{module}.score_lazily", lambda *_: pytest.fail("lazy")
+        )
     lists = random_lists(4, 1)
     for flags in (["--to", "jsonl"], ["--mbr"], ["--exact"], ["--dynamic"]):
         assert transcripts(rescore, lists, *models, *flags)

@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from rescore.config import Config
-from rescore.parallel.messages import decode, encode
-from rescore.parallel.threads import allowed_cores
-from rescore.search.pipeline import Wanted
+from rescore.parallel.collectives import decode, encode
+from rescore.parallel.resources import allowed_cores
+from rescore.pipeline.pipeline import Wanted
 
 # Both ranks are forked from one import of torch. The leader is busy for longer than the limit.
 FALLS_SILENT = """
@@ -45,7 +45,7 @@ def test_a_message_comes_back_as_it_was():
 
 
 @pytest.mark.parametrize(
-    "name", ["json:loads", "rescore.spool:pickle.loads", "rescore.reading:Path"]
+    "name", ["json:loads", "rescore.utils.spool:pickle.loads", "rescore.utils.reading:Path"]
 )
 def test_a_message_names_nothing_outside_the_package(name):
     text = json.dumps(["name", name]).encode()

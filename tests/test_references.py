@@ -9,9 +9,9 @@ import jiwer
 import pytest
 
 import rescore as package
-from rescore.errors import InputError
 from rescore.formats.references import read_prose
-from rescore.text.prose import prose_sentences
+from rescore.text.sentences import prose_sentences
+from rescore.utils.errors import InputError
 from tests.toys import jsonl
 
 MODEL = Path(__file__).parent / "stored/ngram-1.bin"

@@ -12,9 +12,8 @@ from pathlib import Path
 import pytest
 from rapidfuzz.distance import Levenshtein
 
-from rescore.batch.explanation import path_spelling
-from rescore.metrics.alignment import align
-from rescore.metrics.wer import count_errors
+from rescore.batch.evaluate import path_spelling
+from rescore.metrics.wer import align, count_errors
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
 from tests.toys import best_by_words, jsonl, random_lattice, slf, toy_speech, toy_text

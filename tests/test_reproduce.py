@@ -7,14 +7,12 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from rescore import bundled
 from rescore.cli import main
-from rescore.config_file import read_config
-from rescore.recipes.data import Data
-from rescore.recipes.execution import Execution
-from rescore.recipes.plan import Plan
-from rescore.recipes.recipe_file import read_recipe
-from rescore.recipes.steps import Workshop
+from rescore.config.file import read_config
+from rescore.research.recipes.plan import Plan
+from rescore.research.recipes.recipe import read_recipe
+from rescore.research.recipes.steps import Data, Execution, Workshop
+from rescore.utils import bundled
 from tests.toys import jsonl, toy_text
 
 RECIPE = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rescore import bundled
+from rescore.utils import bundled
 
 REFERENCES, TRANSCRIPTS = bundled.SAMPLES / "ref.txt", bundled.SAMPLES / "first-pass.txt"
 

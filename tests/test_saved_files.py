@@ -8,17 +8,20 @@ from pathlib import Path
 import pytest
 
 import rescore as api
-from rescore.config_file import read_config
-from rescore.correction.discriminative import read_discriminative
-from rescore.correction.patterns import PATTERNS, Patterns
-from rescore.correction.rules import Rule, Table
-from rescore.correction.table_file import read_table, write_table
-from rescore.correction.transcript import plain
-from rescore.learning.edits import Edits
-from rescore.learning.rule_counts import Pair, confused_phrases, count_rules
-from rescore.learning.rule_features import RuleMaker, spellings_of
+from rescore.config.file import read_config
+from rescore.pipeline.correction.files import read_discriminative, read_table, write_table
+from rescore.pipeline.correction.matching import PATTERNS, Patterns
+from rescore.pipeline.correction.rules import Rule, Table, plain
 from rescore.text.comparison import Comparison
 from rescore.train.domain import without_references
+from rescore.tuning.learning.edits import Edits
+from rescore.tuning.learning.rules import (
+    Pair,
+    RuleMaker,
+    confused_phrases,
+    count_rules,
+    spellings_of,
+)
 from tests.test_learning import speech
 
 LM = Path(__file__).parent / "stored/ngram-1.arpa"

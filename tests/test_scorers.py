@@ -9,10 +9,9 @@ import pytest
 from rescore.decode.ngram import NgramScorer, WordModel
 from rescore.decode.phrases import USUAL_WEIGHT, PhraseScorer, PhraseTrie, phrase_bonuses
 from rescore.decode.scorer import ScorerSum, Spellings
-from rescore.lm.interface import Forest
+from rescore.lm.interface import Forest, WordTable
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import Mixture
-from rescore.lm.table import WordTable
 
 
 def gains_of(scorer_for, pieces):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import rescore as api
-from rescore.parallel.messages import decode, encode
-from rescore.scratch import scratch_folder
+from rescore.parallel.collectives import decode, encode
+from rescore.utils.scratch import scratch_folder
 from tests.toys import LETTERS, spoken
 
 LISTS = {"a": [("the cot sat", 1.0), ("the cat sat", 2.0)], "b": [("the dog", 1.0), ("a", 3.0)]}

@@ -9,19 +9,15 @@ import pytest
 from rescore.batch.blocks import spoken_order
 from rescore.config import Config
 from rescore.formats.collection import Collection
-from rescore.lattice.labels import NO_LABEL
-from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
+from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice, Weights
 from rescore.lattice.nbest import Hypothesis, from_nbest
-from rescore.lattice.paths import best_words
+from rescore.lattice.paths import NO_LABEL, best_words
 from rescore.lattice.prune import prune
 from rescore.lattice.utterance import Utterance
-from rescore.lattice.weights import Weights
-from rescore.lm.table import END, WordTable
-from rescore.search.compose import compose
-from rescore.search.models import load_mixture
-from rescore.search.pipeline import Pipeline, Wanted
-from rescore.search.scored import Labelled
-from rescore.search.token_pruning import TokenBeam
+from rescore.lm.interface import END, WordTable
+from rescore.pipeline.compose import TokenBeam, compose
+from rescore.pipeline.jobs import Labelled
+from rescore.pipeline.pipeline import Pipeline, Wanted, load_mixture
 from tests.toys import (
     WORDS,
     best_by_words,
@@ -155,7 +151,7 @@ def test_what_stays_of_the_old_lm(toy, old_weight):
 
 @pytest.mark.parametrize("batch_tokens", [1, 10**5])
 def test_context_is_the_first_pass_in_spoken_order(toy, monkeypatch, batch_tokens):
-    monkeypatch.setattr("rescore.search.pipeline.BATCH_TOKENS", batch_tokens)
+    monkeypatch.setattr("rescore.pipeline.pipeline.BATCH_TOKENS", batch_tokens)
     generator, settings = random.Random(1), settings_for(toy, "lm.bin", "lm.rnn")
     lists = {key: random_list(generator) for key in ("a-10", "b-1", "a-2", "b-2", "a-9")}
     results = rescored(settings, lists)

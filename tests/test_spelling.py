@@ -7,14 +7,13 @@ from pathlib import Path
 import pytest
 
 from rescore.config import Config
-from rescore.lattice.labels import NO_LABEL
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, from_nbest
-from rescore.lattice.paths import best_paths
+from rescore.lattice.paths import NO_LABEL, best_paths
+from rescore.lm.interface import END
 from rescore.lm.normalizer import Normalizer
-from rescore.lm.table import END
-from rescore.search.models import load_mixture
-from rescore.text.english import English
+from rescore.pipeline.pipeline import load_mixture
+from rescore.text.conventions import English
 from tests.toys import jsonl, scores_of, slf
 
 ENGLISH = "--normalizer", "english"

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from rescore import bundled
+from rescore.utils import bundled
 
 # Forked workers inherit the hook, so their imports fail too.
 WITHOUT_TORCH = """
@@ -23,7 +23,7 @@ for command in sys.argv[1:]:
 LOOP = """
 import sys
 import numpy as np
-from rescore.compiled import compiled
+from rescore.utils.compiled import compiled
 
 @compiled
 def doubled(values):

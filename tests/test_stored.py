@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from rescore.config import Config, Shortlist
-from rescore.config_file import read_config
+from rescore.config.file import read_config
 from rescore.lm.names import Pretrained
 from tests.toys import jsonl
 

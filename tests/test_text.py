@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from rescore.text.normalize import training_words
-from rescore.text.prose import prose_sentences
+from rescore.text.sentences import prose_sentences
 from tests.toys import SMALL, jsonl, lm_scores
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rescore import Rescorer
-from rescore.formats.detect import detect_format
+from rescore.formats.inputs import detect_format
 from rescore.lattice.timing import fit_times
 from rescore.lattice.utterance import Word
 from tests.test_formats import SAVED_AS, SLF

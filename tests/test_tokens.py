@@ -11,7 +11,7 @@ import sentencepiece
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from rescore import Emissions, InputError, Rescorer
-from rescore.formats.ctc.token_files import read_tokens
+from rescore.formats.ctc.tokens import read_tokens
 from rescore.formats.vocabulary import Vocabulary
 from rescore.lattice.paths import best_words
 from tests.toys import LETTERS, spoken

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from rescore import wer
-from rescore.errors import InputError
+from rescore.utils.errors import InputError
 from tests.toys import jsonl
 
 

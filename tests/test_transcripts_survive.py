@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rescore as api
-from rescore.formats.detect import detect_format
+from rescore.formats.inputs import detect_format
 from rescore.formats.transcription import aligned
 from rescore.lattice.utterance import Word
 from rescore.metrics.confidence import nce

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import rescore
-from rescore.lm.mixing import Mixing
-from rescore.tuning.cross_validation import carries_over
-from rescore.tuning.optimise import Point, is_better
+from rescore.lm.mixture import Mixing
+from rescore.tuning.optimise import Point, carries_over, is_better
 from tests.toys import toy_text
 
 

@@ -12,10 +12,9 @@ from rapidfuzz.distance import Levenshtein
 from rescore import Rescorer
 from rescore.config import Config
 from rescore.lattice.lattice import FINAL
-from rescore.lattice.list_features import list_features, profile_of
-from rescore.lattice.nbest import Hypothesis, from_nbest
+from rescore.lattice.nbest import Hypothesis, from_nbest, list_features, profile_of
 from rescore.lattice.paths import best_words
-from rescore.search.weighting import with_new_lm, with_profile
+from rescore.pipeline.weighting import with_new_lm, with_profile
 from tests.toys import WORDS, jsonl, toy_speech, toy_text
 
 

@@ -12,9 +12,8 @@ import pytest
 import torch
 
 from rescore.lm.loading import load_model
-from rescore.lm.mixing import Mixing
-from rescore.lm.mixture import Mixture
-from rescore.lm.sampling.choice import Chooser
+from rescore.lm.mixture import Mixing, Mixture
+from rescore.research.sampling import Chooser
 from tests.toys import SUBJECTS, VERBS, WORDS, sentence_logp, toy_text
 
 STORED = Path(__file__).resolve().parent / "stored"
@@ -52,7 +51,7 @@ def test_a_lazy_choice_has_the_plain_distribution(temperature, top_k):
 
 
 def test_a_mixture_is_sampled_as_it_scores(rescore, write, monkeypatch):
-    monkeypatch.setattr("rescore.lm.sampling.word_samplers._BLOCK_ENDS", (3, 6))
+    monkeypatch.setattr("rescore.research.sampling._BLOCK_ENDS", (3, 6))
     rescore("train", "ngram", write("own", "the fox ran\nthe fox\nthe cat\n"), "-o", "own.arpa")
     paths = NGRAM, Path("own.arpa"), STORED / "interpolated-1.counts"
     flags = "--weights", "2,5,3", "--prompt", "the", "--max-words", 1, "-n", 500, "--seed", 0
@@ -240,7 +239,7 @@ def test_a_class_that_has_read_less_still_gets_its_documents(rescore, write, mon
         return sum(int(each["class"]) == n // 15 for n, each in enumerate(found))
 
     assert correct() >= 27
-    monkeypatch.setattr("rescore.documents.classifying._LEAST_EVEN_SHARE", 0)
+    monkeypatch.setattr("rescore.research.classifying._LEAST_EVEN_SHARE", 0)
     assert correct() <= 22
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from rescore.writing import write_text
+from rescore.utils.writing import write_text
 from tests.toys import jsonl
 
 _WRITE_AND_WAIT = """
 from pathlib import Path
-from rescore.writing import write_text
+from rescore.utils.writing import write_text
 with write_text(Path("out")) as file:
     print("theirs", file=file)
     print(flush=True)

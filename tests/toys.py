@@ -6,11 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Alignment, Lattice
-from rescore.lattice.order import put_in_order
-from rescore.lattice.weights import Weights
-from rescore.lm.interface import Forest
-from rescore.lm.table import END, WordTable
+from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Alignment, Lattice, Weights
+from rescore.lattice.prune import put_in_order
+from rescore.lm.interface import END, Forest, WordTable
 
 SUBJECTS, VERBS, PLACES = ["cat", "dog", "bird"], ["sat", "slept", "stood"], ["mat", "roof", "wall"]
 WORDS = ["the", "a", "on", *SUBJECTS, *VERBS, *PLACES]

@@ -6,29 +6,33 @@ from dataclasses import replace
 from pathlib import Path
 
 from rescore.api.command import command
-from rescore.api.counting import evaluation_of
-from rescore.api.inputs import Input
-from rescore.api.models import config_of
 from rescore.api.options.speech import CombineOptions
-from rescore.api.outputs import check_output, deliver, open_output
-from rescore.api.parallel import fitted, leading
+from rescore.api.setup import (
+    Input,
+    check_output,
+    config_of,
+    deliver,
+    evaluation_of,
+    fitted,
+    leading,
+    open_output,
+)
 from rescore.batch.blocks import Block, cut_into_blocks, most_tasks
-from rescore.batch.networks import networks_of
+from rescore.batch.run import networks_of
 from rescore.batch.spec import RunSpec
-from rescore.combination.combiner import Combiner
-from rescore.combination.matching import Group, entries_of, matched
-from rescore.errors import InputError, UsageError, name_some
 from rescore.formats.collection import Collection
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.lattice.paths import best_path
-from rescore.metrics.evaluation import Evaluation
-from rescore.metrics.ignored import scored_lattice, scored_words
+from rescore.metrics.evaluation import Evaluation, scored_lattice, scored_words
 from rescore.metrics.oracle import fewest, oracle_errors
 from rescore.metrics.wer import WordErrors
-from rescore.reading import content_suffix
+from rescore.pipeline.combination.alignment import Group, entries_of, matched
+from rescore.pipeline.combination.combiner import Combiner
 from rescore.report.records import CombineSummary, Record
 from rescore.report.summary import error_summary, evaluation_summary
+from rescore.utils.errors import InputError, UsageError, name_some
+from rescore.utils.reading import content_suffix
 
 logger = logging.getLogger(__name__)
 

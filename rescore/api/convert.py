@@ -1,16 +1,21 @@
-"""`rescore.convert`."""
+"""`rescore.convert` and `rescore.info`, which read an input and score nothing."""
 
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from rescore.api.command import command
-from rescore.api.inputs import Input
-from rescore.api.options.speech import ConvertOptions
-from rescore.api.outputs import check_output, deliver, open_output
+from rescore.api.options.speech import ConvertOptions, InfoOptions
+from rescore.api.setup import Input, check_output, deliver, open_output
 from rescore.config import Config
+from rescore.formats.kaldi.specifiers import Specifier
 from rescore.lattice.utterance import Utterance
-from rescore.report.records import ConvertSummary
+from rescore.lm.names import model_name
+from rescore.report.info import describe_stored
+from rescore.report.records import ConvertSummary, Facts, Summary
+from rescore.utils.errors import InputError
+from rescore.utils.reading import printable_path, rereadable
 
 logger = logging.getLogger(__name__)
 
@@ -46,3 +51,33 @@ def convert(options: ConvertOptions) -> ConvertSummary:
 
     summary.transcripts = deliver(reweighted(), output, options)
     return summary
+
+
+@command(InfoOptions)
+def info(options: InfoOptions) -> Facts:
+    """Describes a model, a config or an input. The keywords are for an input."""
+    name = model_name(options.path)
+    if not isinstance(name, Path):
+        facts = describe_stored(name)
+    elif Specifier.parse(options.path):
+        facts = _read(options.path, options)
+    else:
+        with rereadable(name) as file:
+            facts = None if options.from_ or options.tokens else describe_stored(file)
+            facts = facts or _read(str(file), options)
+    path = "-" if "path" in options.in_memory else printable_path(options.path)
+    return Facts({"path": path, **(facts or {})})
+
+
+def _read(name: str, options: InfoOptions) -> Summary:
+    from rescore.api.setup import Input
+    from rescore.report.info import describe_input
+
+    source = Input([name], options)
+    try:
+        collection = source.collect(needs_words=False)
+    except InputError as error:
+        if error.path == Path(name) and error.path.is_file() and not options.from_:
+            error.message += " (it is no model or config, so it was read as an input)"
+        raise
+    return describe_input(name, source.format, collection)

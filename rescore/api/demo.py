@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from rescore import bundled
 from rescore.api.command import command
 from rescore.api.convert import convert
 from rescore.api.options.speech import DemoOptions
@@ -12,13 +11,13 @@ from rescore.api.run import run
 from rescore.api.wer import wer
 from rescore.formats.fields import name_of
 from rescore.metrics.wer import count_errors
-from rescore.parallel.children import may_fork
 from rescore.parallel.executor import Layout
-from rescore.parallel.pool import in_a_fork
-from rescore.parallel.threads import allowed_cores
+from rescore.parallel.pool import in_a_fork, may_fork
+from rescore.parallel.resources import allowed_cores
 from rescore.report.records import Change, DemoSummary, RunSummary
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
+from rescore.utils import bundled
 
 _LATTICES = bundled.SAMPLES / "slf"
 
@@ -56,7 +55,7 @@ def _on_lattices(said: Mapping[str, str], threads: int | None) -> RunSummary:
     theirs = _transcripts("first-pass.txt")
     ids = sorted(name_of(path, ".slf") for path in _LATTICES.iterdir())
     references, heard = ({key: each[key] for key in ids} for each in (said, theirs))
-    logger = logging.getLogger("rescore.batch.stats")
+    logger = logging.getLogger("rescore.batch.spec")
     logger.disabled = True  # it would advise the very comparison that follows
     try:
         summary = run(_LATTICES, ref=references, jobs=1, threads=threads)

@@ -1,18 +1,31 @@
 """Lists and dicts in the place of files. Each is written out, so that one reader checks both."""
 
+import itertools
 import json
 import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rescore.errors import InputError, UsageError, quote, reporting_scratch_faults
-from rescore.kinds import is_list, plain
-from rescore.option import Option
-from rescore.scratch import scratch_folder
+from rescore.formats.ctc.emissions import CtcUtterance, Emissions
+from rescore.formats.format import ReadOptions
+from rescore.formats.inputs import read_inputs
+from rescore.formats.json_values import Json
+from rescore.formats.lists import jsonl
+from rescore.lattice.utterance import Utterance
+from rescore.utils.errors import (
+    InputError,
+    UsageError,
+    quote,
+    reporting_file_faults,
+    reporting_scratch_faults,
+)
+from rescore.utils.options import Option, is_list, plain
+from rescore.utils.scratch import scratch_folder
 
 Held = dict[tuple[Path, str], Any]  # each `Emissions`, by the file and the id of its empty entry
 
@@ -162,3 +175,42 @@ _LINES: dict[str, Callable[[Any, str], Iterator[str]]] = {
     "utterances": _utterances,
     "system": _system,
 }
+
+
+def path_of(value: Any, name: str) -> Path:
+    if not isinstance(text := plain(value), str) or "\0" in text:
+        raise InputError(f"{name} must be a path, not {quote(value)}")
+    return Path(text)
+
+
+def utterances_in(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    # An absolute path is never taken for standard input, or for a Kaldi specifier with a command.
+    return read_inputs([str(path.absolute())], options)
+
+
+def utterance_of(value: Any, options: ReadOptions, name: str = "hypotheses") -> Utterance:
+    """`value` is a list of hypotheses, emissions, or the path of a file with one utterance."""
+    if isinstance(value, Emissions):
+        return CtcUtterance.of(name, value.frames)
+    if len(getattr(value, "shape", ())) > 1 and "float" in str(getattr(value, "dtype", "")):
+        raise InputError(f"{name} is a matrix; give it as Emissions(matrix, tokens)")
+    if isinstance(value, os.PathLike):
+        return _only_utterance(path_of(value, name), options)
+    if isinstance(value, str):
+        raise InputError(f"{name} must be a list, or a pathlib.Path, not the string {quote(value)}")
+    entries = hypotheses_of(value, name)
+    try:
+        record = Json({"id": name, "hypotheses": entries}, Path(), None)
+        return replace(jsonl.utterance_of(record), path=None)
+    except InputError as error:
+        raise InputError(name + error.message.removeprefix("hypotheses")) from None
+
+
+@reporting_file_faults()
+def _only_utterance(path: Path, options: ReadOptions) -> Utterance:
+    utterance, *others = itertools.islice(utterances_in(path, options), 2)
+    if others:
+        raise InputError("there are several utterances in here; use rescore_file", path)
+    if utterance.damage:
+        raise utterance.error(utterance.damage.reason)
+    return utterance

@@ -8,20 +8,18 @@ from dataclasses import fields
 from pathlib import Path
 
 from rescore.api.command import command
-from rescore.api.inputs import Input
-from rescore.api.models import config_of
 from rescore.api.options.speech import KaldiOptions, RunOptions
 from rescore.api.run import run_batch
+from rescore.api.setup import Input, config_of
 from rescore.config import Config
-from rescore.errors import InputError
-from rescore.formats.kaldi.folders import job_archives, set_jobs, write_jobs
+from rescore.formats.format import WriteOptions
+from rescore.formats.kaldi.lattices import job_archives, set_jobs, write_jobs
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.formats.options import WriteOptions
-from rescore.formats.output import Output
-from rescore.formats.reduction import Reduction
+from rescore.formats.output import Output, Reduction
 from rescore.lattice.utterance import Utterance
 from rescore.report.records import RunSummary
-from rescore.writing import check_writable
+from rescore.utils.errors import InputError
+from rescore.utils.writing import check_writable
 
 logger = logging.getLogger(__name__)
 

@@ -7,22 +7,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from rescore.api.domain import with_domain
-from rescore.api.inputs import Input
-from rescore.api.models import config_of
 from rescore.api.options.common import ModelOptions
 from rescore.api.options.speech import RunOptions
-from rescore.api.rescorer import Recording, Rescorer
-from rescore.api.results import Result
-from rescore.errors import InputError
-from rescore.formats.json_values import Json, json_line
+from rescore.api.rescorer import Recording, Rescorer, Result
+from rescore.api.setup import Input, config_of, with_domain
+from rescore.formats.collection import guess_recording
+from rescore.formats.json_values import Json, Line, arriving_lines, json_line
 from rescore.formats.lists import jsonl
-from rescore.formats.lists.carried import confidence_fields
-from rescore.formats.recordings import guess_recording
-from rescore.formats.stream import Line, arriving_lines
+from rescore.formats.lists.jsonl import confidence_fields
 from rescore.lattice.utterance import Utterance
-from rescore.option import options_of
-from rescore.parallel.threads import limited_threads
+from rescore.parallel.resources import limited_threads
+from rescore.utils.errors import InputError
+from rescore.utils.options import options_of
 
 logger = logging.getLogger(__name__)
 

@@ -5,21 +5,19 @@ from functools import partial
 from pathlib import Path
 
 from rescore.api.command import command
-from rescore.api.models import config_of
 from rescore.api.options.text import MixOptions, PerplexityOptions
-from rescore.api.parallel import fitted, leading
-from rescore.batch.stats import HIGH_UNKNOWN_RATE
+from rescore.api.setup import config_of, fitted, leading
+from rescore.batch.spec import HIGH_UNKNOWN_RATE
+from rescore.batch.text_scoring import SentenceScores, TextScorer, text_perplexity
 from rescore.config import Config
-from rescore.config_file import write_config
-from rescore.documents.scoring import SentenceScores, TextScorer, text_perplexity
-from rescore.errors import UsageError
+from rescore.config.file import write_config
 from rescore.formats.json_values import write_json_lines
-from rescore.parallel.executor import open_executor
-from rescore.parallel.threads import limited_threads
+from rescore.parallel.launch import open_executor
+from rescore.parallel.resources import limited_threads
 from rescore.report.records import MixSummary, PerplexitySummary, Record
-from rescore.report.summary import perplexity_summary
-from rescore.report.text_scores import score_records
-from rescore.writing import check_writable
+from rescore.report.summary import perplexity_summary, score_records
+from rescore.utils.errors import UsageError
+from rescore.utils.writing import check_writable
 
 logger = logging.getLogger(__name__)
 

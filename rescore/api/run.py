@@ -1,32 +1,62 @@
 """`rescore.run`, and the sequence that every whole run follows."""
 
+import logging
 from contextlib import ExitStack
 from dataclasses import replace
 
-from rescore import bundled
-from rescore.api.boost_list import boost_summary
 from rescore.api.command import command
-from rescore.api.counting import check_report, evaluation_of, name_of
-from rescore.api.domain import with_domain
-from rescore.api.inputs import Input
 from rescore.api.live import answer_live, is_live
-from rescore.api.models import config_of
 from rescore.api.options.speech import RunOptions
-from rescore.api.outputs import check_output, deliver, open_output
-from rescore.api.parallel import fitted, leading
+from rescore.api.setup import (
+    FEWEST_PREFETCHED_BYTES,
+    Input,
+    check_output,
+    check_report,
+    config_of,
+    deliver,
+    evaluation_of,
+    fitted,
+    leading,
+    name_of,
+    open_output,
+    prefetched,
+    with_domain,
+)
 from rescore.batch.blocks import cut_into_blocks, is_small_job, most_tasks, part_of
-from rescore.batch.prefetch import FEWEST_PREFETCHED_BYTES, prefetched
 from rescore.batch.progress import predates_caution
 from rescore.batch.run import rescoring
-from rescore.batch.spec import RunSpec
+from rescore.batch.spec import RunReport, RunSpec
 from rescore.config import Config
-from rescore.errors import UsageError
 from rescore.formats.collection import Collection
 from rescore.formats.output import Output
+from rescore.lattice.phrases import never_offered
 from rescore.parallel.executor import Layout
-from rescore.report.records import RunSummary
+from rescore.report.records import RunSummary, Summary
 from rescore.report.summary import run_summary
 from rescore.report.terminal import warn_if_worse
+from rescore.text.names import key_of
+from rescore.text.phrases import read_phrases
+from rescore.utils import bundled
+from rescore.utils.errors import UsageError
+
+logger = logging.getLogger(__name__)
+
+
+def boost_summary(config: Config, collection: Collection, report: RunReport) -> Summary:
+    """A phrase has matched if a transcript holds it, or any hypothesis of the input does."""
+    if not (config.boost and config.boost.is_file()):  # a pipe cannot be read again
+        return {}
+    phrases = list(read_phrases(config.boost, warns=False))
+    written = {key_of(text.split()) for each in report.utterances for text in each.phrases}
+    offered = (collection[each.index].lattice for each in report.utterances)
+    unwritten = [text for text in phrases if key_of(text.split()) not in written]
+    unmatched = never_offered(unwritten, offered, config.unit) if unwritten else []
+    has_changes = any(each.corrections for each in report.utterances)
+    if len(unmatched) == len(phrases) and not has_changes:
+        logger.warning(
+            "no phrase of %s is in any hypothesis, so the boost did nothing", config.boost
+        )
+    return {"listed_phrases": len(phrases), "unmatched_phrases": unmatched}
 
 
 @command(RunOptions)
@@ -84,7 +114,7 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
             summary |= boost_summary(config, collection, results.report)
             summary.transcripts = deliver(results, output, options)
             if options.report:
-                from rescore.report.page.pages import run_page
+                from rescore.report.page.page import run_page
 
                 about = {
                     "input": options.inputs,

@@ -6,19 +6,27 @@ from pathlib import Path
 
 from rescore.api.command import command
 from rescore.api.corpus import in_words, rules_for
-from rescore.api.options.controllable import ControllableOptions
+from rescore.api.options.training import ControllableOptions
 from rescore.api.train_network import checkpoint_of, own_random_numbers
-from rescore.errors import InputError, UsageError, name_some, quote
-from rescore.lm.controllable.model import ControllableModel, load_controllable, save_controllable
-from rescore.lm.controllable.names import plain_name
-from rescore.lm.controllable.networks import Sizes
-from rescore.lm.neural.hardware import find_device
-from rescore.parallel.threads import limited_threads
-from rescore.train.controllable.data import commonest_words, training_data
-from rescore.train.controllable.labels import Example, read_labels
-from rescore.train.controllable.options import SETTLED_BY_INIT, Options
-from rescore.train.controllable.trainer import Trainer
-from rescore.writing import check_writable
+from rescore.lm.neural.linear import find_device
+from rescore.parallel.resources import limited_threads
+from rescore.research.controllable.data import commonest_words, training_data
+from rescore.research.controllable.model import (
+    ControllableModel,
+    load_controllable,
+    save_controllable,
+)
+from rescore.research.controllable.networks import Sizes
+from rescore.research.controllable.settings import (
+    SETTLED_BY_INIT,
+    ControllableSettings,
+    Example,
+    plain_name,
+    read_labels,
+)
+from rescore.research.controllable.trainer import Trainer
+from rescore.utils.errors import InputError, UsageError, name_some, quote
+from rescore.utils.writing import check_writable
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +50,9 @@ def train_controllable(options: ControllableOptions) -> Path:
     words = base.words if base else commonest_words(corpus, options.vocab_size)
     data = training_data(corpus, labels, words, options.max_words)
     start = base.networks if base else _sizes(options)
-    schedule = Options(**{each.name: getattr(options, each.name) for each in fields(Options)})
+    schedule = ControllableSettings(
+        **{each.name: getattr(options, each.name) for each in fields(ControllableSettings)}
+    )
     if options.restart:
         checkpoint.unlink(missing_ok=True)
     with limited_threads(options.threads), own_random_numbers():

@@ -12,12 +12,9 @@ from rescore.api.options.training import (
     NgramOptions,
     ValidatedOptions,
 )
-from rescore.errors import UsageError
 from rescore.lm.counts.storage import save_count_model
 from rescore.lm.loading import read_tables
-from rescore.parallel.memory import share_freed_memory
-from rescore.parallel.threads import IS_COMMAND, allowed_cores
-from rescore.reading import content_suffix
+from rescore.parallel.resources import IS_COMMAND, allowed_cores, share_freed_memory
 from rescore.train.counts.classes import estimate_with_classes, find_classes
 from rescore.train.counts.interpolated import estimate_interpolated
 from rescore.train.counts.joint import estimate_joint
@@ -26,7 +23,9 @@ from rescore.train.ngram.kneser_ney import estimate
 from rescore.train.ngram.probing import write_probing, write_tables
 from rescore.train.ngram.unhashing import list_ngrams
 from rescore.train.ngram.workspace import DEFAULT_MEMORY
-from rescore.writing import check_writable
+from rescore.utils.errors import UsageError
+from rescore.utils.reading import content_suffix
+from rescore.utils.writing import check_writable
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Training one network."""
+"""Training networks: one on text, one for the fewest expected errors, or an ensemble."""
 
 import logging
 from contextlib import AbstractContextManager, closing
@@ -10,31 +10,46 @@ import torch
 
 from rescore.api.command import command
 from rescore.api.corpus import held_out, in_units, in_words, rules_for
-from rescore.api.options.mwer import EitherObjectiveOptions, MwerOptions
 from rescore.api.options.training import (
     ConvOptions,
+    EitherObjectiveOptions,
+    EnsembleOptions,
     FeedforwardOptions,
+    MwerOptions,
     NetworkOptions,
     RnnOptions,
 )
-from rescore.api.parallel import leading
-from rescore.errors import InputError, UsageError
+from rescore.api.perplexity import fit_mixture
+from rescore.api.setup import Input, evaluation_of, leading
+from rescore.batch.blocks import cut_into_blocks
+from rescore.batch.spec import RunSpec
+from rescore.config import Config
+from rescore.config.file import read_config, write_config
 from rescore.lm.loading import load_file
-from rescore.lm.neural.hardware import find_device
+from rescore.lm.neural.linear import find_device
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.shape import CELLS, Shape
 from rescore.lm.neural.storage import run_that_made, save_rnn
 from rescore.lm.pieces import WORD_END
 from rescore.parallel.executor import Layout
+from rescore.report.records import MixSummary
 from rescore.report.training import follow_training
-from rescore.train.neural.options import Options, fine_tuning, preset
+from rescore.train.neural.options import MwerSchedule, Options, fine_tuning, preset
 from rescore.train.neural.starting import extended_model, fresh_model, in_form_of
 from rescore.train.neural.trainer import Trainer
-from rescore.writing import check_writable
+from rescore.train.ngram.kneser_ney import estimate
+from rescore.train.ngram.probing import write_probing
+from rescore.tuning.mwer import MwerTrainer
+from rescore.tuning.tuner import tune_weights
+from rescore.utils.errors import InputError, UsageError
+from rescore.utils.reading import rereadable
+from rescore.utils.writing import check_writable
 
 logger = logging.getLogger(__name__)
 
 Values = TypeVar("Values", Shape, Options)
+
+_ORDER, _NETWORKS = 5, 3
 
 
 @command(EitherObjectiveOptions)
@@ -44,8 +59,6 @@ def train_rnn(options: RnnOptions | MwerOptions) -> Path:
     With the `objective` "mwer", `texts` are a recogniser's output, as `tune` takes it.
     """
     if isinstance(options, MwerOptions):
-        from rescore.api.train_mwer import train_mwer
-
         return train_mwer(options)
     return _train(options)
 
@@ -140,3 +153,82 @@ def _base_model(path: Path, options: RnnOptions) -> RnnModel:
     if _overridden(shape, options) != shape or is_other_unit or options.reverse > form.is_reversed:
         raise UsageError("With --init, the sizes, unit and direction are that model's.")
     return model
+
+
+def train_mwer(options: MwerOptions) -> Path:
+    """The weights go beside the network: tuned again on this speech, they would overrate it."""
+    assert options.ref is not None
+    beside = options.output.with_name(f"{options.output.name}.toml")
+    if options.config and options.config.resolve() == beside.resolve():
+        raise InputError("the new network's config would replace this one; give another -o", beside)
+    with leading(options, options.device, is_training=True) as layout:
+        if layout.ranks > 1:
+            raise UsageError("--objective mwer trains in one process, so not under torchrun.")
+        check_writable(options.output)
+        check_writable(beside)
+        config, column = _mixture(options)
+        source = Input(options.texts, options)
+        collection = source.collect()
+        evaluation = evaluation_of(options, options.ref, collection, config.unit)
+        spec = RunSpec(config, source.symbols, options.keep_going, evaluation)
+        blocks = cut_into_blocks(collection)
+        if not options.config:
+            logger.info("tuning the weights of the network as it is")
+            spec = replace(spec, config=tune_weights(spec, collection, blocks, layout).config)
+        given = {x.name: getattr(options, x.name) for x in fields(MwerSchedule)}
+        schedule = MwerSchedule(**{name: x for name, x in given.items() if x is not None})
+        model, config = MwerTrainer(spec, column, collection, blocks, schedule).train()
+    save_rnn(model, options.output, half=options.half)
+    models = (*config.models[:column], options.output, *config.models[column + 1 :])
+    write_config(replace(config, models=models), beside)
+    logger.info("wrote %s; its weights are in %s, for `run --config`", options.output, beside)
+    return options.output
+
+
+def _mixture(options: MwerOptions) -> tuple[Config, int]:
+    """And the network's column in it."""
+    if options.config and options.lm:
+        raise UsageError("Give the other models in --lm or in --config, not both.")
+    if not isinstance(model := load_file(options.init), RnnModel):
+        raise InputError("--init needs a network, and this is an n-gram model", options.init)
+    if model.form.is_reversed:
+        raise InputError("--objective mwer needs a network that reads left to right", options.init)
+    config = read_config(options.config) if options.config else Config(models=options.lm)
+    names, own = [name.resolve() for name in config.models], options.init.resolve()
+    if options.config and own not in names:
+        raise InputError(
+            f"--init must be one of these models, and {options.init} is not", options.config
+        )
+    if own not in names:
+        config = replace(config, models=(*config.models, options.init))
+    return replace(config, old_lm=options.old_lm, device=options.device), [*names, own].index(own)
+
+
+@command(EnsembleOptions)
+def train_ensemble(options: EnsembleOptions) -> MixSummary:
+    """Trains a Kneser-Ney 5-gram and several networks, and writes ensemble.toml to mix them."""
+    folder, count = options.output, options.networks or len(options.member) or _NETWORKS
+    if count < len(options.member):
+        raise UsageError(f"--networks is {count}, but --member is given more often.")
+    members = [
+        replace(options, **own, seed=options.seed + number)
+        for number, own in enumerate([*options.member, *[{}] * (count - len(options.member))])
+    ]
+    with (
+        leading(options, options.device, is_training=True) as layout,
+        rereadable(options.valid) as valid,
+        own_random_numbers(),
+    ):
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = [folder / f"network{member.seed}.rnn" for member in members]
+        rules = rules_for(options, *[] if options.restart else (paths[0], checkpoint_of(paths[0])))
+        sentences, corpus = held_out(valid, rules), in_units(in_words(options, rules), options)
+        designs = [design(each, len(corpus.tokens)) for each in members]  # all are checked first
+        for member, path, (shape, schedule) in zip(members, paths, designs, strict=True):
+            logger.info("network %d of %d", paths.index(path) + 1, count)
+            model = fresh_model(corpus, shape, schedule)
+            model.network.to(find_device(options.device))
+            fit(Trainer(model, corpus, sentences, schedule), member, path, layout, reuse=True)
+        write_probing(estimate(corpus, _ORDER), folder / "kn5.bin")
+        config = Config(models=(folder / "kn5.bin", *paths), device=options.device)
+        return fit_mixture(config, valid, None, folder / "ensemble.toml")

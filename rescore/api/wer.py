@@ -5,16 +5,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from rescore.api.command import command
-from rescore.api.counting import check_report, comparison_of, in_memory, name_of
 from rescore.api.options.common import Transcripts
 from rescore.api.options.speech import WerOptions
+from rescore.api.setup import check_report, comparison_of, in_memory, name_of
 from rescore.formats.pairing import layout_of, paired
 from rescore.formats.references import doubtful_ids, read_references
 from rescore.metrics.evaluation import Evaluation
-from rescore.reading import rereadable
 from rescore.report.records import WerSummary
 from rescore.report.summary import error_summary, evaluation_summary, paired_summary
 from rescore.text.reference import Reference
+from rescore.utils.reading import rereadable
 
 
 @command(WerOptions)
@@ -50,7 +50,7 @@ def wer(options: WerOptions) -> WerSummary:
         summary["against"] = error_summary(errors["against"])
         summary["paired"] = paired_summary(errors["hyp"], errors["against"])
     if options.report:
-        from rescore.report.page.pages import wer_page
+        from rescore.report.page.page import wer_page
 
         files = {"hypotheses": names["hyp"], "against": names.get("against")}
         compared = {key: systems[name] for key, name in reversed(files.items()) if name}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Lattice
 from rescore.lm.interface import CONTEXT_BLOCK
-from rescore.search.jobs import Job
-from rescore.spool import Pickled
+from rescore.pipeline.jobs import Job
+from rescore.utils.spool import Pickled
 
 _MOST_BLOCK_ARCS = 4_000_000
 # Large tasks make efficient batches. Small ones, at the end, let the workers finish together.

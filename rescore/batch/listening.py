@@ -9,9 +9,9 @@ from rescore.batch.blocks import Block
 from rescore.config import Config
 from rescore.formats.audio import AudioUtterance
 from rescore.formats.collection import Collection
-from rescore.parallel.children import may_fork
 from rescore.parallel.executor import Layout
-from rescore.parallel.threads import IS_COMMAND, limited_threads
+from rescore.parallel.pool import may_fork
+from rescore.parallel.resources import IS_COMMAND, limited_threads
 
 
 class Listening:

@@ -7,25 +7,37 @@ An utterance's statistics are under the key `verdict`.
 """
 
 import base64
+import hashlib
+import io
 import json
 import logging
 import time
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from rescore.batch.blocks import Block
 from rescore.batch.evaluate import Evaluated
-from rescore.batch.stats import Corrected, Explanation, PathScores, UtteranceStats, WordConfidences
-from rescore.errors import InputError, reporting_write_faults
+from rescore.batch.spec import (
+    Corrected,
+    Explanation,
+    PathScores,
+    RunSpec,
+    UtteranceStats,
+    WordConfidences,
+)
 from rescore.formats.collection import Collection
-from rescore.lattice.lattice import Alignment, Lattice
-from rescore.lattice.weights import Weights
+from rescore.lattice.lattice import Alignment, Lattice, Weights
+from rescore.lm.names import Pretrained
 from rescore.metrics.wer import WordErrors
+from rescore.utils.errors import InputError, reporting_write_faults
+from rescore.utils.reading import STANDARD_STREAM
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +47,8 @@ _KIND, _VERSION = "rescore progress", 5
 _SECONDS_WORTH_KEEPING = 60
 _LONGEST_HEADER = 1 << 20
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+_SAMPLED_BYTES = 1 << 20  # from each end of a model, which may be too large to read
 
 
 class ProgressFile:
@@ -204,3 +218,48 @@ def _arrays(encoded: dict[str, Any]) -> dict[str, Any]:
         return np.frombuffer(base64.b64decode(data, validate=True), dtype).reshape(shape).copy()
 
     return {name: value and decode(*value) for name, value in encoded.items()}
+
+
+def fingerprint(spec: RunSpec, collection: Collection, blocks: list[Block]) -> dict[str, Any]:
+    evaluation, reduction = spec.evaluation, spec.reduction
+    references = evaluation and [
+        str(evaluation.comparison),
+        *([key, said.parts, *said.ignored] for key, said in evaluation.references.items()),
+    ]
+    parts = {
+        **{
+            name: getattr(spec.config, name)
+            for name in asdict(spec.config)
+            if name not in ("device", "cautious")
+        },
+        "shortlist": spec.config.shortlist and asdict(spec.config.shortlist),
+        "is_cautious": spec.config.is_cautious,
+        "keep_going": spec.keep_going,
+        "input": collection.digest,
+        "shard or recordings": _digest([[block.recording, block.members] for block in blocks]),
+        "references": _digest(references),
+        "output format": [reduction.holds.name, reduction.nbest, reduction.mbr],
+    }
+    stored: dict[str, Any] = json.loads(json.dumps(parts, default=_identity))
+    return stored
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def _identity(name: object) -> str:
+    """A file is known by its content, wherever it is."""
+    if isinstance(name, Pretrained) and isinstance(name.source, Path):
+        return _digest([_identity(file) for file in sorted(name.source.glob("*.*"))])
+    if isinstance(name, Path) and (name == STANDARD_STREAM or name.is_fifo()):
+        return str(uuid.uuid4())  # nothing shows that a pipe will say the same again
+    if not isinstance(name, Path) or not name.is_file():
+        return str(name)
+    with name.open("rb") as file:
+        size = file.seek(0, io.SEEK_END)
+        digest = hashlib.sha256(str(size).encode())
+        for start in (0, max(size - _SAMPLED_BYTES, 0)):
+            file.seek(start)
+            digest.update(file.read(_SAMPLED_BYTES))
+    return digest.hexdigest()

@@ -1,13 +1,23 @@
-"""What a run asks for, in a form that can be sent to another process."""
+"""What a run asks for, and what became of its utterances. Both can go to another process."""
 
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rescore.config import Config
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.formats.reduction import Reduction
+from rescore.formats.output import Reduction
 from rescore.metrics.evaluation import Evaluation
-from rescore.parallel.shards import WHOLE, Shards
-from rescore.search.pipeline import Pipeline, Wanted
+from rescore.metrics.wer import WordErrors, total
+from rescore.parallel.executor import WHOLE, Shards
+from rescore.pipeline.confidence.model import Examples
+from rescore.pipeline.pipeline import Pipeline, Wanted
+from rescore.utils.errors import name_some
+
+logger = logging.getLogger(__name__)
+
+HIGH_UNKNOWN_RATE = 10.0  # percent
 
 
 @dataclass(frozen=True)
@@ -32,3 +42,127 @@ class RunSpec:
         return Pipeline.load(
             self.config, self.symbols, wanted, shards, is_small_job=self.is_small_job
         )
+
+
+@dataclass(frozen=True, slots=True)
+class PathScores:
+    """Natural logs, before any weight but in `total`. None is a score that does not exist."""
+
+    models: list[float]
+    mixture: float
+    recogniser: float | None = None
+    old_lm: float | None = None
+    graph: float | None = None
+    total: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """The scores are of `before`, and then of `after` if that differs."""
+
+    before: list[str]
+    after: list[str]
+    lm_scale: float
+    word_penalty: float
+    searched: list[PathScores | None]  # None: the search did not score that transcript
+    alone: list[PathScores]  # only then: each as a sentence by itself
+
+
+@dataclass(frozen=True, slots=True)
+class WordConfidences:
+    """Of the transcript. The other two fields need a reference, and are as in `Marks`."""
+
+    values: list[float]
+    token: list[int]
+    is_correct: list[bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Corrected:
+    """Words of the transcript that the recogniser did not offer there."""
+
+    heard: str
+    written: str
+    rules: dict[str, float]  # with their weights
+
+
+@dataclass(frozen=True, slots=True)
+class UtteranceStats:
+    index: int  # in the input
+    id: str
+    recording: str
+    is_changed: bool
+    is_passed_through: bool
+    words: int
+    unknown: list[str]
+    has_alternatives: bool
+    lacks_lm: bool
+    kaldi_scale: float | None  # at which the first pass was ranked
+    # With a reference: of `first_pass`, `rescored` and `oracle`; and `static`, if models adapted.
+    errors: dict[str, WordErrors]
+    explanation: Explanation | None = None  # for a report
+    untuned: tuple[str, float] | None = None  # the reason for a cautious scale, and that scale
+    confidences: WordConfidences | None = None  # if the output or a report has them
+    corrections: Sequence[Corrected] = ()
+    phrases: Sequence[str] = ()  # of the boost list, that the transcript holds
+    examples: Examples | None = None  # for tuning, which keeps no progress
+
+
+def on_listed(system: str) -> str:
+    """The key, in `UtteranceStats.errors`, of a system's errors on the boost list's words."""
+    return f"{system}_listed"
+
+
+class RunReport:
+    """The statistics of each utterance, in the order of the input, and their totals."""
+
+    def __init__(self, utterances: Iterable[UtteranceStats]) -> None:
+        self.utterances = sorted(utterances, key=lambda stats: stats.index)
+        self.unknown = Counter(word for stats in self.utterances for word in stats.unknown)
+
+    @property
+    def unknown_rate(self) -> float:
+        return 100 * self.unknown.total() / max(sum(each.words for each in self.utterances), 1)
+
+    def errors(self, system: str) -> dict[str, WordErrors]:
+        """By id, for the utterances with a reference."""
+        return {each.id: each.errors[system] for each in self.utterances if system in each.errors}
+
+    def total(self, system: str) -> int:
+        return total(self.errors(system).values()).errors
+
+    def marked_confidences(self) -> tuple[list[float], list[bool]]:
+        """Of each word that has a confidence and a reference: the first, and if it is right."""
+        known = [each.confidences for each in self.utterances if each.confidences]
+        values = [each.values[token] for each in known for token in each.token]
+        return values, [is_correct for each in known for is_correct in each.is_correct]
+
+    def cautions(self) -> Iterator[str]:
+        if self.unknown_rate > HIGH_UNKNOWN_RATE:
+            some = name_some([word for word, _ in self.unknown.most_common()])
+            yield (
+                f"{self.unknown_rate:.1f}% of the words are unknown to the models, such as {some}; "
+                "do their language and spelling suit this speech?"
+            )
+        if self.utterances and not any(each.has_alternatives for each in self.utterances):
+            yield (
+                "no utterance has more than one hypothesis, so there was nothing to choose; ask "
+                "for alternatives (Google: maxAlternatives, AWS: ShowAlternatives, Azure: detailed "
+                "format, Deepgram: alternatives, Vosk: SetMaxAlternatives), or give the "
+                "audio itself"
+            )
+        if any(each.lacks_lm for each in self.utterances if each.errors):
+            yield (
+                "these lattices have no LM scores, so their first pass is not the recogniser's "
+                "transcript; compare with that by `rescore wer --against`"
+            )
+
+    def warn(self) -> None:
+        for caution in self.cautions():
+            logger.warning("%s", caution)
+        counted = [each for each in self.utterances if each.errors]
+        if scales := [each.kaldi_scale for each in counted if each.kaldi_scale is not None]:
+            logger.info(
+                "the first pass is the best path at LMWT %g; --first-pass-scale sets that",
+                scales[-1],
+            )

@@ -7,9 +7,9 @@ import click
 
 from rescore import __version__
 from rescore.cli import speech, text, train
-from rescore.cli.process import prepare_process
-from rescore.errors import InputError, UsageError
-from rescore.parallel.threads import IS_COMMAND
+from rescore.cli.command import prepare_process
+from rescore.parallel.resources import IS_COMMAND
+from rescore.utils.errors import InputError, UsageError
 
 
 class _Commands(click.Group):

@@ -8,7 +8,7 @@ import rescore
 from rescore.api.options import text
 from rescore.cli.command import Keywords, command, show, wants_json
 from rescore.report import terminal
-from rescore.writing import is_stream
+from rescore.utils.writing import is_stream
 
 
 @command(text.PerplexityOptions)

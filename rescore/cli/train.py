@@ -4,8 +4,7 @@ import click
 
 import rescore
 from rescore.api.options import training
-from rescore.api.options.controllable import ControllableOptions
-from rescore.api.options.mwer import EitherObjectiveOptions
+from rescore.api.options.training import ControllableOptions, EitherObjectiveOptions
 from rescore.cli.command import Keywords, command, show, wants_json
 from rescore.report import terminal
 
@@ -125,7 +124,7 @@ def reproduce(keywords: Keywords) -> None:
     """
     from rich.console import Console
 
-    from rescore.recipes.tables import for_terminal
+    from rescore.research.recipes.results import for_terminal
 
     if (results := rescore.reproduce(**keywords)) and wants_json():
         show(results, [])

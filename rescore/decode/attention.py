@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from torch import Tensor
 
-from rescore.arrays import Floats, Ints
 from rescore.decode.beam import SPARE_LETTERS, Found, Limits, Prefix, TokenTexts
 from rescore.decode.scorer import TokenScorer
+from rescore.utils.arrays import Floats, Ints
 
 # A sum of log-probabilities favours a text that stops early. These two guard against that.
 _END_MARGIN = 4.0  # the end must be this near to the likeliest token (Hannun et al. 2019)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore import bundled
 from rescore.config import Config, language_code
 from rescore.decode.beam import Limits
 from rescore.decode.ctc import FOREIGN_WEIGHTS
@@ -29,16 +28,16 @@ from rescore.decode.recognisers import (
     written_language,
 )
 from rescore.decode.scorer import ScorerSum, TokenScorer
-from rescore.errors import quote
 from rescore.formats.audio import AudioUtterance
-from rescore.formats.ctc.frames import CtcUtterance
+from rescore.formats.ctc.emissions import CtcUtterance
 from rescore.lattice.cuts import joined
-from rescore.lattice.lattice import Lattice
-from rescore.lattice.weights import Weights
+from rescore.lattice.lattice import Lattice, Weights
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import ModelName
 from rescore.text.frequency import ENGLISH, frequency
 from rescore.text.normalize import spoken_words
+from rescore.utils import bundled
+from rescore.utils.errors import quote
 
 logger = logging.getLogger(__name__)
 

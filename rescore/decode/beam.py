@@ -15,15 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
-from rescore.arrays import Floats, Ints
 from rescore.decode.scorer import Spellings
-from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
+from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Column, Lattice
 from rescore.lattice.nbest import Span
-from rescore.lattice.order import put_in_order
+from rescore.lattice.prune import put_in_order
 from rescore.lattice.timing import fit_times
 from rescore.lattice.utterance import Word
-from rescore.lattice.weights import Column
 from rescore.text.characters import split_unspaced
+from rescore.utils.arrays import Floats, Ints
 
 SPARE_LETTERS = 8  # past greedy decoding's, that may still earn a bonus
 _MOST_FOR_A_USED_WORD = 2.0  # a recogniser readily copies its own words, and needs no more help

@@ -7,24 +7,22 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.compiled import compiled
 from rescore.config import Config
 from rescore.decode.ctc_search import NONE, Alphabet, Options, Scorers, Workspace, search
 from rescore.decode.ngram import WordModel, unigram_scores
 from rescore.decode.phrases import PhraseTrie, boost_scale
 from rescore.decode.scorer import Spellings
-from rescore.errors import InputError
-from rescore.formats.ctc.frames import CtcUtterance, Frames
+from rescore.formats.ctc.emissions import CtcUtterance, Frames
 from rescore.formats.ctc.tokens import WORD_BREAK, Tokens
-from rescore.lattice.cuts import joined
-from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.cuts import joined, pauses_to_cut
+from rescore.lattice.lattice import FINAL, Column, Lattice, Weights
 from rescore.lattice.paths import best_backward, best_path
-from rescore.lattice.pauses import pauses_to_cut
 from rescore.lattice.prune import prune
-from rescore.lattice.weights import Column, Weights
 from rescore.lm.mixture import Mixture
 from rescore.text.characters import split_unspaced
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.compiled import compiled
+from rescore.utils.errors import InputError
 
 _LONGEST_UTTERANCE = 60.0  # seconds
 _MOST_FRAMES = 10_000  # which only silence, or one endless word, can reach

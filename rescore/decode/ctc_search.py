@@ -12,8 +12,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from rescore.arrays import Bools, Floats, Ints
-from rescore.compiled import compiled, inlined
 from rescore.decode.ngram import (
     EMPTY_PREFIX,
     NO_WORD,
@@ -25,7 +23,9 @@ from rescore.decode.ngram import (
 )
 from rescore.decode.phrases import WORD_START, PhraseTrie, follow
 from rescore.decode.scorer import BREAK, Records, Spellings, find, hash_table, hashed, spell
-from rescore.formats.ctc.frames import MOST_TOKENS
+from rescore.formats.ctc.emissions import MOST_TOKENS
+from rescore.utils.arrays import Bools, Floats, Ints
+from rescore.utils.compiled import compiled, inlined
 
 NONE = -1
 _BUCKETS = 64

@@ -11,13 +11,11 @@ from rescore.decode.ctc_search import Scorers
 from rescore.decode.ngram import WordModel, models_with_words
 from rescore.decode.phrases import PhraseTrie
 from rescore.formats.audio import AudioUtterance
-from rescore.formats.ctc.frames import CtcUtterance
+from rescore.formats.ctc.emissions import CtcUtterance
 from rescore.lattice.cuts import joined
-from rescore.lattice.lattice import Lattice
+from rescore.lattice.lattice import Lattice, Weights
 from rescore.lattice.utterance import Utterance
-from rescore.lattice.weights import Weights
-from rescore.lm.mixing import Mixing
-from rescore.lm.mixture import Mixture
+from rescore.lm.mixture import Mixing, Mixture
 from rescore.text.normalize import plain_words
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
 from rescore.formats.audio import RATE, Samples
+from rescore.utils.arrays import Floats, Ints
 
 LONGEST = 30 * RATE  # samples in a segment; it is Whisper's window
 _FRAME = 512  # samples for each probability of speech

@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.compiled import compiled, inlined
 from rescore.decode.scorer import (
     BREAK,
     Records,
@@ -24,17 +22,17 @@ from rescore.decode.scorer import (
     hashed,
     spell,
 )
-from rescore.errors import InputError
-from rescore.lm import table
+from rescore.lm import interface
 from rescore.lm.interface import Forest
-from rescore.lm.mixture import Mixture
+from rescore.lm.listing import listed_words
+from rescore.lm.mixture import Mixture, NbestModel
 from rescore.lm.names import ModelName
-from rescore.lm.nbest_model import NbestModel
 from rescore.lm.ngram.probing import ProbingModel, Tables, step
-from rescore.lm.sampling.listing import listed_words
 from rescore.text.frequency import frequency
-from rescore.text.normalize import lower_case
-from rescore.text.words import SENTENCE_END
+from rescore.text.normalize import SENTENCE_END, lower_case
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.compiled import compiled, inlined
+from rescore.utils.errors import InputError
 
 EMPTY_PREFIX = 1
 UNKNOWN = 0  # the number of every word that is not in the lexicon
@@ -135,10 +133,12 @@ def _set_scores(
     words: Records, mixture: Mixture, spellings: list[str], least: float
 ) -> tuple[Floats, ProbingModel | None]:
     """Returns the unigrams, and the model that gives context."""
-    entries = table.WordTable(any_case=True)
-    labels = np.array([table.UNKNOWN, *entries.add([*spellings, SENTENCE_END])])
+    entries = interface.WordTable(any_case=True)
+    labels = np.array([interface.UNKNOWN, *entries.add([*spellings, SENTENCE_END])])
     # After an unknown word, a model has no context to go by.
-    forest = Forest(np.append(~0, np.zeros_like(labels)), np.append(table.UNKNOWN, labels), entries)
+    forest = Forest(
+        np.append(~0, np.zeros_like(labels)), np.append(interface.UNKNOWN, labels), entries
+    )
     scores = mixture.score(mixture.start(), forest)
     logp, known, mixing = scores.logp[1:], scores.known[1:], mixture.mixing
     words["unigram"] = unigrams = np.maximum(mixture.mix(logp, known), least)

@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.compiled import compiled, inlined
 from rescore.decode.scorer import (
     APOSTROPHE,
     BREAK,
@@ -27,6 +25,8 @@ from rescore.decode.scorer import (
 from rescore.text.characters import split_unspaced
 from rescore.text.frequency import ENGLISH, frequency, language_of
 from rescore.text.normalize import plain_words
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.compiled import compiled, inlined
 
 USUAL_WEIGHT = 6.0  # of `--boost-weight`
 _LIST_SHARE = 0.05  # of the words that are spoken

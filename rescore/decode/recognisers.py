@@ -13,26 +13,23 @@ import torch
 import transformers
 from torch import Tensor
 
-from rescore.arrays import Floats
 from rescore.decode.attention import AttentionSearch, Rules
 from rescore.decode.beam import Found, Limits, Prefix, TokenTexts, lattice_of, timed_words
 from rescore.decode.long_form import Speech
 from rescore.decode.scorer import TokenScorer
 from rescore.decode.transducer import Transducer, greedy_path, token_frames, transducer_search
 from rescore.decode.whisper import FRAME_SHIFT, ROOT, TokenTree, Whisper
-from rescore.errors import InputError, quote
 from rescore.formats.audio import RATE, Samples
-from rescore.formats.ctc.emissions import Emissions
-from rescore.formats.ctc.frames import Frames
+from rescore.formats.ctc.emissions import Emissions, Frames
 from rescore.formats.vocabulary import Vocabulary
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.utterance import Word
 from rescore.lm.names import Pretrained
-from rescore.lm.neural.hardware import find_device
-from rescore.lm.neural.linear import has_onednn
-from rescore.lm.pretrained.loading import loading, require_safetensors
-from rescore.lm.pretrained.matrices import replace_products
+from rescore.lm.neural.linear import find_device, has_onednn
+from rescore.lm.pretrained.loading import loading, replace_products, require_safetensors
 from rescore.text.frequency import ENGLISH, frequency, language_of
+from rescore.utils.arrays import Floats
+from rescore.utils.errors import InputError, quote
 
 # What steers the search in a language.
 Steer = Callable[[str], TokenScorer]

@@ -16,10 +16,10 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from rescore.arrays import Bytes, Floats, Ints
-from rescore.compiled import inlined
 from rescore.text.characters import unspaced_runs
 from rescore.text.normalize import as_typed, lower_case
+from rescore.utils.arrays import Bytes, Floats, Ints
+from rescore.utils.compiled import inlined
 
 BREAK, APOSTROPHE = ord(" "), ord("'")
 _SKIPPED = 0

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rescore.arrays import Floats
 from rescore.decode.beam import SPARE_LETTERS, Found, Limits, Prefix, TokenTexts
 from rescore.decode.scorer import ScorerSum, TokenScorer
-from rescore.lm.pretrained.matrices import replace_products
+from rescore.lm.pretrained.loading import replace_products
+from rescore.utils.arrays import Floats
 
 _DURATIONS = 0.15  # the share of the margin within which they are tried
 _TRIED = 2  # extensions that are looked at, for each hypothesis that is kept

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rescore.arrays import Floats, Ints
-from rescore.compiled import compiled
-from rescore.lm.neural.hardware import has_fast_bf16
-from rescore.lm.pretrained.matrices import replace_products
+from rescore.lm.neural.linear import has_fast_bf16
+from rescore.lm.pretrained.loading import replace_products
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.compiled import compiled
 
 FRAME_SHIFT = 0.02  # seconds
 ROOT = -1  # the parent of a tree's first token

@@ -17,17 +17,15 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rescore.errors import InputError, quote
-from rescore.formats.detect import Sample
+from rescore.formats.format import Format, Holds, ReadOptions, Sample
 from rescore.formats.json_values import Json, json_records
 from rescore.formats.lists.nemo import manifest_ids
-from rescore.formats.options import ReadOptions
-from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import from_nbest
 from rescore.lattice.utterance import Utterance
-from rescore.reading import PIPE_COPY, printable_path
 from rescore.text.normalize import plain_words
 from rescore.text.phrases import read_phrases
+from rescore.utils.errors import InputError, quote
+from rescore.utils.reading import PIPE_COPY, printable_path
 
 Samples: TypeAlias = NDArray[np.float32]
 Phrases: TypeAlias = Mapping[str, float | None]  # with any weights

@@ -5,18 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.formats.detect import Sample
+from rescore.formats.collection import timeline_of
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.nist import ctm_entries
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.recordings import timeline_of
-from rescore.formats.registry import Format, Holds
 from rescore.formats.transcripts import looks_like_ctm
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, from_nbest, with_confidence
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import timed_parts
 from rescore.lattice.utterance import Utterance, Word
-from rescore.writing import write_text
+from rescore.utils.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:

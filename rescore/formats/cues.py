@@ -17,7 +17,7 @@ import regex
 from rescore.formats.transcription import LONG_PAUSE
 from rescore.lattice.utterance import Word
 from rescore.text.characters import is_unspaced
-from rescore.text.prose import ends_sentence, is_title_or_initial
+from rescore.text.sentences import ends_sentence, is_title_or_initial
 
 # Broadcasters' customary limits. A cue has two lines at most.
 LINE_LENGTH = 42

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rescore.errors import InputError, quote
 from rescore.lattice.utterance import Utterance
-from rescore.reading import read_lines, without_compression
+from rescore.utils.errors import InputError, quote
+from rescore.utils.reading import read_lines, without_compression
 
 Value = TypeVar("Value")
 Table = dict[str, tuple[int, Value]]  # each id's line number and value

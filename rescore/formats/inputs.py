@@ -1,22 +1,88 @@
-"""From the names on a command line to utterances."""
+"""From the names on a command line to utterances: telling each format, and warning of doubts."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from rescore.errors import InputError, name_some
-from rescore.formats.detect import detect_folder, detect_format
-from rescore.formats.doubts import voicing_doubts
-from rescore.formats.fields import natural_order
+import numpy as np
+
+from rescore.formats.fields import keyed_lines, natural_order
+from rescore.formats.format import Holds, ReadOptions, Sample, read_head
 from rescore.formats.kaldi.specifiers import Specifier
-from rescore.formats.options import ReadOptions
-from rescore.formats.registry import FORMAT_NAMES, Holds, load_format
+from rescore.formats.registry import FORMAT_NAMES, load_format
+from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.utterance import Utterance
-from rescore.reading import content_suffix, rereadable
+from rescore.utils import plugins
+from rescore.utils.arrays import Floats
+from rescore.utils.errors import InputError, name_some
+from rescore.utils.reading import content_suffix, rereadable
 
 logger = logging.getLogger(__name__)
+
+_SAMPLE = 200  # utterances
+_ENOUGH_LISTS = 10  # fewer may rise by chance
+_MOST = 0.9
+
+# A decoding folder holds much else, such as the transcripts of an earlier run.
+_READ_IN_FOLDERS = (
+    *("lat.*.gz", "num_jobs", "archives.*/*", "words*", "acwt", "lmwt.*", "ali"),
+    *("*best_recog/*", "output.*/*best_recog/*", "logdir/output.*/*best_recog/*"),
+)
+_WORD_OF_COMMAND = re.compile(r"(?:\w+(?:,\w+)*:)?([^\s|<>'\";]+)")
+
+
+def detect_format(path: Path) -> str:
+    suffix = path.suffix.lower().lstrip(".")
+    if suffix and suffix not in FORMAT_NAMES and suffix in plugins.installed(plugins.FORMATS):
+        return suffix
+    sample = Sample(path, read_head(path))
+    for name in FORMAT_NAMES:
+        if (recognises := load_format(name).recognises) and recognises(sample):
+            return name
+    return "jsonl" if sample.is_json else "text"
+
+
+def detect_folder(path: Path) -> str | None:
+    """None for a folder whose files are each an input."""
+    return next((name for name in FORMAT_NAMES if load_format(name).recognises_folder(path)), None)
+
+
+def voicing_doubts(utterances: Iterable[Utterance], name: Path) -> Iterator[Utterance]:
+    """Each doubt is given once for an input, where it first arises."""
+    voiced, lists = set(), []
+    for number, utterance in enumerate(utterances):
+        if utterance.doubt and utterance.doubt not in voiced:
+            voiced.add(utterance.doubt)
+            logger.warning("%s", utterance.error(utterance.doubt))
+        if number < _SAMPLE and len(set(scores := _listed_scores(utterance.lattice))) > 1:
+            lists.append(scores)
+        yield utterance
+    if lists and (doubt := _doubt_about(lists)):
+        logger.warning("%s: %s", name, doubt)
+
+
+def _listed_scores(lattice: Lattice) -> Floats:
+    """In the order of the list; none for a lattice, whose arcs are in no such order."""
+    ends = lattice.word == FINAL
+    is_list = lattice.is_tree and not lattice.first_pass[~ends].any()
+    scores: Floats = lattice.scores()[ends & is_list]
+    return scores
+
+
+def _doubt_about(lists: list[Floats]) -> str | None:
+    scores = np.concatenate(lists)
+    is_rising = np.mean([(np.diff(each) >= 0).all() for each in lists]) >= _MOST
+    if is_rising and (scores.min() >= 0 or len(lists) >= _ENOUGH_LISTS):
+        return (
+            "the scores rise down the lists, so they seem reversed; "
+            "higher must be better, so negate them if they are costs"
+        )
+    if scores.min() >= 0 and scores.max() <= 1:
+        return "the scores lie between 0 and 1; if they are probabilities, give their natural logs"
+    return None
 
 
 def read_inputs(names: Sequence[str], options: ReadOptions) -> Iterator[Utterance]:
@@ -74,3 +140,28 @@ def files_in(folder: Path, *, warns: bool = True) -> list[Path]:
             "%s: not reading %s", folder, name_some(sorted(path.name for path in others))
         )
     return files
+
+
+def files_read(name: str) -> Iterator[Path]:
+    specifier = Specifier.parse(name)
+    if specifier and specifier.target.endswith("|"):
+        for word in _WORD_OF_COMMAND.findall(specifier.target):
+            is_pattern = "*" in Path(word).name
+            yield from Path(word).parent.glob(Path(word).name) if is_pattern else [Path(word)]
+        return
+    yield (path := Path(specifier.target if specifier else name))
+    if path.is_dir() and detect_folder(path):
+        yield from (file for pattern in _READ_IN_FOLDERS for file in path.glob(pattern))
+    elif path.is_dir():
+        yield from files_in(path, warns=False)
+    elif path.is_file() and (
+        "scp" in specifier.flags if specifier else detect_format(path) == "scp"
+    ):
+        yield from {Path(re.sub(r":\d+$", "", place)) for _, _, place in keyed_lines(path)}
+
+
+def files_written(name: str) -> list[Path]:
+    if not (specifier := Specifier.parse(name)):
+        return [Path(name)]
+    redirected = re.findall(r">\s*['\"]?([^\s|<>'\";&]+)", specifier.target)
+    return [x for x in (specifier.output, specifier.script, *map(Path, redirected)) if x]

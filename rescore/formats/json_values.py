@@ -1,18 +1,22 @@
-"""JSON whose faults are reported with their place in the file."""
+"""JSON whose faults are reported with their place in the file, or in a stream of lines."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from rescore.errors import InputError, quote
-from rescore.formats.detect import read_head
+from xopen import xopen
+
 from rescore.formats.fields import LARGEST_SCORE
-from rescore.reading import read_lines, read_text
-from rescore.writing import write_text
+from rescore.formats.format import read_head
+from rescore.utils import reading
+from rescore.utils.errors import InputError, quote
+from rescore.utils.reading import STANDARD_STREAM, check_text, read_lines, read_text
+from rescore.utils.writing import write_text
 
 _LONGEST_NAME = 100  # each value below a key has a copy of it
 _SPACE = re.compile(r"\s*")
@@ -181,3 +185,40 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates)
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    text: str | None  # None if it is too long
+
+    def record(self) -> Json:
+        if self.text is None:
+            raise InputError(f"the line has over {reading.MAX_LINE_LENGTH:,} characters")
+        check_text(self.text, STANDARD_STREAM, self.number)
+        record, *others = itertools.islice(json_values(self.text, STANDARD_STREAM, self.number), 2)
+        if others:
+            raise InputError("expected one JSON value on the line")
+        return record
+
+
+def arriving_lines(pipe: BinaryIO) -> Iterator[Line]:
+    """Those that are not blank."""
+    pieces = _pieces(pipe, reading.MAX_LINE_LENGTH + 1)
+    for number, text in enumerate(pieces, 1):
+        if len(text) > reading.MAX_LINE_LENGTH:
+            while not text.endswith("\n"):
+                text = next(pieces, "\n")
+            yield Line(number, None)
+        elif text := text.lstrip("\ufeff").strip():
+            yield Line(number, text)
+
+
+def _pieces(pipe: BinaryIO, longest: int) -> Iterator[str]:
+    try:
+        with xopen(pipe, "rt", threads=0, encoding="utf-8", errors="surrogateescape") as file:
+            yield from iter(lambda: file.readline(longest), "")
+    except Exception as error:  # each library that xopen may choose has errors of its own
+        raise InputError(
+            f"the stream is truncated or damaged ({error})", STANDARD_STREAM
+        ) from error

@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from rescore.errors import InputError, quote
 from rescore.formats.fields import parse_score
 from rescore.lattice.utterance import Word
-from rescore.reading import read_lines
 from rescore.text.reference import Choice, OptionalWord, Reference, Segment
+from rescore.utils.errors import InputError, quote
+from rescore.utils.reading import read_lines
 
 Row = tuple[int, str, Reference]  # a line number, an id, and what was said
 

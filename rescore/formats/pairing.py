@@ -9,15 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rescore.errors import InputError, quote
+from rescore.formats.collection import guess_recording
 from rescore.formats.fields import natural_order
 from rescore.formats.ids import bare_name
-from rescore.formats.passages import Passage, cut_like, errors_between
-from rescore.formats.recordings import guess_recording
-from rescore.formats.segments import ROUNDING, FirstPass, by_segment, by_utterance, channel_number
+from rescore.formats.segments import (
+    ROUNDING,
+    FirstPass,
+    Passage,
+    by_segment,
+    by_utterance,
+    channel_number,
+    cut_like,
+    errors_between,
+)
 from rescore.formats.transcripts import LINE
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
+from rescore.utils.errors import InputError, quote
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +35,7 @@ _MOST_LETTERS = 5_000_000  # of one recording, whose alignment takes quadratic t
 _FEW_LETTERS = 100
 
 
-class Layout(NamedTuple):
+class SegmentIndex(NamedTuple):
     """The segments that transcripts are paired with."""
 
     recordings: Mapping[str, str]  # by id
@@ -45,7 +53,7 @@ class Layout(NamedTuple):
         return self.recordings[key], key, guess_recording(key)
 
 
-def layout_of(transcripts: Transcripts) -> Layout:
+def layout_of(transcripts: Transcripts) -> SegmentIndex:
     """The segments of some transcripts."""
     passages = {key: _as_passage(key, x) for key, x in transcripts.items() if not x.is_ignored}
     is_named = {key for key, x in transcripts.items() if isinstance(x, Passage) or x.segment}
@@ -53,13 +61,13 @@ def layout_of(transcripts: Transcripts) -> Layout:
         key: each.recording if key in is_named else guess_recording(key)
         for key, each in passages.items()
     }
-    return Layout(recordings, passages.__getitem__)
+    return SegmentIndex(recordings, passages.__getitem__)
 
 
 def for_utterances(
     references: Transcripts,
     path: Path,
-    layout: Layout,
+    layout: SegmentIndex,
     first_passes: Iterable[FirstPass],
     comparison: Comparison,
 ) -> Transcripts:
@@ -118,7 +126,7 @@ def paired(
 def _regrouped(
     transcripts: Transcripts,
     path: Path,
-    layout: Layout,
+    layout: SegmentIndex,
     comparison: Comparison,
     *,
     needs_name: bool = False,
@@ -150,7 +158,7 @@ def _regrouped(
 
 
 def _loosened(
-    transcripts: Transcripts, layout: Layout, comparison: Comparison
+    transcripts: Transcripts, layout: SegmentIndex, comparison: Comparison
 ) -> dict[str, Passage]:
     """The transcripts that go by their recording, and not by their own id."""
     loose = {key: each for key, each in transcripts.items() if isinstance(each, Passage)}
@@ -198,7 +206,9 @@ def _tokens_of(transcripts: Iterable[Reference]) -> list[str]:
     return [token for each in transcripts for token in each.tokens()]
 
 
-def _members(recordings: Iterable[str], layout: Layout, ids: Iterable[str]) -> dict[str, list[str]]:
+def _members(
+    recordings: Iterable[str], layout: SegmentIndex, ids: Iterable[str]
+) -> dict[str, list[str]]:
     """The ids in each recording. Names may differ in case and suffix, if that confuses none."""
     exact = set(recordings)
     spellings = dict(_unambiguous(exact, bare_name))
@@ -213,7 +223,7 @@ def _members(recordings: Iterable[str], layout: Layout, ids: Iterable[str]) -> d
     return {x: next(iter(y.values())) for x, y in loosely.items() if len(y) == 1} | members
 
 
-def _only_recording(transcripts: Transcripts, path: Path, layout: Layout) -> list[str]:
+def _only_recording(transcripts: Transcripts, path: Path, layout: SegmentIndex) -> list[str]:
     """One recording's transcript needs no name, if the other side is one recording too."""
     if len(names := set(layout.recordings.values())) == 1:
         return list(layout.recordings)
@@ -261,7 +271,7 @@ def _check_sizes(name: str, ours: list[Passage], theirs: list[Passage], path: Pa
 
 
 def _whole_recordings_cut(
-    references: Transcripts, path: Path, layout: Layout, comparison: Comparison
+    references: Transcripts, path: Path, layout: SegmentIndex, comparison: Comparison
 ) -> Transcripts:
     """A recording in one piece takes the hypotheses' cuts, so that its interval has a sample."""
     loose = _loosened(references, layout, comparison)
@@ -276,7 +286,7 @@ def _whole_recordings_cut(
         elif counts[name := loose[key].recording] > 1 or len(members.get(name, [])) < 2:
             cut |= {key: loose[key]} if each.parts or counts[name] == 1 else {}
         else:
-            own = Layout(dict.fromkeys(members[name], name), layout.load)
+            own = SegmentIndex(dict.fromkeys(members[name], name), layout.load)
             for x, share in _regrouped({key: loose[key]}, path, own, comparison).items():
                 place = layout.load(x) if x in own.recordings else loose[key]
                 cut[x] = replace(place, parts=share.parts, midpoints=None, segment=None)

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rescore import plugins
-from rescore.errors import InputError
+from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
 from rescore.formats.json_values import Json
 from rescore.formats.lists import jsonl
-from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.utterance import Utterance
-from rescore.writing import write_text
+from rescore.utils import plugins
+from rescore.utils.errors import InputError
+from rescore.utils.writing import write_text
 
 
 class PluginFormat:
@@ -35,3 +35,9 @@ class PluginFormat:
         if not hasattr(self._module, name):
             raise InputError(f"the plugin {self._name} cannot {name} its format")
         return getattr(self._module, name)
+
+
+def plugin_format(name: str) -> Format:
+    """The installed plugin of this name, as a format that is never recognised by its content."""
+    plugin = PluginFormat(name)
+    return Format(Holds.LIST, plugin.read, plugin.write, lambda _: False, check=plugin.check)

@@ -12,23 +12,23 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal
 
-from rescore.errors import InputError, name_some, quote
 from rescore.formats import ids
-from rescore.formats.detect import Sample, detect_format, read_head
+from rescore.formats.collection import timeline_of
 from rescore.formats.fields import name_of, natural_order, unique
+from rescore.formats.format import ReadOptions, Sample, read_head
+from rescore.formats.inputs import detect_format
 from rescore.formats.json_values import Json, json_records
 from rescore.formats.lists.nemo import manifest_entries
-from rescore.formats.options import ReadOptions
-from rescore.formats.passages import Passage
-from rescore.formats.recordings import timeline_of
 from rescore.formats.registry import load_format
+from rescore.formats.segments import Passage
 from rescore.formats.transcripts import LINE, READERS, first_lines, nist_format, read_transcripts
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import spread, timed_words
 from rescore.lattice.utterance import Utterance
-from rescore.reading import content_suffix, read_lines, rereadable
 from rescore.text.reference import Reference
+from rescore.utils.errors import InputError, name_some, quote
+from rescore.utils.reading import content_suffix, read_lines, rereadable
 
 logger = logging.getLogger(__name__)
 

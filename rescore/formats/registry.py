@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rescore import plugins
-from rescore.errors import InputError, quote
+from rescore.utils import plugins
+from rescore.utils.errors import InputError, quote
 
 if TYPE_CHECKING:
-    from rescore.formats.detect import Sample
-    from rescore.formats.options import ReadOptions, WriteOptions
-    from rescore.lattice.utterance import Utterance
-    from rescore.lattice.weights import Weights
+    from rescore.formats.format import Format
 
 # An input is of the first format that recognises it, so the surest signs come first.
 _PLACES = {
@@ -48,32 +41,9 @@ _PLACES = {
     "nemo": "lists.nemo:FORMAT",
     "trn": "trn:FORMAT",
     "mikolov": "lists.mikolov:FORMAT",
-    "text": "text:FORMAT",
+    "text": "transcripts:FORMAT",
 }
 FORMAT_NAMES = tuple(_PLACES)
-
-
-class Holds(Enum):
-    PATH = auto()
-    TIMED_PATH = auto()
-    LIST = auto()
-    LATTICE = auto()
-
-
-@dataclass(frozen=True)
-class Format:
-    holds: Holds
-    read: Callable[[Path, ReadOptions], Iterator[Utterance]]
-    write: Callable[[Iterable[Utterance], Path, WriteOptions], None] | None = None
-    recognises: Callable[[Sample], object] | None = None  # None if it is never a single file
-    recognises_folder: Callable[[Path], object] = lambda _: False  # `read` then gets the folder
-    suffixes: tuple[str, ...] = ()  # beside files so named, a folder's others are taken for notes
-    writes_folder: Callable[[Path], bool] = lambda _: False
-    # Raises what `write` would, before any scoring.
-    check: Callable[[Iterable[Utterance], Path, WriteOptions], None] = lambda *_: None
-    holds_spaced_ids: bool = False
-    holds_confidences: bool = False  # of words
-    assumed_weights: Weights | None = None  # where it holds scores apart, but not their weights
 
 
 def format_name(given: object) -> str:
@@ -89,7 +59,6 @@ def load_format(name: str) -> Format:
     if name in _PLACES:
         own: Format = pkgutil.resolve_name(f"rescore.formats.{_PLACES[name]}")
         return own
-    from rescore.formats.plugin import PluginFormat
+    from rescore.formats.plugin import plugin_format
 
-    plugin = PluginFormat(name)
-    return Format(Holds.LIST, plugin.read, plugin.write, lambda _: False, check=plugin.check)
+    return plugin_format(name)

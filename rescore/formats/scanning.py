@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rescore.arrays import Bytes
-from rescore.compiled import compiled, inlined
+from rescore.utils.arrays import Bytes
+from rescore.utils.compiled import compiled, inlined
 
 NEWLINE, _SPACE = ord("\n"), ord(" ")
 _ZERO, _MINUS, _PLUS, _POINT, _E, _LOWER_CASE = ord("0"), ord("-"), ord("+"), ord("."), ord("e"), 32

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rescore.formats.detect import Sample
+from rescore.formats.collection import timeline_of
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.json_values import Json, json_records, write_json
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.recordings import timeline_of
-from rescore.formats.registry import Format, Holds
 from rescore.formats.transcription import Alternative, Segment, utterances_of
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import timed_words

@@ -3,18 +3,16 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rescore.formats.collection import timeline_of
 from rescore.formats.ctm import check_spans
-from rescore.formats.detect import Sample
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.nist import stm_rows
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.recordings import timeline_of
-from rescore.formats.registry import Format, Holds
 from rescore.formats.transcripts import looks_like_stm
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_path, best_words
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
-from rescore.writing import write_text
+from rescore.utils.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:

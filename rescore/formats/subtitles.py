@@ -17,20 +17,18 @@ import webvtt
 from webvtt.errors import MalformedCaptionError
 from webvtt.models import Timestamp
 
-from rescore.errors import InputError, quote
+from rescore.formats.collection import timeline_of
 from rescore.formats.ctm import check_spans
 from rescore.formats.cues import LINE_LENGTH, LONGEST, Cue, cues_of, needs_no_space, scheduled
-from rescore.formats.detect import Sample
 from rescore.formats.fields import file_for
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.recordings import timeline_of
-from rescore.formats.registry import Format, Holds
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.transcription import Alternative, Segment, utterances_of
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import spread, timed_parts
 from rescore.lattice.utterance import Utterance, Word
-from rescore.reading import read_text
-from rescore.writing import atomic_folder, is_stream, write_text
+from rescore.utils.errors import InputError, quote
+from rescore.utils.reading import read_text
+from rescore.utils.writing import atomic_folder, is_stream, write_text
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from rescore.lattice.nbest import Hypothesis, Span, from_nbest, rank_scores
 from rescore.lattice.timing import align, is_closing, is_opening
 from rescore.lattice.utterance import Utterance, Word
 from rescore.text.characters import is_unspaced
-from rescore.text.prose import ends_sentence
+from rescore.text.sentences import ends_sentence
 
 LONG_PAUSE = 1.5  # seconds
 _MOST_WORDS = 100  # of a segment that is cut from a longer transcript

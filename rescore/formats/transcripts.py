@@ -6,12 +6,24 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-from rescore.errors import InputError, name_some
 from rescore.formats import ids, nist
-from rescore.formats.detect import NUMBER, Sample, read_head
 from rescore.formats.fields import keyed_lines, unique
-from rescore.reading import read_lines, rereadable
+from rescore.formats.format import (
+    NUMBER,
+    Format,
+    Holds,
+    ReadOptions,
+    Sample,
+    WriteOptions,
+    read_head,
+)
+from rescore.lattice.nbest import Hypothesis, from_nbest
+from rescore.lattice.paths import best_words
+from rescore.lattice.utterance import Utterance
 from rescore.text.reference import Reference
+from rescore.utils.errors import InputError, name_some
+from rescore.utils.reading import read_lines, rereadable
+from rescore.utils.writing import write_text
 
 logger = logging.getLogger(__name__)
 
@@ -121,3 +133,20 @@ READERS: dict[str, Callable[[Path], Iterator[nist.Row]]] = {
     "stm": nist.stm_rows,
     "ctm": nist.ctm_rows,
 }
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    if not options.format:
+        check_ids(path, "; if it is not, give --from text")
+    for line, key, text in keyed_lines(path):
+        yield Utterance(key, from_nbest([Hypothesis(text.split())]), path, line)
+
+
+def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    with write_text(path) as file:
+        for utterance in utterances:
+            text = utterance.text_of(best_words(utterance.lattice))
+            print(f"{utterance.id} {text}".rstrip(), file=file)
+
+
+FORMAT = Format(Holds.PATH, read, write, lambda sample: not sample.is_json)

@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.formats.detect import Sample
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.nist import trn_rows
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
 from rescore.formats.transcripts import looks_like_trn
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
-from rescore.writing import write_text
+from rescore.utils.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
-from rescore.errors import InputError, quote
 from rescore.text.characters import is_unspaced
-from rescore.text.words import is_non_speech, is_unknown_token
+from rescore.text.normalize import is_non_speech, is_unknown_token
+from rescore.utils.errors import InputError, quote
 
 _DELIMITERS = ("|", " ", "<space>")
 # How the tokens that show each convention look.

@@ -1,4 +1,4 @@
-"""The nodes that every path crosses. A long lattice can be worked on between them, in pieces."""
+"""Cutting long speech: at pauses, and at the nodes that every path crosses."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Ints
-from rescore.lattice.band import paired
 from rescore.lattice.lattice import FINAL, NO_WORD, Alignment, Lattice, causes_of
+from rescore.lattice.oracle import paired
 from rescore.lattice.paths import best_path, best_paths
+from rescore.utils.arrays import Floats, Ints
+
+_PAUSE = 0.5  # seconds
+_SHORTEST, _LONGEST = 2.0, 30.0
 
 
 def cut_nodes(lattice: Lattice) -> Ints:
@@ -128,3 +131,18 @@ def _split_list(lattice: Lattice, words: int) -> list[Lattice]:
         piece = replace(piece, first_pass=totals, lm=zeros, graph=zeros, columns={})
         pieces.append(piece.reweighted(word_penalty=0.0))
     return pieces
+
+
+def pauses_to_cut(ends: Floats, starts: Floats, since: float) -> list[int]:
+    """Chooses among the pauses, each from the end of a word to the start of the next.
+
+    A piece begins with its first word, at `since`. The longer it has grown, the shorter is the
+    pause that ends it. No choice depends on what comes later, so a stream is cut as a whole is.
+    """
+    chosen = []
+    for at, (end, start) in enumerate(zip(ends.tolist(), starts.tolist(), strict=True)):
+        length, pause = end - since, max(start - end, 0)
+        if length >= _SHORTEST and pause >= _PAUSE * (1 - length / _LONGEST):
+            chosen.append(at)
+            since = start
+    return chosen

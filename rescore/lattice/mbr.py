@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.compiled import compiled
 from rescore.lattice.cuts import in_pieces
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.paths import best_path
 from rescore.lattice.prune import prune
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.compiled import compiled
 
 MBR_BEAM = 12.0  # paths further behind than this have no posterior to speak of
 _BEAMS = MBR_BEAM * 0.7 ** np.arange(12)

@@ -1,15 +1,21 @@
-"""The best paths through a lattice. A path is an array of arcs; the earlier arc wins a tie."""
+"""Paths through a lattice: the best ones, and the labels that a model reads along them.
+
+A path is an array of arcs. The earlier arc wins a tie.
+"""
 
 import heapq
+from collections.abc import Sequence
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.compiled import compiled
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
+from rescore.utils.arrays import Floats, Ints, ranges
+from rescore.utils.compiled import compiled
 
 # A list gives all its hypotheses unless told otherwise, but a lattice has too many.
 DEFAULT_PATHS = 100
+
+NO_LABEL = -1
 
 
 def best_path(lattice: Lattice, scores: Floats | None = None) -> Ints:
@@ -115,3 +121,54 @@ def _distinct_paths(
             step, path[back] = steps[step][0], steps[step][1]
         paths.append(path)
     return paths
+
+
+def hoist_labels(lattice: Lattice, labels: Ints) -> Ints:
+    """Where words start at nodes, as PocketSphinx's do, their labels move to the arcs before.
+
+    Each path keeps its labels. A model then reads a word before the paths fan out from it, and
+    splits the lattice into far fewer arcs.
+    """
+    if labels[0] != NO_LABEL:  # it leaves the start, which has no arc before
+        return labels
+    leaving = np.full(lattice.nodes, NO_LABEL)
+    leaving[lattice.source] = labels
+    starts_at_nodes = np.array_equal(leaving[lattice.source], labels)
+    return leaving[lattice.target] if starts_at_nodes else labels
+
+
+def label_arcs(
+    lattice: Lattice, pieces: Sequence[Sequence[int]], entries: Ints | None = None
+) -> tuple[Lattice, Ints]:
+    """`pieces[w]` are the labels of `lattice.words[w]`. Returns a lattice and its arcs' labels.
+
+    Where labels depend on context, `entries`, of shape `[arcs]`, has each arc's place in `pieces`.
+    An arc with several labels becomes a chain, whose first arc keeps the word and the scores.
+    """
+    entries = lattice.word if entries is None else entries
+    labels = np.array([label for piece in pieces for label in piece or (NO_LABEL,)])
+    if len(labels) == len(pieces):
+        return lattice, labels[entries]
+
+    sizes = np.array([len(piece) or 1 for piece in pieces])
+    lengths = sizes[entries]
+    arcs = np.repeat(np.arange(len(lattice)), lengths)
+    added = np.flatnonzero(np.diff(arcs, prepend=-1) == 0)
+    # A chain's new nodes are numbered right after its source, which keeps the nodes in order.
+    anchors = np.concatenate([np.arange(lattice.nodes), lattice.source[arcs[added]]])
+    number = np.argsort(np.argsort(anchors, kind="stable"))
+    source, target = number[lattice.source[arcs]], number[lattice.target[arcs]]
+    source[added] = target[added - 1] = number[lattice.nodes :]
+
+    chains = lattice.select(arcs, source, target)
+    chains.word[added] = chains.word[chains.word == FINAL] = NO_WORD
+    chains.word[target == number[lattice.nodes - 1]] = FINAL
+    for scores in chains.score_arrays():
+        scores[added] = 0
+    if chains.times is not None:
+        chains.times[added, 0] = chains.times[added, 1]
+    if chains.alignment is not None:
+        chains.alignment.length[added] = 0
+    if chains.causes is not None:
+        chains.causes[added] = None
+    return chains, labels[ranges((np.cumsum(sizes) - sizes)[entries], lengths)]

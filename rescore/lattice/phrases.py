@@ -7,13 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from rescore.arrays import Bools, Ints
-from rescore.lattice.labels import NO_LABEL, label_arcs
 from rescore.lattice.lattice import FINAL, Lattice
-from rescore.lattice.paths import best_paths
+from rescore.lattice.paths import NO_LABEL, best_paths, label_arcs
 from rescore.text.names import Names, key_of
-from rescore.text.normalize import spoken_words
-from rescore.text.words import is_non_speech
+from rescore.text.normalize import is_non_speech, spoken_words
+from rescore.utils.arrays import Bools, Ints
 
 _RECASED_PATHS = 10  # of a lattice that is no list. On the others, each word is judged alone
 

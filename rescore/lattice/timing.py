@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from rescore.arrays import Ints
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.nbest import Span
 from rescore.lattice.paths import best_paths
 from rescore.lattice.utterance import Utterance, Word, in_any_case
 from rescore.text.characters import split_unspaced
+from rescore.utils.arrays import Ints
 
 
 def timed_words(utterance: Utterance, path: Ints) -> list[Word]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
-from rescore.errors import InputError
 from rescore.lattice.lattice import Lattice
 from rescore.text.characters import without_needless_spaces
+from rescore.utils.errors import InputError
 
 _Value = TypeVar("_Value")
 

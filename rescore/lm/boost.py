@@ -4,12 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rescore.arrays import Ints
-from rescore.lm.interface import NO_NODES, Forest, Scores
-from rescore.lm.row_states import RowStates
-from rescore.lm.table import WordTable
-from rescore.text.normalize import as_typed, lower_case
-from rescore.text.words import SENTENCE_START
+from rescore.lm.interface import NO_NODES, Forest, RowStates, Scores, WordTable
+from rescore.text.normalize import SENTENCE_START, as_typed, lower_case
+from rescore.utils.arrays import Ints
 
 Phrase = tuple[str, ...]
 

@@ -5,8 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from rescore.lm.interface import BATCH_TOKENS, CONTEXT_BLOCK, Forest, LanguageModel, Scores
-from rescore.lm.table import END, WordTable
+from rescore.lm.interface import (
+    BATCH_TOKENS,
+    CONTEXT_BLOCK,
+    END,
+    Forest,
+    LanguageModel,
+    Scores,
+    WordTable,
+)
 
 
 def score_text(

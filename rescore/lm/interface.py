@@ -1,14 +1,20 @@
-"""What every language model offers."""
+"""What every language model offers: it scores a forest of words from some start states."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, Protocol, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from rescore.arrays import Bools, Floats, Hashes, Ints
-from rescore.lm.table import WordTable
-from rescore.lm.trace import Trace
+from rescore.text.normalize import SENTENCE_END, UNKNOWN_WORD, as_typed, case_forms
+from rescore.utils.arrays import Bools, Floats, Hashes, Ints, ranges
+from rescore.utils.compiled import compiled
+
+END = 0
+UNKNOWN = 1
+NOT_FOUND = -1
 
 KEY_FACTOR, KEY_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)  # of the hash of states
 NO_NODES: Ints = np.empty(0, np.int64)
@@ -18,6 +24,90 @@ CONTEXT_BLOCK = 200
 BATCH_TOKENS = 100_000
 # A search may merge a network's histories if they agree in this many last words.
 MERGE_WORDS = 4
+
+
+class WordTable:
+    """Numbers spellings as they appear. With `any_case`, models may match them in another case."""
+
+    def __init__(self, *, any_case: bool = False) -> None:
+        self.any_case = any_case
+        self.spellings = [SENTENCE_END, UNKNOWN_WORD]
+        self._numbers = {SENTENCE_END: END, UNKNOWN_WORD: UNKNOWN}
+
+    def add(self, words: Iterable[str]) -> list[int]:
+        numbers = []
+        for word in words:
+            if word not in self._numbers:
+                self._numbers[word] = len(self.spellings)
+                self.spellings.append(word)
+            numbers.append(self._numbers[word])
+        return numbers
+
+    def forms(self, word: str) -> tuple[str, ...]:
+        """The spellings under which a model may hold `word`, the closest first."""
+        return case_forms(word) if self.any_case else (word, *{as_typed(word)} - {word})
+
+
+class TableView:
+    """Maps tables to one model's word ids, and looks each spelling up only once."""
+
+    def __init__(self, find: Callable[[str], int | None]) -> None:
+        self._find = find
+        self._ids: WeakKeyDictionary[WordTable, Ints] = WeakKeyDictionary()
+
+    def ids(self, table: WordTable) -> Ints:
+        """The model's id for each entry of `table`, or NOT_FOUND."""
+        ids = self._ids.get(table, np.empty(0, np.int64))
+        if len(ids) < len(table.spellings):
+            added = [self._first(table.forms(word)) for word in table.spellings[len(ids) :]]
+            ids = self._ids[table] = np.concatenate([ids, added])
+        return ids
+
+    def _first(self, forms: tuple[str, ...]) -> int:
+        return next((found for found in map(self._find, forms) if found is not None), NOT_FOUND)
+
+
+@dataclass(frozen=True)
+class Head:
+    """The softmax that chooses a frequent word, or a band of rarer ones.
+
+    A rank holds the choices from `first` on, and `join` makes its target logits and its
+    log-normalisers into those of the whole softmax.
+    """
+
+    vectors: Floats
+    bias: Floats
+    frequency: Floats  # of each choice, in the training text
+    first: int = 0
+    join: Callable[[Floats, Floats], tuple[Floats, Floats]] | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Node `i` is the next `lengths[i]` tokens: a word, its pieces, or nothing."""
+
+    contexts: Floats  # [distinct contexts, width]
+    rows: Ints  # each token's context
+    choices: Ints  # each token's output of the head
+    rest: Floats  # each token's log-probability, given its choice
+    lengths: Ints
+
+    @cached_property
+    def firsts(self) -> Ints:
+        firsts: Ints = np.cumsum(self.lengths) - self.lengths
+        return firsts
+
+    def take(self, nodes: Ints) -> "Trace":
+        """Node -1 has no tokens."""
+        lengths = np.where(nodes < 0, 0, self.lengths[nodes])
+        tokens = ranges(self.firsts[nodes], lengths)
+        used, rows = np.unique(self.rows[tokens], return_inverse=True)
+        return Trace(self.contexts[used], rows, self.choices[tokens], self.rest[tokens], lengths)
+
+    def by_node(self, by_token: Floats) -> Floats:
+        nodes = len(self.lengths)
+        sums = np.bincount(np.repeat(np.arange(nodes), self.lengths), by_token, nodes)
+        return sums.astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)
@@ -105,4 +195,38 @@ def combine_keys(columns: Sequence[Ints | Hashes]) -> Hashes:
     for column in columns:
         keys = (keys ^ column.astype(np.uint64)) * KEY_FACTOR
         keys ^= keys >> KEY_SHIFT
+    return keys
+
+
+@dataclass(frozen=True)
+class RowStates:
+    rows: Ints
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Ints) -> "RowStates":
+        return RowStates(self.rows.take(rows, 0))
+
+    def join(self, others: Sequence["RowStates"]) -> "RowStates":
+        return RowStates(np.concatenate([part.rows for part in (self, *others)]))
+
+    def keys(self) -> Hashes:
+        return _keys(np.ascontiguousarray(self.rows, np.int64))
+
+    def after_room_for(self, nodes: int) -> Ints:
+        """A blank row for each node, then these rows reversed, so that a parent ~k is state k."""
+        return np.concatenate([np.empty((nodes, self.rows.shape[1]), np.int64), self.rows[::-1]])
+
+
+@compiled
+def _keys(rows: Ints) -> Hashes:
+    """`combine_keys` of the columns, in one pass over the rows."""
+    keys = np.empty(len(rows), np.uint64)
+    for row in range(len(rows)):
+        key = np.uint64(0)
+        for column in range(rows.shape[1]):
+            key = (key ^ np.uint64(rows[row, column])) * KEY_FACTOR
+            key ^= key >> KEY_SHIFT
+        keys[row] = key
     return keys

@@ -5,19 +5,28 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rescore.errors import InputError
+import numpy as np
+
 from rescore.lm.interface import LanguageModel
-from rescore.lm.names import ModelName, Plugin, Pretrained
-from rescore.lm.nbest_model import Reversed
-from rescore.lm.ngram.file import load_arpa, load_binary, map_tables, parse_tables
-from rescore.lm.ngram.header import BINARY_MAGIC, read_binary_header
+from rescore.lm.mixture import Reversed
+from rescore.lm.names import ON_CPU, ModelName, Placement, Plugin, Pretrained
+from rescore.lm.ngram.arpa import read_arpa, read_arpa_header
+from rescore.lm.ngram.header import (
+    BINARY_MAGIC,
+    DAMAGED,
+    FORMAT_VERSION,
+    NgramHeader,
+    read_binary_header,
+    table_offsets,
+    table_slots,
+)
 from rescore.lm.ngram.probing import ProbingModel
 from rescore.lm.ngram.tables import NgramTables
 from rescore.lm.pieces import PieceModel
-from rescore.lm.placement import ON_CPU, Placement
 from rescore.lm.plugin import ForeignModel
 from rescore.lm.stored_kind import CONTROLLABLE, is_safetensors, read_magic, stored_kind
-from rescore.text.normalize import RULES_VERSION
+from rescore.text.normalize import RULES_VERSION, SENTENCE_END, SENTENCE_START
+from rescore.utils.errors import InputError
 
 if TYPE_CHECKING:
     from rescore.lm.counts.joint import JointModel
@@ -25,6 +34,53 @@ if TYPE_CHECKING:
     from rescore.lm.neural.light import LightLstm
     from rescore.lm.neural.model import RnnModel
     from rescore.lm.ngram.kenlm_model import KenlmModel
+
+# A larger binary is mapped, and mostly never read. `rescore info` verifies any.
+_LARGEST_VERIFIED = 1 << 27
+
+
+def load_binary(path: Path) -> "KenlmModel | ProbingModel":
+    header = read_binary_header(path)
+    if path.stat().st_size <= _LARGEST_VERIFIED:
+        header.verify(path)
+    if header.format_version:
+        return ProbingModel(map_tables(path, header), path)
+    if not find_spec("kenlm"):
+        raise InputError(
+            "a binary of KenLM's own needs `pip install kenlm`, which compiles on Python 3.11 and "
+            "3.12; or give the ARPA file that it was built from",
+            path,
+        )
+    from rescore.lm.ngram.kenlm_model import KenlmModel
+
+    return KenlmModel(path, header)
+
+
+def load_arpa(path: Path) -> ProbingModel:
+    return ProbingModel(parse_tables(path), path, sums_as_kenlm=True)
+
+
+def parse_tables(path: Path) -> NgramTables:
+    return read_arpa(path, _supported(read_arpa_header(path), path))
+
+
+def map_tables(path: Path, header: NgramHeader) -> NgramTables:
+    """Those of a binary of ours, read in place."""
+    counts = _supported(header, path).counts
+    *starts, end = table_offsets(counts)
+    data = np.asarray(np.memmap(path, np.uint8, "r"))
+    spellings = data[end:].tobytes().split(b"\0")[:-1]
+    boundaries = SENTENCE_START.encode(), SENTENCE_END.encode()
+    if len(spellings) != counts[0] or not all(word in spellings[1:] for word in boundaries):
+        raise InputError(DAMAGED, path)
+    places = np.column_stack([np.array(starts) // 4, list(map(table_slots, counts))])
+    return NgramTables(spellings, header.form, data[:end].view("<u4"), places)
+
+
+def _supported(header: NgramHeader, path: Path) -> NgramHeader:
+    if header.format_version > FORMAT_VERSION:
+        raise InputError("this model needs a newer release of rescore", path)
+    return header
 
 
 def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[Any]:
@@ -74,7 +130,7 @@ def load_file(
         from rescore.lm.counts.storage import load_count_model
 
         return load_count_model(path)
-    from rescore.lm.neural.hardware import find_device
+    from rescore.lm.neural.linear import find_device
     from rescore.lm.neural.storage import load_rnn
 
     model = load_rnn(path, placement.shards)

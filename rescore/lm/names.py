@@ -1,11 +1,12 @@
-"""What `--lm` and `--asr` can name."""
+"""What `--lm` can name, and where and in what form a model is loaded."""
 
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rescore import bundled, plugins
-from rescore.kinds import STRING
+from rescore.parallel.executor import WHOLE, Shards
+from rescore.utils import bundled, plugins
+from rescore.utils.options import STRING
 
 PRETRAINED = "hf:"
 UNSEEN_WORDS = 100_000  # that no model names, and that share `<unk>`
@@ -73,3 +74,14 @@ def _source(source: str, folder: Path) -> Path | str:
     local = folder / os.path.expanduser(source)  # noqa: PTH111 (Path's raises for a stranger)
     is_local = local.exists() or source.startswith((".", "/", "~"))
     return local if is_local else source
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: str = "cpu"
+    precision: str = "fp32"  # of recurrent matrices, and all those of a pretrained model
+    shards: Shards = WHOLE
+    avoids_torch: bool = False  # for a network that `light.py` can score
+
+
+ON_CPU = Placement()

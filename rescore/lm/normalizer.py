@@ -1,27 +1,39 @@
-"""From a recogniser's tokens to the words that the models score."""
+"""From a recogniser's tokens to the words that the models score, and whether they know them."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import regex
 
-from rescore.arrays import Ints
-from rescore.lattice.labels import label_arcs
 from rescore.lattice.lattice import FINAL, Lattice
-from rescore.lm.interface import LanguageModel
+from rescore.lattice.paths import label_arcs
+from rescore.lm.interface import END, UNKNOWN, LanguageModel, WordTable
 from rescore.lm.mixture import Mixture
-from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.text.characters import split_unspaced
-from rescore.text.normalize import SPOKEN_RULES, lower_case, plain_words, spoken_words
-from rescore.text.words import is_non_speech, is_unknown_token
+from rescore.text.normalize import (
+    SPOKEN_RULES,
+    is_non_speech,
+    is_unknown_token,
+    lower_case,
+    plain_words,
+    spoken_words,
+)
+from rescore.utils.arrays import Ints
 
 _SYMBOL = regex.compile(r"[\p{Sc}%&+=@°#]")
 # In `$5 million`, the currency is spoken after the next token.
 _AMOUNT = regex.compile(r"\p{Sc}[0-9.,]*[0-9]$")
 _MULTIPLIER = regex.compile(r"(?:thousand|[mb]illion|trillion|bn)\b", regex.IGNORECASE)
+
+# In natural logs for each letter. English costs the bundled models about 1, and Spanish or
+# Italian about 2. A model of 2,000 Italian words brings Italian down to 1.
+_FAMILIAR_COST, _FOREIGN_COST = 1.4, 1.7
+# An unknown word costs the same at any length, so a long one must not look cheap.
+_MOST_LETTERS = 8
+END_LETTERS = 4  # what the end of the sentence counts as
 
 
 class Normalizer:
@@ -155,3 +167,18 @@ def _nodes_after_amounts(lattice: Lattice) -> list[tuple[list[int], list[int]]]:
         if len(set(lattice.word[arcs])) == 1
         and _AMOUNT.search(lattice.words[lattice.word[arcs[0]]])
     ]
+
+
+def familiarity(words: Iterable[str], logp: float) -> float:
+    """How much of its weight a model deserves on this speech, from 0 to 1.
+
+    `logp` is its natural-log probability of `words` and the end of the sentence. The measure is
+    cross-entropy for each letter, which varies less between languages than that for each word.
+    Letters are UTF-8 bytes, so a Chinese character counts as three.
+
+    >>> familiarity("this is good".split(), -14.0), familiarity("das ist gut".split(), -40.0)
+    (1.0, 0.0)
+    """
+    letters = sum(min(len(word.encode(errors="replace")), _MOST_LETTERS) + 1 for word in words)
+    cost = -logp / (letters + END_LETTERS)
+    return min(max((_FOREIGN_COST - cost) / (_FOREIGN_COST - _FAMILIAR_COST), 0.0), 1.0)

@@ -7,11 +7,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from rescore.arrays import GrowingArray, Ints, ranges
-from rescore.lm.interface import NO_NODES, Forest, LanguageModel, Scores
-from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.lm.interface import END, NO_NODES, UNKNOWN, Forest, LanguageModel, Scores, WordTable
 from rescore.text.characters import is_unspaced, split_unspaced
-from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
+from rescore.text.normalize import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
+from rescore.utils.arrays import GrowingArray, Ints, ranges
 
 # It ends each word's last piece. No word is then a prefix of another, so they sum to one at most.
 WORD_END = "\u2581"

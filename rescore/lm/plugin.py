@@ -6,14 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rescore import plugins
-from rescore.arrays import Hashes, Ints
-from rescore.errors import InputError
-from rescore.lm.interface import NO_NODES, Forest, Scores
+from rescore.lm.interface import END, NO_NODES, UNKNOWN, Forest, Scores, WordTable
 from rescore.lm.names import Plugin
-from rescore.lm.table import END, UNKNOWN, WordTable
-from rescore.text.normalize import plain_words
-from rescore.text.words import SENTENCE_END, UNKNOWN_WORD
+from rescore.text.normalize import SENTENCE_END, UNKNOWN_WORD, plain_words
+from rescore.utils import plugins
+from rescore.utils.arrays import Hashes, Ints
+from rescore.utils.errors import InputError
 
 _LOWEST = -230.0  # a weight of zero would turn -inf into NaN
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from rescore.errors import InputError
 from rescore.lm.ngram.header import BINARY_MAGIC
+from rescore.utils.errors import InputError
 
 CONTROLLABLE = "controllable model"
 

@@ -6,7 +6,7 @@ These names are stored, so each keeps its meaning. `confidence/features.py` comp
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from rescore.kinds import Kind, number
+from rescore.utils.options import Kind, number
 
 Calibration: TypeAlias = dict[str, dict[str, float]]
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rescore.arrays import Bools, Ints
-from rescore.compiled import compiled
-from rescore.lattice.band import paired
+from rescore.lattice.oracle import paired
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
-from rescore.metrics.ignored import scored_places, scored_words
+from rescore.metrics.evaluation import scored_places, scored_words
 from rescore.metrics.wer import closest_reading
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
+from rescore.utils.arrays import Bools, Ints
+from rescore.utils.compiled import compiled
 
 # sclite's costs, and how near it lets a confidence come to 0 or 1.
 _SUBSTITUTION, _GAP, _LEAST = 4, 3, 1e-7

@@ -5,11 +5,9 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from rescore.lattice.band import MARGIN, WHOLE_CELLS
-from rescore.lattice.labels import NO_LABEL, label_arcs
 from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice
-from rescore.lattice.oracle import fewest_edits
-from rescore.lattice.paths import best_paths
+from rescore.lattice.oracle import MARGIN, WHOLE_CELLS, fewest_edits
+from rescore.lattice.paths import NO_LABEL, best_paths, label_arcs
 from rescore.metrics.wer import WordErrors, count_each, count_errors
 from rescore.text.comparison import Comparison
 from rescore.text.reference import OptionalWord, Reference

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Bools, Floats, Ints
 from rescore.lm.adaptive.session import AdaptiveSession, Heard
 from rescore.lm.chains import score_text
-from rescore.lm.em import fit_weights
-from rescore.lm.interface import CONTEXT_BLOCK, Forest, Scores
-from rescore.lm.mixture import Mixture
-from rescore.lm.table import END, UNKNOWN, WordTable
+from rescore.lm.interface import CONTEXT_BLOCK, END, UNKNOWN, Forest, Scores, WordTable
+from rescore.lm.mixture import Mixture, fit_weights
+from rescore.utils.arrays import Bools, Floats, Ints
 
 _MOST_WORDS_BETWEEN_STEPS = 64
 _LARGEST_LOG = 700.0

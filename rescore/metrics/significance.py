@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescore.arrays import Ints
 from rescore.metrics.wer import WordErrors
+from rescore.utils.arrays import Ints
 
 _RESAMPLES = 10_000
 _NORMAL = 1.96  # standard deviations to each side, for 95%

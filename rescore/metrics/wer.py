@@ -1,13 +1,16 @@
-"""Word errors."""
+"""Word errors: their count, which words they are, and B-WER and U-WER (Le et al. 2021)."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import astuple, dataclass
+from itertools import zip_longest
 
 from rapidfuzz.distance import Levenshtein
 
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
+
+Pair = tuple[str, str]  # what was said and what was heard; one of them may be empty
 
 
 @dataclass(frozen=True)
@@ -75,3 +78,29 @@ def closest_reading(
     from rescore.metrics.oracle import match_tokens
 
     return match_tokens(reference, tokens, comparison).said
+
+
+def align(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> list[Pair]:
+    """As many pairs differ as `count_errors` counts."""
+    said, heard = closest_reading(reference, tokens, comparison), comparison.words(tokens)
+    return [
+        pair
+        for _, start, end, first, last in Levenshtein.opcodes(said, heard).as_list()
+        for pair in zip_longest(said[start:end], heard[first:last], fillvalue="")
+    ]
+
+
+def listed_errors(
+    reference: Reference, tokens: Sequence[str], comparison: Comparison, listed: Container[str]
+) -> WordErrors:
+    """The part of `count_errors` that falls on the `listed` words, as `comparison` spells them.
+
+    A substitution or a deletion goes by the reference's word, and an insertion by its own.
+    """
+    pairs = [x for x in align(reference, tokens, comparison) if (x[0] or x[1]) in listed]
+    return WordErrors(
+        substitutions=sum(bool(said and heard) and said != heard for said, heard in pairs),
+        deletions=sum(not heard for _, heard in pairs),
+        insertions=sum(not said for said, _ in pairs),
+        words=sum(bool(said) for said, _ in pairs),
+    )

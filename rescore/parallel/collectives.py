@@ -1,26 +1,170 @@
-"""What ranks exchange. Every rank makes the same calls in the same order.
+"""What ranks exchange, as JSON and the bytes of arrays. No pickle crosses the network.
+
+Every rank makes the same calls in the same order.
 
 Each rank computes the same loss from the same values, so a gradient is summed over the ranks only
 where one value feeds each rank's own rows.
+
+A message can name no class or function outside this package, and reading it calls none of them.
 """
 
+import atexit
+import hashlib
+import json
 import os
+import pickle
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache, partial, reduce
+from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from rescore.errors import InputError
-from rescore.parallel.messages import decode, encode
+from rescore.utils.errors import InputError, reporting_scratch_faults
+from rescore.utils.scratch import is_scratch, scratch_folder
+from rescore.utils.spool import Pickled
+
+_LENGTH = struct.Struct("<Q")
+_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 
 Value = TypeVar("Value")
 
 _STANDARD_OUTPUT = 1
 _SENT_FILES = defaultdict[tuple[int, ...], set[str]](set)  # by the ranks that got them
+
+
+def encode(value: Any, sent: set[str] | None = None) -> bytearray:
+    """A scratch file goes along with its path, unless `sent` shows that it went before."""
+    arrays = bytearray()
+    text = json.dumps(_described(value, arrays, set() if sent is None else sent)).encode()
+    return bytearray().join([_LENGTH.pack(len(text)), text, arrays])
+
+
+def decode(message: memoryview) -> Any:
+    end = _LENGTH.size + _LENGTH.unpack_from(message)[0]
+    return _rebuilt(json.loads(bytes(message[_LENGTH.size : end])), message[end:])
+
+
+def _described(value: Any, arrays: bytearray, sent: set[str]) -> Any:
+    """A JSON scalar, or a list of a tag and its parts. Arrays' bytes are added to `arrays`."""
+    kind, each = type(value), partial(_described, arrays=arrays, sent=sent)
+    if value is None or kind in (str, int, float, bool):
+        return value
+    if kind in _COLLECTIONS.values():
+        return [kind.__name__, *map(each, value)]
+    match value:
+        case dict():
+            return ["dict", list(map(each, value)), list(map(each, value.values()))]
+        case range():
+            return ["range", value.start, value.stop, value.step]
+        case Path() if is_scratch(value) and value.is_file():
+            version = f"{value} {value.stat().st_mtime_ns}"
+            content = None if version in sent else np.fromfile(value, np.uint8)
+            sent.add(version)
+            return ["file", str(value), version, each(content)]
+        case Path():
+            return ["path", str(value)]
+        case np.generic():
+            return value.item()
+        case np.ndarray() if not value.dtype.hasobject:
+            arrays.extend(value.tobytes())
+            return ["array", value.dtype.str, value.shape, len(arrays) - value.nbytes]
+        case torch.Tensor():
+            return ["tensor", each(value.numpy(force=True))]
+        case Pickled():
+            return ["pickled", each(value.load())]
+        case partial():
+            return ["partial", each(value.func), each(value.args), each(value.keywords)]
+        case type() | FunctionType():
+            return ["name", _name(value)]
+        case Enum():
+            return ["member", _name(kind), value.name]
+        case tuple():
+            return ["record", _name(kind), *map(each, value)]
+    name = _name(kind)
+    names = [field.name for field in fields(value)] if is_dataclass(value) else vars(value)
+    return ["object", name, {field: each(getattr(value, field)) for field in names}]
+
+
+def _rebuilt(node: Any, arrays: memoryview) -> Any:
+    if not isinstance(node, list):
+        return node
+    each = partial(_rebuilt, arrays=arrays)
+    match node:
+        case [tag, *items] if tag in _COLLECTIONS:
+            return _COLLECTIONS[tag](map(each, items))
+        case ["dict", keys, values]:
+            return dict(zip(map(each, keys), map(each, values), strict=True))
+        case ["range", *bounds]:
+            return range(*bounds)
+        case ["path", name]:
+            return Path(name)
+        case ["file", name, version, content]:
+            return _on_this_host(Path(name), version, each(content))
+        case ["array", dtype, shape, start]:
+            return np.frombuffer(arrays, dtype, int(np.prod(shape)), start).reshape(shape).copy()
+        case ["tensor", array]:
+            return torch.from_numpy(each(array)).clone()  # aligned as the leader's, to round alike
+        case ["pickled", item]:
+            return Pickled(pickle.dumps(each(item)))
+        case ["partial", function, arguments, keywords]:
+            return partial(each(function), *each(arguments), **each(keywords))
+        case ["name", name]:
+            return _named(name)
+        case ["member", name, member]:
+            return _named(name).__members__[member]
+        case ["record", name, *items]:
+            return tuple.__new__(_named(name), map(each, items))
+        case ["object", name, attributes]:
+            value = object.__new__(_named(name))
+            for field, attribute in attributes.items():
+                object.__setattr__(value, field, each(attribute))  # it may be frozen
+            return value
+    raise ValueError("the message is damaged")
+
+
+def _on_this_host(path: Path, version: str, content: Any) -> Path:
+    """The sender's scratch file, or a copy if it lies on another host."""
+    if os.path.isfile(path):  # noqa: PTH113 (it never raises)
+        return path
+    digest = hashlib.sha256(version.encode(errors="replace")).hexdigest()
+    copy = _folder_of_copies() / digest[:16] / path.name
+    if content is not None:
+        with reporting_scratch_faults():
+            copy.parent.mkdir(exist_ok=True)
+            content.tofile(copy)
+    return copy
+
+
+@cache
+def _folder_of_copies() -> Path:
+    atexit.register((stack := ExitStack()).close)
+    return stack.enter_context(scratch_folder())
+
+
+def _name(defined: Any) -> str:
+    if not defined.__module__.startswith("rescore."):
+        raise TypeError(f"ranks cannot exchange {defined}")
+    return f"{defined.__module__}:{defined.__qualname__}"
+
+
+def _named(name: str) -> Any:
+    """Only what this package defines under that very name, and nothing that it imports."""
+    module, _, path = name.partition(":")
+    if module.startswith("rescore.") and "__" not in name:
+        found = reduce(getattr, path.split("."), import_module(module))
+        if isinstance(found, type | FunctionType) and _name(found) == name:
+            return found
+    raise TypeError(f"ranks cannot exchange {name}")
 
 
 class LostRankError(InputError):

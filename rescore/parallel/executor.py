@@ -4,12 +4,8 @@ The process that opens an executor leads it: it alone reads input and writes out
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
-
-from rescore.parallel.shards import WHOLE, Shards
-from rescore.parallel.threads import limited_threads
 
 State = TypeVar("State")
 Task = TypeVar("Task")
@@ -63,21 +59,18 @@ class Alone(Generic[State]):
         return self.share(work, [task])
 
 
-@contextmanager
-def open_executor(
-    layout: Layout, factory_for: Callable[[Shards], Factory[State]]
-) -> Iterator[Executor[State]]:
-    """No process outlives the block."""
-    with limited_threads(layout.leader_threads):
-        if layout.ranks > 1:
-            from rescore.parallel.ranks import open_ranks
+@dataclass(frozen=True)
+class Shards:
+    rank: int = 0
+    count: int = 1
 
-            with open_ranks(layout, factory_for) as ranks:
-                yield ranks
-        elif layout.workers > 1:
-            from rescore.parallel.pool import open_pool
+    @property
+    def is_last(self) -> bool:
+        return self.rank == self.count - 1
 
-            with open_pool(layout, factory_for(WHOLE)) as pool:
-                yield pool
-        else:
-            yield Alone(factory_for(WHOLE)())
+    def rows(self, size: int) -> range:
+        """The ranks' rows follow one another, and differ in number by one at most."""
+        return range(size * self.rank // self.count, size * (self.rank + 1) // self.count)
+
+
+WHOLE = Shards()

@@ -1,20 +1,27 @@
-"""What `torchrun` tells the processes that it starts."""
+"""Starting the executor that a layout asks for."""
 
-import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-
-def launched_ranks() -> int:
-    """1, unless this process is one of several that were started together."""
-    size = os.environ.get("WORLD_SIZE", "")
-    is_launched = size.isdecimal() and {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys()
-    return int(size) if is_launched else 1
+from rescore.parallel.executor import WHOLE, Alone, Executor, Factory, Layout, Shards, State
+from rescore.parallel.resources import limited_threads
 
 
-def ranks_on_this_host() -> int:
-    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+@contextmanager
+def open_executor(
+    layout: Layout, factory_for: Callable[[Shards], Factory[State]]
+) -> Iterator[Executor[State]]:
+    """No process outlives the block."""
+    with limited_threads(layout.leader_threads):
+        if layout.ranks > 1:
+            from rescore.parallel.ranks import open_ranks
 
+            with open_ranks(layout, factory_for) as ranks:
+                yield ranks
+        elif layout.workers > 1:
+            from rescore.parallel.pool import open_pool
 
-def has_torchruns_threads() -> bool:
-    """It sets OMP_NUM_THREADS to 1 when it starts several ranks on a host, unasked."""
-    is_torchrun = "TORCHELASTIC_RUN_ID" in os.environ and ranks_on_this_host() > 1
-    return is_torchrun and os.environ.get("OMP_NUM_THREADS") == "1"
+            with open_pool(layout, factory_for(WHOLE)) as pool:
+                yield pool
+        else:
+            yield Alone(factory_for(WHOLE)())

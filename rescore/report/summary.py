@@ -1,23 +1,29 @@
 """Results as the JSON objects that `--json` prints. Their keys are a public interface."""
 
+import itertools
 import json
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from rescore.batch.running_text import ScoredSentence
 from rescore.metrics.evaluation import Evaluation
+from rescore.metrics.perplexity import Perplexity
 from rescore.metrics.significance import paired_test, wer_interval
 from rescore.metrics.wer import WordErrors, total
 from rescore.report.records import ErrorCount, Paired, PerplexitySummary, RunSummary, Summary
+from rescore.text.normalize import SENTENCE_END
 
-if TYPE_CHECKING:  # `wer` starts faster without them
-    from rescore.batch.stats import RunReport
+if TYPE_CHECKING:
+    from rescore.batch.spec import RunReport
     from rescore.config import Config
     from rescore.metrics.perplexity import Perplexity
 
 _UNSTORED = ("old_lm", "device", "precision")
+
+Record = dict[str, Any]
 
 
 def error_summary(utterances: Sequence[WordErrors]) -> ErrorCount:
@@ -98,7 +104,7 @@ def run_summary(
 
 def _biasing_summary(report: "RunReport", system: str) -> Summary:
     """With a boost list: the error rates on its words, and on the others."""
-    from rescore.batch.stats import on_listed
+    from rescore.batch.spec import on_listed
 
     if not (each := report.errors(on_listed(system))):
         return {}
@@ -163,4 +169,32 @@ def _adaptation_summary(report: "RunReport", evaluation: Evaluation) -> Summary:
         "helped": sum(change < 0 for change in changes),
         "hurt": sum(change > 0 for change in changes),
         "by_recording": by_recording,
+    }
+
+
+def score_records(sentences: Iterable[ScoredSentence], per: str) -> Iterator[Record]:
+    if per == "document":
+        for document, group in itertools.groupby(sentences, lambda each: each.sentence.document):
+            count, total = 0, Perplexity()
+            for scored in group:
+                count, total = count + 1, total + Perplexity.of(scored.logp, scored.oov)
+            yield {"document": document, "sentences": count, **_totals(total)}
+        return
+    for (document, number, words), logp, oov in sentences:
+        place = {"document": document, "sentence": number}
+        if per == "sentence":
+            yield {**place, "text": " ".join(words), **_totals(Perplexity.of(logp, oov))}
+        elif words:
+            tokens = zip([*words, SENTENCE_END], logp.tolist(), oov.tolist(), strict=True)
+            for word, score, is_oov in tokens:
+                yield {**place, "word": word, "logp": round(score, 6), "oov": is_oov}
+
+
+def _totals(total: Perplexity) -> Record:
+    return {
+        "logp": round(total.logp, 6),
+        "tokens": total.tokens,
+        "oov": total.oov,
+        "perplexity": round(total.with_oov, 4) if total.tokens else None,
+        "perplexity_without_oov": round(total.without_oov, 4) if total.tokens else None,
     }

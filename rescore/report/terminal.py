@@ -5,8 +5,8 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 
-from rescore.errors import name_some
 from rescore.report.records import DemoSummary, LearnSummary, Summary, TuneSummary
+from rescore.utils.errors import name_some
 
 logger = logging.getLogger(__name__)
 

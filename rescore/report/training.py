@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as ProgressBar
 
-from rescore.parallel.threads import IS_COMMAND
+from rescore.parallel.resources import IS_COMMAND
 from rescore.train.neural.trainer import Progress
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import regex
 
 from rescore.text.comparison import Comparison
-from rescore.text.words import is_non_speech, is_unknown_token
+from rescore.text.normalize import is_non_speech, is_unknown_token
 
 UNITS = ("word", "char")
 

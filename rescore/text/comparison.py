@@ -8,8 +8,14 @@ from typing import ClassVar
 
 import regex
 
-from rescore.text.normalize import lower_case, plain_marks, plain_words
-from rescore.text.words import BOUNDARIES, is_non_speech, is_unknown_token
+from rescore.text.normalize import (
+    BOUNDARIES,
+    is_non_speech,
+    is_unknown_token,
+    lower_case,
+    plain_marks,
+    plain_words,
+)
 
 _OPENS = re.compile(r"^\W*'\w")
 _CLOSES = re.compile(r"\w'\W*$")

@@ -10,8 +10,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from rescore.arrays import Ints
 from rescore.text.normalize import lower_case, plain_marks
+from rescore.utils.arrays import Ints
 
 ENGLISH = "en"
 RAREST = 1e-9  # the frequency of a word that no table has, and 0 on the Zipf scale

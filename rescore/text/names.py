@@ -11,8 +11,7 @@ import regex
 
 from rescore.text.characters import split_unspaced
 from rescore.text.frequency import ENGLISH, language_of, table_key, zipf
-from rescore.text.normalize import lower_case, spoken_words
-from rescore.text.words import is_non_speech, is_unknown_token
+from rescore.text.normalize import is_non_speech, is_unknown_token, lower_case, spoken_words
 
 # On the Zipf scale: from here up, a word or a pair is a name only if english_names.txt has it.
 COMMON_WORD, COMMON_PAIR = 3.0, 4.5

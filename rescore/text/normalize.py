@@ -1,4 +1,4 @@
-"""The one place that changes spelling, case, punctuation or numbers.
+"""What a token is, and the one place that changes its spelling, case or punctuation.
 
 Stored models rely on the `--normalize` rules. Version 1 is `plain_words` in lower case, and
 version 2 first puts written forms into words.
@@ -31,6 +31,15 @@ _TYPESET = re.compile(f"[{''.join(_TYPED)}]")
 _LONGEST_COMPOSED = 1000  # letters; sorting a run of marks takes quadratic time
 _HAS_WRITTEN_FORM = re.compile(r"[0-9%&+=@°#]|\b(?i:mrs?|dr|vs)\b")
 _OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
+
+SENTENCE_START = "<s>"
+SENTENCE_END = "</s>"
+UNKNOWN_WORD = "<unk>"
+# Recognisers print these, but they are not words.
+BOUNDARIES = frozenset({"<s>", "</s>", "<S>", "</S>", "<eos>", "<sos>", "<sos/eos>"})
+
+_UNKNOWN_TOKENS = frozenset({UNKNOWN_WORD, "[unk]", "⁇"})
+_NON_SPEECH = regex.compile(r"(?>\[.+\]|<.+>|\{.+\}|\+\+.+\+\+|!(?i:sil|null))\p{P}*")
 
 
 def plain_words(text: str, *, compounds: bool = False) -> list[str]:
@@ -112,3 +121,11 @@ def prose_forms(word: str) -> tuple[str, ...]:
 
 def _is_in_another_script(text: str) -> bool:
     return not text.isascii() and 2 * len(_OTHER_SCRIPT.findall(text)) > sum(map(str.isalpha, text))
+
+
+def is_unknown_token(token: str) -> bool:
+    return token.lower() in _UNKNOWN_TOKENS
+
+
+def is_non_speech(token: str) -> bool:
+    return bool(_NON_SPEECH.fullmatch(token)) and not is_unknown_token(token)

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from rescore.errors import InputError
-from rescore.reading import read_text
 from rescore.text.normalize import lower_case, plain_words
+from rescore.utils.errors import InputError
+from rescore.utils.reading import read_text
 
 logger = logging.getLogger(__name__)
 

@@ -1,12 +1,96 @@
-"""Text for training and perplexity: a sentence on each line, a blank line between documents."""
+"""Text for training and perplexity: a sentence on each line, or raw prose cut into them.
 
-from collections.abc import Iterator
+A blank line ends a document. The rules for prose are those of `train --normalize`.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.errors import InputError
-from rescore.reading import read_lines
-from rescore.text.prose import prose_sentences
-from rescore.text.words import SENTENCE_END, SENTENCE_START
+import regex
+
+from rescore.text.normalize import (
+    RULES_VERSION,
+    SENTENCE_END,
+    SENTENCE_START,
+    UNKNOWN_WORD,
+    is_non_speech,
+    is_unknown_token,
+    training_words,
+)
+from rescore.utils.errors import InputError
+from rescore.utils.reading import read_lines
+
+_TITLES = "mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|messrs|rev|capt|col|gen|lt|sgt|mme|mlle|e\\.g|i\\.e"
+_CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}]{0,4}"""
+_NOT_AFTER_TITLE = rf"(?<!\b(?:(?i:{_TITLES})|(?!I)\p{{Lu}})\.)"  # or after an initial
+_SENTENCE_BREAK = regex.compile(
+    rf"""
+    (?<= \p{{Sentence_Terminal}} {_CLOSERS} )
+    {_NOT_AFTER_TITLE}
+    (?: \s++ (?! (?<= [^.\s] \s+ | \.\. \s+ ) \p{{Ll}} )  # "Stop!" she said: one sentence
+      | (?<= [。\uff01\uff1f] ) )                         # scripts that use no spaces
+    """,
+    regex.VERBOSE,
+)
+_FINISHED = regex.compile(
+    rf"[\p{{Sentence_Terminal}}:;]{_NOT_AFTER_TITLE}{_CLOSERS}(?:\s|$)|[。\uff01\uff1f]"
+)
+_ABBREVIATION = regex.compile(rf"\b(?:(?i:{_TITLES})|(?!I)\p{{Lu}})\.$")
+_SENTENCE_END = regex.compile(rf"\p{{Sentence_Terminal}}{_CLOSERS}$")
+_DOTTED = regex.compile(r"\p{L}\.\p{L}\.$")
+
+
+def is_title_or_initial(word: str) -> bool:
+    """Whether the word belongs with the next one, as "Dr." and "J." do."""
+    return bool(_ABBREVIATION.search(word[-20:]))
+
+
+def ends_sentence(word: str, following: str = "") -> bool:
+    """Whether a sentence ends between two words. None ends inside "Dr. Lee" or "5 p.m. today"."""
+    if is_title_or_initial(word) or (_DOTTED.search(word[-4:]) and not following[:1].isupper()):
+        return False
+    return bool(_SENTENCE_END.search(word[-5:]))
+
+
+def prose_sentences(
+    lines: Iterable[str], rules_version: int = RULES_VERSION
+) -> Iterator[list[str]]:
+    """Lower-case sentences without punctuation, with an empty list between documents.
+
+    A punctuated paragraph may be wrapped over lines. One with hardly any punctuation is a
+    heading, or text that already has a sentence on each line; a document ends after it.
+    """
+    for has_text, group in itertools.groupby(lines, key=bool):
+        paragraph = list(group)
+        if not has_text:
+            if len(paragraph) > 1:
+                yield []
+        elif _is_punctuated(paragraph):
+            yield from _normalised(_SENTENCE_BREAK.split(" ".join(paragraph)), rules_version)
+        else:
+            for line in paragraph:
+                yield from _normalised(_SENTENCE_BREAK.split(line), rules_version)
+            yield []
+
+
+def _is_punctuated(paragraph: list[str]) -> bool:
+    """A stray full stop must not join a transcript's lines, yet one sentence may fill many."""
+    finished = [bool(_FINISHED.search(line)) for line in paragraph]
+    return sum(finished) * (20 if finished[-1] else 5) >= len(paragraph)
+
+
+def _normalised(sentences: list[str], rules_version: int) -> Iterator[list[str]]:
+    for sentence in sentences:
+        speech = (token for token in sentence.split() if not is_non_speech(token))
+        words = []
+        for is_unknown, tokens in itertools.groupby(speech, is_unknown_token):
+            if is_unknown:
+                words += [UNKNOWN_WORD for _ in tokens]
+            else:
+                words += training_words(" ".join(tokens), rules_version)
+        if words:
+            yield words
 
 
 def read_sentences(path: Path, rules_version: int = 0) -> Iterator[list[str]]:

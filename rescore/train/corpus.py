@@ -1,28 +1,56 @@
-"""Training text as one array of word numbers."""
+"""Training text as one array of word numbers, in a mapped file, so it need not fit in memory."""
 
 import itertools
 import logging
+import mmap
+import tempfile
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from rescore.arrays import Ints
-from rescore.errors import InputError
-from rescore.lm.table import END, UNKNOWN, WordTable
-from rescore.lm.text_form import TextForm
-from rescore.reading import read_lines
-from rescore.text.normalize import as_typed, lower_case
+from rescore.lm.interface import END, UNKNOWN, WordTable
+from rescore.lm.model_file import TextForm
+from rescore.text.normalize import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD, as_typed, lower_case
 from rescore.text.sentences import read_sentences
-from rescore.text.words import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
-from rescore.train.tokens import CHUNK_TOKENS, in_chunks, renumbered, stored
+from rescore.utils.arrays import Ints
+from rescore.utils.errors import InputError, reporting_scratch_faults
+from rescore.utils.reading import read_lines
+
+CHUNK_TOKENS = 1 << 20
 
 logger = logging.getLogger(__name__)
 
 _SUSPICIOUS_UNKNOWN_RATE = 0.3
+
+
+def stored(chunks: Iterable[Ints]) -> Ints:
+    """There must be a token. The file has no name, and goes when the array does."""
+    with reporting_scratch_faults(), tempfile.TemporaryFile() as file:
+        for chunk in chunks:
+            file.write(np.ascontiguousarray(chunk, np.int32).data)
+        file.flush()
+        return np.ndarray(
+            file.tell() // 4, np.int32, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        )
+
+
+def in_chunks(tokens: Ints, size: int = CHUNK_TOKENS) -> Iterator[Ints]:
+    """The pages that were read are given back, or they would add up in the process's memory."""
+    mapped: object = tokens
+    while isinstance(mapped, np.ndarray):
+        mapped = mapped.base
+    for first in range(0, len(tokens), size):
+        yield tokens[first : first + size]
+        if isinstance(mapped, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def renumbered(tokens: Ints, numbers: Ints) -> Ints:
+    return stored(numbers[chunk] for chunk in in_chunks(tokens))
 
 
 @dataclass(frozen=True)

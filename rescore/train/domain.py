@@ -8,15 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.lm.table import END
+from rescore.lm.interface import END
 from rescore.text.normalize import RULES_VERSION
-from rescore.text.prose import prose_sentences
-from rescore.text.sentences import read_sentences
+from rescore.text.sentences import prose_sentences, read_sentences
 from rescore.train.corpus import read_corpus
 from rescore.train.ngram.kneser_ney import estimate
 from rescore.train.ngram.probing import write_probing
 from rescore.train.pieces import choose_pieces, in_pieces
-from rescore.writing import write_text
+from rescore.utils.writing import write_text
 
 logger = logging.getLogger(__name__)
 

@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 import sentencepiece
 
-from rescore.arrays import ranges
-from rescore.errors import InputError
+from rescore.lm.interface import END, UNKNOWN, WordTable
 from rescore.lm.pieces import LONGEST_PIECE, RESERVED, WORD_END, fewest_pieces
-from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.text.characters import is_unspaced
 from rescore.text.normalize import lower_case
-from rescore.train.corpus import Corpus
-from rescore.train.tokens import in_chunks, stored
+from rescore.train.corpus import Corpus, in_chunks, stored
+from rescore.utils.arrays import ranges
+from rescore.utils.errors import InputError
 
 _PIECES_PER_ROOT_OF_TOKENS = 2
 _FEWEST_USES = 5

@@ -1,22 +1,32 @@
-"""The hypotheses that tuning chooses among, with all that is needed to rank them anew."""
+"""The hypotheses that tuning chooses among, their error surface, and the minimum-risk fit.
+
+It fits weights that must move together, which no grid can afford: the models' exponents in
+`tune`, and every weight in `learn`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from rescore.arrays import Bools, Floats, Ints
-from rescore.lattice.labels import NO_LABEL
-from rescore.lattice.weights import Column, Features, Weights
-from rescore.lm.mixing import Mixing
-from rescore.search.boosting import scaled_boost
-from rescore.search.pipeline import Pipeline
-from rescore.search.rescored import Rescored
-from rescore.search.untuned import ListTerms, list_terms
-from rescore.search.weighting import lengths, weights_for
+from rescore.config import Config
+from rescore.lattice.lattice import Column, Features, Weights
+from rescore.lattice.paths import NO_LABEL
+from rescore.lm.mixture import Mixing
+from rescore.pipeline.boosting import scaled_boost
+from rescore.pipeline.jobs import Rescored
+from rescore.pipeline.pipeline import Pipeline
+from rescore.pipeline.untuned import ListTerms, list_terms
+from rescore.pipeline.weighting import lengths, weights_for
+from rescore.utils.arrays import Bools, Floats, Ints
 
 Values = TypeVar("Values", Bools, Ints, Floats)
+
+_STEPS, _TOLERANCE = 100, 1e-5
+
+_SCALE_FACTORS = np.geomspace(1 / 8, 8, 13)
+_BONUSES = np.linspace(-12, 12, 13)  # for a word, in units of the scale
 
 
 @dataclass(frozen=True)
@@ -152,3 +162,93 @@ class Candidates:
 def _firsts(sizes: Sequence[int] | Ints) -> Ints:
     firsts: Ints = np.cumsum(sizes) - sizes
     return firsts
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A weight `w` costs `((w - mean) / deviation)**2 / 2` errors."""
+
+    mean: Floats
+    deviation: Floats
+    lowest: Floats | float = -np.inf
+    highest: Floats | float = np.inf
+
+
+def fewest_expected_errors(
+    candidates: Candidates,
+    used: Bools,
+    features: Any,
+    prior: Prior,
+    totals: Floats | float = 0.0,
+    likelihood: float = 0.3,
+) -> Floats:
+    """The weights of `[paths, features]`, dense or sparse, to add to `totals`.
+
+    Each feature is relative to its utterance's first path, and only the utterances that are `used`
+    count. The risk is flat where a wrong path is far ahead. So the loss also has a share,
+    `likelihood`, of the conditional log-likelihood of the paths with the fewest errors.
+    """
+    from scipy.optimize import Bounds, minimize  # slow to load
+
+    is_used, errors = candidates.of_paths(used), candidates.path_errors
+    excess = errors - candidates.of_paths(candidates.errors(-1.0 * errors))
+    penalty = np.where(excess, -np.inf, 0.0)
+    # Steps suit every weight if each is in units of its feature's spread.
+    unit = 1 / np.sqrt(prior.deviation**-2 + _spread(candidates, features) / 10)
+
+    def loss(steps: Floats) -> tuple[float, Floats]:
+        shift = unit * steps
+        scores = totals + features @ (prior.mean + shift)
+        posteriors, of_all = candidates.softmax(scores)
+        among_best, of_best = candidates.softmax(scores + penalty)
+        risks = candidates.summed(posteriors * excess)
+        slopes = posteriors * (excess - risks) + likelihood * (posteriors - among_best)
+        value = (posteriors * excess) @ is_used + likelihood * (of_all - of_best) @ used
+        pull = shift / prior.deviation**2
+        return value + pull @ shift / 2, unit * ((slopes * is_used) @ features + pull)
+
+    bounds = Bounds((prior.lowest - prior.mean) / unit, (prior.highest - prior.mean) / unit)
+    options = {"maxiter": _STEPS, "ftol": _TOLERANCE}
+    found = minimize(loss, 0 * unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    weights: Floats = prior.mean + unit * found.x
+    return weights
+
+
+def _spread(candidates: Candidates, features: Any) -> Floats:
+    spread: Floats = candidates.posteriors(np.zeros(features.shape[0])) @ (features * features)
+    return spread
+
+
+@dataclass(frozen=True)
+class Surface:
+    """The settings that it was drawn around are at its middle."""
+
+    lm_scales: list[float]
+    word_penalties: list[float]
+    errors: list[list[int]]  # [word penalty][LM scale]
+
+
+def error_surface(
+    candidates: Candidates, mixing: Mixing, config: Config, other_errors: int
+) -> Surface:
+    """`other_errors` are those of the utterances without candidates."""
+    scale, penalty = config.lm_scale or 0.0, config.word_penalty or 0.0
+    unit = scale + max(config.old_lm_weight, 0)
+    scales = _around(scale, (scale * _SCALE_FACTORS).tolist())
+    penalties = _around(penalty, (penalty + unit * _BONUSES).tolist())
+    new_lm = candidates.lm(mixing)
+
+    def errors_at(scale: float, penalty: float) -> int:
+        weights = Weights(scale, penalty, config.old_lm_weight)
+        totals = candidates.totals(weights, new_lm, config.boost_weight, config.is_cautious)
+        return other_errors + int(candidates.errors(totals).sum())
+
+    errors = [[errors_at(each, row) for each in scales] for row in penalties]
+    return Surface(scales, penalties, errors)
+
+
+def _around(middle: float, values: list[float]) -> list[float]:
+    """Short enough to read and to type, and yet just what was tried."""
+    rounded = [float(f"{round(value, 9):.3g}") for value in values]
+    rounded[len(values) // 2] = middle
+    return rounded

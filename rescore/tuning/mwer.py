@@ -7,25 +7,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
 from rescore.batch.blocks import Block, Task
 from rescore.batch.spec import RunSpec
 from rescore.config import Config
-from rescore.errors import InputError
 from rescore.formats.collection import Collection
-from rescore.lattice.labels import NO_LABEL
-from rescore.lattice.paths import best_paths
+from rescore.lattice.paths import NO_LABEL, best_paths
+from rescore.lm.interface import END
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.normalizer import Normalizer
-from rescore.lm.table import END
-from rescore.metrics.ignored import scored_words
-from rescore.search.pipeline import Pipeline, Wanted
-from rescore.search.rescored import Rescored
-from rescore.search.weighting import weights_for
+from rescore.metrics.evaluation import scored_words
+from rescore.pipeline.jobs import Rescored
+from rescore.pipeline.pipeline import Pipeline, Wanted
+from rescore.pipeline.weighting import weights_for
 from rescore.train.neural.mwer import Example, Learner
 from rescore.train.neural.options import MwerSchedule
-from rescore.tuning.cross_validation import folds_of
-from rescore.tuning.optimise import is_better
+from rescore.tuning.optimise import folds_of, is_better
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Minimum error rate training (Och 2003), by grids over cached scores.
+"""Minimum error rate training (Och 2003) by grids over cached scores, and its cross-validation.
 
 An error count is a noisy function of the weights, and its lowest point is partly luck. So each
 grid is smoothed, and weights are charged for the standard error of their gain over those that
@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Bools, Floats, Ints
-from rescore.lattice.weights import Weights
-from rescore.lm.mixing import Mixing
-from rescore.search.weighting import END_TO_END_WEIGHTS
-from rescore.tuning.candidates import Candidates
-from rescore.tuning.min_risk import Prior, fewest_expected_errors
+from rescore.lattice.lattice import Weights
+from rescore.lm.mixture import Mixing
+from rescore.pipeline.weighting import END_TO_END_WEIGHTS
+from rescore.tuning.candidates import Candidates, Prior, fewest_expected_errors
+from rescore.utils.arrays import Bools, Floats, Ints
 
 # `benchmarks/tuning.py` tries other margins. With one standard error, 80 lattices of a few speakers
 # gave weights that cost other speakers up to 6%.
@@ -40,6 +39,10 @@ _UNSEEN_WORDS = [round(10 ** (power / 2)) for power in range(4, 15)]
 _EXPONENT_PRIOR, _MOST_EXPONENT = 4.0, 2.0
 _SCALE_PRIOR, _BONUS_PRIOR = 4.0, 0.5
 _CACHED_COUNTS = 20_000_000
+
+_FOLDS = 5
+# The share of a recording's errors by which weights may suit its speaker more than others.
+_OF_A_SPEAKER = 0.03
 
 
 @dataclass(frozen=True)
@@ -278,3 +281,44 @@ def _smoothed(surface: Floats, smoothing: float) -> Floats:
         return normalised
 
     return kernel(surface.shape[0]) @ surface @ kernel(surface.shape[1]).T
+
+
+def folds_of(recordings: Sequence[str], most: int = _FOLDS) -> Ints:
+    """Each utterance's fold. A recording stays in one, unless it is the only recording."""
+    names = {name: at for at, name in enumerate(dict.fromkeys(recordings))}
+    if len(names) == 1:
+        return np.arange(len(recordings)) * most // len(recordings)
+    return np.array([names[name] % most for name in recordings])
+
+
+def held_out_errors(optimiser: Optimiser, folds: Ints) -> Ints | None:
+    """Each utterance's errors under what the other folds choose. None if there is one fold."""
+    if len(names := np.unique(folds)) < 2:
+        return None
+    errors = optimiser.baseline.copy()
+    for fold in names:
+        used = folds != fold
+        tuned = optimiser.errors(optimiser.best(used))
+        if is_better(tuned[used], optimiser.baseline[used]):
+            errors[~used] = tuned[~used]
+    return errors
+
+
+def holds_up(fitted: Ints, held_out: Ints, before: Ints, recordings: Sequence[str]) -> bool:
+    """Whether to keep weights, by each utterance's errors under them and in cross-validation.
+
+    Five folds are a noisy judge. So a gain there that luck could explain is enough, if the weights
+    gain twice the standard error on the whole set.
+    """
+    if carries_over(held_out, before, recordings):
+        return is_better(fitted, before)
+    return bool(held_out.sum() < before.sum()) and carries_over(fitted, before, recordings, 2.0)
+
+
+def carries_over(
+    errors: Ints, before: Ints, recordings: Sequence[str], margin: float = 1.0
+) -> bool:
+    """Whether the gain is over `margin` standard errors, of luck and of the few speakers."""
+    by_recording = np.bincount(np.unique(recordings, return_inverse=True)[1], before)
+    spread = np.hypot(standard_error(errors, before), _OF_A_SPEAKER * np.linalg.norm(by_recording))
+    return bool(before.sum() - errors.sum() > margin * spread)

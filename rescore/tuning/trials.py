@@ -8,19 +8,15 @@ from typing import Self
 
 from rescore.batch.blocks import Task
 from rescore.batch.evaluate import evaluate
-from rescore.batch.spec import RunSpec
-from rescore.batch.stats import UtteranceStats
+from rescore.batch.spec import RunSpec, UtteranceStats
 from rescore.config import Config
 from rescore.lattice.paths import best_paths
-from rescore.metrics.ignored import scored_words
-from rescore.parallel.executor import Factory
-from rescore.parallel.shards import Shards
-from rescore.search.jobs import Faults, Job
-from rescore.search.pipeline import Pipeline, Wanted
-from rescore.search.rescored import Rescored
-from rescore.search.scored import Scored
-from rescore.spool import Spool
+from rescore.metrics.evaluation import scored_words
+from rescore.parallel.executor import Factory, Shards
+from rescore.pipeline.jobs import Faults, Job, Rescored, Scored
+from rescore.pipeline.pipeline import Pipeline, Wanted
 from rescore.tuning.candidates import Group
+from rescore.utils.spool import Spool
 
 _PATHS_FROM_A_LATTICE = 200
 

@@ -15,27 +15,30 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rescore.arrays import Ints
 from rescore.batch.blocks import Block, in_tasks
 from rescore.batch.run import warn_of_one_recording
-from rescore.batch.spec import RunSpec
-from rescore.batch.stats import RunReport
+from rescore.batch.spec import RunReport, RunSpec
 from rescore.config import Config, Shortlist
 from rescore.formats.collection import Collection
-from rescore.lattice.lattice import FINAL
-from rescore.lattice.weights import Weights
-from rescore.lm.mixing import Mixing
-from rescore.lm.nbest_model import NbestModel
+from rescore.lattice.lattice import FINAL, Weights
+from rescore.lm.mixture import Mixing, NbestModel
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.wer import WordErrors, total
-from rescore.parallel.executor import Executor, Layout, open_executor
-from rescore.search.models import mixture_of
-from rescore.search.pipeline import Pipeline, Wanted
-from rescore.tuning.candidates import Candidates, Group
-from rescore.tuning.cross_validation import carries_over, folds_of, held_out_errors, holds_up
-from rescore.tuning.optimise import Optimiser, Point, is_better
-from rescore.tuning.surface import Surface, error_surface
+from rescore.parallel.executor import Executor, Layout
+from rescore.parallel.launch import open_executor
+from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
+from rescore.tuning.candidates import Candidates, Group, Surface, error_surface
+from rescore.tuning.optimise import (
+    Optimiser,
+    Point,
+    carries_over,
+    folds_of,
+    held_out_errors,
+    holds_up,
+    is_better,
+)
 from rescore.tuning.trials import Outcome, Trial, TuningWorker
+from rescore.utils.arrays import Ints
 
 logger = logging.getLogger(__name__)
 

@@ -25,20 +25,24 @@ from rescore.api.options.common import (
     Transcripts,
 )
 from rescore.config import UNIT, asr_option, asr_precision_option, device_option, language_option
-from rescore.kinds import (
+from rescore.lm.names import Pretrained
+from rescore.tuning.learning.parts import PARTS
+from rescore.utils.options import (
     FOLDER,
     NEW_FOLDER,
     STRING,
     SWITCH,
+    AnyPath,
+    Converted,
+    all_but,
     choice,
     file,
     number,
+    option,
+    options,
     repeated,
     several,
 )
-from rescore.learning.parts import PARTS
-from rescore.lm.names import Pretrained
-from rescore.option import AnyPath, Converted, all_but, option, options
 
 Inputs: TypeAlias = Converted[AnyInput, tuple[str, ...]]
 SomeTranscripts: TypeAlias = Converted[AnyTranscripts | None, Transcripts | None]

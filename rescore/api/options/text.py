@@ -7,22 +7,28 @@ from pathlib import Path
 from typing import TypeAlias
 
 from rescore.api.options.common import CommandOptions, ModelOptions, ShardOptions, ThreadOptions
-from rescore.kinds import (
+from rescore.lm.names import MODEL, ModelName
+from rescore.utils.options import (
     COUNT,
     FRACTION,
     POSITIVE,
     STRING,
     SWITCH,
+    AnyPath,
+    AnyText,
+    Converted,
+    File,
+    all_but,
     choice,
     file,
     named,
     narrowed,
     number,
+    option,
+    options,
     repeated,
     whole,
 )
-from rescore.lm.names import MODEL, ModelName
-from rescore.option import AnyPath, AnyText, Converted, File, all_but, option, options
 
 OneText: TypeAlias = Converted[AnyText, Path]
 Texts: TypeAlias = Converted[AnyText | Iterable[AnyText], tuple[Path, ...]]

@@ -1,17 +1,31 @@
 """The options of the commands that train models, and of `reproduce`."""
 
+import os
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rescore.api.options.common import CommandOptions, ParallelOptions
-from rescore.api.options.flags import parsed
+from rescore.api.options.common import (
+    INPUT,
+    TRANSCRIPTS,
+    CommandOptions,
+    ErrorOptions,
+    InputOptions,
+    ParallelOptions,
+    ThreadOptions,
+    parsed,
+)
+from rescore.api.options.speech import Inputs, SomeTranscripts
 from rescore.api.options.text import TEXT, OneText, Texts
 from rescore.config import device_option
-from rescore.errors import UsageError
-from rescore.kinds import (
+from rescore.lm.names import MODEL, MODEL_FILE, ModelName
+from rescore.lm.neural.shape import CELLS, CONV, FEEDFORWARD, OUTPUT_LAYERS
+from rescore.research.controllable.settings import MOST_WORDS, ControllableSettings, Labels
+from rescore.train.neural.options import PRECISIONS, PRESETS, MwerSchedule, Options
+from rescore.utils.errors import UsageError
+from rescore.utils.options import (
     COUNT,
     FOLDER,
     FRACTION,
@@ -19,22 +33,34 @@ from rescore.kinds import (
     POSITIVE,
     STRING,
     SWITCH,
+    AnyPath,
+    Converted,
+    File,
     Kind,
+    TextFile,
+    all_but,
+    checked,
     choice,
     file,
+    flag_of,
+    named,
     number,
+    option,
+    options,
+    options_of,
     repeated,
     several,
     size,
     whole,
 )
-from rescore.lm.names import MODEL_FILE
-from rescore.lm.neural.shape import CELLS, CONV, FEEDFORWARD, OUTPUT_LAYERS
-from rescore.option import AnyPath, Converted, File, TextFile, checked, option, options
-from rescore.train.neural.options import PRECISIONS, PRESETS, Options
 
 _ORDER, _WIDEST = whole(2, 6), 16384
 _WINDOWS = ("order", "direct", "kernel")
+
+_WIDTH, _WEIGHT = whole(1, 4096), number(0, 1000)
+
+_OBJECTIVE = choice("likelihood", "mwer")
+_OF_NETWORKS = ("epochs", "batch_size", "learning_rate", "patience", "seed", "device", "half")
 
 
 def _of_preset(kind: Kind, help: str = "", **more: Any) -> Any:
@@ -240,3 +266,140 @@ class ReproduceOptions(CommandOptions):
         COUNT, "Steps at once.", default=None, short="-j", shown="the cores, up to 4"
     )
     device: str = device_option()
+
+
+def _are_labels(value: Any) -> bool:
+    if not isinstance(value, Mapping):
+        return STRING.accepts(value)
+    are_lists = all(isinstance(each, list | tuple) for each in value.values())
+    return are_lists and all(map(STRING.accepts, [*value, *(x for y in value.values() for x in y)]))
+
+
+_LABELS = replace(
+    file(),
+    wanted="a path, or in Python a dict from values to lists of sentences",
+    accepts=_are_labels,
+    convert=lambda value: Path(value) if isinstance(value, str) else value,
+    parse=os.path.expanduser,  # a shell leaves the ~ after an =
+)
+
+
+@options
+class ControllableOptions(ThreadOptions, TextOptions):
+    without = ("vocab", "unit", "subwords")
+
+    labels: Converted[Mapping[str, AnyPath | Mapping[str, Iterable[str]]], dict[str, Labels]] = (
+        option(
+            named(_LABELS),
+            "An attribute, and a file with a value, a tab and a sentence on each line. "
+            "Repeat it for the next.",
+        )
+    )
+    init: File = option(
+        MODEL_FILE, "Go on from this one, with wake-sleep training alone.", default=None
+    )
+    vocab_size: int = option(COUNT, "The commonest words. Others are <unk>.", default=10_000)
+    max_words: int = option(whole(1, MOST_WORDS), "Leave out longer sentences.", default=30)
+    embedding: int = option(_WIDTH, "Width of a word vector.", default=96)
+    hidden: int = option(_WIDTH, "Units in the generator.", default=192)
+    latent: int = option(_WIDTH, "Dimensions of z.", default=16)
+    epochs: int | None = option(
+        COUNT, "The autoencoder's passes over the text.", default=None, shown="suited to its size"
+    )
+    wake_sleep_steps: int | None = option(
+        whole(0), "Batches of wake-sleep training.", default=None, shown="suited to the epochs"
+    )
+    batch_size: int = option(
+        whole(1, 4096), "Sentences in a batch.", default=ControllableSettings.batch_size
+    )
+    learning_rate: float = option(POSITIVE, "Its peak.", default=ControllableSettings.learning_rate)
+    word_dropout: float = option(
+        FRACTION,
+        "Of the words that the generator reads.",
+        default=ControllableSettings.word_dropout,
+    )
+    free_nats: float = option(
+        _WEIGHT,
+        "How much z may say of a sentence at no cost.",
+        default=ControllableSettings.free_nats,
+    )
+    attribute_weight: float = option(
+        _WEIGHT,
+        "Of the discriminators' verdict on the generator.",
+        default=ControllableSettings.attribute_weight,
+    )
+    independence_weight: float = option(
+        _WEIGHT, "Of the independence constraint.", default=ControllableSettings.independence_weight
+    )
+    sleep_weight: float = option(
+        _WEIGHT,
+        "Of generated sentences, for the discriminators.",
+        default=ControllableSettings.sleep_weight,
+    )
+    seed: int = option(whole(0, 2**31), default=ControllableSettings.seed)
+    device: str = device_option()
+    restart: bool = option(SWITCH, "Discard an unfinished run's checkpoint.", default=False)
+
+
+@options
+class _SpeechOptions(ErrorOptions, InputOptions):
+    objective: str = option(
+        _OBJECTIVE,
+        "mwer fine-tunes --init for the fewest word errors. It reads a recogniser's output in "
+        "the place of text, and only it takes the flags that describe that.",
+        default="likelihood",
+    )
+    ref: SomeTranscripts = option(TRANSCRIPTS, "For mwer: the references.", default=None)
+    lm: Converted[AnyPath | Iterable[AnyPath], tuple[ModelName, ...]] = option(
+        repeated(MODEL), "For mwer: a model that the network is mixed with. Repeat it.", default=()
+    )
+    config: File = option(
+        MODEL_FILE,
+        "For mwer: the mixture and its weights, with --init among the models.",
+        default=None,
+        shown="what `tune` finds for --lm and --init",
+    )
+    old_lm: File = option(MODEL_FILE, "For mwer: the LM inside Kaldi's lattices.", default=None)
+    nbest: int = option(
+        whole(2, 1000), "For mwer: hypotheses of each utterance.", default=MwerSchedule.nbest
+    )
+    cross_entropy: float = option(
+        number(0),
+        "For mwer: the errors that one natural log of a reference's probability is worth.",
+        default=MwerSchedule.cross_entropy,
+    )
+
+
+@options
+class MwerOptions(ParallelOptions, _SpeechOptions, NetworkOptions):
+    without = (*all_but(NetworkOptions, *_OF_NETWORKS), "report", "jobs", "softmax_shards")
+
+    texts: Inputs = option(repeated(INPUT), kw_only=False)
+    output: Converted[AnyPath, Path] = option(file())
+    init: Converted[AnyPath, Path] = option(MODEL_FILE)
+
+
+@options
+class EitherObjectiveOptions(_SpeechOptions, RnnOptions):
+    """The flags of both. It is never built: the objective chooses the class that is."""
+
+    without = (*RnnOptions.without, "report")
+
+    valid: TextFile = option(  # type: ignore[assignment]
+        file("lines"),
+        "Held-out text, which steers the training. Required, but for mwer.",
+        default=None,
+    )
+
+    @classmethod
+    def variant(cls, keywords: dict[str, Any]) -> Any:
+        declared = options_of(cls)
+        is_mwer = declared["objective"].checked(keywords.pop("objective", "likelihood")) == "mwer"
+        chosen, needed = (MwerOptions, ("init", "ref")) if is_mwer else (RnnOptions, ("valid",))
+        for name in sorted(keywords.keys() & declared.keys() - options_of(chosen).keys()):
+            fault = "does not go with" if is_mwer else "needs"
+            raise UsageError(f"{flag_of(name)} {fault} --objective mwer.")
+        if missing := [flag_of(name) for name in needed if name not in keywords]:
+            command = "--objective mwer" if is_mwer else "Training on text"
+            raise UsageError(f"{command} needs {' and '.join(missing)}.")
+        return chosen

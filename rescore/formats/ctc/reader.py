@@ -10,14 +10,11 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from rescore.errors import InputError
-from rescore.formats.ctc.emissions import FRAME_SHIFT, Emissions
-from rescore.formats.ctc.frames import CtcUtterance
-from rescore.formats.detect import Sample
+from rescore.formats.ctc.emissions import FRAME_SHIFT, CtcUtterance, Emissions
 from rescore.formats.fields import name_of
-from rescore.formats.options import ReadOptions
-from rescore.formats.registry import Format, Holds
+from rescore.formats.format import Format, Holds, ReadOptions, Sample
 from rescore.lattice.utterance import Utterance
+from rescore.utils.errors import InputError
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"

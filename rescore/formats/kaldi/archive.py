@@ -7,19 +7,18 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.errors import InputError
 from rescore.formats.fields import keyed_lines
+from rescore.formats.format import ReadOptions, WriteOptions
 from rescore.formats.kaldi import binary, text
 from rescore.formats.kaldi.arcs import UnusableError, from_lattice, to_lattice
-from rescore.formats.kaldi.buffer import ArchiveError, Buffer
-from rescore.formats.kaldi.openfst import MAGIC
+from rescore.formats.kaldi.openfst import MAGIC, ArchiveError, Buffer
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.formats.options import ReadOptions, WriteOptions
 from rescore.lattice.nbest import from_nbest
-from rescore.lattice.order import CycleError
+from rescore.lattice.prune import CycleError
 from rescore.lattice.utterance import Damage, Utterance
-from rescore.reading import open_bytes
-from rescore.writing import write_bytes, write_text
+from rescore.utils.errors import InputError
+from rescore.utils.reading import open_bytes
+from rescore.utils.writing import write_bytes, write_text
 
 _NOT_SPACE = re.compile(rb"(?=\S)")
 _LOCATION = re.compile(r"(.*?)(?::([0-9]{1,18}))?")

@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints, stable_order
 from rescore.formats.fields import LARGEST_SCORE
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Alignment, Lattice
-from rescore.lattice.order import put_in_order
+from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Alignment, Lattice, Weights
 from rescore.lattice.paths import best_forward
-from rescore.lattice.weights import Weights
-from rescore.text.words import BOUNDARIES
+from rescore.lattice.prune import put_in_order
+from rescore.text.normalize import BOUNDARIES
+from rescore.utils.arrays import Floats, Ints, stable_order
 
 FINAL_WEIGHT = -1  # the target of a row that is a final weight and not an arc
 # The middle of the range that Kaldi's scoring scripts try.

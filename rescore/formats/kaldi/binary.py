@@ -2,13 +2,18 @@
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints, ranges
-from rescore.compiled import compiled, inlined
 from rescore.formats.kaldi.arcs import FINAL_WEIGHT, KaldiArcs
-from rescore.formats.kaldi.buffer import ArchiveError, Buffer
-from rescore.formats.kaldi.openfst import FstHeader, read_header, read_vector_body
+from rescore.formats.kaldi.openfst import (
+    ArchiveError,
+    Buffer,
+    FstHeader,
+    read_header,
+    read_vector_body,
+)
 from rescore.lattice.lattice import Alignment
-from rescore.lattice.order import MAX_ARCS
+from rescore.lattice.prune import MAX_ARCS
+from rescore.utils.arrays import Floats, Ints, ranges
+from rescore.utils.compiled import compiled, inlined
 
 _COMPACT, _FRAME_BY_FRAME = "compactlattice44", "lattice4"
 

@@ -7,11 +7,16 @@ from typing import BinaryIO
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.errors import InputError
-from rescore.formats.kaldi.buffer import ArchiveError, Buffer
-from rescore.formats.kaldi.openfst import FstHeader, read_header, read_vector_body
-from rescore.reading import MAX_DOCUMENT_LENGTH, open_bytes
+from rescore.formats.kaldi.openfst import (
+    ArchiveError,
+    Buffer,
+    FstHeader,
+    read_header,
+    read_vector_body,
+)
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.errors import InputError
+from rescore.utils.reading import MAX_DOCUMENT_LENGTH, open_bytes
 
 CONST_ARPA_MAGIC = b"\0B<ConstArpaLm> "
 _MOST_ARCS = MAX_DOCUMENT_LENGTH // 16

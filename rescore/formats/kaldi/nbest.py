@@ -8,19 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.arrays import Ints, ranges
-from rescore.errors import InputError, quote
 from rescore.formats.fields import Table, keyed_lines, natural_order, parse_score, same_ids, unique
+from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
 from rescore.formats.kaldi import archive
 from rescore.formats.kaldi.arcs import KALDI_WEIGHTS, UnusableError, spell
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
 from rescore.lattice.lattice import FINAL, Alignment, Lattice
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_paths
 from rescore.lattice.utterance import Utterance
-from rescore.writing import atomic_folder, write_text
+from rescore.utils.arrays import Ints, ranges
+from rescore.utils.errors import InputError, quote
+from rescore.utils.writing import atomic_folder, write_text
 
 _RANKED = re.compile(r"(.+)-([0-9]+)")
 _TABLES = ("words_text", "words", "acwt", "lmwt.withlm", "lmwt.nolm", "lmwt.lmonly", "ali")

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rescore.errors import InputError
-from rescore.reading import errors_naming
-from rescore.scratch import scratch_folder
+from rescore.utils.errors import InputError
+from rescore.utils.reading import errors_naming
+from rescore.utils.scratch import scratch_folder
 
 _SPECIFIER = re.compile(
     r"((?:(?:ark|scp|n?[tbopsf]|n?cs|bg),)*(?:ark|scp)(?:,(?:ark|scp|n?[tbopsf]|n?cs|bg))*):(.+)",

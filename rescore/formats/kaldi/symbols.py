@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.arrays import Ints
-from rescore.errors import InputError, quote
 from rescore.formats.fields import keyed_lines
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.utterance import Utterance
 from rescore.text.normalize import lower_case
-from rescore.writing import write_text
+from rescore.utils.arrays import Ints
+from rescore.utils.errors import InputError, quote
+from rescore.utils.writing import write_text
 
 LARGEST_ID = 2**31 - 1
 

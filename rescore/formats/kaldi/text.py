@@ -4,11 +4,8 @@ import re
 
 import numpy as np
 
-from rescore.arrays import Bytes, Floats, Ints
-from rescore.compiled import compiled
-from rescore.errors import quote
 from rescore.formats.kaldi.arcs import FINAL_WEIGHT, KaldiArcs
-from rescore.formats.kaldi.buffer import ArchiveError, Buffer
+from rescore.formats.kaldi.openfst import ArchiveError, Buffer
 from rescore.formats.scanning import (
     NEWLINE,
     field_end,
@@ -18,7 +15,10 @@ from rescore.formats.scanning import (
     skip_blanks,
 )
 from rescore.lattice.lattice import Alignment
-from rescore.lattice.order import MAX_ARCS
+from rescore.lattice.prune import MAX_ARCS
+from rescore.utils.arrays import Bytes, Floats, Ints
+from rescore.utils.compiled import compiled
+from rescore.utils.errors import quote
 
 _EMPTY_LINE = re.compile(rb"\n[ \t\r]*\n")
 _COMMA, _UNDERSCORE = b",_"

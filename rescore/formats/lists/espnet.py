@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.errors import InputError
 from rescore.formats.fields import keyed_lines, parse_score, same_ids, unique
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
+from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
-from rescore.writing import atomic_folder, write_text
+from rescore.utils.errors import InputError
+from rescore.utils.writing import atomic_folder, write_text
 
 _RANK = re.compile(r"([0-9]+)best_recog")
 _JOB = re.compile(r"output\.([0-9]+)")

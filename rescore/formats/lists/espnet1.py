@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
 from rescore.formats.json_values import json_document, write_json
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 

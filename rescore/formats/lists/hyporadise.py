@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rescore.formats.fields import name_of
+from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
 from rescore.formats.json_values import Json, json_document, write_json
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, totals
 from rescore.lattice.utterance import Utterance
 

@@ -4,14 +4,12 @@ import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.formats.detect import Sample
 from rescore.formats.fields import keyed_lines
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.transcripts import check_ids
 from rescore.lattice.nbest import by_rank, totals
 from rescore.lattice.utterance import Utterance
-from rescore.writing import write_text
+from rescore.utils.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:

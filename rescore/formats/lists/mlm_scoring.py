@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from rescore.formats.fields import natural_order
+from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
 from rescore.formats.json_values import json_document, write_json
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 

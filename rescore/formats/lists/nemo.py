@@ -4,16 +4,14 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
-from rescore.errors import InputError
-from rescore.formats.detect import NUMBER, Sample
 from rescore.formats.fields import name_of, parse_score, unique
+from rescore.formats.format import NUMBER, Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.json_values import Json, json_lines
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
-from rescore.reading import read_lines
-from rescore.writing import write_text
+from rescore.utils.errors import InputError
+from rescore.utils.reading import read_lines
+from rescore.utils.writing import write_text
 
 _MOST_FOLDERS = 30
 

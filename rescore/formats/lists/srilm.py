@@ -5,16 +5,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.errors import InputError
-from rescore.formats.detect import NUMBER, Sample
 from rescore.formats.fields import file_for, name_of, parse_score
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
+from rescore.formats.format import NUMBER, Format, Holds, ReadOptions, Sample, WriteOptions
+from rescore.lattice.lattice import Weights
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, to_nbest
 from rescore.lattice.utterance import Utterance
-from rescore.lattice.weights import Weights
-from rescore.reading import read_lines, read_text
-from rescore.writing import atomic_folder, write_text
+from rescore.utils.errors import InputError
+from rescore.utils.reading import read_lines, read_text
+from rescore.utils.writing import atomic_folder, write_text
 
 _BYTELOG = 1024 * math.log(1.0001)
 _LOG10 = math.log(10)

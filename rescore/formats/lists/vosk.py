@@ -5,18 +5,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rescore.formats.detect import Sample
 from rescore.formats.fields import name_of
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.json_values import Json, json_values, without_arrays, write_json_lines
-from rescore.formats.lists.carried import word_fields
-from rescore.formats.options import ReadOptions, WriteOptions
-from rescore.formats.registry import Format, Holds
+from rescore.formats.lists.jsonl import word_fields
 from rescore.formats.transcription import texts_by_tokens
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals, with_confidence
 from rescore.lattice.paths import best_paths
 from rescore.lattice.timing import fit_times, timed_words
 from rescore.lattice.utterance import Utterance, Word
-from rescore.reading import read_text
+from rescore.utils.reading import read_text
 
 # Vosk prints numbers in the locale's way, which in French or German is not JSON's.
 _DECIMAL_COMMA = re.compile(r'("(?:conf|confidence|start|end)"\s*:\s*-?\d+),(?=\d)')

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from rescore.formats.format import Format, Holds, ReadOptions
 from rescore.formats.json_values import Json, json_document
-from rescore.formats.options import ReadOptions
-from rescore.formats.registry import Format, Holds
 from rescore.formats.transcription import (
     Alternative,
     Segment,

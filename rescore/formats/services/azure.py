@@ -6,17 +6,15 @@ from pathlib import Path
 
 from rapidfuzz.distance import Levenshtein
 
-from rescore.errors import quote
-from rescore.formats.detect import Sample
+from rescore.formats.format import Format, Holds, ReadOptions, Sample
 from rescore.formats.json_values import Json, json_documents, without_arrays
-from rescore.formats.options import ReadOptions
-from rescore.formats.registry import Format, Holds
 from rescore.formats.transcription import Alternative, Segment, joined, utterances_of
 from rescore.lattice.nbest import Span
 from rescore.lattice.timing import fit_times
 from rescore.lattice.utterance import Utterance, Word
 from rescore.text.characters import split_unspaced
-from rescore.text.prose import ends_sentence
+from rescore.text.sentences import ends_sentence
+from rescore.utils.errors import quote
 
 _TICKS = 10_000_000  # in a second
 # The keys of an offset and a duration, and how many of their units make a second.

@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rescore.formats.detect import Sample
+from rescore.formats.format import Format, Holds, ReadOptions, Sample
 from rescore.formats.json_values import Json, json_documents, without_arrays
-from rescore.formats.options import ReadOptions
-from rescore.formats.registry import Format, Holds
 from rescore.formats.transcription import (
     Alternative,
     Segment,

@@ -9,11 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rescore.errors import InputError
-from rescore.formats.detect import Sample, read_head
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, read_head
 from rescore.formats.json_values import Json, json_values, without_arrays
-from rescore.formats.options import ReadOptions
-from rescore.formats.registry import Format, Holds
 from rescore.formats.transcription import (
     Alternative,
     Segment,
@@ -25,8 +22,9 @@ from rescore.formats.transcription import (
 from rescore.lattice.nbest import Span
 from rescore.lattice.timing import merged
 from rescore.lattice.utterance import Utterance, Word
-from rescore.reading import read_text
 from rescore.text.characters import split_unspaced
+from rescore.utils.errors import InputError
+from rescore.utils.reading import read_text
 
 logger = logging.getLogger(__name__)
 

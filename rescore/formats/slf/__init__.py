@@ -1,6 +1,6 @@
 """HTK's Standard Lattice Format, and PocketSphinx's dialect of it."""
 
-from rescore.formats.registry import Format, Holds
+from rescore.formats.format import Format, Holds
 from rescore.formats.slf.reader import SUFFIXES, read
 from rescore.formats.slf.writer import check, names_a_file, write
 

@@ -1,27 +1,39 @@
-"""Reading SLF."""
+"""Reading HTK's Standard Lattice Format (SLF), and PocketSphinx's dialect of it."""
 
 import codecs
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from rescore.arrays import Bools, Floats, Ints
-from rescore.errors import InputError
-from rescore.formats.fields import LARGEST_SCORE, name_of
-from rescore.formats.options import ReadOptions
+from rescore.formats.fields import LARGEST_SCORE, name_of, parse_score
+from rescore.formats.format import ReadOptions
+from rescore.formats.kaldi.arcs import KALDI_WEIGHTS
 from rescore.formats.slf import scan
-from rescore.formats.slf.header import Header, unquote
-from rescore.formats.slf.omissions import lost_fields, with_scale
-from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice
+from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice, Weights
 from rescore.lattice.nbest import from_nbest
-from rescore.lattice.order import CycleError, put_in_order
+from rescore.lattice.prune import MAX_ARCS, CycleError, put_in_order
 from rescore.lattice.utterance import Damage, Utterance
-from rescore.lattice.weights import Weights
-from rescore.reading import MAX_DOCUMENT_LENGTH, content_suffix, open_bytes
+from rescore.utils.arrays import Bools, Floats, Ints
+from rescore.utils.errors import InputError, quote
+from rescore.utils.reading import MAX_DOCUMENT_LENGTH, content_suffix, open_bytes
+
+_FIELD = re.compile(
+    rb"""\s*([A-Za-z_][A-Za-z_0-9]*)=("(?:\\.|[^"\\])*"(?!\S)|'(?:\\.|[^'\\])*'(?!\S)|(?:\\.|\S)*)"""
+)
+_COMMENT = re.compile(rb"\s*#")
+_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+_SHORT_NAMES = {"u": "utterance", "n": "nodes", "l": "links", "s": "sublat"}
+_SHORTEST_DEFINITION = len("I=0")
+_MOST_BYTES = 1 << 20
+
+_FROM_KALDI = re.compile(rb"\tv=0\.000000\ta=")  # as utils/convert_slf.pl writes a link
+_EXTRA_SCORE = re.compile(rb"\sx[1-9]=")
+_UNSCALED = 20  # acoustic scores that so outweigh the LM's want a scale
 
 SUFFIXES = (".slf", ".lat", ".htk")
 # What PocketSphinx's last pass uses, and leaves out of its lattices.
@@ -33,6 +45,105 @@ _FIRST_DEFINITION = re.compile(rb"^[ \t]*[IJij]=", re.MULTILINE)
 _NEXT_LATTICE = re.compile(rb"\nV(?:ERSION)?=")
 _NO_LINKS = re.compile(rb"\b(?:L|LINKS)=0\b")
 _BLOCK = 1 << 22
+
+
+def unquote(value: bytes) -> bytes:
+    if len(value) > 1 and value[0] in b"\"'" and value[-1] == value[0]:
+        value = value[1:-1]
+    return _ESCAPE.sub(
+        lambda match: bytes([int(match[1], 8)]) if len(match[1]) == 3 else match[1], value
+    )
+
+
+def escape(word: str) -> str:
+    return re.sub(r"""^["']|[\\ ]""", r"\\\g<0>", word)
+
+
+@dataclass(frozen=True)
+class Header:
+    fields: dict[str, tuple[int, str]]  # by long name: the line and the value
+    path: Path
+
+    @classmethod
+    def parse(cls, text: bytes, path: Path, first_line: int) -> "Header":
+        if len(text) > _MOST_BYTES:
+            raise InputError(f"the header has over {_MOST_BYTES:,} bytes", path, first_line)
+        fields = {}
+        for number, line in enumerate(text.split(b"\n"), first_line):
+            line, position = line.strip(), 0
+            while position < len(line) and not _COMMENT.match(line, position):
+                if not (field := _FIELD.match(line, position)):
+                    raise InputError("expected fields of the form name=value", path, number)
+                name, position = field[1].decode().lower(), field.end()
+                fields[_SHORT_NAMES.get(name, name)] = (
+                    number,
+                    unquote(field[2]).decode(errors="replace"),
+                )
+        if "sublat" in fields:
+            raise InputError("sub-lattices are not supported", path, fields["sublat"][0])
+        return cls(fields, path)
+
+    def number(self, name: str, default: float) -> float:
+        if name not in self.fields:
+            return default
+        line, value = self.fields[name]
+        return parse_score(value, self.path, line)
+
+    def index(self, name: str, bound: int) -> int | None:
+        if name not in self.fields:
+            return None
+        line, value = self.fields[name]
+        if not re.fullmatch("[0-9]{1,18}", value) or int(value) >= bound:
+            raise InputError(
+                f"{name} is {quote(value)}, not a whole number below {bound:,}", self.path, line
+            )
+        return int(value)
+
+    def size(self, name: str, body_bytes: int) -> int:
+        """The declared count of nodes or links, checked before any memory is taken for them."""
+        if (size := self.index(name, MAX_ARCS + 1)) is None:
+            raise InputError(f"the header does not give the number of {name}", self.path)
+        if size * _SHORTEST_DEFINITION > body_bytes:
+            raise InputError(
+                f"the lattice is truncated: it declares {size:,} {name}",
+                self.path,
+                self.fields[name][0],
+            )
+        return size
+
+    def log_of_base(self) -> float | None:
+        """What turns a score into a natural log; None if scores are plain probabilities."""
+        base = self.number("base", math.e)
+        if base < 0 or base == 1:
+            raise InputError(f"{base} is no base for logarithms", self.path, self.fields["base"][0])
+        return math.log(base) if base else None
+
+
+def with_scale(lattice: Lattice, text: bytes, header: Header) -> tuple[Lattice, str | None]:
+    if "lmscale" in header.fields or not lattice.lm.any():
+        return lattice, None
+    if _FROM_KALDI.search(text):
+        lattice = lattice.reweighted(lm_scale=KALDI_WEIGHTS.lm_scale)
+    elif abs(lattice.first_pass).sum() < _UNSCALED * abs(lattice.lm).sum():
+        return lattice, None
+    return lattice, (
+        f"the header has no lmscale, so it is taken as {lattice.weights.lm_scale:g}; "
+        "--first-pass-scale and --lm-scale set another"
+    )
+
+
+def lost_fields(text: bytes, header: Header) -> str | None:
+    if not text.endswith(b"\n"):
+        before, last = (b"\n" + text).rsplit(b"\n", 2)[-2:]
+        if 0 < last.count(b"=") < before.count(b"=") and last[:2] == before[:2]:
+            return (
+                "the last line has no end, and fewer fields than the one before; is the file cut?"
+            )
+    if any(re.fullmatch("x[1-9]scale", name) for name in header.fields) and _EXTRA_SCORE.search(
+        text
+    ):
+        return "SRILM's extra scores, x1= to x9=, are left out"
+    return None
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:

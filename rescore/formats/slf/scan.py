@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from rescore.arrays import Bytes, Floats, Ints
-from rescore.compiled import compiled, inlined
 from rescore.formats.scanning import (
     NEWLINE,
     byte_at,
@@ -13,6 +11,8 @@ from rescore.formats.scanning import (
     parse_number,
     skip_blanks,
 )
+from rescore.utils.arrays import Bytes, Floats, Ints
+from rescore.utils.compiled import compiled, inlined
 
 # Columns. A word is held as its number in the table of spellings; NaN marks an absent field.
 LINE, WORD, TIME, START, END, ACOUSTIC, LANGUAGE, NGRAM, PRONUNCIATION = range(9)

@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
 from rescore.formats.fields import file_for
-from rescore.formats.options import WriteOptions
-from rescore.formats.slf.header import escape
-from rescore.formats.slf.reader import SUFFIXES
+from rescore.formats.format import WriteOptions
+from rescore.formats.slf.reader import SUFFIXES, escape
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.timing import timed_lattice
 from rescore.lattice.utterance import Utterance
-from rescore.reading import STANDARD_STREAM, content_suffix
-from rescore.writing import atomic_folder, write_bytes
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.reading import STANDARD_STREAM, content_suffix
+from rescore.utils.writing import atomic_folder, write_bytes
 
 _BLOCK = 1 << 16
 _SHORTEST_PAUSE = 0.001

@@ -10,13 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.lm.counts.model import Lexicon, LexiconModel
-from rescore.lm.counts.trie import ABSENT
-from rescore.lm.interface import NO_NODES, Forest, Scores
-from rescore.lm.row_states import RowStates
-from rescore.lm.table import END
-from rescore.lm.text_form import TextForm
+from rescore.lm.counts.model import ABSENT, Lexicon, LexiconModel
+from rescore.lm.interface import END, NO_NODES, Forest, RowStates, Scores
+from rescore.lm.model_file import TextForm
+from rescore.utils.arrays import Floats, Ints
 
 ROOT = 0  # the row of the empty context
 BINS_OF_A_DEPTH = 3

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.lm.array_file import ArrayFile
 from rescore.lm.counts.joint import (
     BINS_OF_A_DEPTH,
     ROOT,
@@ -17,10 +15,9 @@ from rescore.lm.counts.joint import (
     Tree,
     paths_of,
 )
-from rescore.lm.counts.model import CountModel, Lexicon
-from rescore.lm.counts.smoothing import Backoff, Interpolation
-from rescore.lm.counts.trie import END_ID, Trie
-from rescore.lm.text_form import TextForm
+from rescore.lm.counts.model import END_ID, Backoff, CountModel, Interpolation, Lexicon, Trie
+from rescore.lm.model_file import ArrayFile, TextForm
+from rescore.utils.arrays import Floats, Ints
 
 HIGHEST_ORDER = 6
 _FILE = ArrayFile("count model", version=2)

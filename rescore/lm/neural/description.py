@@ -1,15 +1,58 @@
-"""What a network's file holds besides its weights."""
+"""A network apart from its weights: its header, its words, and the order in which it reads."""
 
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rescore.lm.interface import END, MERGE_WORDS, UNKNOWN, Forest
+from rescore.lm.model_file import TextForm
 from rescore.lm.neural.shape import Band, Shape
-from rescore.lm.neural.vocabulary import Vocabulary
-from rescore.lm.text_form import TextForm
+from rescore.text.normalize import case_like
+from rescore.utils.arrays import Floats, Ints
+
+RARE = UNKNOWN
+# Each rare word gives up this much of its count to the words that training never saw.
+_DISCOUNT = 0.5
 
 KIND, VERSION = "network", 3
 _LARGEST_NORM = 1e8
+
+
+class Vocabulary:
+    """`</s>`, `<unk>`, then words by falling count. Words from `outputs` on are in the rare class.
+
+    A word's probability is that of its `output`, times its share of that output.
+    """
+
+    def __init__(self, words: Sequence[str], counts: Ints, outputs: int) -> None:
+        self.words = words
+        self.counts = counts
+        self.outputs = outputs
+        self.ids = {word: number for number, word in enumerate(words) if number != UNKNOWN}
+        self.output: Ints = np.arange(len(words))
+        self.output[outputs:] = RARE
+
+        rare = np.maximum(counts[outputs:], 1) - _DISCOUNT  # a fixed vocabulary has zeros
+        unseen = counts[UNKNOWN] + _DISCOUNT * max(len(rare), 1)
+        self.log_share: Floats = np.zeros(len(words))
+        self.log_share[outputs:] = np.log(rare / (rare.sum() + unseen))
+        self.log_share[UNKNOWN] = np.log(unseen / (rare.sum() + unseen))
+
+    @cached_property
+    def in_usual_case(self) -> Callable[[str], str]:
+        """Gives a new word the letter case of the others, if they have only one."""
+        return case_like(" ".join(self.words[2:]))
+
+    @classmethod
+    def from_counts(cls, words: Sequence[str], counts: Ints, min_count: int) -> "Vocabulary":
+        """`words` begins with `</s>` and `<unk>`, as a word table does."""
+        by_count = np.argsort(-counts[2:], kind="stable") + 2
+        order = np.concatenate([[END, UNKNOWN], by_count])
+        outputs = 2 + int(np.count_nonzero(counts[2:] >= min_count))
+        return cls([words[number] for number in order], counts[order], outputs)
 
 
 class Description(NamedTuple):
@@ -36,3 +79,57 @@ def take_description(header: dict[str, Any], arrays: dict[str, Any]) -> Descript
 def check_norms(norms: list[Any]) -> None:
     if not all(norm < _LARGEST_NORM for norm in norms):
         raise ValueError("a weight is not a number, or is huge")
+
+
+class Level(NamedTuple):
+    rows: slice
+    sources: Ints  # for each row, the place of its state in the level before
+    kept: Ints  # the places in `keep` of the nodes that are predicted from this level
+    kept_from: Ints  # and the places of their states in it
+
+
+class Levels:
+    """A row is a start state, or a node that is read. A leaf is only predicted, so it has none."""
+
+    def __init__(self, forest: Forest, starts: int, keep: Ints) -> None:
+        parent = forest.parent
+        inner = np.unique(parent[parent >= 0])
+        depth = forest.depths()[inner]
+        self.nodes = inner[np.argsort(depth, kind="stable")]  # of the rows after the start states
+        self._bounds = np.cumsum([0, starts, *np.bincount(depth)])
+        number = np.zeros(len(forest), np.int64)
+        number[self.nodes] = starts + np.arange(len(inner))
+        self.rows = np.where(parent < 0, ~parent, number[np.maximum(parent, 0)])  # before each node
+        self.size = int(self._bounds[-1])
+        self._sources = np.append(np.arange(starts), self.rows[self.nodes])
+        self._kept = self.rows[keep]
+
+    def __iter__(self) -> Iterator[Level]:
+        """The start states come first."""
+        order, previous_first = np.argsort(self._kept, kind="stable"), 0
+        rows = self._kept[order]
+        spans = itertools.pairwise(self._bounds.tolist())
+        kept_spans = itertools.pairwise(np.searchsorted(rows, self._bounds).tolist())
+        for (first, last), (low, high) in zip(spans, kept_spans, strict=True):
+            sources = self._sources[first:last] - previous_first
+            yield Level(slice(first, last), sources, order[low:high], rows[low:high] - first)
+            previous_first = first
+
+
+class _Histories(Protocol):
+    @property
+    def recent(self) -> Ints: ...
+
+
+def recent_words(starts: _Histories, forest: Forest, outputs: Ints, keep: Ints) -> Ints:
+    """The last words of each kept node's history, the latest first."""
+    recent = np.empty((len(keep), MERGE_WORDS), np.int64)
+    node = keep.copy()
+    taken_from_start = np.zeros(len(keep), np.int64)
+    for back in range(MERGE_WORDS):
+        inside = node >= 0
+        recent[inside, back] = outputs[node[inside]]
+        recent[~inside, back] = starts.recent[~node[~inside], taken_from_start[~inside]]
+        taken_from_start[~inside] += 1
+        node[inside] = forest.parent[node[inside]]
+    return recent

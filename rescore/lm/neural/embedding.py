@@ -1,17 +1,26 @@
-"""Word vectors in bands, narrower for rarer words (Baevski and Auli 2019)."""
+"""Word vectors: in bands (Baevski and Auli 2019), or from spelling (Kim et al. 2016)."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rescore.lm.neural.linear import linear
 from rescore.lm.neural.shape import Band
 from rescore.parallel.collectives import summed
-from rescore.parallel.shards import Shards
+from rescore.parallel.executor import Shards
+from rescore.utils.arrays import Ints
 
 INITIAL_SPREAD = 0.05
+
+# The letters are UTF-8's bytes, so every script has them. UTF-8 never uses these three.
+_BLANK, _BEGIN, _END = b"\xfd", b"\xfe", b"\xff"
+LETTERS = 40
+_LETTER_WIDTH = 16
+_WIDEST_FILTER = 6
+_HIGHWAYS = 2
 
 
 class BandVectors(nn.Module):
@@ -68,3 +77,59 @@ class Embedding(nn.Module):
         for number, places, members in self.by_band(words):
             vectors.index_copy_(0, places, self.bands[number](members).to(vectors.dtype))
         return vectors
+
+
+def spell(words: Sequence[str]) -> Ints:
+    """`[words, LETTERS]`. A word that is too long loses its middle."""
+    half, rows = LETTERS // 2, []
+    for word in words:
+        row = _BEGIN + word.encode(errors="replace") + _END
+        rows.append(row.ljust(LETTERS, _BLANK) if len(row) < LETTERS else row[:half] + row[-half:])
+    return np.frombuffer(b"".join(rows), np.uint8).astype(np.int16).reshape(-1, LETTERS)
+
+
+class Highway(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(2 * width, width))
+        self.bias = nn.Parameter(torch.zeros(2 * width))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        gate, changed = linear(inputs, self.weight, self.bias).chunk(2, 1)
+        # At first the gate is nearly shut, and the input passes through.
+        return inputs + torch.sigmoid(gate - 2) * (changed.relu() - inputs)
+
+
+class CharCnn(nn.Module):
+    """Filters of each width, their maxima over the word, and highway layers."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        spans, unit = range(1, _WIDEST_FILTER + 1), max(width // 8, 1)
+        features = unit * sum(spans)
+        self.letter_vectors = nn.Parameter(torch.empty(256, _LETTER_WIDTH))
+        self.filters = nn.ParameterList(torch.empty(unit * x, _LETTER_WIDTH * x) for x in spans)
+        self.bias = nn.Parameter(torch.zeros(features))
+        self.highways = nn.Sequential(*(Highway(features) for _ in range(_HIGHWAYS)))
+        self.narrowing = nn.Parameter(torch.empty(width, features))
+
+    def initialise(self) -> None:
+        for weight in self.parameters():
+            if weight.dim() > 1:
+                nn.init.orthogonal_(weight)
+        nn.init.normal_(self.letter_vectors, std=0.5)
+
+    def forward(self, spellings: Tensor) -> Tensor:
+        """Only the windows that start at a letter are computed, so short words are cheap."""
+        is_letter = spellings != _BLANK[0]
+        padded = nn.functional.pad(spellings, (0, _WIDEST_FILTER - 1), value=_BLANK[0])
+        letters = padded.unfold(1, _WIDEST_FILTER, 1)[is_letter].long()
+        windows = self.letter_vectors.index_select(0, letters.flatten()).view(len(letters), -1)
+        found = torch.cat([linear(windows[:, : x.shape[1]], x) for x in self.filters], 1)
+        lengths, places = is_letter.sum(1), torch.arange(len(found), device=found.device)
+        maxima = nn.functional.embedding_bag(
+            places, found.float(), lengths.cumsum(0) - lengths, mode="max"
+        )
+        # The maxima of all words are alike at first, and would saturate the layers above.
+        features = nn.functional.layer_norm(torch.tanh(maxima + self.bias), self.bias.shape)
+        return linear(self.highways(features), self.narrowing)

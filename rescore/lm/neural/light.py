@@ -9,15 +9,30 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.arrays import Floats, Hashes, Ints
-from rescore.lm.array_file import ArrayFile
-from rescore.lm.interface import MERGE_WORDS, NO_NODES, Forest, Scores, combine_keys
-from rescore.lm.neural.activations import log_normalisers, lstm_step
-from rescore.lm.neural.description import KIND, VERSION, Description, check_norms, take_description
-from rescore.lm.neural.levels import Levels, recent_words
-from rescore.lm.neural.packed import Packed
+from rescore.lm.interface import (
+    END,
+    MERGE_WORDS,
+    NO_NODES,
+    NOT_FOUND,
+    UNKNOWN,
+    Forest,
+    Scores,
+    TableView,
+    combine_keys,
+)
+from rescore.lm.model_file import ArrayFile
+from rescore.lm.neural.description import (
+    KIND,
+    VERSION,
+    Description,
+    Levels,
+    check_norms,
+    recent_words,
+    take_description,
+)
+from rescore.lm.neural.kernels import Packed, log_normalisers, lstm_step
 from rescore.lm.neural.shape import INPUT_GAIN, Shape
-from rescore.lm.table import END, NOT_FOUND, UNKNOWN, TableView
+from rescore.utils.arrays import Floats, Hashes, Ints
 
 _LOGITS_AT_ONCE, _FEWEST_ROWS = 100_000, 24  # so that they stay in the cache
 

@@ -1,4 +1,4 @@
-"""Matrix products through oneDNN, where torch has it.
+"""Matrix products, through oneDNN where torch has it, and the device and precision they use.
 
 torch sends fp32 products to MKL, which runs at half speed on AMD processors. oneDNN, which torch
 uses for its own LSTM, is at full speed on those and on Intel's. Its operators are private, so they
@@ -14,9 +14,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rescore.utils.errors import InputError, quote
+
 _SIGNIFICANT_BITS = 4
 _SMALL_PRODUCT = 1 << 19
 _FEW_ROWS, _USUAL_ROWS = 48, 64
+
+# Inputs get 7 bits, because processors without VNNI add pairs of products in 16.
+INPUT_STEPS, INPUT_ZERO, _WEIGHT_STEPS = 63, 64, 127
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -83,3 +88,63 @@ class _Product(torch.autograd.Function):
         # oneDNN copies a transposed first operand, so the narrower one goes first.
         of_weight = onednn_product(inputs.T, gradient.T).T
         return onednn_product(gradient, weight.T), of_weight, of_bias
+
+
+class Frozen:
+    """Gives `inputs @ weight.T` in fp32. For int8, the inputs must lie between -1 and 1."""
+
+    def __init__(self, weight: Tensor, precision: str = "fp32") -> None:
+        self._precision, self._has_onednn = precision, weight.is_cpu and has_onednn()
+        weight = weight.detach()
+        if precision == "bf16":
+            self._weight = weight.bfloat16()
+        elif precision == "int8":
+            if not self._has_onednn:
+                raise InputError("--precision int8 needs an x86 processor, and --device cpu")
+            self._scales = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_STEPS
+            self._zeros = torch.zeros(len(weight), dtype=torch.long)
+            rounded = (weight / self._scales[:, None]).round().to(torch.int8)
+            try:
+                self._weight = torch.ops.onednn.qlinear_prepack(rounded, None)
+                self(weight.new_zeros(1, weight.shape[1]))
+            except (AttributeError, RuntimeError, TypeError) as error:
+                message = f"torch {torch.__version__} lacks the operators for --precision int8"
+                raise InputError(message) from error
+        elif self._has_onednn:
+            self._weight = onednn_layout(weight)
+        else:
+            self._weight = weight
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if self._precision == "int8":
+            return self.of_rounded((inputs * INPUT_STEPS).add_(INPUT_ZERO + 0.5).to(torch.uint8))
+        if self._precision == "fp32" and self._has_onednn:
+            return in_usual_sizes(onednn_product, inputs, self._weight)
+        return torch.nn.functional.linear(inputs.to(self._weight.dtype), self._weight).float()
+
+    def of_rounded(self, inputs: Tensor) -> Tensor:
+        """For int8, with inputs that are already counted in steps from `INPUT_ZERO`."""
+        return in_usual_sizes(self._integer_product, inputs)
+
+    def _integer_product(self, inputs: Tensor) -> Tensor:
+        of_inputs = inputs, 1 / INPUT_STEPS, INPUT_ZERO
+        of_weight = self._weight, self._scales, self._zeros
+        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
+            *of_inputs, *of_weight, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return outputs
+
+
+def find_device(name: str) -> torch.device:
+    """`cpu`, `cuda` or `cuda:N`."""
+    kind, _, number = name.partition(":")
+    if kind == "cuda" and int(number or 0) >= (found := torch.cuda.device_count()):
+        raise InputError(f"there is no device {quote(name)}: this torch sees {found} GPUs")
+    return torch.device(name)
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Other processors would emulate it, more slowly than they run fp32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

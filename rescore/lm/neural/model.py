@@ -7,16 +7,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rescore.arrays import Bools, Floats, Hashes, Ints
-from rescore.lm.interface import MERGE_WORDS, NO_NODES, Forest, Scores, combine_keys
-from rescore.lm.neural.char_cnn import spell
-from rescore.lm.neural.levels import Levels, recent_words
+from rescore.lm.interface import (
+    END,
+    MERGE_WORDS,
+    NO_NODES,
+    NOT_FOUND,
+    UNKNOWN,
+    Forest,
+    Head,
+    Scores,
+    TableView,
+    Trace,
+    WordTable,
+    combine_keys,
+)
+from rescore.lm.model_file import TextForm
+from rescore.lm.neural.description import Levels, Vocabulary, recent_words
+from rescore.lm.neural.embedding import spell
 from rescore.lm.neural.network import Network
-from rescore.lm.neural.vocabulary import Vocabulary
-from rescore.lm.table import END, NOT_FOUND, UNKNOWN, TableView, WordTable
-from rescore.lm.text_form import TextForm
-from rescore.lm.trace import Head, Trace
 from rescore.parallel.collectives import join_softmax
+from rescore.utils.arrays import Bools, Floats, Hashes, Ints
 
 _PROJECTED_AT_ONCE = 200  # rows, at least: a level has too few for an efficient product
 

@@ -5,15 +5,12 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from rescore.lm.neural.cells import CELL_TYPES
-from rescore.lm.neural.char_cnn import CharCnn
-from rescore.lm.neural.embedding import Embedding
-from rescore.lm.neural.layer import Layer, drop_units
+from rescore.lm.neural.embedding import CharCnn, Embedding
+from rescore.lm.neural.layers import CELL_TYPES, Feedforward, GatedConvolution, Layer, drop_units
 from rescore.lm.neural.linear import linear
 from rescore.lm.neural.shape import CONV, FEEDFORWARD, INPUT_GAIN, Band, Shape
 from rescore.lm.neural.softmax import FactoredSoftmax
-from rescore.lm.neural.windows import Feedforward, GatedConvolution
-from rescore.parallel.shards import WHOLE, Shards
+from rescore.parallel.executor import WHOLE, Shards
 
 
 class Network(nn.Module):

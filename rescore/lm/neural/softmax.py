@@ -1,11 +1,115 @@
-"""The factored output layer (Grave et al. 2017). With one band it is a flat softmax."""
+"""The factored output layer (Grave et al. 2017). With one band it is a flat softmax.
+
+Each softmax is summed in tiles, so that memory does not grow with contexts times words.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from rescore.lm.neural.embedding import INITIAL_SPREAD, Embedding
-from rescore.lm.neural.normaliser import Outputs
-from rescore.parallel.shards import Shards
+from rescore.lm.neural.linear import linear
+from rescore.parallel.collectives import feeding_all, join_softmax
+from rescore.parallel.executor import Shards
+
+# Contexts by words. On a CPU, a tile stays in the cache.
+_CPU_TILE, _GPU_TILE = (256, 1024), (4096, 16384)
+_TARGETS_AT_ONCE = 4096
+_LOG2_E = math.log2(math.e)
+_MOST_LOGITS_KEPT = 1 << 26  # for the backward pass; above this they are computed again
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """This rank's rows of a softmax, of which the first is choice number `first`."""
+
+    vectors: Tensor
+    bias: Tensor
+    first: int
+    shards: Shards
+
+    def logp(self, contexts: Tensor, choices: Tensor, rows: Tensor | None = None) -> Tensor:
+        """ln P(`choices[i]` | `contexts[rows[i]]`). `rows` is 0, 1, ... if None."""
+        is_whole = self.shards.count == 1
+        if rows is None and is_whole and len(contexts) * len(self.bias) <= _MOST_LOGITS_KEPT:
+            logits = linear(contexts, self.vectors, self.bias).float()
+            logp: Tensor = cast(Any, _LogSoftmaxAt).apply(logits, choices)
+            return logp
+        rows = torch.arange(len(choices), device=choices.device) if rows is None else rows
+        contexts = contexts if is_whole else feeding_all(contexts)
+        targets, normalisers = self._targets(contexts, choices, rows), self._normalisers(contexts)
+        if not is_whole:
+            targets, normalisers = join_softmax(targets, normalisers)
+        return targets - normalisers[rows]
+
+    def _targets(self, contexts: Tensor, choices: Tensor, rows: Tensor) -> Tensor:
+        """The logits of the choices that this rank holds, and 0 for the others."""
+        own = choices - self.first
+        held = torch.nonzero((own >= 0) & (own < len(self.bias)))[:, 0]
+        dots = [
+            (contexts.index_select(0, rows[some]) * self.vectors.index_select(0, own[some])).sum(1)
+            for some in held.split(_TARGETS_AT_ONCE)
+        ]
+        logits = torch.cat(dots) + self.bias[own[held]]
+        return logits.new_zeros(len(choices)).index_copy(0, held, logits)
+
+    def _normalisers(self, contexts: Tensor) -> Tensor:
+        height, width = _CPU_TILE if contexts.is_cpu else _GPU_TILE
+        columns = list(zip(self.vectors.split(width), self.bias.split(width), strict=True))
+        tile = _tile_computed_twice if torch.is_grad_enabled() else _tile
+        normalisers = contexts.new_empty(len(contexts), dtype=torch.float32)
+        for top in range(0, len(contexts), height):
+            block = contexts[top : top + height]
+            # Small results, kept apart, would each pin the freed memory of a whole tile.
+            sums = normalisers.new_empty(len(columns), len(block))
+            for number, column in enumerate(columns):
+                sums[number] = tile(block, *column)
+            normalisers[top : top + height] = sums.logsumexp(0)
+        return normalisers
+
+
+def _tile(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+    logits = linear(contexts, vectors, bias).float()
+    if torch.is_grad_enabled() or not len(bias):
+        return logits.logsumexp(1)
+    tops, sums = _exponentiate(logits)
+    return tops + sums.log()
+
+
+def _exponentiate(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """In place, once each row's highest is taken off. Returns those, and the rows' sums."""
+    tops = logits.amax(1, keepdim=True)
+    # Base 2 takes half the time. Subtracting comes first, so that the highest is exactly 0.
+    return tops[:, 0], logits.sub_(tops).mul_(_LOG2_E).exp2_().sum(1)
+
+
+class _LogSoftmaxAt(torch.autograd.Function):
+    """Of one choice in each row. The logits are overwritten with their own gradient, where
+    torch's cross-entropy would fill three more such matrices. So it allows one backward pass."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, choices: Tensor) -> Tensor:
+        places = torch.arange(len(choices), device=choices.device), choices
+        chosen = logits[places]
+        tops, sums = _exponentiate(logits)
+        context.save_for_backward(logits.index_put_(places, -sums, accumulate=True), sums)
+        return chosen - tops - sums.log()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        errors, sums = context.saved_tensors
+        return errors.mul_((-gradient / sums)[:, None]), None
+
+
+def _tile_computed_twice(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+    sums: Tensor = checkpoint(
+        _tile, contexts, vectors, bias, use_reentrant=False, preserve_rng_state=False
+    )
+    return sums
 
 
 class FactoredSoftmax(nn.Module):

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.errors import InputError
-from rescore.lm.checksum import verify_checksum
-from rescore.lm.text_form import TextForm
+from rescore.lm.model_file import TextForm, verify_checksum
+from rescore.utils.errors import InputError
 
 FORMAT_VERSION = 2  # the number also gives the unit: 1 is a model of words, and 2 one of pieces
 BINARY_MAGIC = b"mmap lm http://kheafield.com/code"

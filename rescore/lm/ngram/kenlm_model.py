@@ -12,13 +12,12 @@ import kenlm
 import numpy as np
 from numpy.typing import NDArray
 
-from rescore.arrays import Hashes, Ints
-from rescore.errors import InputError
-from rescore.lm.interface import NO_NODES, Forest, Scores
+from rescore.lm.interface import END, NO_NODES, NOT_FOUND, Forest, Scores, TableView
 from rescore.lm.ngram.header import DAMAGED, NgramHeader
 from rescore.lm.ngram.probing import LOWEST_LOG10
-from rescore.lm.table import END, NOT_FOUND, TableView
-from rescore.text.words import SENTENCE_END, UNKNOWN_WORD
+from rescore.text.normalize import SENTENCE_END, UNKNOWN_WORD
+from rescore.utils.arrays import Hashes, Ints
+from rescore.utils.errors import InputError
 
 _HIGHEST_ORDER = 6  # of `kenlm` as pip builds it
 

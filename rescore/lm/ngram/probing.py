@@ -7,15 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
-from rescore.compiled import compiled, inlined
-from rescore.errors import InputError
-from rescore.lm.interface import NO_NODES, Forest, Scores
+from rescore.lm.interface import (
+    NO_NODES,
+    NOT_FOUND,
+    Forest,
+    RowStates,
+    Scores,
+    TableView,
+    WordTable,
+)
 from rescore.lm.ngram.header import DAMAGED
 from rescore.lm.ngram.tables import KEY_FACTOR, NONE, SIGN, WORD_FACTOR, Cells, NgramTables, find
-from rescore.lm.row_states import RowStates
-from rescore.lm.table import NOT_FOUND, TableView, WordTable
-from rescore.text.words import SENTENCE_END, SENTENCE_START
+from rescore.text.normalize import SENTENCE_END, SENTENCE_START
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.compiled import compiled, inlined
+from rescore.utils.errors import InputError
 
 LOWEST_LOG10 = -100.0  # a file may say -inf, which a weight of zero would turn into NaN
 _UNKNOWN_ID = 0

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Floats, Hashes, Ints
-from rescore.lm.interface import MERGE_WORDS, NO_NODES, Forest, Scores
-from rescore.lm.pretrained.prefix_cache import Text
-from rescore.lm.pretrained.tree_attention import Query, TreeAttention
-from rescore.lm.table import END, NOT_FOUND, TableView
+from rescore.lm.interface import END, MERGE_WORDS, NO_NODES, NOT_FOUND, Forest, Scores, TableView
+from rescore.lm.pieces import PieceModel
+from rescore.lm.pretrained.tree_attention import Query, Text, TreeAttention
+from rescore.text.normalize import UNKNOWN_WORD, plain_words, prose_forms
+from rescore.utils.arrays import Floats, Hashes, Ints
 
 _MOST_CONTEXT = 384  # tokens of the sentences before
 
@@ -106,3 +107,23 @@ class TokenModel:
 
     def _cut(self, text: Text) -> Text:
         return (text[0], *text[-(self._context // 2) :])
+
+
+class PretrainedModel(PieceModel):
+    def __init__(self, tokens: TokenModel, tokenizer: Any) -> None:
+        super().__init__(tokens)
+        self.tokenizer, self._lead = tokenizer, len(tokenizer.tokenize("."))
+
+    def knows(self, word: str) -> bool:
+        """It is given no punctuation but the full stop that ends each sentence."""
+        return plain_words(word) == [word]
+
+    def split(self, forms: tuple[str, ...]) -> list[str]:
+        """A word without case takes the case with fewer tokens, which restores most names'."""
+        forms = prose_forms(forms[0])
+        return min(map(self._tokens_of, forms), key=len) or [UNKNOWN_WORD]
+
+    def _tokens_of(self, word: str) -> list[str]:
+        """As after another word. Llama 2's tokeniser adds a space of its own before any text."""
+        tokens: list[str] = self.tokenizer.tokenize(f". {word}", split_special_tokens=True)
+        return tokens[self._lead :]

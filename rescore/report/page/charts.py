@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rescore.report.records import Summary
 
 if TYPE_CHECKING:
-    from rescore.tuning.surface import Surface
+    from rescore.tuning.candidates import Surface
 
 _MOST_TICKS = 6
 # The share of the cells that have each shade or a darker one, so that any surface has a shape.

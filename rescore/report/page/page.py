@@ -1,4 +1,4 @@
-"""One file of HTML, which needs nothing else."""
+"""The HTML report of each command: one file, which needs nothing else."""
 
 import base64
 import hashlib
@@ -11,17 +11,28 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from rescore import __version__
+from rescore.config import Config
+from rescore.metrics.evaluation import Evaluation
 from rescore.report.page import charts
-from rescore.report.page.entries import Entry
-from rescore.report.page.tables import confusions_table, recordings_table
-from rescore.report.page.utterances import score_headings, utterance
+from rescore.report.page.tables import (
+    Entry,
+    confusions_table,
+    recordings_table,
+    run_entries,
+    score_headings,
+    utterance,
+    wer_entries,
+)
 from rescore.report.records import Summary
-from rescore.report.terminal import UNIT_NAMES, chance, shown
-from rescore.scratch import without_scratch
-from rescore.writing import write_bytes
+from rescore.report.summary import confidence_summary, config_summary
+from rescore.report.terminal import SYSTEM_NAMES, UNIT_NAMES, chance, rates_by_system, shown
+from rescore.text.reference import Reference
+from rescore.utils.scratch import without_scratch
+from rescore.utils.writing import write_bytes
 
 if TYPE_CHECKING:
-    from rescore.tuning.surface import Surface
+    from rescore.batch.spec import RunReport, RunSpec
+    from rescore.tuning.candidates import Surface
 
 
 @dataclass(frozen=True)
@@ -83,3 +94,47 @@ class Page:
 def _digest(text: str) -> str:
     """By which the page's security policy lets its own script and style in, and nothing else."""
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def run_page(
+    command: str,
+    about: Mapping[str, Any],
+    summary: Summary,
+    report: "RunReport",
+    spec: "RunSpec",
+    surface: "Surface | None" = None,
+) -> Page:
+    config = config_summary(spec.config)
+    defaults = config_summary(Config(models=spec.config.models))
+    models = config.pop("models")
+    names = [Path(model["path"]).name for model in models]
+    if len(set(names)) < len(names):
+        names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
+    chosen = {name: value for name, value in config.items() if value != defaults[name]}
+    if calibration := chosen.get("calibration"):
+        chosen["calibration"] = f"for {', '.join(calibration)}"
+    return Page(
+        command,
+        {**about, "old_lm": spec.config.old_lm, **chosen},
+        summary,
+        list(run_entries(report, spec.evaluation)),
+        SYSTEM_NAMES,
+        ("first_pass", "rescored"),
+        rates_by_system(summary),
+        [model | {"name": name} for model, name in zip(models, names, strict=True)],
+        list(report.cautions()),
+        surface,
+        confidence_summary(report),
+    )
+
+
+def wer_page(
+    about: Mapping[str, Any],
+    summary: Summary,
+    systems: Mapping[str, Mapping[str, Reference]],
+    evaluation: Evaluation,
+) -> Page:
+    """`systems` are `against`, if there is one, and `hypotheses`."""
+    rates = {name: summary.get(name, summary) for name in systems}
+    entries = list(wer_entries(systems, evaluation))
+    return Page("wer", about, summary, entries, {x: x for x in systems}, list(systems), rates)

@@ -1,14 +1,100 @@
-"""The tables of recordings and confusions, as JSON for the page's script."""
+"""The page's utterances, recordings and confusions, as JSON for its script."""
 
+import itertools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-from rescore.metrics.alignment import Pair
-from rescore.metrics.wer import total
-from rescore.report.page.entries import Entry
+from rapidfuzz.distance import Levenshtein
+
+from rescore.formats.collection import guess_recording
+from rescore.metrics.evaluation import Evaluation
+from rescore.metrics.wer import Pair, WordErrors, align, total
+from rescore.text.reference import Reference
+
+if TYPE_CHECKING:
+    from rescore.batch.spec import Corrected, Explanation, PathScores, RunReport
+
+# It has a space, so it is the name of no recording.
+NO_RECORDING = "(no hypothesis)"
 
 Table = dict[str, Any]
+
+Marked = tuple[str, str]  # classes for the style sheet, and text
+
+
+@dataclass(frozen=True)
+class Entry:
+    """It has a transcript for each system, the baseline first. Only one that counts has errors."""
+
+    id: str
+    recording: str
+    transcripts: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+    explanation: "Explanation | None" = None
+    errors: Mapping[str, WordErrors] = field(default_factory=dict)  # by system; the oracle is one
+    alignments: Sequence[Sequence[Pair]] = ()
+    confidences: Sequence[float] = ()  # in each token of the last transcript
+    corrections: Sequence["Corrected"] = ()
+
+    @property
+    def is_changed(self) -> bool:
+        return list(self.transcripts[0]) != list(self.transcripts[-1])
+
+    @property
+    def added_errors(self) -> int:
+        if not self.alignments:
+            return 0
+        before, after = (sum(a != b for a, b in self.alignments[at]) for at in (0, -1))
+        return after - before
+
+
+def run_entries(report: "RunReport", evaluation: Evaluation | None) -> Iterator[Entry]:
+    systems = ("first_pass", "rescored")
+    for stats in report.utterances:
+        explanation = stats.explanation
+        assert explanation
+        transcripts = explanation.before, explanation.after
+        notes = ["passed through"] * stats.is_passed_through
+        notes += ["corrected"] * bool(stats.corrections)
+        entry = Entry(stats.id, stats.recording, transcripts, notes, explanation)
+        entry = replace(entry, corrections=stats.corrections)
+        if stats.confidences:
+            entry = replace(entry, confidences=stats.confidences.values)
+        if evaluation and stats.errors:
+            # An utterance that was passed through is the same without adaptation.
+            errors = {"static": stats.errors["rescored"], **stats.errors}
+            yield _aligned(replace(entry, errors=errors), evaluation)
+        else:
+            yield replace(entry, notes=notes + ["no reference"] * bool(evaluation))
+    if evaluation:
+        counted = set(evaluation.scored)
+        for key in evaluation.missing_hypotheses:
+            entry = Entry(key, NO_RECORDING, ((), ()), ["no hypothesis"])
+            errors = dict.fromkeys((*systems, "static", "oracle"), evaluation.count(key, ()))
+            yield _aligned(replace(entry, errors=errors), evaluation) if key in counted else entry
+
+
+def wer_entries(
+    systems: Mapping[str, Mapping[str, Reference]], evaluation: Evaluation
+) -> Iterator[Entry]:
+    counted, unheard = set(evaluation.scored), set(evaluation.missing_hypotheses)
+    for key in [*evaluation.references, *evaluation.missing_references]:
+        heard = {name: x[key].tokens() if key in x else [] for name, x in systems.items()}
+        notes = ["no hypothesis"] * (key in unheard)
+        notes += ["no reference"] * (key not in evaluation.references)
+        entry = Entry(key, guess_recording(key), list(heard.values()), notes)
+        if key in counted:
+            errors = {name: evaluation.count(key, tokens) for name, tokens in heard.items()}
+            entry = _aligned(replace(entry, errors=errors), evaluation)
+        yield entry
+
+
+def _aligned(entry: Entry, evaluation: Evaluation) -> Entry:
+    said, comparison = evaluation.references[entry.id], evaluation.comparison
+    return replace(entry, alignments=[align(said, x, comparison) for x in entry.transcripts])
 
 
 def column(name: str, digits: int | None = 0, *, is_change: bool = False) -> dict[str, Any]:
@@ -66,3 +152,88 @@ def confusions_table(entries: Sequence[Entry], names: Sequence[str]) -> Table:
         for pair in sorted(before | after, key=lambda pair: (-after[pair], -before[pair], pair))
     ]
     return {"columns": columns + [column("change", is_change=True)] * is_paired, "rows": rows}
+
+
+def utterance(entry: Entry, compared: Sequence[str], confusions: Mapping[Pair, int]) -> Any:
+    record: dict[str, Any] = {
+        "id": entry.id,
+        "recording": entry.recording,
+        "tags": [*_outcomes(entry, compared), *entry.notes],
+        "lines": [_joined(line) for line in _marked_lines(entry)],
+    }
+    if entry.alignments:
+        made = {confusions.get(pair) for pairs in entry.alignments for pair in pairs}
+        record |= {
+            "reference": " ".join(said for said, _ in entry.alignments[-1] if said),
+            "errors": [entry.errors[system].errors for system in compared],
+            "confusions": sorted(each for each in made if each is not None),
+        }
+    if entry.confidences:
+        record["words"] = " ".join(entry.transcripts[-1])
+        record["confidences"] = [round(value, 3) for value in entry.confidences]
+    if entry.corrections:
+        record["corrections"] = [
+            [x.heard, x.written, [*x.rules.items()]] for x in entry.corrections
+        ]
+    if "oracle" in entry.errors:
+        record["oracle"] = entry.errors["oracle"].errors
+    if entry.explanation and entry.explanation.searched:
+        record["scores"] = _scores(entry.explanation)
+    return record
+
+
+def _outcomes(entry: Entry, compared: Sequence[str]) -> list[str]:
+    outcomes = []
+    if added := entry.added_errors:
+        outcomes.append("fixed" if added < 0 else "broken")
+    if len(compared) > 1 and entry.recording != NO_RECORDING:
+        outcomes.append("changed" if entry.is_changed else "unchanged")
+    if entry.errors:
+        outcomes.append("has errors" if entry.errors[compared[-1]].errors else "correct")
+    return outcomes
+
+
+def _marked_lines(entry: Entry) -> list[list[Marked]]:
+    lines = [[_marked(*pair) for pair in pairs] for pairs in entry.alignments]
+    lines = lines or [[("", token) for token in tokens] for tokens in entry.transcripts]
+    # A word that is the same in both is no difference, even if it is an error in only one.
+    before, after = (
+        [(kind == "missed", word) for kind, word in line] for line in (lines[0], lines[-1])
+    )
+    for tag, start, end, first, last in Levenshtein.opcodes(before, after).as_list():
+        if tag != "equal":
+            for line, places in ((lines[0], range(start, end)), (lines[-1], range(first, last))):
+                for at in places:
+                    line[at] = f"{line[at][0]} differs".lstrip(), line[at][1]
+    return lines
+
+
+def _marked(said: str, heard: str) -> Marked:
+    if said == heard:
+        return "right", heard
+    return ("missed", said) if not heard else ("wrong" if said else "extra", heard)
+
+
+def _joined(line: list[Marked]) -> list[Marked]:
+    runs = itertools.groupby(line, lambda marked: marked[0])
+    return [(kind, " ".join(word for _, word in run)) for kind, run in runs]
+
+
+def _scores(explanation: "Explanation") -> dict[str, Any]:
+    def row(scores: "PathScores | None", words: list[str]) -> list[float | None] | None:
+        if not scores:
+            return None
+        first_pass = scores.recogniser, scores.old_lm, scores.graph
+        values = (*first_pass, *scores.models, scores.mixture, len(words), scores.total)
+        return [None if x is None or not math.isfinite(x) else round(x, 2) for x in values]
+
+    transcripts = explanation.before, explanation.after
+    return {
+        "searched": list(map(row, explanation.searched, transcripts)),
+        "alone": list(map(row, explanation.alone, transcripts)),
+        "weights": [explanation.lm_scale, explanation.word_penalty],
+    }
+
+
+def score_headings(models: Sequence[str]) -> list[str]:
+    return ["recogniser", "old LM", "graph", *models, "mixture", "words", "total"]

@@ -1,18 +1,48 @@
-"""The deleted-interpolation trigram (Jelinek and Mercer 1980)."""
+"""The deleted-interpolation trigram (Jelinek and Mercer 1980), and its held-out text."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from rescore.lm.counts.model import CountModel, Lexicon
-from rescore.lm.counts.smoothing import BINS, Interpolation
-from rescore.lm.counts.trie import Trie
+from rescore.lm.counts.joint import JointModel
+from rescore.lm.counts.model import BINS, CountModel, Interpolation, Lexicon, Trie
+from rescore.lm.interface import END, UNKNOWN, WordTable
+from rescore.lm.mixture import fit_weights
+from rescore.lm.pieces import PieceModel
 from rescore.train.corpus import Corpus
-from rescore.train.counts.held_out import held_out_tokens, likeliest_weights
 from rescore.train.ngram.counts import count_ngrams, ngram_ids
+from rescore.utils.arrays import Floats, Ints
+
+_TINY = 1e-300
 
 _ORDER = 3
+
+
+def held_out_tokens(model: CountModel | JointModel, sentences: Iterable[list[str]]) -> Ints:
+    """Words are matched in any letter case, as they are in a recogniser's output."""
+    numbers = {word: number for number, word in enumerate(model.lexicon.words)}
+    forms, split = WordTable(any_case=True).forms, PieceModel(model).split
+    spelled: dict[str, list[int]] = {model.lexicon.words[UNKNOWN]: [UNKNOWN]}
+
+    def spell(word: str) -> list[int]:
+        if model.form.in_pieces:
+            return [numbers[piece] for piece in split(forms(word))]
+        return [next((numbers[form] for form in forms(word) if form in numbers), UNKNOWN)]
+
+    tokens = []
+    for sentence in filter(None, sentences):
+        for word in sentence:
+            if word not in spelled:
+                spelled[word] = spell(word)
+            tokens += spelled[word]
+        tokens.append(END)
+    return np.array(tokens)
+
+
+def likeliest_weights(estimates: Floats) -> Floats:
+    """Each estimate is granted one token that it alone explains, so no weight falls to zero."""
+    return fit_weights(np.log(np.hstack([estimates, np.eye(len(estimates))]).clip(_TINY)))
 
 
 def estimate_interpolated(corpus: Corpus, held_out: Iterable[list[str]]) -> CountModel:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from rescore.arrays import Floats, Ints
 from rescore.lm.counts.joint import (
     BINS_OF_A_DEPTH,
     ROOT,
@@ -14,12 +13,12 @@ from rescore.lm.counts.joint import (
     Tree,
     paths_of,
 )
-from rescore.lm.counts.model import Lexicon
-from rescore.lm.counts.trie import ABSENT
-from rescore.lm.table import END, UNKNOWN
+from rescore.lm.counts.model import ABSENT, Lexicon
+from rescore.lm.interface import END, UNKNOWN
 from rescore.train.corpus import Corpus
-from rescore.train.counts.held_out import held_out_tokens, likeliest_weights
+from rescore.train.counts.interpolated import held_out_tokens, likeliest_weights
 from rescore.train.ngram.kneser_ney import FALLBACK_DISCOUNTS, discounts_of
+from rescore.utils.arrays import Floats, Ints
 
 _FEWEST_IN_A_CONTEXT = 3  # rarer ones would take much room, and add next to nothing
 # The tags were chosen to make this very text's events recur, so its own discounts are too low.

@@ -8,16 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rescore.arrays import Bools, Floats, Ints
-from rescore.errors import InputError
-from rescore.lm.interface import Forest
+from rescore.lm.interface import END, UNKNOWN, Forest, WordTable
 from rescore.lm.mixture import Mixture
 from rescore.lm.neural.model import RnnModel, RnnStates
 from rescore.lm.neural.network import Network
 from rescore.lm.pieces import PieceModel
-from rescore.lm.table import END, UNKNOWN, WordTable
 from rescore.train.neural.optimizer import Optimizer, blank_moments
 from rescore.train.neural.options import MwerSchedule, Options
+from rescore.utils.arrays import Bools, Floats, Ints
+from rescore.utils.errors import InputError
 
 _NUDGE = 1e-4  # of a log-probability, to find the mixture's slope
 

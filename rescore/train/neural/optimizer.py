@@ -1,20 +1,24 @@
-"""The step that a gradient makes."""
+"""The step that a gradient makes, and the schedule of its learning rate."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from rescore.lm.neural.network import Network
-from rescore.lm.neural.sharding import own_spans
+from rescore.lm.neural.storage import own_spans
 from rescore.parallel.collectives import summed
-from rescore.parallel.shards import WHOLE, Shards
+from rescore.parallel.executor import WHOLE, Shards
 from rescore.train.neural.options import Options
 
 # Most word vectors are seen seldom, so they take longer steps than the layers.
 _WORD_VECTOR_RATE = 4.0
 # Gradients that other workers have made stale act as momentum already.
 _MOMENTUM, _MOMENTUM_WITHOUT_LOCKS = 0.9, 0.7
+
+_WARM_UP_STEPS = 50
+_DECAYING_PART = 0.8
 
 
 def blank_moments(weight: Tensor) -> dict[str, Tensor]:
@@ -93,3 +97,32 @@ class Optimizer:
             for name in gradients
         ]
         return summed(squares[counted].sum()).sqrt()
+
+
+@dataclass
+class Schedule:
+    """The rate warms up, holds, and falls to zero at the last step.
+
+    Each validation that finds no improvement halves what is left of it.
+    """
+
+    total_steps: int
+    step: int = 0
+    halvings: int = 0
+    failures_in_a_row: int = 0
+    best_perplexity: float | None = None
+
+    def next_factor(self) -> float:
+        self.step += 1
+        warming = self.step / min(_WARM_UP_STEPS, 1 + self.total_steps // 10)
+        decaying = (self.total_steps - self.step + 1) / (self.total_steps * _DECAYING_PART)
+        return min(warming, 1.0, decaying) * 0.5**self.halvings
+
+    def record(self, perplexity: float) -> bool:
+        """Returns whether this is the best validation so far."""
+        if self.best_perplexity is None or perplexity < self.best_perplexity:
+            self.best_perplexity, self.failures_in_a_row = perplexity, 0
+            return True
+        self.halvings += 1
+        self.failures_in_a_row += 1
+        return False

@@ -1,21 +1,25 @@
-"""One process's hold on the network in training, and the steps that it takes."""
+"""One process's hold on the network in training, and how several processes share the work."""
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from rescore.arrays import Ints
+from rescore.lm.neural.description import RARE
 from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Band, Shape
-from rescore.lm.neural.sharding import own_part, put_back
-from rescore.lm.neural.vocabulary import RARE
+from rescore.lm.neural.storage import own_part, put_back
 from rescore.parallel.collectives import gathered
-from rescore.parallel.shards import WHOLE, Shards
+from rescore.parallel.executor import WHOLE, Executor, Factory, Layout, Shards
+from rescore.parallel.launch import open_executor
 from rescore.train.neural.optimizer import Optimizer
 from rescore.train.neural.options import Options
+from rescore.utils.arrays import Ints
+from rescore.utils.errors import InputError
 
 # By a weight's name: the weight itself, under "weight", and the optimiser's moments for it.
 Tensors = dict[str, dict[str, Tensor]]
@@ -132,3 +136,32 @@ def _prepare_process() -> None:
     torch.backends.cuda.matmul.allow_tf32 = True
     # cuDNN copies the weights for each window, which weight dropout makes necessary anyway.
     warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
+
+
+def open_replicas(
+    blueprint: Blueprint, layout: Layout
+) -> AbstractContextManager[Executor[Replica]]:
+    """Ranks split the word vectors or each batch. Workers each take whole rounds."""
+    if layout.workers > 1:
+        _share_memory(blueprint)
+        blueprint = replace(blueprint, is_shared=True)
+    if not layout.splits_softmax and layout.ranks > blueprint.options.batch_size:
+        raise InputError(f"{layout.ranks} ranks need a --batch-size of at least that")
+
+    def factory(shards: Shards) -> Factory[Replica]:
+        split = blueprint.with_rows if layout.splits_softmax else blueprint.with_columns
+        return partial(Replica, split(shards))
+
+    return open_executor(layout, factory)
+
+
+def _share_memory(blueprint: Blueprint) -> None:
+    """Hogwild (Recht et al. 2011): all step on the same weights and moments, without locks."""
+    if blueprint.device != "cpu":
+        raise InputError("--jobs trains on the CPU; for several GPUs, use torchrun")
+    try:
+        for tensors in blueprint.tensors.values():
+            for tensor in tensors.values():
+                tensor.share_memory_()
+    except RuntimeError as error:
+        raise InputError("--jobs needs more shared memory; enlarge /dev/shm") from error

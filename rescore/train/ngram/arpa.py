@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Bytes, Floats, Hashes, Ints
-from rescore.compiled import compiled_for_threads, inlined
-from rescore.lm.ngram.arpa_header import arpa_comment
+from rescore.lm.ngram.arpa import arpa_comment
 from rescore.lm.ngram.tables import Cells
 from rescore.train.ngram.kneser_ney import BackoffModel, Ngrams
-from rescore.writing import write_bytes
+from rescore.utils.arrays import Bytes, Floats, Hashes, Ints
+from rescore.utils.compiled import compiled_for_threads, inlined
+from rescore.utils.writing import write_bytes
 
 _LINES_TOGETHER = 1 << 15
 _SCALE = 10**7  # seven decimals

@@ -11,14 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from rescore.arrays import Bools, Bytes, Floats, Ints
-from rescore.compiled import compiled_for_threads
-from rescore.errors import InputError
-from rescore.lm.counts.trie import START_ID
+from rescore.lm.counts.model import START_ID
+from rescore.lm.model_file import TextForm
 from rescore.lm.ngram.tables import Cells
-from rescore.lm.text_form import TextForm
 from rescore.train.corpus import Corpus
-from rescore.train.ngram.adjusted import (
+from rescore.train.ngram.counts import (
     ENDS_CONTEXT,
     FIRST_EXTENSION,
     FOLLOWED,
@@ -27,10 +24,12 @@ from rescore.train.ngram.adjusted import (
     SUFFIX,
     AdjustedCounts,
     count_adjusted,
+    ngram_vocabulary,
 )
-from rescore.train.ngram.counts import ngram_vocabulary
-from rescore.train.ngram.sorting import Buckets
-from rescore.train.ngram.workspace import DEFAULT_MEMORY, Reader, Store, Stored, Workspace
+from rescore.train.ngram.workspace import DEFAULT_MEMORY, Buckets, Reader, Store, Stored, Workspace
+from rescore.utils.arrays import Bools, Bytes, Floats, Ints
+from rescore.utils.compiled import compiled_for_threads
+from rescore.utils.errors import InputError
 
 logger = logging.getLogger(__name__)
 

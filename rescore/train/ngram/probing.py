@@ -8,14 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.arrays import Hashes, Ints
+from rescore.lm.model_file import TextForm
 from rescore.lm.ngram.header import CHECKSUM, binary_header, binary_stamp, table_slots
 from rescore.lm.ngram.tables import Cells, NgramTables, longer_keys, slot_cells
-from rescore.lm.text_form import TextForm
 from rescore.train.ngram.kneser_ney import BackoffModel, Ngrams
-from rescore.train.ngram.sorting import Buckets
-from rescore.train.ngram.workspace import Workspace
-from rescore.writing import write_bytes
+from rescore.train.ngram.workspace import Buckets, Workspace
+from rescore.utils.arrays import Hashes, Ints
+from rescore.utils.writing import write_bytes
 
 Entries = tuple[Hashes, Cells]  # some n-grams' keys, and a row of weights for each
 

@@ -11,9 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from rescore.arrays import Hashes, Ints
-from rescore.compiled import compiled
-from rescore.errors import InputError
 from rescore.lm.ngram.header import DAMAGED, table_slots
 from rescore.lm.ngram.tables import (
     KEY_FACTOR,
@@ -29,6 +26,9 @@ from rescore.lm.ngram.tables import (
 )
 from rescore.train.ngram.kneser_ney import BackoffModel, Ngrams
 from rescore.train.ngram.workspace import Workspace
+from rescore.utils.arrays import Hashes, Ints
+from rescore.utils.compiled import compiled
+from rescore.utils.errors import InputError
 
 _KEY_INVERSE, _WORD_INVERSE = (np.uint64(pow(int(x), -1, 2**64)) for x in (KEY_FACTOR, WORD_FACTOR))
 _KEYS_PER_GROUP = 1 << 17

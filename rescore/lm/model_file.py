@@ -1,0 +1,102 @@
+"""Versioned model files of arrays, with their checksum and the form of their training text.
+
+They are safetensors files, so opening one never runs code.
+"""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from rescore.utils.errors import InputError
+from rescore.utils.writing import write_bytes
+
+_BLOCK = 1 << 20
+
+# It opens our header, which is a JSON string within the file's own.
+_CHECKSUM = re.compile(rb'"rescore":"\{\\"crc32\\": \\"([0-9a-f]{8})')
+_CHECKSUM_WITHIN = 128  # bytes of the file's start
+
+
+def verify_checksum(path: Path, field: range, expected: int) -> None:
+    """The sum covers every byte but those of the `field` that stores it."""
+    with path.open("rb") as file:
+        found = zlib.crc32(file.read(field.start))
+        file.seek(field.stop)
+        while block := file.read(_BLOCK):
+            found = zlib.crc32(block, found)
+    if found != expected:
+        raise InputError("the file is truncated or damaged: its checksum does not match", path)
+
+
+def verify_arrays(path: Path) -> bool:
+    """False if the file has no checksum."""
+    with path.open("rb") as file:
+        field = _CHECKSUM.search(file.read(_CHECKSUM_WITHIN))
+    if field:
+        verify_checksum(path, range(*field.span(1)), int(field[1], 16))
+    return bool(field)
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    kind: str
+    version: int  # which is written; this and any older one is read
+
+    framework: ClassVar[str] = "numpy"
+
+    def write(self, path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+        stored = {"crc32": "0" * 8, "kind": self.kind, "version": self.version, **header}
+        packed = memoryview(self._packed(arrays, {"rescore": json.dumps(stored)}))
+        field = _CHECKSUM.search(packed)
+        assert field
+        before, after = packed[: field.start(1)], packed[field.end(1) :]
+        with write_bytes(path, compress=False) as file:
+            file.writelines([before, b"%08x" % zlib.crc32(after, zlib.crc32(before)), after])
+
+    @contextmanager
+    def read(self, path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """The header and the arrays. A misfit met inside the block is reported as damage."""
+        try:
+            verify_arrays(path)
+            with safe_open(path, framework=self.framework) as file:
+                header = json.loads((file.metadata() or {}).get("rescore", "{}"))
+                if header.get("kind") != self.kind:
+                    raise InputError(f"this is not a rescore {self.kind}", path)
+                if header["version"] > self.version:
+                    raise InputError(f"this {self.kind} needs a newer release of rescore", path)
+                names = file.keys()
+                arrays = {name: file.get_tensor(name) for name in names}
+            yield header, arrays
+        except OSError as error:
+            raise InputError(error.strerror or str(error), path) from error
+        except (
+            SafetensorError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            OverflowError,
+            RuntimeError,
+        ) as error:
+            reason = " ".join(str(error).split())[:200]
+            raise InputError(f"the {self.kind} is truncated or damaged ({reason})", path) from error
+
+    def _packed(self, arrays: Mapping[str, Any], metadata: dict[str, str]) -> bytes:
+        packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        return safetensors.numpy.save(packed, metadata)
+
+
+@dataclass(frozen=True)
+class TextForm:
+    rules_version: int = 0  # of `--normalize`, or 0
+    in_pieces: bool = False
+    is_reversed: bool = False

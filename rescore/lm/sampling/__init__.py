@@ -1,1 +1,0 @@
-"""Drawing text from models."""

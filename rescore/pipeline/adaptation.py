@@ -1,0 +1,131 @@
+"""Scoring each utterance again, with what the user's notes and the other transcripts taught."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rescore.config import Config
+from rescore.lattice.lattice import FINAL, NO_WORD, Lattice, Weights
+from rescore.lattice.mbr import TooLongError, mbr_decode
+from rescore.lattice.paths import NO_LABEL, best_path
+from rescore.lm.adaptive.session import AdaptiveSession, Heard
+from rescore.lm.chains import score_text
+from rescore.lm.interface import BATCH_TOKENS, END, UNKNOWN, Forest, WordTable
+from rescore.lm.mixture import Mixture
+from rescore.lm.normalizer import Normalizer
+from rescore.pipeline.jobs import Guided, Job, Scored, Session
+from rescore.pipeline.push_forward import history_tree
+from rescore.text.sentences import read_sentences
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.errors import InputError
+from rescore.utils.spool import Spool
+
+
+class Adapter:
+    """`prepared` knows the user's notes, if any. Each block starts from it."""
+
+    def __init__(
+        self, prepared: AdaptiveSession, mixture: Mixture, config: Config, table: WordTable
+    ) -> None:
+        self._table = table
+        self._prepared, self._mixture, self._config = prepared, mixture, config
+
+    def adapt(self, jobs: Iterable[Job[Scored]], session: Session | None) -> Iterator[Job[Scored]]:
+        """Dynamic evaluation (Mikolov et al. 2010), on the rescored transcripts."""
+        if session:
+            session.adaptive = session.adaptive or self._prepared.fresh()
+            yield from self._sweep(jobs, session.adaptive)
+            return
+        for _, block in itertools.groupby(jobs, lambda job: job.block):
+            adapted = self._sweep(block, self._prepared.fresh())
+            if self._config.second_sweep and self._config.dynamic:
+                backward = self._sweep(_last_first(adapted), self._prepared.fresh(), backward=True)
+                adapted = _last_first(backward)
+            yield from adapted
+
+    def _sweep(
+        self, jobs: Iterable[Job[Scored]], adaptive: AdaptiveSession, *, backward: bool = False
+    ) -> Iterator[Job[Scored]]:
+        for job in jobs:
+            if backward or not job.follows:
+                adaptive.forget_context()
+            adapted = self._adapted(job.work.static or job.work, adaptive)
+            if job.work.static:
+                adapted = _from_both_sides(job.work, adapted)
+            if self._config.dynamic or adaptive.networks:
+                self._learn(adapted, adaptive)
+            yield job.holding(adapted)
+
+    def _adapted(self, static: Scored, adaptive: AdaptiveSession) -> Scored:
+        arcs = np.flatnonzero(static.labels != NO_LABEL)
+        heard = Heard(self._table, static.labels, static.traces)
+        logp, recalled = static.logp.copy(), np.zeros((len(static.labels), 2))
+        logp[arcs], recalled[arcs] = adaptive.score(
+            heard if len(arcs) == len(logp) else heard.take(arcs), logp[arcs]
+        )
+        if adaptive.networks:  # they push forward again, with the static scores as the guide
+            guide = static.rescored(self._mixture, self._config).scores()
+            parent, word, nodes, _ = history_tree(Guided(static.lattice, static.labels, guide))
+            for column, network in adaptive.networks.items():
+                logp[arcs, column] = network.score(Forest(parent, word, self._table))[nodes[arcs]]
+        return replace(static, logp=logp, recalled=recalled, static=static)
+
+    def _learn(self, scored: Scored, adaptive: AdaptiveSession) -> None:
+        lattice = scored.rescored(self._mixture, self._config)
+        path = best_path(lattice)
+        arcs = path[scored.labels[path] != NO_LABEL]
+        weights = None
+        if self._config.dynamic:
+            weights = 1.0 * (scored.labels[arcs] != UNKNOWN)  # <unk> is no one word to hear again
+            if self._config.posteriors:
+                weights[:-1] *= _posteriors(lattice, scored.labels)  # the last ends the sentence
+        adaptive.observe(Heard(self._table, scored.labels, scored.traces).take(arcs), weights)
+
+
+def _from_both_sides(forward: Scored, backward: Scored) -> Scored:
+    """The networks' two opinions are averaged, and the two caches are one."""
+    assert forward.recalled is not None and backward.recalled is not None
+    logp = np.logaddexp(forward.logp, backward.logp) - np.log(2)
+    return replace(forward, logp=logp, recalled=forward.recalled + backward.recalled)
+
+
+def _posteriors(lattice: Lattice, labels: Ints) -> Floats | float:
+    """For each word that the models score on the best path."""
+    word = np.where(labels > END, labels + FINAL, np.where(lattice.word == FINAL, FINAL, NO_WORD))
+    of_labels = replace(
+        lattice,
+        word=word,
+        first_pass=lattice.scores() / lattice.weights.unit,
+        weights=Weights(),
+        times=None,
+        confidence=None,
+    )
+    try:
+        confidence = mbr_decode(of_labels, minimise_risk=False).confidence
+    except TooLongError:
+        confidence = None
+    return 1.0 if confidence is None else confidence[:-1]
+
+
+def _last_first(jobs: Iterable[Job[Scored]]) -> Iterator[Job[Scored]]:
+    spool: Spool[Job[Scored]] = Spool()
+    for place, job in enumerate(jobs):
+        spool[place] = job
+    return map(spool.__getitem__, reversed(range(len(spool))))
+
+
+def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[Heard, Floats]:
+    """Prose, or a sentence on each line. With the words come their log-probabilities."""
+    normalizer, sentences, tokens = Normalizer(mixture, unit), [], 0
+    for words in filter(None, read_sentences(path, mixture.rules_version or 1)):
+        sentences.append(list(itertools.chain.from_iterable(normalizer.spell(words))))
+        if (tokens := tokens + len(sentences[-1]) + 1) > BATCH_TOKENS:
+            message = f"it has over {BATCH_TOKENS:,} words; use --text, or `train rnn --init`"
+            raise InputError(message, path)
+    if not any(sentences):
+        raise InputError("the file has no words", path)
+    [(forest, scores, _)] = score_text(mixture, sentences, normalizer.table)
+    return Heard(forest.table, forest.word, scores.traces), mixture.mix(scores.logp, scores.known)

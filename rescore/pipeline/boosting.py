@@ -1,0 +1,180 @@
+"""Favouring the user's names and phrases in a lattice, by the trie that also steers searches."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+import regex
+
+from rescore.config import Config
+from rescore.decode.phrases import WORD_START, PhraseTrie, boost_scale, phrase_bonuses
+from rescore.lattice.lattice import Column, Lattice
+from rescore.lm.interface import (
+    END,
+    NO_NODES,
+    UNKNOWN,
+    Forest,
+    LanguageModel,
+    RowStates,
+    Scores,
+    WordTable,
+)
+from rescore.lm.normalizer import Normalizer
+from rescore.pipeline.compose import TOO_LARGE, compose
+from rescore.pipeline.correction.protected import number_words
+from rescore.pipeline.jobs import Faults, Job, Labelled
+from rescore.text.comparison import Comparison
+from rescore.text.frequency import ENGLISH
+from rescore.text.names import Names
+from rescore.text.normalize import is_non_speech, plain_words
+from rescore.text.phrases import LONGEST_PHRASE
+from rescore.utils.arrays import Ints
+from rescore.utils.errors import InputError, quote
+
+_UNLISTED = "\ua66e"  # a letter that stands for an unknown word, and for the end of a sentence
+
+
+class Booster:
+    """A boost list. `weight` is for the phrases that have none of their own."""
+
+    def __init__(
+        self,
+        listed: Mapping[str, float | None],
+        weight: float,
+        normalizer: Normalizer,
+        path: Path | None = None,
+    ) -> None:
+        self.listed, self.names = listed, Names(listed)
+        self._words: dict[Comparison, set[str]] = {}
+        self.switched_off = {x for x, own in listed.items() if not (weight if own is None else own)}
+        self._own_weights = {x: own for text, own in listed.items() for x in _without_numbers(text)}
+        self._forms = {text: _forms(text, normalizer, path) for text in self._own_weights}
+        if not any(self._forms.values()) and self._forms.keys() >= listed.keys():
+            raise InputError("the file has no words", path)
+        self._units = phrase_bonuses(dict.fromkeys(self._own_weights, 1.0))
+        weights = {text: weight if own is None else own for text, own in self._own_weights.items()}
+        self.bonuses = self._by_form(weights)  # for each way to write or say a phrase
+        self.trie = PhraseTrie.of(self.bonuses)
+        self.model = PhraseModel(self.trie)
+        self.largest_bonus = max(self.bonuses.values(), default=0.0)
+
+    def earned(self, tokens: Sequence[str]) -> float:
+        """What the phrases among some tokens earn."""
+        return float(self.trie.earned([" ".join(x for x in tokens if not is_non_speech(x))])[0])
+
+    def words(self, comparison: Comparison) -> set[str]:
+        """The words of the phrases, as they are spelled when errors are counted."""
+        if comparison not in self._words:
+            phrases = (text for text in self.listed if text not in self.switched_off)
+            self._words[comparison] = {
+                x for text in phrases for x in comparison.words(text.split())
+            }
+        return self._words[comparison]
+
+    def words_boosted(self, labels: Ints, table: WordTable) -> float:
+        """What a path with these labels earns for each unit of the weight."""
+        text = " ".join(table.spellings[label] for label in labels.tolist() if label > UNKNOWN)
+        return float(self._for_a_unit.earned([text])[0])
+
+    @cached_property
+    def _for_a_unit(self) -> PhraseTrie:
+        units = {text: float(own is None) for text, own in self._own_weights.items()}
+        return PhraseTrie.of(self._by_form(units))
+
+    def _by_form(self, weights: dict[str, float]) -> dict[str, float]:
+        bonuses = ((text, weight * self._units[text]) for text, weight in weights.items())
+        rising = sorted(bonuses, key=lambda pair: pair[1])
+        return {form: bonus for text, bonus in rising for form in self._forms[text]}
+
+
+def _without_numbers(text: str) -> list[str]:
+    """The stretches of a phrase that earn a bonus.
+
+    A list must not choose between 500 mg and 850 mcg. So a number or a code earns nothing, nor does
+    the word after it, which may be its unit.
+    """
+    tokens, numbers = regex.split(r"[\s\p{Pd}/]+", text), number_words(ENGLISH)
+    is_number = [x.lower() in numbers or any(map(str.isdigit, x)) for x in tokens]
+    if not any(is_number):
+        return [text]
+    earns = [
+        not (one or before) for one, before in zip(is_number, [False, *is_number], strict=False)
+    ]
+    runs = itertools.groupby(zip(earns, tokens, strict=True), itemgetter(0))
+    return [" ".join(token for _, token in run) for is_kept, run in runs if is_kept]
+
+
+def _forms(text: str, normalizer: Normalizer, path: Path | None) -> list[str]:
+    """The phrase as the models may see it: "AT&T" is also "AT and T"."""
+    # Most phrases have only letters and no title, and a long list should load quickly.
+    if all(word.isalpha() and len(word) > len("Mrs") for word in text.split() or [""]):
+        return [text]
+    forms = []
+    for tokens in (text.split(), plain_words(text)):
+        labels = list(itertools.chain.from_iterable(normalizer.spell(tokens)))
+        if len(labels) > LONGEST_PHRASE:
+            raise InputError(f"{quote(text)} has over {LONGEST_PHRASE} words", path)
+        if labels and END not in labels and UNKNOWN not in labels:
+            forms.append(" ".join(normalizer.table.spellings[label] for label in labels))
+    return [*forms, text] if forms else []
+
+
+class PhraseModel:
+    """A trie as a model of words, whose score is the bonus of the phrases that a word ends."""
+
+    vocabulary_sizes = (0,)
+    rules_version = 0
+    spans_sentences = False
+
+    def __init__(self, trie: PhraseTrie) -> None:
+        self._trie = trie
+
+    def knows(self, word: str) -> bool:
+        return False
+
+    def start(self) -> RowStates:
+        return RowStates(np.array([[WORD_START]]))
+
+    def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
+        labels, word = np.unique(forest.word, return_inverse=True)
+        texts = [forest.table.spellings[x] if x > UNKNOWN else _UNLISTED for x in labels.tolist()]
+        states = starts.after_room_for(len(forest))
+        bonus = self._trie.walk(texts, word, forest.parent, states.reshape(-1))[:, None]
+        return Scores(bonus, np.ones(bonus.shape, bool), RowStates(states[keep]))
+
+
+def scaled_boost(lattice: Lattice, config: Config) -> float:
+    """What the list's bonuses are multiplied by in this lattice."""
+    return boost_scale(lattice.weights.lm_scale, config.lm_scale or 0.0)
+
+
+def with_boost(
+    booster: Booster, batch: list[Job[Labelled]], config: Config, table: WordTable, faults: Faults
+) -> Iterator[Job[Labelled]]:
+    """The lattices, with the list's bonuses in their column."""
+    for job in with_bonuses(booster.model, Column.BOOST, batch, table, faults):
+        lattice = job.work.lattice
+        scaled = {Column.BOOST: scaled_boost(lattice, config) * lattice.column(Column.BOOST)}
+        lattice = replace(lattice, columns={**lattice.columns, **scaled})
+        yield job.holding(Labelled(lattice, job.work.labels))
+
+
+def with_bonuses(
+    model: LanguageModel[RowStates],
+    column: Column,
+    batch: list[Job[Labelled]],
+    table: WordTable,
+    faults: Faults,
+) -> Iterator[Job[Labelled]]:
+    """The lattices, split as far as `model` needs, with its bonuses in `column`."""
+    composed = compose(model, table, [job.work for job in batch])
+    for job, scored in zip(batch, composed, strict=True):
+        if not scored:
+            faults.append(job.failing(TOO_LARGE))
+            continue
+        lattice = scored.lattice.with_column(column, scored.logp[:, 0])
+        yield job.holding(Labelled(lattice, scored.labels))

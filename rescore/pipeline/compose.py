@@ -1,0 +1,325 @@
+"""Composition (Mohri et al. 2002) of lattices with a finite-state model, such as an n-gram.
+
+A token is a node and a model state. All the lattices of a batch pass their tokens along together,
+one level at a time, so the work is done on large arrays.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rescore.config import Config
+from rescore.lattice.lattice import Lattice
+from rescore.lattice.paths import NO_LABEL
+from rescore.lattice.prune import connected, lowest_within
+from rescore.lm.interface import END, Forest, LanguageModel, States, WordTable
+from rescore.lm.mixture import Mixture
+from rescore.pipeline.jobs import Labelled, Scored
+from rescore.pipeline.weighting import arc_scores, beam_unit, weights_for
+from rescore.utils.arrays import Bools, Floats, GrowingArray, Ints, Numbering, stable_order
+from rescore.utils.compiled import compiled, inlined
+
+START = 0
+_COPIES_PER_STEP = 8  # of stored states, which take far less time than the step
+
+Parts = tuple[Floats, Floats, Floats]  # by arc, the rest and the LM's scale; by step, the LM
+
+MAX_COMPOSED_ARCS = 100_000_000
+TOO_LARGE = f"scoring it exactly takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first"
+
+
+class Automaton:
+    """States are numbered by their keys. A step is a state and a label, and is scored once."""
+
+    def __init__(self, model: LanguageModel[Any], table: WordTable, expected_steps: int) -> None:
+        self._model, self._table = model, table
+        self._steps, self._keys = Numbering(expected_steps), Numbering()
+        self._batches: list[States] = [model.start()]
+        self._keys.add(self._batches[0].keys().view(np.int64))
+        columns = len(model.vocabulary_sizes)
+        self.next_state = GrowingArray(np.int64)
+        self.logp = GrowingArray(np.float64, columns)
+        self.known = GrowingArray(np.bool_, columns)
+
+    @property
+    def states(self) -> int:
+        return sum(map(len, self._batches))
+
+    def steps(self, states: Ints, labels: Ints) -> Ints:
+        """The row of `next_state`, `logp` and `known` for each pair."""
+        steps, new = self._steps.add(states << 32 | labels - NO_LABEL)
+        if len(new):
+            self._unroll(states[new], labels[new])
+        return steps
+
+    def _unroll(self, states: Ints, labels: Ints) -> None:
+        next_state = states.copy()
+        logp = np.zeros((len(states), len(self._model.vocabulary_sizes)))
+        known = np.ones(logp.shape, bool)
+        if len(spoken := np.flatnonzero(labels != NO_LABEL)):
+            starts, spoken = self._take(states, spoken)
+            nodes = np.arange(len(spoken))
+            scores = self._model.score(starts, Forest(~nodes, labels[spoken], self._table), nodes)
+            for column in range(logp.shape[1]):  # NumPy is slow to place whole rows
+                logp[:, column][spoken] = scores.logp[:, column]
+                known[:, column][spoken] = scores.known[:, column]
+            next_state[spoken], new = self._keys.add(scores.states.keys().view(np.int64))
+            self._store(scores.states.take(new), len(spoken))
+        next_state[labels == END] = START
+        self.next_state.extend(next_state)
+        self.logp.extend(logp)
+        self.known.extend(known)
+
+    def _store(self, states: States, steps: int) -> None:
+        """Joins batches where that is cheap, so there are few and each state is seldom copied."""
+        room = _COPIES_PER_STEP * steps
+        while self._batches and len(self._batches[-1]) <= max(4 * len(states), room):
+            states = self._batches.pop().join([states])
+        if len(states):
+            self._batches.append(states)
+
+    def _take(self, numbers: Ints, places: Ints) -> tuple[States, Ints]:
+        """The states at those places of `numbers`, batch by batch, and the places in that order."""
+        numbers = numbers[places]
+        if len(self._batches) == 1:
+            return self._batches[0].take(numbers), places
+        parts, order, first = [], [], 0
+        for batch in self._batches:
+            order.append(np.flatnonzero((numbers >= first) & (numbers < first + len(batch))))
+            parts.append(batch.take(numbers[order[-1]] - first))
+            first += len(batch)
+        return parts[0].join(parts[1:]), places[np.concatenate(order)]
+
+
+@dataclass(frozen=True)
+class TokenBeam:
+    mixture: Mixture
+    config: Config
+    beam: float  # in natural logs of the LM
+    width: int  # tokens at one node
+
+
+class Pruner:
+    """A copy is a row of an arc, its two tokens and its step. Token `i` starts lattice `i`."""
+
+    def __init__(
+        self, near: TokenBeam, lattices: Sequence[Lattice], automaton: Automaton, most_arcs: int
+    ) -> None:
+        config, sizes = near.config, [len(lattice) for lattice in lattices]
+        self._mixture, self._automaton = near.mixture, automaton
+        self._width = min(near.width, max(most_arcs // sum(sizes), 1))
+        weights = [weights_for(config, lattice) for lattice in lattices]
+        self._beams = [near.beam * beam_unit(config, each) for each in lattices]
+        self._rest = np.concatenate([arc_scores(config, each, 0.0) for each in lattices])
+        self._scale = np.repeat([1.0 * each.lm_scale for each in weights], sizes)
+        self._lm, self._forward = GrowingArray(np.float64), GrowingArray(np.float64)
+        self._forward.extend(np.zeros(len(lattices)))
+
+    def likeliest(self, copies: Ints, tokens: Ints) -> tuple[Ints, Ints]:
+        """One level's copies and new tokens, without the tokens that a node has no room for.
+
+        Those at one node have the same paths ahead, so they compare without any look-ahead.
+        """
+        logp, known = (
+            each.rows[len(self._lm) :] for each in (self._automaton.logp, self._automaton.known)
+        )
+        self._lm.extend(self._mixture.mix(logp, known))
+        first = len(self._forward)
+        forward = _forward(copies, self._parts, self._forward.rows, len(tokens))
+        kept = _best_at_each_node(tokens >> 32, forward, self._width)
+        self._forward.extend(forward[kept])
+        copies = copies[kept[copies[:, 2] - first]]
+        copies[:, 2] = first + np.cumsum(kept)[copies[:, 2] - first] - 1
+        return copies, tokens[kept]
+
+    def within_beam(self, copies: Ints, is_final: Bools) -> Ints:
+        backward = _backward(copies, self._parts, np.where(is_final, 0.0, -np.inf))
+        floors = [lowest_within(*each) for each in zip(backward, self._beams, strict=False)]
+        kept: Ints = copies[_above(copies, self._parts, backward, np.array(floors))]
+        return kept
+
+    @property
+    def _parts(self) -> Parts:
+        return self._rest, self._scale, self._lm.rows
+
+
+@inlined
+def _score(copies: Ints, row: int, parts: Parts) -> float:
+    rest, scale, lm = parts
+    score: float = rest[copies[row, 0]] + scale[copies[row, 0]] * lm[copies[row, 3]]
+    return score
+
+
+@compiled
+def _forward(copies: Ints, parts: Parts, earlier: Floats, tokens: int) -> Floats:
+    forward = np.full(tokens, -np.inf)
+    for row in range(len(copies)):
+        token = copies[row, 2] - len(earlier)
+        forward[token] = max(forward[token], earlier[copies[row, 1]] + _score(copies, row, parts))
+    return forward
+
+
+@compiled
+def _best_at_each_node(nodes: Ints, forward: Floats, width: int) -> Bools:
+    kept, first = np.ones(len(nodes), np.bool_), 0
+    for end in range(1, len(nodes) + 1):
+        if end == len(nodes) or nodes[end] != nodes[first]:
+            if end - first > width:
+                for place in np.argsort(forward[first:end])[: end - first - width]:
+                    kept[first + place] = False
+            first = end
+    return kept
+
+
+@compiled
+def _backward(copies: Ints, parts: Parts, backward: Floats) -> Floats:
+    for row in range(len(copies) - 1, -1, -1):
+        before, after = copies[row, 1], copies[row, 2]
+        backward[before] = max(backward[before], _score(copies, row, parts) + backward[after])
+    return backward
+
+
+@compiled
+def _above(copies: Ints, parts: Parts, backward: Floats, floors: Floats) -> Bools:
+    """Each lattice's forward scores start from minus its floor."""
+    forward, kept = np.full(len(backward), -np.inf), np.zeros(len(copies), np.bool_)
+    for lattice in range(len(floors)):
+        forward[lattice] = -floors[lattice]
+    for row in range(len(copies)):
+        before, after = copies[row, 1], copies[row, 2]
+        if forward[before] > -np.inf:
+            score = forward[before] + _score(copies, row, parts)
+            if score + backward[after] >= 0:
+                forward[after], kept[row] = max(forward[after], score), True
+    return kept
+
+
+def compose(
+    model: LanguageModel[Any],
+    table: WordTable,
+    batch: Sequence[Labelled],
+    token_beam: TokenBeam | None = None,
+) -> Iterator[Scored | None]:
+    """Each lattice, split until a node has one state; None if that takes too many arcs."""
+    if not batch:
+        return
+    lattices = [each.lattice for each in batch]
+    first_node = np.cumsum([0, *(each.nodes for each in lattices)])
+    first_arc = np.cumsum([0, *map(len, lattices)])
+    shift = np.repeat(first_node[:-1], np.diff(first_arc))
+    source = np.concatenate([each.source for each in lattices]) + shift
+    target = np.concatenate([each.target for each in lattices]) + shift
+    labels = np.concatenate([each.labels for each in batch])
+    automaton = Automaton(model, table, len(labels))
+    pruner = Pruner(token_beam, lattices, automaton, MAX_COMPOSED_ARCS) if token_beam else None
+    if not (passed := _pass_tokens(automaton, source, target, labels, first_node, pruner)):
+        for each in batch:
+            yield from compose(model, table, [each], token_beam) if len(batch) > 1 else [None]
+        return
+
+    copies, token_nodes = passed
+    if pruner:
+        copies = pruner.within_beam(copies, np.isin(token_nodes, first_node - 1))
+    token_order, first_token = _grouped(token_nodes, first_node)
+    number = np.empty_like(token_order)
+    number[token_order] = np.arange(len(number)) - np.repeat(first_token[:-1], np.diff(first_token))
+    copy_order, first_copy = _grouped(copies[:, 0], first_arc)
+    for place, each in enumerate(batch):
+        own = copies.take(copy_order[first_copy[place] : first_copy[place + 1]], 0)
+        arcs, before, after, steps = own.T.astype(np.int64, order="C")
+        arcs, source, target = arcs - first_arc[place], number[before], number[after]
+        if pruner:
+            lattice, useful = connected(each.lattice, arcs, source, target, 0, int(target[-1]))
+            arcs, steps = arcs[useful], steps[useful]
+        else:
+            lattice = each.lattice.select(arcs, source, target)
+        logp, known = (column.rows.take(steps, 0) for column in (automaton.logp, automaton.known))
+        yield Scored(lattice, each.labels[arcs], logp, known)
+
+
+def _pass_tokens(
+    automaton: Automaton,
+    source: Ints,
+    target: Ints,
+    labels: Ints,
+    first_node: Ints,
+    pruner: Pruner | None,
+) -> tuple[Ints, Ints] | None:
+    """Rows of an arc, its two tokens and its step; and each token's node."""
+    level = node_levels(source, target, first_node[-1])
+    by_level = stable_order(np.argsort(stable_order(level))[target])
+    spans = np.zeros((first_node[-1], 2), np.int64)  # each node's first token, and how many
+    starts = first_node[:-1]
+    _note_spans(starts, 0, spans)
+    tokens, copies = GrowingArray(np.int64), GrowingArray(np.int32, 4)
+    tokens.extend(starts << 32 | START)
+    latest = GrowingArray(np.int64, 2)  # for each state, the node and number of its last token
+
+    for low, high in itertools.pairwise(np.cumsum(np.bincount(level[target])).tolist()):
+        arcs = by_level[low:high]
+        count = spans[:, 1][source[arcs]].sum()
+        if len(copies) + count > MAX_COMPOSED_ARCS:
+            return None
+        rows: Ints = np.empty((count, 4), np.int32)
+        rows[:, 3] = automaton.steps(*_depart(arcs, source, labels, spans, tokens.rows, rows))
+        latest.extend(np.full((automaton.states - len(latest), 2), -1))
+        new_tokens = _arrive(rows, target, automaton.next_state.rows, latest.rows, len(tokens))
+        if pruner:
+            rows, new_tokens = pruner.likeliest(rows, new_tokens)
+        _note_spans(new_tokens >> 32, len(tokens), spans)
+        copies.extend(rows)
+        tokens.extend(new_tokens)
+    return copies.rows, tokens.rows >> 32
+
+
+@compiled
+def _depart(
+    arcs: Ints, source: Ints, labels: Ints, spans: Ints, tokens: Ints, rows: Ints
+) -> tuple[Ints, Ints]:
+    """Begins a row for each arc and each token at its source. Returns their states and labels."""
+    states, said, row = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
+    for arc in arcs:
+        first = spans[source[arc], 0]
+        for token in range(first, first + spans[source[arc], 1]):
+            rows[row, 0], rows[row, 1] = arc, token
+            states[row], said[row] = tokens[token] & 0xFFFFFFFF, labels[arc]
+            row += 1
+    return states, said
+
+
+@compiled
+def _arrive(rows: Ints, target: Ints, next_state: Ints, latest: Ints, first: int) -> Ints:
+    """The distinct new tokens, numbered in `rows` from `first`. The rows are sorted by target."""
+    tokens, count = np.empty(len(rows), np.int64), 0
+    for row in range(len(rows)):
+        node, state = target[rows[row, 0]], next_state[rows[row, 3]]
+        if latest[state, 0] != node:
+            latest[state, 0], latest[state, 1], tokens[count] = node, count, node << 32 | state
+            count += 1
+        rows[row, 2] = first + latest[state, 1]
+    return tokens[:count]
+
+
+@compiled
+def _note_spans(nodes: Ints, first: int, spans: Ints) -> None:
+    for place in range(len(nodes) - 1, -1, -1):
+        spans[nodes[place], 0] = first + place
+        spans[nodes[place], 1] += 1
+
+
+def _grouped(values: Ints, firsts: Ints) -> tuple[Ints, Ints]:
+    """A stable order that groups `values` by their range in `firsts`; and where groups begin."""
+    groups = np.repeat(np.arange(1, len(firsts)), np.diff(firsts))[values]
+    return stable_order(groups), np.cumsum(np.bincount(groups))
+
+
+@compiled
+def node_levels(source: Ints, target: Ints, nodes: int) -> Ints:
+    """The number of arcs on the longest path to each node."""
+    level = np.zeros(nodes, np.int64)
+    for arc in range(len(source)):
+        level[target[arc]] = max(level[target[arc]], level[source[arc]] + 1)
+    return level

@@ -1,0 +1,205 @@
+"""What tells whether a word of the best path is right."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
+from rescore.lattice.mbr import SlotPosteriors, TooLongError, arc_posteriors, slot_posteriors
+from rescore.lattice.nbest import are_ranks, path_sums, profile_of
+from rescore.lattice.oracle import paired
+from rescore.lattice.paths import best_path
+from rescore.lattice.timing import timed_words
+from rescore.lattice.utterance import Utterance
+from rescore.metrics.calibration import FEATURES
+from rescore.pipeline.untuned import score_unit
+from rescore.text.comparison import Comparison
+from rescore.utils.arrays import Floats, Ints
+
+_TEMPERATURES = np.array([1, 2, 4, np.inf])[:, None]
+_LEAST = 1e-3  # of a probability, before its log-odds
+_LOWEST_LM = -20.0
+
+
+@dataclass(frozen=True)
+class WordFeatures:
+    kind: str  # of the input
+    tokens: list[str]
+    values: Floats  # [tokens, FEATURES]
+    own: Floats  # the recogniser's confidence in each, or NaN
+    numbers: dict[str, int]  # of the lattice's words, `folded`
+    slots: SlotPosteriors  # in those numbers; the second row is the nearest to calibrated
+
+
+def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
+    """`lattice` is the utterance's, rescored."""
+    path, spellings = best_path(lattice), dict[str, int]()
+    numbered, kind = _numbered(lattice, spellings), kind_of(read)
+    # A list's scores may have been divided by a length, which would flatten its posteriors.
+    unit = score_unit(profile_of(read.lattice)) if kind == "list" else 1.0
+    scorings = partial(_at_temperatures, unit * lattice.weights.unit)
+    try:
+        slots = slot_posteriors(numbered, scorings)
+    except TooLongError:  # its best path is then judged by itself
+        kind, slots = "transcript", slot_posteriors(numbered.along([path]), scorings)
+    tokens, words = lattice.spell(path), _words(numbered, path)
+    heard = _numbered(read.lattice, spellings)
+    is_kept = places_in(words, _words(heard, best_path(heard))) >= 0
+    own = _own(replace(read, lattice=lattice), path)
+    if kind == "transcript":  # a correction's arc has the confidence of the word that it replaces
+        own[~is_kept] = np.nan
+    values = np.zeros((len(tokens), len(FEATURES)))
+    if tokens:
+        letters = np.array(list(map(len, tokens)))
+        columns = {
+            "bias": 1.0,
+            "letters": np.log(letters),
+            "is_last": np.arange(len(tokens)) == len(tokens) - 1,
+            "has_own": ~np.isnan(own),
+            "own": np.nan_to_num(_log_odds(own)),
+            "is_kept": is_kept,
+            **_of_competitors(slots, words),
+            **_of_lm(lattice, path),
+            **_of_sound(lattice, path, letters),
+            **_of_input(heard, numbered, path),
+        }
+        for name, column in columns.items():
+            values[:, FEATURES.index(name)] = column
+    numbers = dict(zip(lattice.words, _numbers(lattice.words, spellings).tolist(), strict=True))
+    return WordFeatures(kind, tokens, np.nan_to_num(values), own, numbers, slots)
+
+
+def kind_of(read: Utterance) -> str:
+    lattice = read.lattice
+    if read.to_decode:
+        return read.to_decode
+    if lattice.is_one_path:
+        return "transcript"
+    if not lattice.is_tree:
+        return "lattice"
+    return "ranks" if are_ranks(path_sums(lattice, lattice.scores()).tolist()) else "list"
+
+
+def folded(token: str) -> str:
+    """Tokens that differ only in case or punctuation are one word, as when errors are counted."""
+    if token.isascii() and token.isalpha():
+        return token.lower()
+    return " ".join(Comparison().words_of(token)) or token
+
+
+def places_in(words: Ints, others: Ints) -> Ints:
+    """For each word, the place of the same word that it aligns with, or -1."""
+    if np.array_equal(words, others):
+        return np.arange(len(words))
+    places, (ours, theirs) = np.full(len(words), -1), paired(words, others)
+    places[ours] = np.where(words[ours] == others[theirs], theirs, -1)
+    return places
+
+
+def _at_temperatures(unit: float, lattice: Lattice) -> Floats:
+    scores: Floats = lattice.scores() / unit / _TEMPERATURES
+    return scores
+
+
+def _numbers(words: Sequence[str], spellings: dict[str, int]) -> Ints:
+    spoken = map(folded, words[FINAL + 1 :])
+    numbers = (spellings.setdefault(word, FINAL + 1 + len(spellings)) for word in spoken)
+    return np.array([NO_WORD, FINAL, *numbers])
+
+
+def _numbered(lattice: Lattice, spellings: dict[str, int]) -> Lattice:
+    return replace(lattice, word=_numbers(lattice.words, spellings)[lattice.word])
+
+
+def _words(lattice: Lattice, path: Ints) -> Ints:
+    words = lattice.word[path]
+    return words[words > FINAL]
+
+
+def _own(utterance: Utterance, path: Ints) -> Floats:
+    """Some recognisers put ones, or other scores, in the place of confidences."""
+    own = np.array([word.confidence for word in timed_words(utterance, path)], float)
+    if (own[~np.isnan(own)] == 1).all() or (abs(own - 0.5) > 0.501).any():
+        return np.full(len(_words(utterance.lattice, path)), np.nan)
+    return own.clip(0, 1)
+
+
+def _of_competitors(slots: SlotPosteriors, words: Ints) -> dict[str, Floats]:
+    count, warm = len(slots.best), slots.posterior[1]
+    is_best = (slots.slot % 2 == 1) & (slots.word == np.append(slots.best, -1)[slots.slot // 2])
+    found = np.zeros((len(slots.posterior) + 1, count + 1))
+    found[:-1, slots.slot[is_best] // 2] = slots.posterior[:, is_best]
+    entropy = np.bincount(slots.slot, -warm * np.log(warm + 1e-12), 2 * count + 1)
+    found[-1, :-1] = entropy[1::2]
+    # A tie may go another way in a piece of a long lattice, and that word gets zeros.
+    cold, warm, hot, share, entropy = found[:, places_in(words, slots.best)]
+    around = np.concatenate([[1, 1], warm, [1, 1]])
+    return {
+        "posterior": _log_odds(cold),
+        "posterior_2": _log_odds(warm),
+        "posterior_4": _log_odds(hot),
+        "share": share,
+        "entropy": entropy,
+        "previous": around[1:-3],
+        "next": around[3:-1],
+        "nearby": around[:-4] + around[4:],
+        "mean_posterior": warm.mean(),
+    }
+
+
+def _of_lm(lattice: Lattice, path: Ints) -> dict[str, Floats]:
+    scores, word = lattice.lm[path], lattice.word[path]
+    if not scores[-1]:  # the labels were hoisted, so each score is on the arc before its word
+        scores = np.roll(scores, 1)
+    lm = scores[word != NO_WORD].clip(_LOWEST_LM, 0)
+    return {"lm": lm[:-1], "root_lm": np.sqrt(-lm[:-1]), "next_lm": lm[1:], "mean_lm": lm.mean()}
+
+
+def _of_sound(lattice: Lattice, path: Ints, letters: Ints) -> dict[str, Floats]:
+    """These depend on the recogniser's scale, so only a calibration for it gives them weight."""
+    scores = lattice.first_pass[path] / lattice.weights.unit
+    features = {"mean_cost": np.log(0.01 + abs(scores.sum()) / (letters + 1).sum())}
+    if lattice.times is None:
+        return features
+    is_word = lattice.word[path] > FINAL
+    (start, end), cost = lattice.times[path[is_word]].T, abs(scores[is_word])
+    duration = (end - start).clip(0.01)
+    acoustic = np.log(0.1 + cost / duration)
+    around = np.concatenate([[acoustic.mean()], acoustic, [acoustic.mean()]])
+    return features | {
+        "duration": np.log(duration),
+        "pause": np.log(0.05 + np.append(start[1:] - end[:-1], 0.3).clip(0, 1)),
+        "acoustic": acoustic - np.median(acoustic),
+        "nearby_acoustic": around[:-2] + around[2:],
+        "letter_cost": np.log(0.01 + cost / (letters + 1)),
+    }
+
+
+def _of_input(heard: Lattice, lattice: Lattice, path: Ints) -> dict[str, Floats]:
+    """Of the arcs as read, unpruned, at the middle of each word (Wessel et al. 2001)."""
+    if heard.times is None or lattice.times is None or heard.is_tree:
+        return {}
+    arcs = path[lattice.word[path] > FINAL]
+    middle, span = lattice.times[arcs].mean(1), np.ptp(heard.times) + 1
+    posterior = arc_posteriors(heard, heard.scores() / heard.weights.unit / 2)
+    # Each word has a stretch of the time axis to itself.
+    apart = heard.times + span * heard.word[:, None], middle + span * lattice.word[arcs]
+    return {
+        "input_posterior": _log_odds(_covering(*apart, posterior)),
+        "density": np.log1p(_covering(heard.times, middle, np.ones(len(heard))).clip(0)),
+    }
+
+
+def _covering(spans: Floats, times: Floats, weights: Floats) -> Floats:
+    """The total weight of the spans that each time is in."""
+    order = np.argsort(edges := spans.T.ravel())
+    running = np.append(0.0, np.append(weights, -weights)[order].cumsum())
+    return running[np.searchsorted(edges[order], times, "right")]
+
+
+def _log_odds(probability: Floats) -> Floats:
+    sure = probability.clip(0, 1)
+    odds: Floats = np.log((sure + _LEAST) / (1 - sure + _LEAST))
+    return odds

@@ -1,0 +1,161 @@
+"""The TOML files of a table of corrections, and of a discriminative LM (Roark et al. 2004)."""
+
+import json
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from rescore.lattice.nbest import ListFeatures
+from rescore.lm.boost import Phrase
+from rescore.pipeline.correction.matching import PATTERNS
+from rescore.pipeline.correction.rules import Rule, Table, Words, plain
+from rescore.text.normalize import SENTENCE_END, SENTENCE_START
+from rescore.text.phrases import LONGEST_PHRASE
+from rescore.utils.errors import InputError, quote
+from rescore.utils.toml_file import LONGEST_TABLE, NOT_NEGATIVE, STRING, TomlFile, number
+from rescore.utils.writing import write_text
+
+VERSION = 1
+LARGEST_WEIGHT = 10_000
+_HEADER = """\
+# Corrections for `rescore run`, which you may edit. Each offers `meant` where a hypothesis has
+# `heard`, and the language models decide. The weight is a bonus, in their natural logs.
+# A rule with `before` or `after` adds its weight only beside that word.
+# `right` and `seen` count the cases that it was learned from, and change nothing.
+"""
+_ABOUT_WORDS = "# The patterns take these to be well spelled."
+_EXAMPLES = {name: f"# {pattern.__doc__}" for name, pattern in PATTERNS.items()}
+COMMENTS = frozenset([*_HEADER.splitlines(), _ABOUT_WORDS, *_EXAMPLES.values()])  # that we write
+
+HEADER = """\
+# A discriminative LM for `rescore run`. Weights are bonuses, in natural logs of the language
+# models: for how a hypothesis stands in its list, and for each time that it has an n-gram.
+"""
+_TABLE = (lambda value: isinstance(value, dict), "a table")
+
+
+def _is_phrase(value: Any, fewest: int = 0, most: int = LONGEST_PHRASE) -> bool:
+    return STRING[0](value) and fewest <= len(plain(value.split())) and len(value.split()) <= most
+
+
+def _is_context(value: Any) -> bool:
+    is_word = _is_phrase(value, 1) and len(plain(value.split())) == 1
+    return is_word or value in (SENTENCE_START, SENTENCE_END)
+
+
+def _is_list_of(kind: type) -> Any:
+    return lambda value: isinstance(value, list) and all(isinstance(x, kind) for x in value)
+
+
+_FILE = {
+    "rules": (_is_list_of(dict), "a list of tables"),
+    "words": (STRING[0], "one string of words"),
+}
+WEIGHT = (number(-LARGEST_WEIGHT, LARGEST_WEIGHT), f"a number within ±{LARGEST_WEIGHT:,}")
+_CONTEXT = (_is_context, f"one word, {SENTENCE_START} or {SENTENCE_END}")
+_PHRASE_RULE = {
+    "heard": (lambda value: _is_phrase(value, 1), f"from 1 to {LONGEST_PHRASE} words"),
+    "meant": (_is_phrase, f'up to {LONGEST_PHRASE} words, or "" for none'),
+    "before": _CONTEXT,
+    "after": _CONTEXT,
+    "weight": WEIGHT,
+    "right": NOT_NEGATIVE,
+    "seen": NOT_NEGATIVE,
+}
+_PATTERN_RULE = {
+    "pattern": (lambda x: STRING[0](x) and x.lower() in PATTERNS, f"one of {', '.join(PATTERNS)}"),
+    "weight": WEIGHT,
+}
+
+
+def read_table(path: Path) -> Table:
+    """Reads and checks a table, whether learned or written by hand."""
+    file = TomlFile(path, VERSION, longest=LONGEST_TABLE)
+    if "rules" not in file.table:
+        raise InputError("this is no table of corrections, for it has no rules", path)
+    file.check(file.table, _FILE)
+    entries = file.table["rules"]
+    rules: dict[object, Rule] = {}
+    for place, (entry, line) in enumerate(zip(entries, file.lines_of(entries), strict=True), 1):
+        keys = _PATTERN_RULE if "pattern" in entry else _PHRASE_RULE
+        needed = ("pattern", "weight") if "pattern" in entry else ("heard", "meant", "weight")
+        file.check(entry, keys, f"rule {place}: ", line)
+        for name in (name for name in needed if name not in entry):
+            raise InputError(f"rule {place} has no {name}", path, line)
+        rule = rule_of(entry)
+        if rules.setdefault(identity(rule), rule) is not rule:
+            raise InputError(f"rule {place} repeats an earlier one: {rule}", path, line)
+    return Table(list(rules.values()), file.table.get("words", "").split())
+
+
+def identity(rule: Rule) -> tuple[Words, Words, str, str, str]:
+    """What no two rules of a table may share: their change, and its context."""
+    return rule.heard, plain(rule.meant), rule.before, rule.after, rule.pattern
+
+
+def rule_of(entry: dict[str, Any]) -> Rule:
+    """The rule that one entry of the file stands for."""
+    if "pattern" in entry:
+        return Rule(pattern=entry["pattern"].lower(), weight=entry["weight"])
+    sides = (side for side in ("before", "after") if side in entry)
+    context = {side: "".join(plain(entry[side].split())) or entry[side] for side in sides}
+    phrases = {"heard": plain(entry["heard"].split()), "meant": tuple(entry["meant"].split())}
+    return Rule._make((Rule()._asdict() | entry | context | phrases).values())
+
+
+def write_table(table: Table, path: Path) -> None:
+    """Writes a table with a rule on each line, for people to edit."""
+    with write_text(path) as file:
+        file.write(f"{_HEADER}version = {VERSION}\n\nrules = [\n")
+        file.writelines(map(_line, table.rules))
+        file.write("]\n")
+        if table.words:
+            lines = textwrap.wrap(
+                " ".join(table.words), 100, break_long_words=False, break_on_hyphens=False
+            )
+            text = "".join(f"{_quoted(line)[1:-1]}\n" for line in lines)
+            file.write(f'\n{_ABOUT_WORDS}\nwords = """\n{text}"""\n')
+
+
+def _line(rule: Rule) -> str:
+    values = rule._asdict() | {"heard": " ".join(rule.heard), "meant": " ".join(rule.meant)}
+    kept = ("weight",) if rule.pattern else ("meant", "weight")
+    pairs = (f"{name} = {_quoted(x)}" for name, x in values.items() if x or name in kept)
+    example = f"  {_EXAMPLES[rule.pattern]}" if rule.pattern else ""
+    return f"  {{ {', '.join(pairs)} }},{example}\n"
+
+
+def _quoted(value: str | float) -> str:
+    """JSON's strings and numbers are TOML's too. `tomli_w` would give a rule several lines."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Discriminative:
+    of_list: ListFeatures
+    ngrams: Mapping[Phrase, float]
+
+
+def read_discriminative(path: Path) -> Discriminative:
+    file = TomlFile(path, VERSION, longest=LONGEST_TABLE)
+    if not file.table.keys() & {"list", "ngrams"}:
+        raise InputError("this is no discriminative LM, for it has no [list] or [ngrams]", path)
+    file.check(file.table, {"list": _TABLE, "ngrams": _TABLE})
+    of_list, ngrams = file.table.get("list", {}), file.table.get("ngrams", {})
+    file.check(of_list, dict.fromkeys(ListFeatures._fields, WEIGHT))
+    file.check(ngrams, dict.fromkeys(ngrams, WEIGHT))
+    for text in (text for text in ngrams if not 1 <= len(text.split()) <= LONGEST_PHRASE):
+        raise InputError(f"{quote(text)} must have from 1 to {LONGEST_PHRASE} words", path)
+    return Discriminative(ListFeatures(**of_list), {tuple(x.split()): ngrams[x] for x in ngrams})
+
+
+def write_discriminative(model: Discriminative, path: Path) -> None:
+    ranked = sorted(model.ngrams.items(), key=lambda item: -abs(item[1]))
+    ngrams = {" ".join(ngram): weight for ngram, weight in ranked}
+    table = {"version": VERSION, "list": model.of_list._asdict(), "ngrams": ngrams}
+    with write_text(path) as file:
+        file.write(HEADER + tomli_w.dumps(table))

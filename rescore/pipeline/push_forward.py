@@ -1,0 +1,100 @@
+"""Push-forward (Auli et al. 2013; Kumar et al. 2017), on a batch of lattices as one forest.
+
+Each node takes the history of the best path into it, and each arc is scored after its source's
+history. That is exact for an n-best list, whose nodes have one history each.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rescore.lattice.paths import NO_LABEL, best_forward
+from rescore.lm.interface import Forest, LanguageModel, States, WordTable
+from rescore.pipeline.jobs import Guided, Scored
+from rescore.utils.arrays import Bools, Ints
+from rescore.utils.compiled import compiled
+
+_FRESH, _CARRIED = ~0, ~1
+
+
+class PushForward:
+    """Keeps the state after each batch's last best path, for the next batch to go on from."""
+
+    def __init__(
+        self,
+        model: LanguageModel[Any],
+        table: WordTable,
+        carried: States | None = None,
+        *,
+        traced: bool = False,
+    ) -> None:
+        self._model, self._table, self._is_traced = model, table, traced
+        self.carried = carried or model.start()
+
+    def score(
+        self, batch: Sequence[Guided], follows: Sequence[bool], needed: Sequence[Bools] = ()
+    ) -> list[Scored]:
+        """Where `follows[i]`, lattice `i` is heard after the best path of the one before.
+
+        With `needed`, only those arcs of each lattice are sure to get their true scores.
+        """
+        parents, words, arc_nodes = [], [], []
+        size, previous = 0, _CARRIED
+        for guided, has_context in zip(batch, follows, strict=True):
+            root = previous if has_context else _FRESH
+            parent, word, arc_node, previous = history_tree(guided, root, size)
+            parents.append(parent)
+            words.append(word)
+            arc_nodes.append(arc_node)
+            size += len(word)
+
+        asked = None
+        if needed:
+            asked = np.isin(np.arange(size), np.concatenate(arc_nodes)[np.concatenate(needed)])
+        forest = Forest(np.concatenate(parents), np.concatenate(words), self._table, asked)
+        starts = self._model.start().join([self.carried])
+        scores = self._model.score(starts, forest, np.array([previous]))
+        self.carried = scores.states
+        # Arcs without a label have node -1, which reaches this last row.
+        logp = np.pad(scores.logp, ((0, 1), (0, 0)))
+        known = np.pad(scores.known, ((0, 1), (0, 0)), constant_values=True)
+        traces = scores.traces if self._is_traced else {}
+        return [
+            Scored(
+                guided.lattice,
+                guided.labels,
+                logp[nodes],
+                known[nodes],
+                {column: trace.take(nodes) for column, trace in traces.items()},
+            )
+            for guided, nodes in zip(batch, arc_nodes, strict=True)
+        ]
+
+
+def history_tree(guided: Guided, root: int = ~0, first: int = 0) -> tuple[Ints, Ints, Ints, int]:
+    """Forest nodes from `first` on, one for each distinct history and label.
+
+    Returns their parents and words, each arc's node, and the node that ends the best path.
+    """
+    source, target = guided.lattice.source, guided.lattice.target
+    _, entry = best_forward(source, target, guided.guide)
+    return _tree(source, target, guided.labels, entry, root, first)
+
+
+@compiled
+def _tree(
+    source: Ints, target: Ints, labels: Ints, entry: Ints, root: int, first: int
+) -> tuple[Ints, Ints, Ints, int]:
+    history = np.full(len(entry), root)
+    parent, word = np.empty(len(source), np.int64), np.empty(len(source), np.int64)
+    arc_node = np.full(len(source), -1)
+    nodes = {(root, NO_LABEL): root}
+    for arc in range(len(source)):
+        before = after = history[source[arc]]
+        if labels[arc] != NO_LABEL:
+            after = arc_node[arc] = nodes.setdefault((before, labels[arc]), first + len(nodes) - 1)
+            parent[after - first], word[after - first] = before, labels[arc]
+        if entry[target[arc]] == arc:
+            history[target[arc]] = after
+    return parent[: len(nodes) - 1], word[: len(nodes) - 1], arc_node, int(history[-1])

@@ -1,1 +1,0 @@
-"""Recipes that judge the sentences of a controllable model."""

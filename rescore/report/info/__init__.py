@@ -1,1 +1,0 @@
-"""What `rescore info` says of a model, a config or an input."""

@@ -1,0 +1,1 @@
+"""The papers' other uses of a model: generation, classification, and recipes for their tables."""

@@ -1,1 +1,0 @@
-"""Training the controllable generator of Hu et al. (2017)."""

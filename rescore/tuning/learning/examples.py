@@ -1,0 +1,146 @@
+"""A worker's side of learning: it rescores a fold with what the other folds taught."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from rescore.batch.blocks import Task
+from rescore.batch.evaluate import evaluate
+from rescore.batch.spec import UtteranceStats
+from rescore.config import Config
+from rescore.lattice.lattice import Column, causes_of
+from rescore.lattice.nbest import ListFeatures
+from rescore.lattice.paths import NO_LABEL, best_paths
+from rescore.lm.boost import Phrase, folded
+from rescore.lm.loading import load_model
+from rescore.lm.names import Placement
+from rescore.metrics.evaluation import scored_words
+from rescore.pipeline.correction.rules import Correction, Rule, Words, plain
+from rescore.pipeline.jobs import Rescored
+from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
+from rescore.text.normalize import SENTENCE_START
+from rescore.tuning.candidates import Group
+from rescore.tuning.trials import TuningWorker
+from rescore.utils.arrays import Floats, Ints
+
+_PATHS, _CORRECTED_PATHS = 100, 30  # of each utterance, as candidates
+_HEARD = 5  # the best, which rules are counted in
+_LEARNED = (Column.CORRECTION, Column.LIST_FEATURES)
+
+_ORDER = 3
+_FEWEST_UTTERANCES = 2
+
+
+@dataclass(frozen=True)
+class Example:
+    """Distinct paths of one utterance. The group lacks the columns that are being learned."""
+
+    index: int
+    group: Group
+    words: list[str]  # of the group's arcs, as the language models have them
+    of_list: Floats  # [paths, ListFeatures]
+    rules: list[list[Rule]]  # that made each path
+    heard: list[Words]
+
+
+class LearningWorker(TuningWorker):
+    def gather(self, task: tuple[Config, Task]) -> Iterator[Example]:
+        """With a table of corrections, only the paths that take some."""
+        config, blocks = task
+        pipeline, evaluation = self._pipeline_of(config), self._spec.evaluation
+        assert evaluation
+        for rescored in pipeline.rescore(blocks.jobs(context=config.context)):
+            if rescored.fault or (key := rescored.utterance.id) not in evaluation.references:
+                continue
+            if paths := _candidates(rescored, is_corrected=bool(config.corrections)):
+                heard = replace(rescored.utterance, lattice=rescored.lattice)
+                texts = [scored_words(heard, x, evaluation.references[key]) for x in paths]
+                errors = evaluation.count_each(key, texts)
+                example = _example(rescored, pipeline, paths, errors)
+                yield replace(example, heard=list(map(plain, texts[:_HEARD])))
+
+    def try_out(self, task: tuple[Config, Task]) -> Iterator[UtteranceStats]:
+        config, blocks = task
+        pipeline = self._pipeline_of(config)
+        for rescored in pipeline.rescore(blocks.jobs(context=config.context)):
+            yield evaluate(rescored, pipeline, self._spec)[1]
+
+    def _pipeline_of(self, config: Config) -> Pipeline:
+        """Any model after those that are loaded is the fold's own."""
+        models = list(self.pipeline.mixture.models)
+        models += [load_model(name, Placement()) for name in config.models[len(models) :]]
+        mixture = mixture_of(config, models)
+        return Pipeline(config, mixture, self.pipeline.old_lm, Wanted.LIKELY_PATHS)
+
+
+def _candidates(rescored: Rescored, *, is_corrected: bool) -> list[Ints]:
+    lattice, causes = rescored.lattice, causes_of(rescored.scored.lattice)
+    most = _CORRECTED_PATHS if is_corrected and rescored.choices.is_tree else _PATHS
+    distinct: dict[Words, Ints] = {}
+    for path in best_paths(lattice, most):
+        if not is_corrected or _learned_rules(causes[path]):
+            distinct.setdefault(tuple(lattice.spell(path)), path)
+    return list(distinct.values())
+
+
+def _example(
+    rescored: Rescored, pipeline: Pipeline, paths: list[Ints], errors: list[int]
+) -> Example:
+    lattice = rescored.scored.lattice
+    fixed = {name: scores for name, scores in lattice.columns.items() if name not in _LEARNED}
+    scored = replace(rescored.scored, lattice=replace(lattice, profile=None, columns=fixed))
+    group = Group.of(replace(rescored, outcome=scored), pipeline, paths, errors)
+    causes, arcs = causes_of(scored.lattice), np.unique(np.concatenate(paths))
+    rules = [_learned_rules(causes[path]) for path in paths]
+    of_list = np.array([_list_features(causes[path]) for path in paths])
+    labels = scored.labels[arcs]
+    words = [folded(pipeline.table.spellings[x]) for x in labels[labels != NO_LABEL].tolist()]
+    return Example(rescored.index, group, words, of_list, rules, [])
+
+
+def _learned_rules(causes: Iterable[object]) -> list[Rule]:
+    """A near miss has a rule too, which was never seen."""
+    rules = (rule for cause in causes if isinstance(cause, Correction) for rule in cause.rules)
+    return [rule for rule in rules if rule.seen or rule.pattern]
+
+
+def _list_features(causes: Iterable[object]) -> ListFeatures:
+    return next((x for x in causes if isinstance(x, ListFeatures)), ListFeatures())
+
+
+def ngram_features(examples: Sequence[Example], firsts: Ints) -> tuple[csr_array, list[Phrase]]:
+    """`[paths, n-grams]`: each path's counts, less those of the path that `firsts` names for it."""
+    numbers = {SENTENCE_START: 0}
+    lengths = np.concatenate([each.group.lengths for each in examples])
+    tokens = np.concatenate(
+        [
+            np.array([numbers.setdefault(word, len(numbers)) for word in x.words])[x.group.arcs]
+            for x in examples
+        ]
+    )
+    tokens = np.insert(tokens, np.cumsum(lengths) - lengths, 0)
+    paths, words = np.repeat(np.arange(len(lengths)), lengths + 1), list(numbers)
+    blocks, ngrams = [], list[Phrase]()
+    ends = np.arange(len(tokens))  # of the n-grams so far, each of which has a number
+    kinds = np.zeros(len(tokens), np.int64)
+    for order in range(1, _ORDER + 1):
+        fits = paths[ends - order + 1] == paths[ends] if order > 1 else tokens[ends] != 0
+        ends, keys = ends[fits], (kinds * len(words) + tokens[ends - order + 1])[fits]
+        _, samples, kinds = np.unique(keys, return_index=True, return_inverse=True)
+        counts = csr_array((np.ones(len(ends)), (paths[ends], kinds)), (len(lengths), len(samples)))
+        changes = counts - counts[firsts]
+        kept = _in_enough_utterances(changes, firsts)
+        blocks.append(changes[:, kept])
+        ngrams += [
+            tuple(words[x] for x in tokens[end - order + 1 : end + 1])
+            for end in ends[samples[kept]].tolist()
+        ]
+    return csr_array(hstack(blocks)), ngrams
+
+
+def _in_enough_utterances(changes: csr_array, utterances: Ints) -> Ints:
+    rows, columns = changes.nonzero()
+    pairs = np.unique(columns.astype(np.int64) * len(utterances) + utterances[rows])
+    return np.flatnonzero(np.bincount(pairs // len(utterances)) >= _FEWEST_UTTERANCES)

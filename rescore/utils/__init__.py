@@ -1,0 +1,1 @@
+"""What is not about speech: files, errors, arrays and options."""
