@@ -171,7 +171,7 @@ def long_list(sets: Sets, text: Path, models: tuple[Path, ...]) -> None:
 @click.pass_obj
 def foreign(sets: Sets) -> None:
     """Errors with no flags, where the tokens and the references have other letters."""
-    latin, names = string.ascii_uppercase, read_tokens(sets.tokens)
+    latin, names = string.ascii_uppercase, read_tokens(sets.tokens).names
     shuffled = "".join(random.Random(0).sample(latin, len(latin)))
     rescorer = rescore.Rescorer.load()
     print_header(["Set", "Letters", "Greedy", "Untuned"])
