@@ -10,7 +10,7 @@ import numpy as np
 from rescore.config import Config
 from rescore.decode.ctc_search import NONE, Alphabet, Options, Scorers, Workspace, search
 from rescore.decode.ngram import WordModel, unigram_scores
-from rescore.decode.phrases import PhraseTrie, boost_scale
+from rescore.decode.phrases import NO_SAY, PhraseTrie, boost_scale
 from rescore.decode.scorer import Spellings
 from rescore.formats.ctc.emissions import CtcUtterance, Frames
 from rescore.formats.ctc.tokens import WORD_BREAK, Tokens
@@ -36,7 +36,7 @@ _UNSTEERED = Options(lm_scale=0.0, word_penalty=0.0, beam=12.0, width=64, lattic
 _SURE = np.log(0.9985)  # 99.9%, with room for rounding
 # Models that do not know the speech only break ties, and a path has its best alignment's score, so
 # the greedy path wins. A scale of 0 would mean that the lattice has no weights.
-FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE = Weights(lm_scale=1e-6), 1e-4
+FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE = Weights(lm_scale=NO_SAY), 1e-4
 # In natural logs: a letter of an unknown language, the most that one word may tell, and how much
 # of that a word tells against the models if the recogniser was not at all sure of it.
 _LETTER_COST, _MOST_ODDS, _IF_UNSURE = 2.3, 3.0, 0.3

@@ -325,8 +325,10 @@ def _extend(
     if new["word"] != NO_WORD:
         new["word"], known = look_ahead(model, new["prefix"])
         best = best if new["word"] == NO_WORD else max(best, known)
-    bonus = new["earned"] + trie.nodes[new["phrase"]]["advance"]
-    new["lookahead"] = options.lm_scale * best + options.boost_scale * bonus
+    new["lookahead"] = options.lm_scale * best
+    if options.boost_scale:
+        bonus = new["earned"] + trie.nodes[new["phrase"]]["advance"]
+        new["lookahead"] += options.boost_scale * bonus
 
 
 @inlined

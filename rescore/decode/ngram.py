@@ -84,6 +84,7 @@ class WordModel(NamedTuple):
         """
         spellings = _by_lower_case(list(vocabulary)) | dict(aliases or {})
         listed = {lower_case(word) for word in listed if spellings}
+        known = len(spellings)
         spellings |= {word: word for word in sorted(listed - spellings.keys())}
         words, ngram = np.zeros(len(spellings) + 2, _WORD), None
         unigrams: Floats = np.zeros(len(words))
@@ -95,6 +96,7 @@ class WordModel(NamedTuple):
             if word in listed:
                 words["lift"][at] = max(np.log(frequency(word)) - unigrams[at], 0.0)
         words["alone"] = unigrams
+        words["alone"][known + 1 : -1] = np.nan  # only the list has these
         unigrams = scores = unigrams + words["lift"]
         if general:
             words["general"][1:-1] = np.log([general(word) for word in spellings])

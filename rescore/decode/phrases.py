@@ -5,6 +5,7 @@ A phrase earns its bonus letter by letter, and gives it back if the match breaks
 apostrophe is read as a word of its own, so "Bingley's" and "d'Artagnan" hold the names.
 """
 
+import itertools
 import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -32,7 +33,10 @@ USUAL_WEIGHT = 6.0  # of `--boost-weight`
 _LIST_SHARE = 0.05  # of the words that are spoken
 _SHORTEST_LIST = 50  # a phrase of a shorter one is no likelier
 _LATER_WORDS = 0.5  # a phrase's words go together, so all but the rarest count for less
-_LEAST_SCALE = 0.55  # of a bonus, against the recogniser's natural logs
+_SAMPLE = 1000  # words, which tell the language of a list
+# Of a bonus, against the recogniser's natural logs. With no LM to object, a list must push less.
+_LEAST_SCALE, _SCALE_WITHOUT_LM = 0.55, 0.25
+NO_SAY = 1e-6  # the LM scale at which the models only break ties
 
 ROOT, WORD_START = 0, 1  # nodes: within a word that no phrase has, and before any word
 _NODE = np.dtype(
@@ -49,21 +53,25 @@ def phrase_bonuses(weights: Mapping[str, float], language: str | None = None) ->
     if a twentieth of the speech is drawn from the list. So it shrinks for a long list and for a
     common word. Other weights scale it. Without a `language`, the list's own is taken.
     """
-    words = {
-        phrase: [part for word in plain_words(phrase) for part in split_unspaced(word)]
-        for phrase in weights
-    }
-    languages = (
-        {language} if language else {ENGLISH, language_of(w for x in words.values() for w in x)}
-    )
+    words = {phrase: _words_of(phrase) for phrase in weights}
+    distinct = dict.fromkeys(itertools.chain.from_iterable(words.values()))
+    languages = {language} if language else {ENGLISH, language_of([*distinct][:_SAMPLE])}
+    shares = np.max([[frequency(word, each) for word in distinct] for each in languages], 0)
+    logs = dict(zip(distinct, np.log(shares).tolist(), strict=True))
     listed = math.log(_LIST_SHARE / max(len(weights), _SHORTEST_LIST))
     bonuses = {}
     for phrase, weight in weights.items():
-        logp = [math.log(max(frequency(word, x) for x in languages)) for word in words[phrase]]
+        logp = [logs[word] for word in words[phrase]]
         general = _LATER_WORDS * sum(logp) + (1 - _LATER_WORDS) * min(logp, default=0.0)
         odds = listed - general
         bonuses[phrase] = weight / USUAL_WEIGHT * (max(odds, 0) + math.log1p(math.exp(-abs(odds))))
     return bonuses
+
+
+def _words_of(phrase: str) -> list[str]:
+    if phrase.isascii() and phrase.replace(" ", "").isalpha():  # as most of a long list are
+        return phrase.split()
+    return [part for word in plain_words(phrase) for part in split_unspaced(word)]
 
 
 def boost_scale(own_scale: float, lm_scale: float) -> float:
@@ -72,7 +80,8 @@ def boost_scale(own_scale: float, lm_scale: float) -> float:
     A small scale of its own says that the recogniser needs little help with common language, as
     one of subwords does. It needs no less with the user's names.
     """
-    return max(_LEAST_SCALE / max(own_scale, lm_scale), 1.0) if own_scale else 1.0
+    least = _LEAST_SCALE if own_scale > NO_SAY else _SCALE_WITHOUT_LM
+    return max(least / max(own_scale, lm_scale), 1.0) if own_scale else 1.0
 
 
 class PhraseTrie(NamedTuple):
@@ -115,7 +124,7 @@ class PhraseTrie(NamedTuple):
 
 def _spaced(phrase: str) -> str:
     """As `follow` reads it. An apostrophe at the edge of a word is only a mark."""
-    return (phrase if phrase.isalpha() else " ".join(plain_words(phrase)).replace("'", " ' ")) + " "
+    return " ".join(_words_of(phrase)).replace("'", " ' ") + " "
 
 
 @compiled

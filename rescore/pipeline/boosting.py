@@ -30,7 +30,7 @@ from rescore.pipeline.jobs import Faults, Job, Labelled
 from rescore.text.comparison import Comparison
 from rescore.text.frequency import ENGLISH
 from rescore.text.names import Names
-from rescore.text.normalize import is_non_speech, plain_words
+from rescore.text.normalize import is_non_speech, plain_words, spoken_words
 from rescore.text.phrases import LONGEST_PHRASE
 from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError, quote
@@ -97,7 +97,10 @@ def _without_numbers(text: str) -> list[str]:
     A list must not choose between 500 mg and 850 mcg. So a number or a code earns nothing, nor does
     the word after it, which may be its unit.
     """
-    tokens, numbers = regex.split(r"[\s\p{Pd}/]+", text), number_words(ENGLISH)
+    numbers = number_words(ENGLISH)
+    if text.replace(" ", "").isalpha() and numbers.isdisjoint(text.lower().split()):
+        return [text]
+    tokens = regex.split(r"[\s\p{Pd}/]+", text)
     is_number = [x.lower() in numbers or any(map(str.isdigit, x)) for x in tokens]
     if not any(is_number):
         return [text]
@@ -110,8 +113,7 @@ def _without_numbers(text: str) -> list[str]:
 
 def _forms(text: str, normalizer: Normalizer, path: Path | None) -> list[str]:
     """The phrase as the models may see it: "AT&T" is also "AT and T"."""
-    # Most phrases have only letters and no title, and a long list should load quickly.
-    if all(word.isalpha() and len(word) > len("Mrs") for word in text.split() or [""]):
+    if text and spoken_words(text) == text.split():
         return [text]
     forms = []
     for tokens in (text.split(), plain_words(text)):

@@ -350,7 +350,8 @@ class Pipeline:
         may_be_cautious = self.config.is_cautious or self.wanted is Wanted.LIKELY_PATHS
         for job in batch:
             lattice, paths = with_profile(job.work) if may_be_cautious else job.work, None
-            if self._corrector.adds_arcs and lattice.lacks_lm and not lattice.is_tree:
+            adds_arcs = self._corrector.adds_arcs_to(job.utterance)
+            if adds_arcs and lattice.lacks_lm and not lattice.is_tree:
                 traced = self._labelled(job.holding(numbered(lattice)))
                 paths = likely_paths(traced, self.mixture, self.config, self.table)
             yield job.holding(self._corrector.corrected(job.utterance, lattice, paths))

@@ -50,13 +50,17 @@ class Corrector:
         """Whether words can enter that the recogniser did not offer."""
         return bool(self._matcher or self._booster)
 
+    def adds_arcs_to(self, utterance: Utterance) -> bool:
+        """An utterance that was decoded with the list gets no near misses."""
+        return bool(self._matcher) if utterance.to_decode else self.adds_arcs
+
     def corrected(
         self, utterance: Utterance, lattice: Lattice, paths: Sequence[Ints] | None = None
     ) -> Lattice:
         """Corrections are sought along `paths`, or else along the lattice's own best."""
         if self._model and lattice.is_tree:
             lattice = _with_list_features(lattice, np.array(self._model.of_list))
-        if not self.adds_arcs:
+        if not self.adds_arcs_to(utterance):
             return lattice
         paths = paths or best_paths(lattice, CORRECTED_PATHS)
         texts = [tuple(lattice.spell(path)) for path in paths]
