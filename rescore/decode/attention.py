@@ -84,11 +84,9 @@ class AttentionSearch:
             grown = self._extensions(beam, limits.candidates) if beam else []
             finished += (each for each in grown if each.token == rules.end)
             # What has not ended will cost more yet, so it gets only half the margin.
-            ended = (each.total + limits.margin / 2 for each in finished)
-            best = max([*ended, *(each.total for each in grown)], default=0.0)
-            beam = self._recombined(
-                [x for x in grown if x.token != rules.end and x.total >= best - limits.margin]
-            )
+            bounds = [each.total - limits.margin / 2 for each in finished]
+            least = max(bounds + [each.total - limits.margin for each in grown], default=0.0)
+            beam = self._recombined([x for x in grown if x.token != rules.end and x.total >= least])
             if not (live := beam + [greedy] * is_decoding):
                 break
             self._advance(live)

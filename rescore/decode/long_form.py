@@ -15,8 +15,9 @@ from rescore.utils.arrays import Floats, Ints
 
 LONGEST = 30 * RATE  # samples in a segment; it is Whisper's window
 _FRAME = 512  # samples for each probability of speech
-# Missed speech costs more than noise that is let in, so these are below Silero's own 0.5 and 0.35.
-_SURELY_SPEECH, _MAYBE_SPEECH = 0.4, 0.15
+# Missed speech costs more than noise that is let in, so a frame needs less than Silero's own 0.5.
+_MAYBE_SPEECH = 0.15
+_LEAST_FRAMES = 4.0  # expected in a run; a spoken letter has about ten, and a note's attack three
 _MARGIN = RATE  # kept on each side of speech
 _LONG_PAUSE = 3 * RATE  # always ends a segment
 
@@ -61,10 +62,10 @@ def _filled(held: Samples, blocks: Iterator[Samples], size: int) -> Samples:
 
 
 def _spans(chances: Floats) -> Ints:
-    """`[spans, 2]`, in samples: each run of frames that may be speech, if one of them surely is."""
+    """`[spans, 2]`, in samples: each run of frames that may be speech, if enough of them are."""
     edges = np.flatnonzero(np.diff(chances > _MAYBE_SPEECH, prepend=False, append=False))
     runs = edges.reshape(-1, 2)
-    spans: Ints = runs[[chances[start:end].max() > _SURELY_SPEECH for start, end in runs]] * _FRAME
+    spans: Ints = runs[[chances[start:end].sum() > _LEAST_FRAMES for start, end in runs]] * _FRAME
     return spans
 
 

@@ -166,9 +166,10 @@ class CtcRecogniser:
     @torch.inference_mode()
     def frames(self, speech: Speech) -> Frames:
         """A segment's emissions, which count their frames from the start of the recording."""
-        logits = self._logits(speech.samples)
-        frames = Emissions(logits, self._tokenizer, frame_shift=self._frame_shift).frames
-        return replace(frames, offset=round(speech.start / self._frame_shift))
+        logits, shift = self._logits(speech.samples), self._frame_shift
+        blank = self._model.config.pad_token_id
+        frames = Emissions(logits, self._tokenizer, blank=blank, frame_shift=shift).frames
+        return replace(frames, offset=round(speech.start / shift))
 
     @cached_property
     def _frame_shift(self) -> float:

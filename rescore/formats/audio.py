@@ -80,19 +80,23 @@ class Audio:
 
     def checked(self) -> "Audio":
         """The whole file with its true length. Damage anywhere in it is an `InputError`."""
+        with self._reporting_faults(), self._file() as file:
+            head, size = file.read(8), file.seek(0, io.SEEK_END)
+        if not size:
+            raise InputError("the audio is damaged: the file is empty", self.path)
         with self._opened() as (container, stream):
             seconds = sum(x.samples / x.sample_rate for x in self._frames(container, stream))
             stated = _stated_seconds(container, stream)
+            if not stream.rate:  # only the file's name suggested a format
+                raise InputError("this is damaged, or is no audio", self.path)
         if seconds < 0.999 * stated - _SLACK:
             message = f"the audio is damaged: it has {seconds:.1f} of its {stated:.1f} seconds"
             raise InputError(message, self.path)
-        with self._file() as file:
-            head, size = file.read(8), file.seek(0, io.SEEK_END)
         stated = int.from_bytes(head[4:], "little") if head.startswith(b"RIFF") else 0
         if size + _SLACK * RATE < stated < _UNKNOWN_WAV_SIZE:
             message = f"the audio is damaged: it has {size:,} of its {stated:,} bytes"
             raise InputError(message, self.path)
-        return replace(self, seconds=seconds)
+        return replace(self, seconds=round(seconds, 6))
 
     def digest(self) -> bytes:
         """A hash of the file's bytes."""
@@ -104,21 +108,25 @@ class Audio:
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
+        # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
+        options = {"protocol_whitelist": "none"}
+        with (
+            self._reporting_faults() as av,
+            self._file() as file,
+            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+        ):
+            if not container.streams.audio:
+                raise InputError("there is no sound in this file", self.path)
+            yield container, container.streams.best("audio") or container.streams.audio[0]
+
+    @contextmanager
+    def _reporting_faults(self) -> Iterator[Any]:
+        """Gives the library, which is slow to load and may be missing."""
         require_audio_extra(self.path)
         import av
 
-        # With no protocol allowed, a playlist cannot make FFmpeg open other files or addresses.
-        options = {"protocol_whitelist": "none"}
         try:
-            with (
-                self._file() as file,
-                av.open(
-                    file, "r", container_options=options, metadata_errors="ignore"
-                ) as container,
-            ):
-                if not container.streams.audio:
-                    raise InputError("there is no sound in this file", self.path)
-                yield container, container.streams.best("audio") or container.streams.audio[0]
+            yield av
         except av.FFmpegError as error:
             message = f"this is damaged, or is no audio ({error.strerror})"
             raise InputError(message, self.path) from error

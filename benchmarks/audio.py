@@ -1,0 +1,276 @@
+"""Errors and speed from audio, with lists and text inside the search.
+
+python -m benchmarks.audio PART DATA WORK [--asr MODEL] [--only SET] [--utterances N]
+
+PART is sets, biasing, long or speed. Transcripts are kept in WORK, so a run that is stopped goes on
+where it was. `biasing` needs --librispeech, the folder of test-clean. It and `speed` also need
+faster-whisper. All runs have one thread.
+"""
+
+import functools
+import itertools
+import json
+import lzma
+import random
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import soundfile
+import torch
+import transformers
+
+import rescore
+from benchmarks.measure import EXISTING, print_header, print_row
+from rescore.formats.audio import RATE, Audio, Samples
+from rescore.metrics.biasing import listed_errors
+from rescore.metrics.wer import count_errors, total
+from rescore.text.conventions import comparison_for
+from rescore.text.reference import Reference
+
+AT_ONCE = 20  # utterances, between the times that transcripts are kept
+BEAMS = 5  # of the peers
+ENGLISH = comparison_for("word", "english", False, False)
+PLAIN = comparison_for("word", None, False, False)
+Records = list[dict[str, Any]]  # of a manifest
+Texts = dict[str, str]  # by id
+
+
+@dataclass(frozen=True)
+class Bench:
+    speech: Path
+    work: Path
+    asr: str
+    utterances: int | None
+    only: tuple[str, ...]
+    librispeech: Path | None
+
+    def records(self, name: str) -> Records:
+        lines = (self.speech / f"{name}.ref.txt").read_text().splitlines()
+        pairs = [line.partition(" ")[::2] for line in lines]
+        return [
+            {"id": key, "text": text, "audio_filepath": f"{self.speech}/{name}/{key}.flac"}
+            for key, text in spread(pairs, self.utterances)
+        ]
+
+    def kept(self, name: str, records: Records, transcribe: Callable[[Records], Texts]) -> Texts:
+        path = self.work / f"{Path(self.asr).name} {name}.json"
+        texts = json.loads(path.read_text()) if path.exists() else {}
+        left = [each for each in records if each["id"] not in texts]
+        for at in range(0, len(left), AT_ONCE):
+            texts |= transcribe(left[at : at + AT_ONCE])
+            path.write_text(json.dumps(texts))
+        return texts
+
+    def ours(self, name: str, records: Records, command: Any = rescore.run, **flags: Any) -> Texts:
+        def transcribe(some: Records) -> Texts:
+            manifest = self.work / f"{name}.jsonl"
+            manifest.write_text("".join(f"{json.dumps(each)}\n" for each in some))
+            return dict(command(manifest, asr=self.asr, **flags).transcripts)
+
+        return self.kept(name, records, transcribe)
+
+    @functools.cached_property
+    def peer(self) -> Callable[..., str]:
+        """faster-whisper, in int8, on the same weights."""
+        import ctranslate2
+        import faster_whisper
+
+        if not (folder := self.work / f"{Path(self.asr).name} for faster-whisper").exists():
+            converter = ctranslate2.converters.TransformersConverter(self.asr, ["tokenizer.json"])
+            converter.convert(str(folder), quantization="int8")
+        model = faster_whisper.WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=1)
+
+        def transcribe(record: dict[str, Any], **more: Any) -> str:
+            settings = {"beam_size": BEAMS, "without_timestamps": True, "temperature": 0.0}
+            segments, _ = model.transcribe(samples_of(record), "en", **settings, **more)
+            return "".join(each.text for each in segments)
+
+        return transcribe
+
+
+def spread(items: list[Any], count: int | None) -> list[Any]:
+    """So many, evenly through the list."""
+    count = min(count or len(items), len(items))
+    return [items[at * len(items) // count] for at in range(count)]
+
+
+def samples_of(record: dict[str, Any]) -> Samples:
+    return np.concatenate(list(Audio(Path(record["audio_filepath"])).samples()))
+
+
+def errors(records: Records, texts: Texts, listed: Callable[[Any], list[str]], by: Any) -> Any:
+    """On all the words, and on those that `listed` gives for each record."""
+    cases = [(Reference(tuple(x["text"].split())), texts[x["id"]].split(), by) for x in records]
+    lists = ({y for word in listed(x) for y in by.words([word])} for x in records)
+    on_lists = (listed_errors(*case, words) for case, words in zip(cases, lists, strict=True))
+    return total(count_errors(*case) for case in cases), total(on_lists)
+
+
+def has_loop(text: str, reference: str) -> bool:
+    """Whether some words come three times in a row, more often than any do in the reference."""
+
+    def most_copies(words: list[str]) -> int:
+        spans = itertools.product(range(len(words)), range(1, len(words) // 2 + 1))
+        copies = (
+            next(
+                n for n in itertools.count(1) if words[at + n * size :][:size] != words[at:][:size]
+            )
+            for at, size in spans
+        )
+        return max(copies, default=1)
+
+    ours, theirs = (most_copies(PLAIN.words(each.split())) for each in (text, reference))
+    return ours >= max(3, theirs + 1)
+
+
+def sets(bench: Bench) -> None:
+    folder = bench.speech
+    names = (folder / "names.boost.txt").read_text().split()
+    texts = {name: folder / f"{name}.text.txt" for name in ("prompts-en", "prompts-it", "an4")}
+    conditions: dict[str, dict[str, dict[str, Path]]] = {
+        "names": {
+            "its list": {"boost": folder / "names.boost.txt"},
+            "unrelated list": {"boost": folder / "unrelated.boost.txt"},
+            "other text": {"text": texts["prompts-en"]},
+        },
+        **{name: {"its text": {"text": path}} for name, path in texts.items()},
+    }
+    conditions["prompts-en"]["other text"] = {"text": folder / "names.ref.txt"}
+    print_header(["Set", "With", "Words", "Errors", "On listed words", "Loops"])
+    for name, flags in conditions.items():
+        records, by = bench.records(name), PLAIN if name == "prompts-it" else ENGLISH
+        for label, more in {
+            "greedy": {"command": rescore.convert},
+            "no flags": {},
+            **flags,
+        }.items():
+            if not bench.only or {name, f"{name}: {label}"} & set(bench.only):
+                found = bench.ours(f"{name}, {label}", records, **more)
+                whole, listed = errors(records, found, lambda _: names, by)
+                loops = sum(has_loop(found[each["id"]], each["text"]) for each in records)
+                print_row(name, label, whole.words, whole.errors, listed.errors, loops)
+
+
+def biasing(bench: Bench) -> None:
+    """The longer lists add distractors, drawn for each utterance, to the benchmark's own."""
+    with lzma.open(bench.speech / "biasing-test.tsv.xz", "rt") as file:
+        rows = spread([line.rstrip("\n").split("\t") for line in file], bench.utterances or 300)
+    with lzma.open(bench.speech / "rare-words.txt.xz", "rt") as file:
+        rare = file.read().split()
+
+    def records(distractors: int) -> Records:
+        return [
+            {
+                "id": key,
+                "text": text,
+                "audio_filepath": str(Path(bench.librispeech or "", *key.split("-")[:2], key))
+                + ".flac",
+                "boost": [*listed.split(), *random.Random(key).sample(rare, distractors - 100)]
+                if distractors
+                else [],
+            }
+            for key, text, _, listed in rows
+        ]
+
+    def peer(name: str, some: Records) -> Texts:
+        def transcribe(some: Records) -> Texts:
+            return {x["id"]: bench.peer(x, hotwords=" ".join(x["boost"]) or None) for x in some}
+
+        return bench.kept(name, some, transcribe)
+
+    none, short, long = map(records, (0, 100, 2000))
+    third, own = slice(None, None, 3), {key: words.split() for key, _, words, _ in rows}
+    systems: dict[str, tuple[Records, Callable[[], Texts]]] = {
+        "greedy": (none, lambda: bench.ours("biasing, greedy", none, rescore.convert)),
+        "no list": (none, lambda: bench.ours("biasing, no list", none)),
+        "100": (short, lambda: bench.ours("biasing, 100", short)),
+        "2,000": (long, lambda: bench.ours("biasing, 2000", long)),
+        "100, a third": (short[third], lambda: bench.ours("biasing, 100", short[third])),
+        "hotwords, a third": (short[third], lambda: peer("biasing, hotwords", short[third])),
+    }
+    print_header(["System", "Utterances", "B-WER", "U-WER", "Rare words", "Their errors", "Others"])
+    for name, (some, transcribe) in systems.items():
+        if not bench.only or name in bench.only:
+            whole, listed = errors(some, transcribe(), lambda x: own[x["id"]], ENGLISH)
+            others = whole - listed
+            counts = listed.words, listed.errors, others.errors
+            print_row(name, len(some), listed.wer, others.wer, *counts)
+
+
+def long(bench: Bench) -> None:
+    records = bench.records("names")
+    parts, third = list(map(samples_of, records)), len(records) // 3
+    noise = np.random.default_rng(0).normal(0, 0.03, 60 * RATE)
+    quiet = [*parts[:third], np.zeros(60 * RATE), *parts[third:-third], noise, *parts[-third:]]
+    soundfile.write(path := bench.work / "joined.flac", np.concatenate(quiet), RATE)
+    text = " ".join(each["text"] for each in records)
+    joined = [{"id": "joined", "text": text, "audio_filepath": str(path)}]
+    print_header(["Input", "Minutes", "Errors"])
+    for name, some, sound in (("names, no flags", records, parts), ("joined", joined, quiet)):
+        whole, _ = errors(some, bench.ours(name, some), lambda _: [], ENGLISH)
+        print_row(name, sum(map(len, sound)) / RATE / 60, whole.errors)
+
+
+def speed(bench: Bench) -> None:
+    """The systems take turns on each utterance. Loading and a first utterance are not counted."""
+    records, folder = spread(bench.records("names"), bench.utterances or 12), bench.speech
+    with lzma.open(folder / "rare-words.txt.xz", "rt") as file:
+        long_list = random.Random(0).sample(file.read().split(), 20_000)
+    processor = transformers.WhisperProcessor.from_pretrained(bench.asr)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(bench.asr)
+
+    def generate(record: dict[str, Any]) -> object:
+        features = processor(samples_of(record), sampling_rate=RATE, return_tensors="pt")
+        return model.generate(features.input_features, language="en", num_beams=BEAMS)
+
+    def ours(**flags: Any) -> Callable[[dict[str, Any]], object]:
+        rescorer = rescore.Rescorer.load(asr=bench.asr, language="en", **flags)
+        return lambda record: rescorer.rescore(Path(record["audio_filepath"]))
+
+    systems = {
+        "rescore, 1,000 phrases": ours(boost=folder / "names.boost.txt"),
+        "rescore, no list": ours(),
+        "rescore, 20,000 phrases": ours(boost=long_list),
+        "rescore, 1,000 phrases, fp32": ours(
+            boost=folder / "names.boost.txt", asr_precision="fp32"
+        ),
+        "faster-whisper, int8": bench.peer,
+        "generate, fp32": generate,
+    }
+
+    def seconds(record: dict[str, Any]) -> Iterator[float]:
+        for system in systems.values():
+            began = time.process_time()
+            system(record)
+            yield time.process_time() - began
+
+    spent = np.sum([list(seconds(each)) for each in [records[0], *records]][1:], 0)
+    print_header(["System", "CPU seconds", "Against the first"])
+    for name, each in zip(systems, spent.tolist(), strict=True):
+        print_row(name, each, each / spent[0])
+
+
+PARTS = {each.__name__: each for each in (sets, biasing, long, speed)}
+
+
+@click.command(help=__doc__)
+@click.argument("part", type=click.Choice(list(PARTS)))
+@click.argument("data", type=EXISTING)
+@click.argument("work", type=click.Path(resolve_path=True, path_type=Path))
+@click.option("--asr", default="openai/whisper-base")
+@click.option("--utterances", type=int)
+@click.option("--only", multiple=True)
+@click.option("--librispeech", type=EXISTING)
+def main(part: str, data: Path, work: Path, **options: Any) -> None:
+    torch.set_num_threads(1)
+    work.mkdir(parents=True, exist_ok=True)
+    PARTS[part](Bench(data / "speech", work, **options))
+
+
+if __name__ == "__main__":
+    main()
