@@ -27,8 +27,7 @@ import transformers
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.formats.audio import RATE, Audio, Samples
-from rescore.metrics.biasing import listed_errors
-from rescore.metrics.wer import count_errors, total
+from rescore.metrics.wer import count_errors, listed_errors, total
 from rescore.text.conventions import comparison_for
 from rescore.text.reference import Reference
 

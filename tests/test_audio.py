@@ -21,10 +21,10 @@ import rescore as library
 from rescore.decode import audio as choosing
 from rescore.decode import long_form
 from rescore.decode.recognisers import load_recogniser
-from rescore.errors import InputError
 from rescore.formats.audio import RATE
+from rescore.formats.format import ReadOptions
 from rescore.formats.inputs import read_inputs
-from rescore.formats.options import ReadOptions
+from rescore.utils.errors import InputError
 from tests.test_audio_searches import PIECES, tiny_transducer
 
 TINY = "openai/whisper-tiny"
