@@ -47,7 +47,7 @@ def _network(kind: str, gain: float, text: Tensor) -> Network:
     """The biases centre each unit, so that only the matrix decides what a gradient does."""
     torch.manual_seed(1)
     shape = Shape("elman", hidden=_UNITS, embedding=_UNITS, softmax="flat")
-    network = Network(shape, shape.bands(_WORDS))
+    network = Network(shape, shape.clusters(_WORDS))
     network.initialise(text.flatten().bincount(minlength=_WORDS))
     cell = network.cells[0]
     if kind == "normal":
@@ -61,7 +61,7 @@ def _norms_back_in_time(network: Network, text: Tensor) -> list[float]:
     """Of the last word's loss, with respect to each state before it."""
     states = [network.blank_state(_BATCH)]
     for words in text[:-1]:
-        states.append(network.step(network.drive(words), states[-1]))
+        states.append(network.step(network.input_term(words), states[-1]))
     loss = -network.logp(network.contexts(states[-1]), text[-1]).sum()
     return [each.double().norm().item() for each in torch.autograd.grad(loss, states[:0:-1])]
 

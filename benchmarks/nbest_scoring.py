@@ -82,11 +82,13 @@ def _score(search: Pipeline, collection: Collection) -> tuple[float, int]:
 
 def _flops(model: RnnModel, trace: Trace) -> int:
     """Of the recurrent matrices, the projection and the softmax. Padding does not count."""
-    network, (frequent, *others) = model.network, model.network.bands
+    network, (frequent, *others) = model.network, model.network.clusters
     each = sum(cell.recurrent_weight.numel() for cell in network.cells) + network.projection.numel()
     products = len(trace.contexts) * (each + frequent.words * frequent.width)
-    for choice, band in enumerate(others, frequent.words):
-        products += len(np.unique(trace.rows[trace.choices == choice])) * band.words * band.width
+    for choice, cluster in enumerate(others, frequent.words):
+        products += (
+            len(np.unique(trace.rows[trace.choices == choice])) * cluster.words * cluster.width
+        )
     return 2 * products
 
 

@@ -50,7 +50,7 @@ def time_of_each_way(setting: Setting) -> None:
     print_header(["Output layer", "Microseconds a word", "Times as fast as flat"])
     seconds = {}
     for name, (softmax, change) in ways.items():
-        network = Network(shape, replace(shape, softmax=softmax).bands(len(counts)))
+        network = Network(shape, replace(shape, softmax=softmax).clusters(len(counts)))
         network.initialise(torch.from_numpy(counts))
         score = partial(network.softmax, network.output_embedding, contexts, words, rows)
         with change, torch.inference_mode():

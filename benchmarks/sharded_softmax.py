@@ -43,6 +43,6 @@ def a_million_words(setting: Setting) -> None:
 
 def _save_random_network(words: list[str], width: int, path: Path) -> None:
     shape, counts = Shape(hidden=width, embedding=width, softmax="flat"), np.ones(len(words), int)
-    network = Network(shape, shape.bands(len(words)))
+    network = Network(shape, shape.clusters(len(words)))
     network.initialise(torch.from_numpy(counts))
     save_rnn(RnnModel(network, Vocabulary(words, counts, len(words))), path)

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from rescore.lm.adaptive.head import Learner
-from rescore.lm.adaptive.rule import Rule
-from rescore.lm.adaptive.session import AdaptiveSession, Heard
+from rescore.lm.adaptive.head import AdaptedHead
+from rescore.lm.adaptive.rule import UpdateRule
+from rescore.lm.adaptive.session import AdaptiveSession, TracedWords
 from rescore.lm.boost import Boost
 from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.loading import load_model
@@ -38,7 +38,7 @@ def network(toy):
 def test_a_plain_step_is_the_networks_own_gradient(shape):
     model, forest = random_network(shape), random_forest(0)
     scores, weights = model.score(model.start(), forest), np.linspace(0, 1, len(forest))
-    trace, learner = scores.traces[0], Learner(model.head(), Rule("sgd", 0.1, 0))
+    trace, learner = scores.traces[0], AdaptedHead(model.head(), UpdateRule("sgd", 0.1, 0))
     assert learner.score(trace) == pytest.approx(scores.logp[:, 0], abs=1e-4)
     learner.observe(trace, weights)
 
@@ -56,7 +56,7 @@ def test_a_plain_step_is_the_networks_own_gradient(shape):
 def test_what_rms_learned_decays():
     model, forest = random_network(SHAPES["lstm"]), random_forest(0)
     trace, stored = model.score(model.start(), forest).traces[0], model.head()
-    learner = Learner(stored, Rule("rms", 0.1, 0.01))
+    learner = AdaptedHead(stored, UpdateRule("rms", 0.1, 0.01))
     learner.observe(trace, np.ones(len(forest)))
     learned = learner.head.vectors - stored.vectors
     learner.observe(trace, np.zeros(len(forest)))
@@ -69,8 +69,8 @@ def test_what_rms_learned_decays():
 def test_adapted_probabilities_sum_to_one(toy, rule, has_network):
     model = random_network(SHAPES["lstm"]) if has_network else load_model(toy / "lm.bin")
     mixture = Mixture([model], Mixing((1.0,), unseen_words=50, cache_weight=0.4))
-    adaptive, forest = AdaptiveSession(mixture, Rule(rule, 0.1, 0.001)), random_forest(0)
-    lesson = Heard(forest.table, forest.word, mixture.score(mixture.start(), forest).traces)
+    adaptive, forest = AdaptiveSession(mixture, UpdateRule(rule, 0.1, 0.001)), random_forest(0)
+    lesson = TracedWords(forest.table, forest.word, mixture.score(mixture.start(), forest).traces)
     adaptive.study(lesson, np.zeros(len(forest)))
     adaptive.observe(lesson, np.ones(len(forest)))
 
@@ -80,7 +80,7 @@ def test_adapted_probabilities_sum_to_one(toy, rule, has_network):
     table = WordTable()
     labels = np.array(table.add(words))
     static = mixture.score(mixture.start(), Forest(np.full(len(labels), -1), labels, table))
-    logp, recalled = adaptive.score(Heard(table, labels, static.traces), static.logp)
+    logp, recalled = adaptive.score(TracedWords(table, labels, static.traces), static.logp)
     adapted = np.exp(mixture.mix(logp, static.known, recalled))
     assert adapted.sum() == pytest.approx(1, abs=1e-4)
     assert np.abs(adapted - np.exp(mixture.mix(static.logp, static.known))).sum() > 0.01

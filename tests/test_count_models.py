@@ -84,7 +84,7 @@ def test_interpolation_is_the_textbook_sum_with_the_likeliest_weights(write):
 
 @pytest.mark.parametrize("order", [2, 3, 5])
 def test_a_class_model_is_kneser_ney_on_classes_times_each_words_share(write, monkeypatch, order):
-    monkeypatch.setattr("rescore.train.counts.classes._CAUTION", 0)
+    monkeypatch.setattr("rescore.train.counts.classes._EXTRA_DISCOUNT", 0)
     sentences = random_sentences(2, 300)
     write("train.txt", lines(sentences))
     model = train("classes", "--order", order, "--classes", 4)

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from rescore import Rescorer
-from rescore.lm.adaptive.network import NetworkLearner
-from rescore.lm.adaptive.rule import Rule
+from rescore.lm.adaptive.network import AdaptedNetwork
+from rescore.lm.adaptive.rule import UpdateRule
 from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.pieces import WORD_END, PieceModel
 from tests.test_models import NETWORK_WORDS, SHAPES, random_network
@@ -35,7 +35,7 @@ def weights_of(model):
 def test_reading_agrees_with_scoring_and_leaves_the_stored_network(shape):
     model, text = random_network(shape), chain(12)
     stored, static = weights_of(model), model.score(model.start(), text).logp[:, 0]
-    learner = NetworkLearner(model, Rule("rms", 0.015, 0.001))
+    learner = AdaptedNetwork(model, UpdateRule("rms", 0.015, 0.001))
     assert learner.read(text.table, text.word[:5], None) == pytest.approx(static[:5], abs=1e-4)
     rest = Forest(text.parent[:7], text.word[5:], text.table)
     assert learner.score(rest) == pytest.approx(static[5:], abs=1e-4)
@@ -51,7 +51,7 @@ def test_reading_agrees_with_scoring_and_leaves_the_stored_network(shape):
 
 def test_a_plain_step_is_the_slope_of_the_weighted_scores():
     model, text, weights = random_network(SHAPES["lstm"]), chain(6), np.linspace(0, 1, 6)
-    learner = NetworkLearner(model, Rule("sgd", 0.5, 0))
+    learner = AdaptedNetwork(model, UpdateRule("sgd", 0.5, 0))
     learner.read(text.table, text.word, weights)
     step = weights_of(learner.model)["layer0.input_weight"] - model.network.cells[0].input_weight
 
@@ -66,7 +66,7 @@ def test_a_plain_step_is_the_slope_of_the_weighted_scores():
 
 def test_what_was_learned_decays_and_more_slowly_for_rare_words():
     model, text = random_network(SHAPES["lstm"]), chain(50)
-    stored, learner = weights_of(model), NetworkLearner(model, Rule("rms", 0.015, 0.01))
+    stored, learner = weights_of(model), AdaptedNetwork(model, UpdateRule("rms", 0.015, 0.01))
     learner.read(text.table, text.word, np.ones(50))
     before = weights_of(learner.model)
     learner.read(text.table, text.word, np.zeros(50))
@@ -81,7 +81,10 @@ def test_what_was_learned_decays_and_more_slowly_for_rare_words():
 
 @pytest.mark.parametrize("rule", ["rms", "sgd"])
 def test_the_highest_rate_leaves_scores_finite(rule):
-    learner, text = NetworkLearner(random_network(SHAPES["elman"]), Rule(rule, 100, 0)), chain(640)
+    learner, text = (
+        AdaptedNetwork(random_network(SHAPES["elman"]), UpdateRule(rule, 100, 0)),
+        chain(640),
+    )
     assert np.isfinite(learner.read(text.table, text.word, np.ones(640))).all()
 
 
@@ -90,7 +93,10 @@ def test_a_network_of_pieces_learns_words():
     inner.vocabulary.ids.update({"x": 5, f"y{WORD_END}": 6})
     model, table = PieceModel(inner), WordTable()
     text = Forest(np.array([-1, 0]), np.array([*table.add(["xxy"]), END]), table)
-    learner, static = NetworkLearner(model, Rule("rms", 0.015, 0)), model.score(model.start(), text)
+    learner, static = (
+        AdaptedNetwork(model, UpdateRule("rms", 0.015, 0)),
+        model.score(model.start(), text),
+    )
     assert learner.read(table, text.word, np.ones(2)) == pytest.approx(static.logp[:, 0], abs=1e-4)
     assert learner.score(text)[0] > static.logp[0, 0] + 0.1
 

@@ -33,21 +33,23 @@ def test_a_packed_product_is_numpys(seed):
 @pytest.mark.parametrize("size", [1e-3, 1, 30, 1e8])
 def test_the_activations_are_scipys_however_large_their_inputs(size):
     random, sources, words = np.random.default_rng(0), np.array([2, 0, 2]), np.array([1, 1, 0])
-    echoes, drives = random.normal(0, size, (2, 3, 4 * 37)).astype(np.float32)
+    recurrent_terms, input_terms = random.normal(0, size, (2, 3, 4 * 37)).astype(np.float32)
     memories = random.normal(0, 2, (3, 37)).astype(np.float32)
-    write, forget, candidate, show = np.split(echoes[sources] + drives[words], 4, 1)
+    write, forget, candidate, show = np.split(recurrent_terms[sources] + input_terms[words], 4, 1)
     memory = expit(forget) * memories[sources] + expit(write) * np.tanh(candidate)
-    got = lstm_step(echoes, memories, sources, drives, words)
+    got = lstm_step(recurrent_terms, memories, sources, input_terms, words)
     assert np.array(got) == pytest.approx(
         np.array([expit(show) * np.tanh(memory), memory]), abs=2e-6
     )
-    logits = echoes[:, :99]
-    assert log_normalisers(echoes, logits.max(1), 99) == pytest.approx(logsumexp(logits, 1))
+    logits = recurrent_terms[:, :99]
+    assert log_normalisers(recurrent_terms, logits.max(1), 99) == pytest.approx(
+        logsumexp(logits, 1)
+    )
 
 
 def random_network(path, **sizes):
     shape, words = Shape(**{"hidden": 21, "embedding": 70} | sizes), 6000
-    network = Network(shape, shape.bands(words - 100))
+    network = Network(shape, shape.clusters(words - 100))
     torch.manual_seed(0)
     for weight in network.parameters():
         torch.nn.init.normal_(weight, std=0.3)

@@ -42,7 +42,7 @@ SHAPES = {
 def random_network(shape):
     counts = np.linspace(100, 1, len(NETWORK_WORDS)).astype(int)
     vocabulary = Vocabulary.from_counts(NETWORK_WORDS, counts, min_count=4)
-    network = Network(shape, shape.bands(vocabulary.outputs))
+    network = Network(shape, shape.clusters(vocabulary.outputs))
     torch.manual_seed(0)
     for weight in network.parameters():
         torch.nn.init.normal_(weight, std=0.2)
@@ -181,7 +181,7 @@ def test_a_feedforward_network_is_bengios_formula():
     network, table, words = model.network, WordTable(), ["cat", "dog", "w7"]
     ids = torch.tensor([model.vocabulary.ids[word] for word in words])
     x, layer = network.embed(ids[:2]).flatten(), network.cells[0]
-    u, w = network.output_embedding.bands[0].vectors.split([5, 6], 1)
+    u, w = network.output_embedding.clusters[0].vectors.split([5, 6], 1)
     y = network.softmax.bias + w @ x + u @ torch.tanh(layer.bias + layer.weight @ x)
     chain = Forest(np.arange(3) - 1, np.array(table.add(words)), table)
     logp = model.score(model.start(), chain).logp[-1, 0]

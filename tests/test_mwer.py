@@ -12,7 +12,7 @@ from rescore.config import Config
 from rescore.config.file import read_config
 from rescore.lm.interface import END, Forest, WordTable
 from rescore.pipeline.pipeline import load_mixture
-from rescore.train.neural.mwer import Example, Learner
+from rescore.train.neural.mwer import Example, MwerOptimizer
 from rescore.train.neural.options import MwerSchedule
 from tests.toys import SUBJECTS, VERBS, jsonl, slf
 
@@ -49,7 +49,7 @@ def test_the_gradient_is_that_of_the_expected_errors(toy, train_toy, network, se
         else toy / network
     )
     mixture, table = load_mixture(Config(models=(toy / "lm.bin", path), **settings)), WordTable()
-    learner = Learner(mixture, 1, table, MwerSchedule(cross_entropy=0.1))
+    learner = MwerOptimizer(mixture, 1, table, MwerSchedule(cross_entropy=0.1))
     texts = "the cat sat", "the cat sat on", "the dog stranger", "a cat"
     said, *hypotheses = (np.array([*table.add(text.split()), END]) for text in texts)
     contexts, first_pass, errors = (

@@ -15,7 +15,7 @@ from rescore.api.options.common import ParallelOptions
 from rescore.api.setup import fitted, leading
 from rescore.lm.neural import softmax as normaliser
 from rescore.lm.neural.network import Network
-from rescore.lm.neural.shape import Band, Shape
+from rescore.lm.neural.shape import Cluster, Shape
 from rescore.lm.neural.storage import load_rnn, own_part, put_back
 from rescore.parallel.executor import Shards
 from tests.toys import SMALL, jsonl, lm_scores, slf, toy_speech, toy_text
@@ -73,7 +73,7 @@ def test_perplexity_is_the_same_in_several_processes(rescore, toy, pair, learnin
         monkeypatch.setattr(f"rescore.batch.running_text.{name}", 100)
     command = "ppl", toy / "valid.txt", *pair, learning
     one = rescore.json(*command)
-    # There are more ranks than some bands have rows.
+    # There are more ranks than some clusters have rows.
     for spread in (("--jobs", 2), ("--softmax-shards", 3)):
         many = rescore.json(*command, *spread)
         assert many == one | {key: pytest.approx(one[key], rel=1e-5) for key in PERPLEXITIES}
@@ -188,7 +188,7 @@ def test_flags_that_cannot_work_are_refused(rescore, speech, pair, flags, messag
     assert message in rescore.fails("run", speech, *pair, *flags)
 
 
-BANDS = (Band(7, 8), Band(2, 8), Band(11, 4))
+CLUSTERS = (Cluster(7, 8), Cluster(2, 8), Cluster(11, 4))
 
 
 def gradients(network, words):
@@ -203,8 +203,8 @@ def save_gradients(rank, ranks, weights, shape, words, folder):
     normaliser._CPU_TILE = (16, 3)
     meeting, shards = (folder / "meeting").as_uri(), Shards(rank, ranks)
     torch.distributed.init_process_group("gloo", meeting, world_size=ranks, rank=rank)
-    own = {name: own_part(name, x, BANDS, shards).clone() for name, x in weights.items()}
-    torch.save(gradients(Network.holding(own, shape, BANDS, shards), words), folder / str(rank))
+    own = {name: own_part(name, x, CLUSTERS, shards).clone() for name, x in weights.items()}
+    torch.save(gradients(Network.holding(own, shape, CLUSTERS, shards), words), folder / str(rank))
     torch.distributed.destroy_process_group()
 
 
@@ -213,7 +213,7 @@ def test_sharded_probabilities_and_gradients_equal_whole_ones(tied, ranks, monke
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])
     torch.manual_seed(0)
     shape = Shape(hidden=6, embedding=8, tied=tied)
-    whole, words = Network(shape, BANDS), torch.randint(20, (9, 5))
+    whole, words = Network(shape, CLUSTERS), torch.randint(20, (9, 5))
     weights = {name: torch.randn_like(weight) for name, weight in whole.state_dict().items()}
     whole.load_state_dict(weights)
 
@@ -225,7 +225,7 @@ def test_sharded_probabilities_and_gradients_equal_whole_ones(tied, ranks, monke
         joined = torch.full_like(gradient, torch.nan)
         for rank, own in enumerate(of_ranks):
             if own[name] is not None:
-                put_back(name, joined, own[name], BANDS, Shards(rank, ranks))
+                put_back(name, joined, own[name], CLUSTERS, Shards(rank, ranks))
         torch.testing.assert_close(joined, gradient, atol=1e-4, rtol=0, msg=name)
 
 

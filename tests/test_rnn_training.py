@@ -14,7 +14,7 @@ from rescore.lm.neural.storage import load_rnn
 from rescore.parallel.executor import Layout
 from rescore.text.sentences import read_sentences
 from rescore.train.corpus import read_corpus
-from rescore.train.neural.options import Options
+from rescore.train.neural.options import Hyperparameters
 from rescore.train.neural.starting import fresh_model
 from rescore.train.neural.trainer import Trainer
 from rescore.train.pieces import choose_pieces, in_pieces
@@ -121,7 +121,7 @@ def test_training_stops_early_and_keeps_the_best_weights(rescore, toy, write):
 )
 def test_a_resumed_run_equals_an_unbroken_one(toy, tmp_path, extras):
     def trainer():
-        options = Options(epochs=2, batch_size=4, dropout=0.2, min_count=2, **extras)
+        options = Hyperparameters(epochs=2, batch_size=4, dropout=0.2, min_count=2, **extras)
         corpus, valid = read_corpus([toy / "train.txt"]), list(read_sentences(toy / "valid.txt"))
         model = fresh_model(corpus, Shape(hidden=8, embedding=8), options)
         return Trainer(model, corpus, valid, options)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rescore.api.options.training import TextOptions
-from rescore.lm.stored_kind import has_checksum, stored_kind, stored_rules
+from rescore.lm.model_file import has_checksum, stored_kind, stored_rules
 from rescore.text.normalize import RULES_VERSION, as_typed
 from rescore.text.sentences import read_sentences
 from rescore.train.corpus import Corpus, read_corpus

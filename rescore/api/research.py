@@ -18,8 +18,8 @@ from rescore.batch.running_text import open_text
 from rescore.config import Config
 from rescore.formats.json_values import write_json, write_json_lines
 from rescore.lm.loading import load_file
+from rescore.lm.model_file import CONTROLLABLE, stored_kind
 from rescore.lm.names import ModelName
-from rescore.lm.stored_kind import CONTROLLABLE, stored_kind
 from rescore.parallel.resources import allowed_cores, limited_threads
 from rescore.report.records import Classified, Neighbour, Neighbours, Record
 from rescore.research.classifying import Classifier, linear_part

@@ -34,7 +34,7 @@ from rescore.lm.pieces import WORD_END
 from rescore.parallel.executor import Layout
 from rescore.report.records import MixSummary
 from rescore.report.training import follow_training
-from rescore.train.neural.options import MwerSchedule, Options, fine_tuning, preset
+from rescore.train.neural.options import Hyperparameters, MwerSchedule, fine_tuning, preset
 from rescore.train.neural.starting import extended_model, fresh_model, in_form_of
 from rescore.train.neural.trainer import Trainer
 from rescore.train.ngram.kneser_ney import estimate
@@ -47,7 +47,7 @@ from rescore.utils.writing import check_writable
 
 logger = logging.getLogger(__name__)
 
-Values = TypeVar("Values", Shape, Options)
+Values = TypeVar("Values", Shape, Hyperparameters)
 
 _ORDER, _NETWORKS = 5, 3
 
@@ -75,7 +75,9 @@ def train_conv(options: ConvOptions) -> Path:
     return _train(options)
 
 
-def design(network: NetworkOptions, tokens: int, family: str = "rnn") -> tuple[Shape, Options]:
+def design(
+    network: NetworkOptions, tokens: int, family: str = "rnn"
+) -> tuple[Shape, Hyperparameters]:
     shape, schedule = preset(network.preset, tokens, family)
     return _overridden(shape, network), _overridden(schedule, network)
 

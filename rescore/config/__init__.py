@@ -9,7 +9,7 @@ from rescore.lm.adaptive.rule import (
     DEFAULT_DECAY,
     DEFAULT_RATES,
     SCOPES,
-    Rule,
+    UpdateRule,
 )
 from rescore.lm.names import MODEL_FILE, RECOGNISER, UNSEEN_WORDS, ModelName, Pretrained
 from rescore.metrics.calibration import CALIBRATION, Calibration
@@ -294,9 +294,9 @@ class Config:
         return not has_weights if self.cautious is None else self.cautious
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> UpdateRule:
         rate = DEFAULT_RATES[self.dynamic_rule] if self.dynamic_rate is None else self.dynamic_rate
-        return Rule(self.dynamic_rule, rate, self.dynamic_decay, self.dynamic_scope)
+        return UpdateRule(self.dynamic_rule, rate, self.dynamic_decay, self.dynamic_scope)
 
     def overridden(self, settings: dict[str, Any]) -> "Config":
         """What was tuned beside a setting that changes goes with it."""

@@ -24,7 +24,7 @@ from rescore.decode.scorer import (
 )
 from rescore.lm import interface
 from rescore.lm.interface import Forest
-from rescore.lm.listing import listed_words
+from rescore.lm.loading import listed_words
 from rescore.lm.mixture import Mixture, NbestModel
 from rescore.lm.names import ModelName
 from rescore.lm.ngram.probing import ProbingModel, Tables, step

@@ -69,7 +69,7 @@ class TableView:
 
 @dataclass(frozen=True)
 class Head:
-    """The softmax that chooses a frequent word, or a band of rarer ones.
+    """The softmax that chooses a frequent word, or a cluster of rarer ones.
 
     A rank holds the choices from `first` on, and `join` makes its target logits and its
     log-normalisers into those of the whole softmax.

@@ -9,10 +9,16 @@ import numpy as np
 
 from rescore.lm.interface import LanguageModel
 from rescore.lm.mixture import Reversed
+from rescore.lm.model_file import (
+    BINARY_MAGIC,
+    CONTROLLABLE,
+    is_safetensors,
+    read_magic,
+    stored_kind,
+)
 from rescore.lm.names import ON_CPU, ModelName, Placement, Plugin, Pretrained
 from rescore.lm.ngram.arpa import read_arpa, read_arpa_header
 from rescore.lm.ngram.header import (
-    BINARY_MAGIC,
     DAMAGED,
     FORMAT_VERSION,
     NgramHeader,
@@ -22,10 +28,9 @@ from rescore.lm.ngram.header import (
 )
 from rescore.lm.ngram.probing import ProbingModel
 from rescore.lm.ngram.tables import NgramTables
-from rescore.lm.pieces import PieceModel
+from rescore.lm.pieces import RESERVED, PieceModel
 from rescore.lm.plugin import ForeignModel
-from rescore.lm.stored_kind import CONTROLLABLE, is_safetensors, read_magic, stored_kind
-from rescore.text.normalize import RULES_VERSION, SENTENCE_END, SENTENCE_START
+from rescore.text.normalize import RULES_VERSION, SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 from rescore.utils.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,6 +42,7 @@ if TYPE_CHECKING:
 
 # A larger binary is mapped, and mostly never read. `rescore info` verifies any.
 _LARGEST_VERIFIED = 1 << 27
+_NOT_WORDS = RESERVED | {UNKNOWN_WORD.upper()}
 
 
 def load_binary(path: Path) -> "KenlmModel | ProbingModel":
@@ -151,3 +157,13 @@ def read_tables(path: Path) -> NgramTables:
         message = "a binary of KenLM's own cannot be converted; use the ARPA file it was built from"
         raise InputError(message, path)
     return map_tables(path, header)
+
+
+def listed_words(model: Any, name: ModelName) -> list[str]:
+    """Those of a stored model, or its pieces, without `</s>` and `<unk>`."""
+    if not isinstance(name, Path):
+        raise InputError(f"{name} cannot be sampled: it does not list its words")
+    words = getattr(model, "vocabulary", model).words  # a network's, or an n-gram model's
+    if not (listed := [word for word in words if word and word not in _NOT_WORDS]):
+        raise InputError("this model knows no words", name)
+    return listed

@@ -19,6 +19,9 @@ from safetensors import SafetensorError, safe_open
 from rescore.utils.errors import InputError
 from rescore.utils.writing import write_bytes
 
+BINARY_MAGIC = b"mmap lm http://kheafield.com/code"  # of KenLM's binaries, and so of ours
+CONTROLLABLE = "controllable model"
+
 _BLOCK = 1 << 20
 
 # It opens our header, which is a JSON string within the file's own.
@@ -26,24 +29,11 @@ _CHECKSUM = re.compile(rb'"rescore":"\{\\"crc32\\": \\"([0-9a-f]{8})')
 _CHECKSUM_WITHIN = 128  # bytes of the file's start
 
 
-def verify_checksum(path: Path, field: range, expected: int) -> None:
-    """The sum covers every byte but those of the `field` that stores it."""
-    with path.open("rb") as file:
-        found = zlib.crc32(file.read(field.start))
-        file.seek(field.stop)
-        while block := file.read(_BLOCK):
-            found = zlib.crc32(block, found)
-    if found != expected:
-        raise InputError("the file is truncated or damaged: its checksum does not match", path)
-
-
-def verify_arrays(path: Path) -> bool:
-    """False if the file has no checksum."""
-    with path.open("rb") as file:
-        field = _CHECKSUM.search(file.read(_CHECKSUM_WITHIN))
-    if field:
-        verify_checksum(path, range(*field.span(1)), int(field[1], 16))
-    return bool(field)
+@dataclass(frozen=True)
+class TextForm:
+    rules_version: int = 0  # of `--normalize`, or 0
+    in_pieces: bool = False
+    is_reversed: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,8 +85,68 @@ class ArrayFile:
         return safetensors.numpy.save(packed, metadata)
 
 
-@dataclass(frozen=True)
-class TextForm:
-    rules_version: int = 0  # of `--normalize`, or 0
-    in_pieces: bool = False
-    is_reversed: bool = False
+def verify_arrays(path: Path) -> bool:
+    """False if the file has no checksum."""
+    with path.open("rb") as file:
+        field = _CHECKSUM.search(file.read(_CHECKSUM_WITHIN))
+    if field:
+        verify_checksum(path, range(*field.span(1)), int(field[1], 16))
+    return bool(field)
+
+
+def verify_checksum(path: Path, field: range, expected: int) -> None:
+    """The sum covers every byte but those of the `field` that stores it."""
+    with path.open("rb") as file:
+        found = zlib.crc32(file.read(field.start))
+        file.seek(field.stop)
+        while block := file.read(_BLOCK):
+            found = zlib.crc32(block, found)
+    if found != expected:
+        raise InputError("the file is truncated or damaged: its checksum does not match", path)
+
+
+def read_magic(path: Path) -> bytes:
+    """The first bytes of a model file, as they are stored."""
+    if path.is_fifo():
+        raise InputError("a model must be a file, not a pipe; it may be compressed ARPA", path)
+    try:
+        with path.open("rb") as file:
+            return file.read(len(BINARY_MAGIC))
+    except OSError as error:
+        prefix, colon, _ = path.name.partition(":")
+        advice = f", and no installed plugin is named {prefix}" if colon else ""
+        raise InputError(f"{error.strerror or error}{advice}", path) from error
+
+
+def is_safetensors(head: bytes) -> bool:
+    """Such a file begins with its header's length, in eight bytes, and then the header's JSON."""
+    return head[4:9] == b"\0\0\0\0{"
+
+
+def stored_kind(path: Path) -> object:
+    """None for a damaged file, which its reader then describes."""
+    return _header(path).get("kind")
+
+
+def stored_rules(path: Path) -> int:
+    """The version of the `--normalize` rules of a network, or of its checkpoint. 0 if it has none.
+
+    A checkpoint names only those after version 1.
+    """
+    if not (header := _header(path)):
+        return 0
+    settings = header.get("settings", header)
+    version = settings.get("rules_version", 1) if isinstance(settings, dict) else 0
+    return version if type(version) is int else 0
+
+
+def has_checksum(path: Path) -> bool:
+    return "crc32" in _header(path)
+
+
+def _header(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return dict(json.loads(file.metadata()["rescore"]))
+    except (OSError, SafetensorError, ValueError, LookupError, TypeError, RecursionError):
+        return {}

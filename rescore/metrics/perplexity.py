@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rescore.lm.adaptive.session import AdaptiveSession, Heard
+from rescore.lm.adaptive.session import AdaptiveSession, TracedWords
 from rescore.lm.chains import score_text
 from rescore.lm.interface import CONTEXT_BLOCK, END, UNKNOWN, Forest, Scores, WordTable
 from rescore.lm.mixture import Mixture, fit_weights
@@ -65,7 +65,7 @@ class Reader:
     ) -> tuple[Floats, Floats]:
         """The models' columns, and what the cache recalls."""
         parts, opens = [], set(openings)
-        heard = Heard(forest.table, forest.word, static.traces)
+        heard = TracedWords(forest.table, forest.word, static.traces)
         for first, last in _steps(heard):
             if first in opens:
                 self._adaptive = self._prepared.fresh()
@@ -136,7 +136,7 @@ def pays_no_share(known: Bools, words: Ints) -> Bools:
     return whole
 
 
-def _steps(heard: Heard) -> Iterator[tuple[int, int]]:
+def _steps(heard: TracedWords) -> Iterator[tuple[int, int]]:
     bounds = np.union1d(np.flatnonzero(heard.words == END) + 1, [0, len(heard.words)])
     for start, end in itertools.pairwise(bounds.tolist()):
         yield from itertools.pairwise([*range(start, end, _MOST_WORDS_BETWEEN_STEPS), end])

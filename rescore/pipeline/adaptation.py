@@ -11,7 +11,7 @@ from rescore.config import Config
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice, Weights
 from rescore.lattice.mbr import TooLongError, mbr_decode
 from rescore.lattice.paths import NO_LABEL, best_path
-from rescore.lm.adaptive.session import AdaptiveSession, Heard
+from rescore.lm.adaptive.session import AdaptiveSession, TracedWords
 from rescore.lm.chains import score_text
 from rescore.lm.interface import BATCH_TOKENS, END, UNKNOWN, Forest, WordTable
 from rescore.lm.mixture import Mixture
@@ -61,7 +61,7 @@ class Adapter:
 
     def _adapted(self, static: Scored, adaptive: AdaptiveSession) -> Scored:
         arcs = np.flatnonzero(static.labels != NO_LABEL)
-        heard = Heard(self._table, static.labels, static.traces)
+        heard = TracedWords(self._table, static.labels, static.traces)
         logp, recalled = static.logp.copy(), np.zeros((len(static.labels), 2))
         logp[arcs], recalled[arcs] = adaptive.score(
             heard if len(arcs) == len(logp) else heard.take(arcs), logp[arcs]
@@ -82,7 +82,7 @@ class Adapter:
             weights = 1.0 * (scored.labels[arcs] != UNKNOWN)  # <unk> is no one word to hear again
             if self._config.posteriors:
                 weights[:-1] *= _posteriors(lattice, scored.labels)  # the last ends the sentence
-        adaptive.observe(Heard(self._table, scored.labels, scored.traces).take(arcs), weights)
+        adaptive.observe(TracedWords(self._table, scored.labels, scored.traces).take(arcs), weights)
 
 
 def _from_both_sides(forward: Scored, backward: Scored) -> Scored:
@@ -117,7 +117,7 @@ def _last_first(jobs: Iterable[Job[Scored]]) -> Iterator[Job[Scored]]:
     return map(spool.__getitem__, reversed(range(len(spool))))
 
 
-def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[Heard, Floats]:
+def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[TracedWords, Floats]:
     """Prose, or a sentence on each line. With the words come their log-probabilities."""
     normalizer, sentences, tokens = Normalizer(mixture, unit), [], 0
     for words in filter(None, read_sentences(path, mixture.rules_version or 1)):
@@ -128,4 +128,6 @@ def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[Heard, Floats]:
     if not any(sentences):
         raise InputError("the file has no words", path)
     [(forest, scores, _)] = score_text(mixture, sentences, normalizer.table)
-    return Heard(forest.table, forest.word, scores.traces), mixture.mix(scores.logp, scores.known)
+    return TracedWords(forest.table, forest.word, scores.traces), mixture.mix(
+        scores.logp, scores.known
+    )

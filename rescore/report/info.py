@@ -22,11 +22,10 @@ from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.registry import load_format
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import best_words
-from rescore.lm.model_file import verify_arrays
+from rescore.lm.model_file import BINARY_MAGIC, is_safetensors, read_magic, verify_arrays
 from rescore.lm.names import ModelName, Pretrained
 from rescore.lm.ngram.arpa import read_arpa_header, refuse_other_formats
-from rescore.lm.ngram.header import BINARY_MAGIC, NgramHeader, read_binary_header
-from rescore.lm.stored_kind import is_safetensors, read_magic
+from rescore.lm.ngram.header import NgramHeader, read_binary_header
 from rescore.report.records import Summary
 from rescore.report.summary import config_summary
 from rescore.utils.errors import InputError

@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Evidence(Generic[Key]):
+class ScoredDocument(Generic[Key]):
     key: Key
     logp: Floats  # of the tokens that some class knows, under each class
     tokens: int = 0
@@ -45,8 +45,8 @@ class Evidence(Generic[Key]):
 class Classifier:
     """Every class scores the same tokens, and is spread over the same number of words.
 
-    Two things keep the size of a vocabulary from deciding. A word that no class knows is no
-    evidence, since a small model has a large `<unk>`. And each class gives `smoothing` of its
+    Two things keep the size of a vocabulary from deciding. A word that no class knows does
+    not count, since a small model has a large `<unk>`. And each class gives `smoothing` of its
     probability to the mean of them all, which bounds what the lack of one word can cost it.
 
     A model that has read more is also better at all text. So where the classes differ in size, a
@@ -69,20 +69,20 @@ class Classifier:
 
     def weigh(
         self, documents: Iterable[tuple[Key, Iterable[list[str]]]], *, any_case: bool
-    ) -> Iterator[Evidence[Key]]:
+    ) -> Iterator[ScoredDocument[Key]]:
         """In order, and for documents without words too."""
         table = WordTable(any_case=any_case)
-        waiting = deque[Evidence[Key]]()  # read ahead, with all the tokens read so far
+        waiting = deque[ScoredDocument[Key]]()  # read ahead, with all the tokens read so far
 
         def sentences() -> Iterator[list[int]]:
             for key, document in documents:
-                waiting.append(evidence := Evidence(key, np.zeros(len(self._mixings))))
+                waiting.append(scored := ScoredDocument(key, np.zeros(len(self._mixings))))
                 for words in filter(None, document):
-                    evidence.tokens += len(words) + 1
+                    scored.tokens += len(words) + 1
                     yield table.add(words)
                 yield []
 
-        current: Evidence[Key] | None = None
+        current: ScoredDocument[Key] | None = None
         for forest, scores, openings in score_text(self.mixture, sentences(), table):
             logp = self._of_classes(scores.logp, pays_no_share(scores.known, forest.word))
             parts = zip(

@@ -2,21 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import regex
 
 from rescore.lm.interface import END, UNKNOWN, Forest, LanguageModel, WordTable
-from rescore.lm.listing import listed_words
+from rescore.lm.loading import listed_words
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import ModelName, Pretrained
 from rescore.lm.normalizer import Normalizer
 from rescore.lm.pieces import WORD_END, PieceModel
-from rescore.lm.pretrained.model import PretrainedModel, Texts, TokenModel
 from rescore.text.normalize import SENTENCE_END
 from rescore.utils.arrays import Bools, Floats, Ints
 from rescore.utils.errors import InputError
+
+if TYPE_CHECKING:  # it loads torch and transformers
+    from rescore.lm.pretrained.model import PretrainedModel, Texts
 
 LONGEST_WORD = 60  # in pieces or tokens; the likeliest piece may repeat for ever
 _BLOCK_ENDS = (1000, 5000, 20_000)
@@ -214,9 +216,8 @@ class TokenSampler:
     A word ends when the token drawn is one that would begin another.
     """
 
-    def __init__(self, model: PretrainedModel) -> None:
-        assert isinstance(model.inner, TokenModel)
-        self.model, self._tokens, tokenizer = model, model.inner, model.tokenizer
+    def __init__(self, model: "PretrainedModel") -> None:
+        self.model, self._tokens, tokenizer = model, model.tokens, model.tokenizer
         # Decoding a token by itself may lose its leading space.
         anchor = tokenizer.encode("a", add_special_tokens=False)
         pairs = [[*anchor, token] for token in range(len(tokenizer))]
@@ -233,7 +234,7 @@ class TokenSampler:
         self._breaks = self._begins | (np.arange(len(self._texts)) == self._tokens.full_stop)
         self._allowed = self._breaks | continues
 
-    def draw(self, state: Texts, chooser: Chooser, *, may_end: bool) -> str:
+    def draw(self, state: "Texts", chooser: Chooser, *, may_end: bool) -> str:
         (text,) = state.texts
         word = [self._choose(text, chooser, self._breaks if may_end else self._begins)]
         if word == [self._tokens.full_stop]:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import sentencepiece
 
 from rescore.lm.interface import END, UNKNOWN, WordTable
 from rescore.lm.pieces import LONGEST_PIECE, RESERVED, WORD_END, fewest_pieces
@@ -85,6 +84,8 @@ def _in_use(corpus: Corpus, letters: set[str], candidates: list[str]) -> list[st
 
 
 def _byte_pairs(corpus: Corpus, size: int) -> list[str]:
+    import sentencepiece
+
     counts = zip(corpus.words[2:], corpus.counts()[2:].tolist(), strict=True)
     model = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:

@@ -19,7 +19,7 @@ from rescore.metrics.evaluation import scored_words
 from rescore.pipeline.jobs import Rescored
 from rescore.pipeline.pipeline import Pipeline, Wanted
 from rescore.pipeline.weighting import weights_for
-from rescore.train.neural.mwer import Example, Learner
+from rescore.train.neural.mwer import Example, MwerOptimizer
 from rescore.train.neural.options import MwerSchedule
 from rescore.tuning.optimise import folds_of, is_better
 from rescore.utils.arrays import Floats, Ints
@@ -72,7 +72,7 @@ class MwerTrainer:
         logger.info("before training: %s", start)
         examples = list(self._examples(self._training))
         mixture, table = self._pipeline.mixture, self._normalizer.table
-        learner = Learner(mixture, self._column, table, self._schedule)
+        learner = MwerOptimizer(mixture, self._column, table, self._schedule)
         weights = learner.weights()
         for now in self._epochs(learner, examples, start):
             # Other weights give other posteriors, so only their real errors can be compared.
@@ -91,7 +91,7 @@ class MwerTrainer:
         return learner.model, config
 
     def _epochs(
-        self, learner: Learner, examples: Sequence[Example], start: HeldOut
+        self, learner: MwerOptimizer, examples: Sequence[Example], start: HeldOut
     ) -> Iterator[HeldOut]:
         """The learning rate falls to zero at the last step."""
         schedule, lowest, failures = self._schedule, start.expected.sum(), 0

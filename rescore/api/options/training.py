@@ -23,7 +23,7 @@ from rescore.config import device_option
 from rescore.lm.names import MODEL, MODEL_FILE, ModelName
 from rescore.lm.neural.shape import CELLS, CONV, FEEDFORWARD, OUTPUT_LAYERS
 from rescore.research.controllable.settings import MOST_WORDS, ControllableSettings, Labels
-from rescore.train.neural.options import PRECISIONS, PRESETS, MwerSchedule, Options
+from rescore.train.neural.options import PRECISIONS, PRESETS, Hyperparameters, MwerSchedule
 from rescore.utils.errors import UsageError
 from rescore.utils.options import (
     COUNT,
@@ -181,7 +181,7 @@ class NetworkOptions(CommandOptions):
     precision: str | None = _of_preset(
         choice(*PRECISIONS), "`auto` is bf16 where the hardware has it."
     )
-    seed: int = option(whole(0, 2**31), default=Options.seed)
+    seed: int = option(whole(0, 2**31), default=Hyperparameters.seed)
     device: str = device_option()
     half: bool = option(SWITCH, "Store the weights in 16 bits, to save room.", default=False)
     restart: bool = option(SWITCH, "Discard an unfinished run's checkpoint.", default=False)

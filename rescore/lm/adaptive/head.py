@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rescore.lm.adaptive.rule import TOKENS_PER_STEP, Rule
+from rescore.lm.adaptive.rule import TOKENS_PER_STEP, UpdateRule
 from rescore.lm.interface import Head, Trace
 from rescore.utils.arrays import Floats, Ints
 
@@ -13,8 +13,8 @@ _RMS_FLOOR = 0.02
 _BIAS_STEP = 0.125  # against the effect on a logit of its vector's step
 
 
-class Learner:
-    def __init__(self, stored: Head, rule: Rule) -> None:
+class AdaptedHead:
+    def __init__(self, stored: Head, rule: UpdateRule) -> None:
         self._stored, self._rule = stored, rule
         # No array is changed in place, so nothing is copied until there is something to learn.
         self._vectors, self._bias = stored.vectors, stored.bias

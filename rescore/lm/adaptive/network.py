@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rescore.lm.adaptive.rule import TOKENS_PER_STEP, Rule
+from rescore.lm.adaptive.rule import TOKENS_PER_STEP, UpdateRule
 from rescore.lm.interface import Forest, LanguageModel, WordTable
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
@@ -27,7 +27,7 @@ _TINY = 1e-12
 
 
 class Sgd:
-    def __init__(self, network: Network, rule: Rule) -> None:
+    def __init__(self, network: Network, rule: UpdateRule) -> None:
         self._network, self._rate = network, rule.rate
 
     @torch.no_grad()
@@ -42,7 +42,7 @@ class Rms:
     gradients so far.
     """
 
-    def __init__(self, network: Network, stored: RnnModel, rule: Rule) -> None:
+    def __init__(self, network: Network, stored: RnnModel, rule: UpdateRule) -> None:
         self._network, self._rule = network, rule
         self._stored = stored.network.state_dict()
         self._of_words = _rms_of_words(stored)
@@ -54,10 +54,10 @@ class Rms:
         before, self._tokens = self._tokens, self._tokens + len(contexts)
         if periods := self._tokens // _TOKENS_PER_DECAY - before // _TOKENS_PER_DECAY:
             self._decay(periods * _TOKENS_PER_DECAY)
-        # A vector's step moves its logit by the square of the context, as its band sees that.
+        # A vector's step moves its logit by the square of the context, as its cluster sees that.
         shares: dict[Tensor, float] = {
-            band.vectors: _VECTOR_STEP / _mean_square(band.narrowed(contexts))
-            for band in self._network.output_embedding.bands
+            cluster.vectors: _VECTOR_STEP / _mean_square(cluster.narrowed(contexts))
+            for cluster in self._network.output_embedding.clusters
         }
         for name, weight, gradient in _taken_gradients(self._network):
             if name in self._of_words:
@@ -96,27 +96,27 @@ def _rms_of_words(model: RnnModel) -> dict[str, Tensor]:
     counts = np.bincount(vocabulary.output, vocabulary.counts, vocabulary.outputs)
     rms = network.softmax.bias.new_tensor(np.sqrt(counts / max(counts.sum(), 1)) + _RMS_FLOOR)
     embedding = network.output_embedding
-    vectors = (band.vectors for band in embedding.bands)
+    vectors = (cluster.vectors for cluster in embedding.clusters)
     whole = dict(zip(vectors, rms[:, None].split(embedding.sizes), strict=True))
     whole[network.softmax.bias] = rms
     return {
-        name: own_part(name, whole[weight], network.bands, network.shards)
+        name: own_part(name, whole[weight], network.clusters, network.shards)
         for name, weight in network.named_parameters()
         if weight in whole
     }
 
 
-class NetworkLearner:
+class AdaptedNetwork:
     """It scores after the words that it last read. The weights are copied at the first step."""
 
-    def __init__(self, stored: LanguageModel[Any], rule: Rule) -> None:
+    def __init__(self, stored: LanguageModel[Any], rule: UpdateRule) -> None:
         self._pieces = stored if isinstance(stored, PieceModel) else None
         inner = self._pieces.inner if self._pieces else stored
         assert isinstance(inner, RnnModel)
         self.model, self._rule, self._state = inner, rule, inner.start()
         self._optimiser: Rms | Sgd | None = None
 
-    def fresh(self) -> "NetworkLearner":
+    def fresh(self) -> "AdaptedNetwork":
         """What this one has learned is the stored state of the new one."""
         fresh = copy.copy(self)
         fresh._optimiser = None
@@ -165,7 +165,7 @@ class NetworkLearner:
         stored, old, rule = self.model, self.model.network, self._rule
         weights = {name: weight.clone() for name, weight in old.state_dict().items()}
         self.model = copy.copy(stored)
-        network = self.model.network = Network.holding(weights, old.shape, old.bands, old.shards)
+        network = self.model.network = Network.holding(weights, old.shape, old.clusters, old.shards)
         self._optimiser = Rms(network, stored, rule) if rule.name == "rms" else Sgd(network, rule)
         return self._optimiser
 

@@ -10,7 +10,7 @@ TOKENS_PER_STEP = 64  # at most: a step is the sum of their gradients
 
 
 @dataclass(frozen=True)
-class Rule:
+class UpdateRule:
     """`sgd` is plain gradient descent (Mikolov et al. 2010).
 
     `rms` divides each step by the gradient's usual size, and decays toward the stored weights

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rescore.lm.adaptive.head import Learner
-from rescore.lm.adaptive.rule import Rule
+from rescore.lm.adaptive.head import AdaptedHead
+from rescore.lm.adaptive.rule import UpdateRule
 from rescore.lm.interface import NOT_FOUND, UNKNOWN, TableView, Trace, WordTable
 from rescore.lm.mixture import Mixture
 from rescore.text.normalize import lower_case
 from rescore.utils.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from rescore.lm.adaptive.network import NetworkLearner
+    from rescore.lm.adaptive.network import AdaptedNetwork
 
 _SHARPNESS = 10.0
 # Two contexts' affinity, if they are the same; and if there is no network to tell any apart.
 _SAME_AFFINITY, _BLIND_AFFINITY = 5.0, 0.002
 _RECENT_WORDS = 100  # a word this far back counts half
-_MOST_HEARD = 4000
+_MOST_RECENT = 4000
 _PINNED_WORDS = 300  # the pinned entries together count as this many recent ones, at most
 _BLOCK_AFFINITIES = 1 << 20
 
@@ -70,8 +70,8 @@ class Cache:
 
     def adding(self, keys: Floats, words: Ints, confidence: Floats) -> "Cache":
         def joined(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
-            heard = np.concatenate([old[self.pinned :], new])
-            return np.concatenate([old[: self.pinned], heard[-_MOST_HEARD:]])
+            recent = np.concatenate([old[self.pinned :], new])
+            return np.concatenate([old[: self.pinned], recent[-_MOST_RECENT:]])
 
         return Cache(
             joined(self.keys, keys),
@@ -93,37 +93,36 @@ def _directions(vectors: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Heard:
+class TracedWords:
     """Entries of a word table, and each network's trace of them, by its column."""
 
     table: WordTable
     words: Ints
     traces: Mapping[int, Trace]
 
-    def take(self, nodes: Ints) -> "Heard":
+    def take(self, nodes: Ints) -> "TracedWords":
         traces = {column: trace.take(nodes) for column, trace in self.traces.items()}
-        return Heard(self.table, self.words[nodes], traces)
+        return TracedWords(self.table, self.words[nodes], traces)
 
 
 class AdaptiveSession:
-    """A learner for each network, and one cache, whose keys are the first network's contexts.
+    """A head for each network, and one cache, whose keys are the first network's contexts.
 
     A head learns from traces. A whole network runs again, after the words that it last read.
     """
 
-    def __init__(self, mixture: Mixture, rule: Rule) -> None:
+    def __init__(self, mixture: Mixture, rule: UpdateRule) -> None:
         self._rule, heads = rule, mixture.heads()
-        self._learners: dict[int, Learner] = {}
-        self.networks: dict[int, NetworkLearner] = {}  # those that learn whole, by column
+        self._heads: dict[int, AdaptedHead] = {}
+        self.networks: dict[int, AdaptedNetwork] = {}  # those that learn whole, by column
         if heads and rule.scope == "all" and rule.rate:
-            from rescore.lm.adaptive import network as network_learner
+            from rescore.lm.adaptive import network
 
             self.networks = {
-                column: network_learner.NetworkLearner(mixture.models[column], rule)
-                for column in heads
+                column: network.AdaptedNetwork(mixture.models[column], rule) for column in heads
             }
         else:
-            self._learners = {column: Learner(head, rule) for column, head in heads.items()}
+            self._heads = {column: AdaptedHead(head, rule) for column, head in heads.items()}
         self._keyed_by = min(heads, default=None)
         self._cache = Cache.empty(heads[min(heads)].vectors.shape[1] if heads else 0)
         # The cache tells letter cases apart only where the models do. It knows a word by its hash,
@@ -134,50 +133,50 @@ class AdaptiveSession:
     def fresh(self) -> "AdaptiveSession":
         """A session for a new recording. What this one has learned is its stored state."""
         fresh = copy.copy(self)
-        fresh._learners = {at: Learner(x.head, self._rule) for at, x in self._learners.items()}
+        fresh._heads = {at: AdaptedHead(x.head, self._rule) for at, x in self._heads.items()}
         fresh.networks = {column: each.fresh() for column, each in self.networks.items()}
         return fresh
 
     def forget_context(self) -> None:
         """The next words follow nothing. What was learned stays."""
-        for network in self.networks.values():
-            network.forget_context()
+        for each in self.networks.values():
+            each.forget_context()
 
-    def score(self, heard: Heard, static: Floats) -> tuple[Floats, Floats]:
+    def score(self, traced: TracedWords, static: Floats) -> tuple[Floats, Floats]:
         """The columns `static` with the heads as they now are, and what the cache recalls."""
         logp = static.copy()
-        for column, learner in self._learners.items():
-            logp[:, column] = learner.score(heard.traces[column])
-        return logp, self._cache.recall(*self._entries(heard))
+        for column, head in self._heads.items():
+            logp[:, column] = head.score(traced.traces[column])
+        return logp, self._cache.recall(*self._entries(traced))
 
-    def observe(self, heard: Heard, weights: Floats | None) -> dict[int, Floats]:
-        """`heard` is in the order spoken. Without `weights` it is only context.
+    def observe(self, traced: TracedWords, weights: Floats | None) -> dict[int, Floats]:
+        """`traced` is in the order spoken. Without `weights` it is only context.
 
         Returns the whole networks' columns for it, from before they learned.
         """
         if weights is not None:
-            self._cache = self._cache.adding(*self._entries(heard), weights)
-        return self._learn(heard, weights)
+            self._cache = self._cache.adding(*self._entries(traced), weights)
+        return self._learn(traced, weights)
 
-    def study(self, notes: Heard, logp: Floats) -> None:
-        """Before anything is heard. The notes' least likely words stay in the cache for good."""
+    def study(self, notes: TracedWords, logp: Floats) -> None:
+        """Before anything is traced. The notes' least likely words stay in the cache for good."""
         self._learn(notes, confidence := 1.0 * (notes.words != UNKNOWN))
         keys, words = self._entries(notes)
         kept = np.argsort(logp, kind="stable")[:_MOST_PINNED]
         self._cache = Cache(keys[kept], words[kept], confidence[kept], pinned=len(kept))
 
-    def _learn(self, heard: Heard, weights: Floats | None) -> dict[int, Floats]:
+    def _learn(self, traced: TracedWords, weights: Floats | None) -> dict[int, Floats]:
         if weights is not None:
-            for column, learner in self._learners.items():
-                learner.observe(heard.traces[column], weights)
-        return {at: x.read(heard.table, heard.words, weights) for at, x in self.networks.items()}
+            for column, head in self._heads.items():
+                head.observe(traced.traces[column], weights)
+        return {at: x.read(traced.table, traced.words, weights) for at, x in self.networks.items()}
 
-    def _entries(self, heard: Heard) -> tuple[Floats, Ints]:
+    def _entries(self, traced: TracedWords) -> tuple[Floats, Ints]:
         known, unknown = (
-            view.ids(heard.table)[heard.words] for view in (self._known, self._unknown)
+            view.ids(traced.table)[traced.words] for view in (self._known, self._unknown)
         )
         words = np.where(known == NOT_FOUND, unknown, known)
         if self._keyed_by is None:
             return np.empty((len(words), 0), np.float32), words
-        trace = heard.traces[self._keyed_by]
+        trace = traced.traces[self._keyed_by]
         return trace.contexts[trace.rows[trace.firsts]], words

@@ -9,7 +9,7 @@ import numpy as np
 
 from rescore.lm.interface import END, MERGE_WORDS, UNKNOWN, Forest
 from rescore.lm.model_file import TextForm
-from rescore.lm.neural.shape import Band, Shape
+from rescore.lm.neural.shape import Cluster, Shape
 from rescore.text.normalize import case_like
 from rescore.utils.arrays import Floats, Ints
 
@@ -57,7 +57,7 @@ class Vocabulary:
 
 class Description(NamedTuple):
     shape: Shape
-    bands: list[Band]
+    clusters: list[Cluster]
     vocabulary: Vocabulary
     form: TextForm
 
@@ -66,14 +66,14 @@ def take_description(header: dict[str, Any], arrays: dict[str, Any]) -> Descript
     """Only the weights are left in `arrays`."""
     words = np.asarray(arrays.pop("words")).tobytes().decode().split("\n")
     counts = np.asarray(arrays.pop("counts")).copy()
-    shape, bands = Shape(**header["shape"]), [Band(**band) for band in header["bands"]]
-    outputs = sum(band.words for band in bands)
+    shape, clusters = Shape(**header["shape"]), [Cluster(**cluster) for cluster in header["bands"]]
+    outputs = sum(cluster.words for cluster in clusters)
     if not (outputs <= len(words) == len(counts) and shape.layers <= len(arrays)):
         raise ValueError("its sizes disagree")
     form = TextForm(
         int(header["rules_version"]), bool(header.get("in_pieces")), bool(header.get("is_reversed"))
     )
-    return Description(shape, bands, Vocabulary(words, counts, outputs), form)
+    return Description(shape, clusters, Vocabulary(words, counts, outputs), form)
 
 
 def check_norms(norms: list[Any]) -> None:

@@ -1,4 +1,4 @@
-"""Word vectors: in bands (Baevski and Auli 2019), or from spelling (Kim et al. 2016)."""
+"""Word vectors: in clusters (Baevski and Auli 2019), or from spelling (Kim et al. 2016)."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rescore.lm.neural.linear import linear
-from rescore.lm.neural.shape import Band
+from rescore.lm.neural.shape import Cluster
 from rescore.parallel.collectives import summed
 from rescore.parallel.executor import Shards
 from rescore.utils.arrays import Ints
@@ -23,12 +23,14 @@ _WIDEST_FILTER = 6
 _HIGHWAYS = 2
 
 
-class BandVectors(nn.Module):
-    def __init__(self, band: Band, width: int, shards: Shards) -> None:
+class ClusterVectors(nn.Module):
+    def __init__(self, cluster: Cluster, width: int, shards: Shards) -> None:
         super().__init__()
-        self.shards, self.rows = shards, shards.rows(band.words)
-        self.vectors = nn.Parameter(torch.empty(len(self.rows), band.width))
-        self.widening = nn.Parameter(torch.empty(width, band.width)) if band.width < width else None
+        self.shards, self.rows = shards, shards.rows(cluster.words)
+        self.vectors = nn.Parameter(torch.empty(len(self.rows), cluster.width))
+        self.widening = (
+            nn.Parameter(torch.empty(width, cluster.width)) if cluster.width < width else None
+        )
 
     def initialise(self) -> None:
         nn.init.normal_(self.vectors, std=INITIAL_SPREAD)
@@ -52,30 +54,30 @@ class BandVectors(nn.Module):
 
 
 class Embedding(nn.Module):
-    def __init__(self, bands: Sequence[Band], width: int, shards: Shards) -> None:
+    def __init__(self, clusters: Sequence[Cluster], width: int, shards: Shards) -> None:
         super().__init__()
         self.width = width
-        self.sizes = [band.words for band in bands]
+        self.sizes = [cluster.words for cluster in clusters]
         self.firsts = [0, *itertools.accumulate(self.sizes[:-1])]
-        self.bands = [BandVectors(band, width, shards) for band in bands]
-        for number, vectors in enumerate(self.bands):
+        self.clusters = [ClusterVectors(cluster, width, shards) for cluster in clusters]
+        for number, vectors in enumerate(self.clusters):
             self.add_module(f"band{number}", vectors)
 
     def initialise(self) -> None:
-        for band in self.bands:
-            band.initialise()
+        for cluster in self.clusters:
+            cluster.initialise()
 
-    def by_band(self, words: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Each band in use: its number, where its words stand, and their numbers within it."""
+    def by_cluster(self, words: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Each cluster in use: its number, where its words stand, and their numbers within it."""
         for number, (first, size) in enumerate(zip(self.firsts, self.sizes, strict=True)):
             places = torch.nonzero((words >= first) & (words < first + size))[:, 0]
             if len(places):
                 yield number, places, words[places] - first
 
     def forward(self, words: Tensor) -> Tensor:
-        vectors = self.bands[0].vectors.new_empty(len(words), self.width)
-        for number, places, members in self.by_band(words):
-            vectors.index_copy_(0, places, self.bands[number](members).to(vectors.dtype))
+        vectors = self.clusters[0].vectors.new_empty(len(words), self.width)
+        for number, places, members in self.by_cluster(words):
+            vectors.index_copy_(0, places, self.clusters[number](members).to(vectors.dtype))
         return vectors
 
 

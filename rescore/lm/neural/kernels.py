@@ -134,7 +134,7 @@ def _gated_tanh(gate: float32, x: float32) -> float32:
 
 @vectorised
 def lstm_step(
-    echoes: Floats, memories: Floats, sources: Ints, drives: Floats, words: Ints
+    recurrent_terms: Floats, memories: Floats, sources: Ints, input_terms: Floats, words: Ints
 ) -> tuple[Floats, Floats]:
     """The output and the memory of each state `sources[i]`, once it has read `words[i]`."""
     width = memories.shape[1]
@@ -142,9 +142,13 @@ def lstm_step(
     after, gates = np.empty((len(sources), width), float32), np.empty(4 * width, float32)
     write, forget, candidate, show = gates, gates[width:], gates[2 * width :], gates[3 * width :]
     for row in range(len(sources)):
-        echo, drive, memory = echoes[sources[row]], drives[words[row]], memories[sources[row]]
+        recurrent_term, input_term, memory = (
+            recurrent_terms[sources[row]],
+            input_terms[words[row]],
+            memories[sources[row]],
+        )
         for at in range(len(gates)):
-            gates[at] = echo[at] + drive[at]
+            gates[at] = recurrent_term[at] + input_term[at]
         for at in range(width):
             kept = memory[at] / (_ONE + _exp(-forget[at]))
             after[row, at] = kept + _gated_tanh(write[at], candidate[at])

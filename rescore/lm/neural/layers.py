@@ -25,19 +25,19 @@ class Layer(nn.Module):
     def freeze(self, precision: str) -> None:
         """May make `step` faster. The layer must not learn or move after this."""
 
-    def drive(self, inputs: Tensor) -> Tensor:
+    def input_term(self, inputs: Tensor) -> Tensor:
         """The part of a step that does not depend on the state."""
         return inputs
 
-    def step(self, drive: Tensor, state: Tensor) -> Tensor:
+    def step(self, input_term: Tensor, state: Tensor) -> Tensor:
         raise NotImplementedError
 
     def forward(self, inputs: Tensor, state: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
         """The outputs for `[time, batch, width]` inputs, and the last state."""
         raise NotImplementedError
 
-    def drives(self, inputs: Tensor) -> Tensor:
-        return torch.unflatten(self.drive(inputs.flatten(0, 1)), 0, inputs.shape[:2])
+    def input_terms(self, inputs: Tensor) -> Tensor:
+        return torch.unflatten(self.input_term(inputs.flatten(0, 1)), 0, inputs.shape[:2])
 
 
 def drop_units(signal: Tensor, rate: float) -> Tensor:
@@ -67,17 +67,17 @@ class Cell(Layer):
     def freeze(self, precision: str) -> None:
         self.frozen = Frozen(self.recurrent_weight, precision)
 
-    def drive(self, inputs: Tensor) -> Tensor:
+    def input_term(self, inputs: Tensor) -> Tensor:
         return linear(inputs, self.input_weight, self.bias)
 
-    def echo(self, output: Tensor) -> Tensor:
+    def recurrent_term(self, output: Tensor) -> Tensor:
         """The part of the gates that depends on the last output."""
         return self.frozen(output) if self.frozen else linear(output, self.recurrent_weight)
 
     def forward(self, inputs: Tensor, state: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
         outputs = []
-        for drive in self.drives(drop_units(inputs, dropout)).unbind():
-            state = self.step(drive, state)
+        for input_term in self.input_terms(drop_units(inputs, dropout)).unbind():
+            state = self.step(input_term, state)
             outputs.append(state[:, : self.width])
         return torch.stack(outputs), state
 
@@ -85,19 +85,19 @@ class Cell(Layer):
 class Elman(Cell):
     """The sigmoid network of Mikolov et al. (2010)."""
 
-    def step(self, drive: Tensor, state: Tensor) -> Tensor:
-        return torch.sigmoid(drive + self.echo(state))
+    def step(self, input_term: Tensor, state: Tensor) -> Tensor:
+        return torch.sigmoid(input_term + self.recurrent_term(state))
 
 
 class Gru(Cell):
     gates = 3
 
-    def step(self, drive: Tensor, state: Tensor) -> Tensor:
+    def step(self, input_term: Tensor, state: Tensor) -> Tensor:
         sizes = [2 * self.width, self.width]
-        gates_drive, candidate_drive = drive.split(sizes, 1)
-        gates_echo, candidate_echo = self.echo(state).split(sizes, 1)
-        reset, update = torch.sigmoid(gates_drive + gates_echo).chunk(2, 1)
-        candidate = torch.tanh(candidate_drive + reset * candidate_echo)
+        gates_input, candidate_input = input_term.split(sizes, 1)
+        gates_recurrent, candidate_recurrent = self.recurrent_term(state).split(sizes, 1)
+        reset, update = torch.sigmoid(gates_input + gates_recurrent).chunk(2, 1)
+        candidate = torch.tanh(candidate_input + reset * candidate_recurrent)
         return torch.lerp(candidate, state.to(candidate.dtype), update)
 
 
@@ -105,9 +105,9 @@ class Lstm(Cell):
     gates = 4
     state_parts = 2
 
-    def step(self, drive: Tensor, state: Tensor) -> Tensor:
+    def step(self, input_term: Tensor, state: Tensor) -> Tensor:
         output, memory = state.chunk(2, 1)
-        gates = self.echo(output).add_(drive)
+        gates = self.recurrent_term(output).add_(input_term)
         # tanh(x) = 2 sigmoid(2x) - 1, and torch's sigmoid is several times as fast as its tanh.
         gates[:, 2 * self.width : 3 * self.width].mul_(2)
         write, forget, candidate, show = gates.sigmoid_().chunk(4, 1)
@@ -159,8 +159,8 @@ class Feedforward(Layer):
     def initialise(self) -> None:
         nn.init.orthogonal_(self.weight)
 
-    def step(self, drive: Tensor, state: Tensor) -> Tensor:
-        return self._state_for(_windows(drive[None], state[:, -self._joined :]))
+    def step(self, input_term: Tensor, state: Tensor) -> Tensor:
+        return self._state_for(_windows(input_term[None], state[:, -self._joined :]))
 
     def forward(self, inputs: Tensor, state: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
         joined = _windows(drop_units(inputs, dropout), state[:, -self._joined :])
@@ -186,14 +186,14 @@ class GatedConvolution(Layer):
         if self.widening is not None:
             nn.init.orthogonal_(self.widening)
 
-    def drive(self, inputs: Tensor) -> Tensor:
+    def input_term(self, inputs: Tensor) -> Tensor:
         return inputs if self.widening is None else linear(inputs, self.widening)
 
-    def step(self, drive: Tensor, state: Tensor) -> Tensor:
-        return self._convolve(drive[None], state, 0.0)[1]
+    def step(self, input_term: Tensor, state: Tensor) -> Tensor:
+        return self._convolve(input_term[None], state, 0.0)[1]
 
     def forward(self, inputs: Tensor, state: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
-        return self._convolve(self.drives(inputs), state, dropout)
+        return self._convolve(self.input_terms(inputs), state, dropout)
 
     def _convolve(self, inputs: Tensor, state: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
         seen = drop_units(nn.functional.layer_norm(inputs, (self.width,)), dropout)

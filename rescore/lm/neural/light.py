@@ -60,7 +60,7 @@ class LightStates:
         return combine_keys(list(self.recent.T))
 
 
-class _Band:
+class _Cluster:
     def __init__(self, vectors: Floats, bias: Floats, widening: Floats | None) -> None:
         self._vectors, self._logits = vectors, Packed(vectors, bias)
         self._widen: _Product = np.asarray if widening is None else Packed(widening)
@@ -70,7 +70,7 @@ class _Band:
         return self._widen(self._vectors[members])
 
     def logp(self, contexts: Floats, rows: Ints, members: Ints) -> Floats:
-        """ln P(`members[i]` | `contexts[rows[i]]`), within the band."""
+        """ln P(`members[i]` | `contexts[rows[i]]`), within the cluster."""
         asking, rows = np.unique(rows, return_inverse=True)
         order, logp = np.argsort(rows, kind="stable"), np.empty(len(rows))
         width = len(self._vectors)
@@ -89,22 +89,24 @@ class LightLstm:
     spans_sentences = True
 
     def __init__(self, description: Description, weights: Mapping[str, Floats]) -> None:
-        shape, bands, self.vocabulary, self.form = description
+        shape, clusters, self.vocabulary, self.form = description
         self.rules_version = self.form.rules_version
         self.vocabulary_sizes = (len(self.vocabulary.ids),)
         self._view, self._shape = TableView(self.vocabulary.ids.get), shape
-        self._drive = Packed(INPUT_GAIN * weights["layer0.input_weight"], weights["layer0.bias"])
-        self._echo = Packed(weights["layer0.recurrent_weight"])
+        self._input_term = Packed(
+            INPUT_GAIN * weights["layer0.input_weight"], weights["layer0.bias"]
+        )
+        self._recurrent_term = Packed(weights["layer0.recurrent_weight"])
         self._project = Packed(weights["projection"])
-        self._firsts = np.cumsum([0, *(band.words for band in bands)])
-        vectors = [weights[f"embedding.band{at}.vectors"] for at in range(len(bands))]
+        self._firsts = np.cumsum([0, *(cluster.words for cluster in clusters)])
+        vectors = [weights[f"embedding.band{at}.vectors"] for at in range(len(clusters))]
         biases = np.split(weights["softmax.bias"], self._firsts[1:-1])
-        # The head chooses a frequent word or another band.
+        # The head chooses a frequent word or another cluster.
         vectors[0] = np.concatenate([vectors[0], weights["softmax.band_vectors"]])
         biases[0] = np.concatenate([biases[0], weights["softmax.band_bias"]])
-        self._bands = [
-            _Band(vectors[at], biases[at], weights.get(f"embedding.band{at}.widening"))
-            for at in range(len(bands))
+        self._clusters = [
+            _Cluster(vectors[at], biases[at], weights.get(f"embedding.band{at}.widening"))
+            for at in range(len(clusters))
         ]
 
     def knows(self, word: str) -> bool:
@@ -122,19 +124,21 @@ class LightLstm:
         ids[~known] = UNKNOWN
         outputs, levels = self.vocabulary.output[ids], Levels(forest, len(starts), keep)
         contexts, kept = self._advance(starts, levels, outputs, len(keep))
-        band, member = self._places(outputs)
-        choice = np.where(band, self._firsts[1] + band - 1, member)
-        logp = self.vocabulary.log_share[ids] + self._bands[0].logp(contexts, levels.rows, choice)
-        for number in range(1, len(self._bands)):
-            own = band == number
-            logp[own] += self._bands[number].logp(contexts, levels.rows[own], member[own])
+        cluster, member = self._places(outputs)
+        choice = np.where(cluster, self._firsts[1] + cluster - 1, member)
+        logp = self.vocabulary.log_share[ids] + self._clusters[0].logp(
+            contexts, levels.rows, choice
+        )
+        for number in range(1, len(self._clusters)):
+            own = cluster == number
+            logp[own] += self._clusters[number].logp(contexts, levels.rows[own], member[own])
         states = LightStates(kept, recent_words(starts, forest, outputs, keep))
         return Scores(logp[:, None], known[:, None], states)
 
     def _places(self, outputs: Ints) -> tuple[Ints, Ints]:
-        """Each word's band, and its number within that."""
-        band = np.searchsorted(self._firsts, outputs, "right") - 1
-        return band, outputs - self._firsts[band]
+        """Each word's cluster, and its number within that."""
+        cluster = np.searchsorted(self._firsts, outputs, "right") - 1
+        return cluster, outputs - self._firsts[cluster]
 
     def _advance(
         self, starts: LightStates, levels: Levels, outputs: Ints, keep: int
@@ -142,17 +146,22 @@ class LightLstm:
         """The context of each row, and the layer before each kept node."""
         read = np.append(starts.recent[:, 0], outputs[levels.nodes])
         words, word_rows = np.unique(read, return_inverse=True)
-        band, member = self._places(words)
-        vectors = [each.embed(member[band == at]) for at, each in enumerate(self._bands)]
-        drives = self._drive.padded(np.concatenate(vectors))
+        cluster, member = self._places(words)
+        vectors = [each.embed(member[cluster == at]) for at, each in enumerate(self._clusters)]
+        input_terms = self._input_term.padded(np.concatenate(vectors))
         contexts = np.empty((levels.size, self._shape.context), np.float32)
         kept = np.empty((keep, *starts.layer.shape[1:]), np.float32)
         output, memory = starts.layer.swapaxes(0, 1)
         for level in levels:
             # The words that follow one state share its product, which is most of the work.
             states, sources = np.unique(level.sources, return_inverse=True)
-            echoes, heard = self._echo.padded(output[states]), word_rows[level.rows]
-            output, memory = lstm_step(echoes, memory[states], sources, drives, heard)
+            recurrent_terms, words_read = (
+                self._recurrent_term.padded(output[states]),
+                word_rows[level.rows],
+            )
+            output, memory = lstm_step(
+                recurrent_terms, memory[states], sources, input_terms, words_read
+            )
             contexts[level.rows] = self._project(output)
             if len(level.kept):
                 kept[level.kept] = np.stack([output, memory], 1)[level.kept_from]
@@ -175,18 +184,22 @@ def load_light(path: Path) -> LightLstm | None:
 
 
 def _sizes(description: Description) -> dict[str, tuple[int, ...]]:
-    hidden, width, bands = description.shape.hidden, description.shape.embedding, description.bands
+    hidden, width, clusters = (
+        description.shape.hidden,
+        description.shape.embedding,
+        description.clusters,
+    )
     sizes = {
         "layer0.input_weight": (4 * hidden, width),
         "layer0.recurrent_weight": (4 * hidden, hidden),
         "layer0.bias": (4 * hidden,),
         "projection": (width, hidden),
         "softmax.bias": (description.vocabulary.outputs,),
-        "softmax.band_vectors": (len(bands) - 1, width),
-        "softmax.band_bias": (len(bands) - 1,),
+        "softmax.band_vectors": (len(clusters) - 1, width),
+        "softmax.band_bias": (len(clusters) - 1,),
     }
-    for number, band in enumerate(bands):
-        sizes[f"embedding.band{number}.vectors"] = band.words, min(band.width, width)
-        if band.width < width:
-            sizes[f"embedding.band{number}.widening"] = width, band.width
+    for number, cluster in enumerate(clusters):
+        sizes[f"embedding.band{number}.vectors"] = cluster.words, min(cluster.width, width)
+        if cluster.width < width:
+            sizes[f"embedding.band{number}.widening"] = width, cluster.width
     return sizes

@@ -73,8 +73,8 @@ class RnnModel:
         self.vocabulary_sizes = (len(vocabulary.ids),)
         self._view = TableView(vocabulary.ids.get)
         frequent, *others = network.embedding.sizes
-        of_bands = np.repeat(frequent + np.arange(len(others)), others)
-        self._choices = np.append(np.arange(frequent), of_bands)[vocabulary.output]
+        of_clusters = np.repeat(frequent + np.arange(len(others)), others)
+        self._choices = np.append(np.arange(frequent), of_clusters)[vocabulary.output]
 
     def knows(self, word: str) -> bool:
         return word in self.vocabulary.ids
@@ -172,13 +172,13 @@ class RnnModel:
         """
         network, levels = self.network, Levels(forest, len(starts), keep)
         words, word_rows = self._inputs(starts, forest, outputs, levels.nodes)
-        drives, drive_rows = network.drive(self._tensor(words)), self._tensor(word_rows)
-        contexts = drives.new_empty(levels.size, network.shape.context)
+        input_terms, input_rows = network.input_term(self._tensor(words)), self._tensor(word_rows)
+        contexts = input_terms.new_empty(levels.size, network.shape.context)
         layers, kept = starts.layers, network.blank_state(len(keep))
         waiting, projected = [], 0
         for level in levels:
             before, last = layers.index_select(0, self._tensor(level.sources)), level.rows.stop
-            layers = network.step(drives.index_select(0, drive_rows[level.rows]), before)
+            layers = network.step(input_terms.index_select(0, input_rows[level.rows]), before)
             waiting.append(network.output(layers))
             if last - projected >= _PROJECTED_AT_ONCE or last == len(contexts):
                 contexts[projected:last] = network.contexts(torch.cat(waiting))

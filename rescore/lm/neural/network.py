@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rescore.lm.neural.embedding import CharCnn, Embedding
 from rescore.lm.neural.layers import CELL_TYPES, Feedforward, GatedConvolution, Layer, drop_units
 from rescore.lm.neural.linear import linear
-from rescore.lm.neural.shape import CONV, FEEDFORWARD, INPUT_GAIN, Band, Shape
+from rescore.lm.neural.shape import CONV, FEEDFORWARD, INPUT_GAIN, Cluster, Shape
 from rescore.lm.neural.softmax import FactoredSoftmax
 from rescore.parallel.executor import WHOLE, Shards
 
@@ -16,20 +16,24 @@ from rescore.parallel.executor import WHOLE, Shards
 class Network(nn.Module):
     """Its weights are undefined until `initialise` or `load_state_dict` sets them."""
 
-    def __init__(self, shape: Shape, bands: Sequence[Band], shards: Shards = WHOLE) -> None:
+    def __init__(self, shape: Shape, clusters: Sequence[Cluster], shards: Shards = WHOLE) -> None:
         super().__init__()
         self.shape = shape
-        self.bands = bands
+        self.clusters = clusters
         self.shards = shards
         is_plain = shape.cell == FEEDFORWARD  # its layer feeds the softmax as it is
         self.char_cnn = CharCnn(shape.embedding) if shape.char_cnn else None
         self.untied_embedding: Embedding | None
         if shape.char_cnn or (shape.tied and not is_plain):
-            self.embedding, self.untied_embedding = Embedding(bands, shape.context, shards), None
+            self.embedding, self.untied_embedding = Embedding(clusters, shape.context, shards), None
         else:
-            inputs = [Band(band.words, shape.embedding) for band in bands] if is_plain else bands
+            inputs = (
+                [Cluster(cluster.words, shape.embedding) for cluster in clusters]
+                if is_plain
+                else clusters
+            )
             self.embedding = Embedding(inputs, shape.embedding, shards)
-            self.untied_embedding = Embedding(bands, shape.context, shards)
+            self.untied_embedding = Embedding(clusters, shape.context, shards)
         widths = [shape.embedding] + [shape.hidden] * (shape.layers - 1)
         self.cells = [_layer(shape, width) for width in widths]
         for number, cell in enumerate(self.cells):
@@ -41,11 +45,15 @@ class Network(nn.Module):
 
     @classmethod
     def holding(
-        cls, weights: Mapping[str, Tensor], shape: Shape, bands: Sequence[Band], shards: Shards
+        cls,
+        weights: Mapping[str, Tensor],
+        shape: Shape,
+        clusters: Sequence[Cluster],
+        shards: Shards,
     ) -> "Network":
         """Those very tensors become its weights, and no other memory is taken."""
         with torch.device("meta"):
-            network = cls(shape, bands, shards)
+            network = cls(shape, clusters, shards)
         network.load_state_dict(weights, assign=True)
         return network
 
@@ -80,15 +88,15 @@ class Network(nn.Module):
             return self.char_cnn.forward(words)
         return self.embedding.forward(words) * INPUT_GAIN
 
-    def drive(self, words: Tensor) -> Tensor:
+    def input_term(self, words: Tensor) -> Tensor:
         """What `step` needs of each word. It is the same in every context."""
-        return self.cells[0].drive(self.embed(words))
+        return self.cells[0].input_term(self.embed(words))
 
-    def step(self, drive: Tensor, state: Tensor) -> Tensor:
+    def step(self, input_term: Tensor, state: Tensor) -> Tensor:
         before = state.chunk(len(self.cells), 1)
-        after = [self.cells[0].step(drive, before[0])]
+        after = [self.cells[0].step(input_term, before[0])]
         for cell, layer_state in zip(self.cells[1:], before[1:], strict=True):
-            after.append(cell.step(cell.drive(after[-1][:, : cell.width]), layer_state))
+            after.append(cell.step(cell.input_term(after[-1][:, : cell.width]), layer_state))
         return torch.cat(after, 1) if len(after) > 1 else after[0]
 
     def output(self, state: Tensor) -> Tensor:
@@ -101,8 +109,8 @@ class Network(nn.Module):
         return outputs if self.projection is None else linear(outputs, self.projection)
 
     def logp(self, contexts: Tensor, words: Tensor) -> Tensor:
-        of_head, in_band = self.softmax.forward(self.output_embedding, contexts, words)
-        return of_head + in_band
+        of_head, in_cluster = self.softmax.forward(self.output_embedding, contexts, words)
+        return of_head + in_cluster
 
     def forward(
         self,

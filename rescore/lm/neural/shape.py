@@ -10,13 +10,13 @@ OUTPUT_LAYERS = ("adaptive", "classes", "flat")
 INPUT_GAIN = 4.0
 
 _HEAD_WORDS = 1000
-_BAND_GROWTH = 3
-_NARROWEST_BAND = 64
+_CLUSTER_GROWTH = 3
+_NARROWEST_CLUSTER = 64
 _CLASSES = 32
 
 
 @dataclass(frozen=True)
-class Band:
+class Cluster:
     """A run of the vocabulary, which is sorted by count, and the width of its word vectors."""
 
     words: int
@@ -42,17 +42,19 @@ class Shape:
             return self.hidden + self.direct * self.window * self.embedding
         return self.embedding
 
-    def bands(self, vocabulary: int) -> tuple[Band, ...]:
-        """The first band is predicted directly, and each other one through a class of its own."""
+    def clusters(self, vocabulary: int) -> tuple[Cluster, ...]:
+        """Cuts that many outputs into clusters. The first is the softmax's head."""
         if self.softmax == "flat" or vocabulary <= 2 * _HEAD_WORDS:
-            return (Band(vocabulary, self.context),)
-        bands = [Band(_HEAD_WORDS, self.context)]
-        while left := vocabulary - sum(band.words for band in bands):
+            return (Cluster(vocabulary, self.context),)
+        clusters = [Cluster(_HEAD_WORDS, self.context)]
+        while left := vocabulary - sum(cluster.words for cluster in clusters):
             if self.softmax == "classes":
                 words, width = math.ceil((vocabulary - _HEAD_WORDS) / _CLASSES), self.context
             else:
-                words = bands[-1].words * _BAND_GROWTH
+                words = clusters[-1].words * _CLUSTER_GROWTH
                 words = left if left < 1.5 * words else words
-                width = max(self.context >> (len(bands) - 1), min(_NARROWEST_BAND, self.context))
-            bands.append(Band(min(words, left), width))
-        return tuple(bands)
+                width = max(
+                    self.context >> (len(clusters) - 1), min(_NARROWEST_CLUSTER, self.context)
+                )
+            clusters.append(Cluster(min(words, left), width))
+        return tuple(clusters)

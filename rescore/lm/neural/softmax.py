@@ -1,4 +1,4 @@
-"""The factored output layer (Grave et al. 2017). With one band it is a flat softmax.
+"""The factored output layer (Grave et al. 2017). With one cluster it is a flat softmax.
 
 Each softmax is summed in tiles, so that memory does not grow with contexts times words.
 """
@@ -113,19 +113,19 @@ def _tile_computed_twice(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Ten
 
 
 class FactoredSoftmax(nn.Module):
-    """The head chooses a frequent word or a band; a band's own softmax chooses within it.
+    """The head chooses a frequent word or a cluster; a cluster's own softmax chooses within it.
 
-    The word vectors are an argument, because they may be the network's input vectors. The bands'
+    The word vectors are an argument, because they may be the network's input vectors. The clusters'
     outputs follow the words' in the head, so the last rank holds them.
     """
 
     def __init__(self, embedding: Embedding, shards: Shards) -> None:
         super().__init__()
-        self._shards, self._sizes = shards, [len(band.rows) for band in embedding.bands]
-        bands = len(self._sizes) - 1 if shards.is_last else 0
+        self._shards, self._sizes = shards, [len(cluster.rows) for cluster in embedding.clusters]
+        clusters = len(self._sizes) - 1 if shards.is_last else 0
         self.bias = nn.Parameter(torch.zeros(sum(self._sizes)))
-        self.band_vectors = nn.Parameter(torch.empty(bands, embedding.width))
-        self.band_bias = nn.Parameter(torch.zeros(bands))
+        self.band_vectors = nn.Parameter(torch.empty(clusters, embedding.width))
+        self.band_bias = nn.Parameter(torch.zeros(clusters))
 
     @torch.no_grad()
     def initialise(self, embedding: Embedding, counts: Tensor) -> None:
@@ -133,37 +133,37 @@ class FactoredSoftmax(nn.Module):
         nn.init.normal_(self.band_vectors, std=INITIAL_SPREAD)
         shares = (counts + 1) / (counts + 1).sum()
         self.bias.copy_(shares.log())
-        for number, band in enumerate(shares.split(embedding.sizes)[1:]):
-            self.band_bias[number] = band.sum().log()
+        for number, cluster in enumerate(shares.split(embedding.sizes)[1:]):
+            self.band_bias[number] = cluster.sum().log()
 
     def forward(
         self, embedding: Embedding, contexts: Tensor, words: Tensor, rows: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """ln P(`words[i]` | `contexts[rows[i]]`), as the head's part and the band's.
+        """ln P(`words[i]` | `contexts[rows[i]]`), as the head's part and the cluster's.
 
         `rows` is 0, 1, ... if None.
         """
         biases = self.bias.split(self._sizes)
         choices = words.clone()
-        in_band = self.bias.new_zeros(len(words))
-        for number, places, members in embedding.by_band(words):
+        in_cluster = self.bias.new_zeros(len(words))
+        for number, places, members in embedding.by_cluster(words):
             if number > 0:
                 choices[places] = embedding.sizes[0] + number - 1
-                band = embedding.bands[number]
-                outputs = Outputs(band.vectors, biases[number], band.rows.start, self._shards)
+                cluster = embedding.clusters[number]
+                outputs = Outputs(cluster.vectors, biases[number], cluster.rows.start, self._shards)
                 asking, local = (places, None) if rows is None else _distinct(rows[places])
-                narrowed = band.narrowed(contexts.index_select(0, asking))
-                in_band.index_copy_(0, places, outputs.logp(narrowed, members, local))
-        return self.head(embedding).logp(contexts, choices, rows), in_band
+                narrowed = cluster.narrowed(contexts.index_select(0, asking))
+                in_cluster.index_copy_(0, places, outputs.logp(narrowed, members, local))
+        return self.head(embedding).logp(contexts, choices, rows), in_cluster
 
     def head(self, embedding: Embedding) -> Outputs:
-        """The first band's words, and then the other bands."""
-        band = embedding.bands[0]
-        vectors, bias = band.vectors[:], self.bias[: self._sizes[0]]
+        """The first cluster's words, and then the other clusters."""
+        cluster = embedding.clusters[0]
+        vectors, bias = cluster.vectors[:], self.bias[: self._sizes[0]]
         if len(self.band_bias):
             vectors = torch.cat([vectors, self.band_vectors])
             bias = torch.cat([bias, self.band_bias])
-        return Outputs(vectors, bias, band.rows.start, self._shards)
+        return Outputs(vectors, bias, cluster.rows.start, self._shards)
 
 
 def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ from rescore.lm.model_file import ArrayFile
 from rescore.lm.neural.description import KIND, VERSION, check_norms, take_description
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.neural.network import Network
-from rescore.lm.neural.shape import Band
+from rescore.lm.neural.shape import Cluster
 from rescore.parallel.executor import WHOLE, Shards
 
 
@@ -27,28 +27,30 @@ class TensorFile(ArrayFile):
         return safetensors.torch.save(packed, metadata)
 
 
-def own_spans(name: str, bands: Sequence[Band], shards: Shards) -> list[slice] | None:
+def own_spans(name: str, clusters: Sequence[Cluster], shards: Shards) -> list[slice] | None:
     """None for a weight that every rank holds whole."""
-    rows = [shards.rows(band.words) for band in bands]
-    if band := re.search(r"\.band([0-9]+)\.vectors$", name):
-        return [slice(rows[int(band[1])].start, rows[int(band[1])].stop)]
+    rows = [shards.rows(cluster.words) for cluster in clusters]
+    if cluster := re.search(r"\.band([0-9]+)\.vectors$", name):
+        return [slice(rows[int(cluster[1])].start, rows[int(cluster[1])].stop)]
     if name == "softmax.bias":
-        firsts = itertools.accumulate((band.words for band in bands), initial=0)
+        firsts = itertools.accumulate((cluster.words for cluster in clusters), initial=0)
         return [slice(at + own.start, at + own.stop) for at, own in zip(firsts, rows, strict=False)]
     if name in ("softmax.band_vectors", "softmax.band_bias"):
-        return [slice(0, len(bands) - 1 if shards.is_last else 0)]
+        return [slice(0, len(clusters) - 1 if shards.is_last else 0)]
     return None
 
 
-def own_part(name: str, whole: Tensor, bands: Sequence[Band], shards: Shards) -> Tensor:
+def own_part(name: str, whole: Tensor, clusters: Sequence[Cluster], shards: Shards) -> Tensor:
     """A view where that can be, so that the other rows of a mapped file are never read."""
-    if shards.count == 1 or not whole.dim() or not (spans := own_spans(name, bands, shards)):
+    if shards.count == 1 or not whole.dim() or not (spans := own_spans(name, clusters, shards)):
         return whole
     return torch.cat([whole[span] for span in spans]) if len(spans) > 1 else whole[spans[0]]
 
 
-def put_back(name: str, whole: Tensor, part: Tensor, bands: Sequence[Band], shards: Shards) -> None:
-    if not whole.dim() or not (spans := own_spans(name, bands, shards)):
+def put_back(
+    name: str, whole: Tensor, part: Tensor, clusters: Sequence[Cluster], shards: Shards
+) -> None:
+    if not whole.dim() or not (spans := own_spans(name, clusters, shards)):
         whole.copy_(part)
         return
     for span, rows in zip(spans, part.split([len(whole[span]) for span in spans]), strict=True):
@@ -63,7 +65,7 @@ def save_rnn(model: RnnModel, path: Path, *, half: bool = False, run: str = "") 
     """With `half`, weights are stored in 16 bits. They are always used in 32."""
     header = {
         "shape": asdict(model.network.shape),
-        "bands": [asdict(band) for band in model.network.bands],
+        "bands": [asdict(cluster) for cluster in model.network.clusters],
         **asdict(model.form),
         "run": run,
     }
@@ -83,10 +85,12 @@ def run_that_made(path: Path) -> str:
 def load_rnn(path: Path, shards: Shards = WHOLE) -> RnnModel:
     """Weights of 32 bits stay in the mapped file, so all processes share them."""
     with _FILE.read(path) as (header, tensors):
-        shape, bands, vocabulary, form = take_description(header, tensors)
-        weights = {name: _in_fp32(own_part(name, x, bands, shards)) for name, x in tensors.items()}
+        shape, clusters, vocabulary, form = take_description(header, tensors)
+        weights = {
+            name: _in_fp32(own_part(name, x, clusters, shards)) for name, x in tensors.items()
+        }
         check_norms([weight.norm() for weight in weights.values()])
-        network = Network.holding(weights, shape, bands, shards)
+        network = Network.holding(weights, shape, clusters, shards)
         return RnnModel(network.eval(), vocabulary, form)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from rescore.formats.format import read_head
 from rescore.formats.scanning import NEWLINE, parse_number
-from rescore.lm.model_file import TextForm
-from rescore.lm.ngram.header import BINARY_MAGIC, NgramHeader, format_version
+from rescore.lm.model_file import BINARY_MAGIC, TextForm
+from rescore.lm.ngram.header import NgramHeader, format_version
 from rescore.lm.ngram.tables import NgramTables, TableBuilder
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 from rescore.utils.arrays import Bytes, Floats, Ints, Numbering

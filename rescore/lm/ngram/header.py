@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rescore.lm.model_file import TextForm, verify_checksum
+from rescore.lm.model_file import BINARY_MAGIC, TextForm, verify_checksum
 from rescore.utils.errors import InputError
 
 FORMAT_VERSION = 2  # the number also gives the unit: 1 is a model of words, and 2 one of pieces
-BINARY_MAGIC = b"mmap lm http://kheafield.com/code"
 DAMAGED = "the n-gram model is truncated or damaged"
 # It fills the padding after the counts, which KenLM leaves zero and never reads.
 CHECKSUM = struct.Struct("<I")

@@ -112,7 +112,8 @@ class TokenModel:
 class PretrainedModel(PieceModel):
     def __init__(self, tokens: TokenModel, tokenizer: Any) -> None:
         super().__init__(tokens)
-        self.tokenizer, self._lead = tokenizer, len(tokenizer.tokenize("."))
+        self.tokens, self.tokenizer = tokens, tokenizer
+        self._lead = len(tokenizer.tokenize("."))
 
     def knows(self, word: str) -> bool:
         """It is given no punctuation but the full stop that ends each sentence."""

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from rescore.lm.interface import END, UNKNOWN
+from rescore.lm.model_file import CONTROLLABLE
 from rescore.lm.neural.storage import TensorFile
-from rescore.lm.stored_kind import CONTROLLABLE
 from rescore.research.controllable.networks import Networks, Sizes
 from rescore.research.controllable.settings import place_of
 from rescore.research.sampling import Chooser

@@ -7,11 +7,8 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
@@ -24,6 +21,9 @@ from rescore.research.recipes.plan import Plan
 from rescore.research.recipes.recipe import Measure, Row
 from rescore.research.recipes.steps import Record, Step, Workshop
 from rescore.utils.writing import write_bytes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Results = dict[str, Any]
 Figures = dict[str, dict[str, Any]]
@@ -220,8 +220,18 @@ def _escaped(text: str) -> str:
     return re.sub(r"^[-+]|[\\`*_\[\]<>|&#~$]", r"\\\g<0>", " ".join(text.split()))
 
 
-@matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "rescore"})
 def write_plot(results: Results, x_axis: str, path: Path) -> None:
+    import matplotlib
+
+    settings = matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "rescore"})
+    with settings, write_bytes(path) as file:
+        _plot(results, x_axis).savefig(file, format="svg", metadata={"Date": None})
+
+
+def _plot(results: Results, x_axis: str) -> "Figure":
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
+
     columns = columns_of(results)
     rows = sorted((row for row in results["rows"] if "curve" in row), key=lambda row: row["x"])
     curves = list(dict.fromkeys(row["curve"] for row in rows))
@@ -240,8 +250,7 @@ def write_plot(results: Results, x_axis: str, path: Path) -> None:
             style = "o--" if side == "published" else "o-"
             lines += panel.plot([row["x"] for row in points], values, style)
         panel.legend(lines, curves)
-    with write_bytes(path) as file:
-        figure.savefig(file, format="svg", metadata={"Date": None})
+    return figure
 
 
 def gather_generation(

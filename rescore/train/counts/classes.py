@@ -30,7 +30,7 @@ _TABULATED = 1 << 16
 Neighbours = tuple[Ints, Ints, Ints]
 
 # The classes were chosen to make this very text's n-grams recur, so its own discounts are too low.
-_CAUTION = 0.6
+_EXTRA_DISCOUNT = 0.6
 
 
 def exchange(bigrams: tuple[Ints, Ints, Ints], start: Ints, movable: Ints, classes: int) -> Ints:
@@ -173,7 +173,10 @@ def find_classes(corpus: Corpus, classes: int) -> Ints:
 def estimate_with_classes(corpus: Corpus, of_word: Ints, order: int) -> CountModel:
     names = [*corpus.words[:2], *map(str, range(2, of_word.max() + 1))]
     in_classes = Corpus(names, renumbered(corpus.tokens, of_word))
-    orders = [list(blocks) for blocks in estimate(in_classes, order, caution=_CAUTION).orders()]
+    orders = [
+        list(blocks)
+        for blocks in estimate(in_classes, order, extra_discount=_EXTRA_DISCOUNT).orders()
+    ]
     trie, blocks = _trie_of(orders), [block for blocks in orders for block in blocks]
     backoff = Backoff(
         np.log(np.concatenate([each.probability for each in blocks])),

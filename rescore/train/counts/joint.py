@@ -22,7 +22,7 @@ from rescore.utils.arrays import Floats, Ints
 
 _FEWEST_IN_A_CONTEXT = 3  # rarer ones would take much room, and add next to nothing
 # The tags were chosen to make this very text's events recur, so its own discounts are too low.
-_CAUTION = 0.2
+_EXTRA_DISCOUNT = 0.2
 
 
 def estimate_joint(
@@ -116,5 +116,5 @@ def _factor(events: Ints, counts: Ints, firsts: Sequence[int], width: int) -> Fa
 def _discounts(counts: Ints) -> Floats:
     seen = np.bincount(counts.clip(max=5), minlength=6)[1:5].tolist()
     taken = np.array([0, *(discounts_of(seen) or FALLBACK_DISCOUNTS)])
-    raised: Floats = taken + _CAUTION * (np.arange(len(taken)) - taken)
+    raised: Floats = taken + _EXTRA_DISCOUNT * (np.arange(len(taken)) - taken)
     return raised

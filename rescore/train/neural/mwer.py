@@ -14,7 +14,7 @@ from rescore.lm.neural.model import RnnModel, RnnStates
 from rescore.lm.neural.network import Network
 from rescore.lm.pieces import PieceModel
 from rescore.train.neural.optimizer import Optimizer, blank_moments
-from rescore.train.neural.options import MwerSchedule, Options
+from rescore.train.neural.options import Hyperparameters, MwerSchedule
 from rescore.utils.arrays import Bools, Floats, Ints
 from rescore.utils.errors import InputError
 
@@ -45,7 +45,7 @@ class Example:
         return float(self.posteriors() @ self.errors)
 
 
-class Learner:
+class MwerOptimizer:
     """It changes the network in `column` of the mixture. The other models stay as they are."""
 
     def __init__(
@@ -57,7 +57,9 @@ class Learner:
         assert isinstance(model, RnnModel)
         self.model, self._table = model, table if member is model else WordTable()
         loaded = model.network  # which is frozen, and lies in its mapped file
-        model.network = Network.holding(self.weights(), loaded.shape, loaded.bands, loaded.shards)
+        model.network = Network.holding(
+            self.weights(), loaded.shape, loaded.clusters, loaded.shards
+        )
 
         @cache
         def units(word: int) -> list[int]:
@@ -67,7 +69,9 @@ class Learner:
 
         self._units = units
         moments = {name: blank_moments(x) for name, x in model.network.named_parameters()}
-        rates = Options(1, 1, 0.0, 1, learning_rate=schedule.learning_rate, weight_decay=0.0)
+        rates = Hyperparameters(
+            1, 1, 0.0, 1, learning_rate=schedule.learning_rate, weight_decay=0.0
+        )
         self._optimizer = Optimizer(model.network, moments, rates)
 
     def learn(self, batch: Sequence[Example], factor: float) -> None:

@@ -10,7 +10,7 @@ from rescore.lm.neural.network import Network
 from rescore.lm.neural.storage import own_spans
 from rescore.parallel.collectives import summed
 from rescore.parallel.executor import WHOLE, Shards
-from rescore.train.neural.options import Options
+from rescore.train.neural.options import Hyperparameters
 
 # Most word vectors are seen seldom, so they take longer steps than the layers.
 _WORD_VECTOR_RATE = 4.0
@@ -34,7 +34,7 @@ class Optimizer:
         self,
         network: Network,
         moments: Mapping[str, dict[str, Tensor]],
-        options: Options,
+        options: Hyperparameters,
         columns: Shards = WHOLE,
         is_shared: bool = False,
     ) -> None:
@@ -78,7 +78,7 @@ class Optimizer:
         return norm
 
     def _sum_gradients(self) -> None:
-        """A band that no rank met keeps no gradient, as it would in one process."""
+        """A cluster that no rank met keeps no gradient, as it would in one process."""
         weights = list(self._network.parameters())
         parts = [(torch.zeros_like(x) if x.grad is None else x.grad).flatten() for x in weights]
         met = parts[0].new_tensor([weight.grad is not None for weight in weights])
@@ -93,7 +93,7 @@ class Optimizer:
             return squares.sum().sqrt()
         # Each rank has all the gradient of a weight that is not split, so only one counts that.
         counted = [
-            network.shards.is_last or own_spans(name, network.bands, network.shards) is not None
+            network.shards.is_last or own_spans(name, network.clusters, network.shards) is not None
             for name in gradients
         ]
         return summed(squares[counted].sum()).sqrt()

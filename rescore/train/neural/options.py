@@ -15,7 +15,7 @@ _FEWEST_TOKENS_PER_STREAM = 6400
 
 
 @dataclass(frozen=True)
-class Options:
+class Hyperparameters:
     epochs: int
     batch_size: int
     dropout: float
@@ -46,16 +46,16 @@ _WINDOWED_SHAPES = {
 }
 
 
-def preset(name: str, tokens: int, family: str = "rnn") -> tuple[Shape, Options]:
+def preset(name: str, tokens: int, family: str = "rnn") -> tuple[Shape, Hyperparameters]:
     shape, options = _recurrent(name, tokens)
     if family in _WINDOWED_SHAPES:
         return _WINDOWED_SHAPES[family][name], replace(options, weight_dropout=0.0)
     return shape, options
 
 
-def _recurrent(name: str, tokens: int) -> tuple[Shape, Options]:
+def _recurrent(name: str, tokens: int) -> tuple[Shape, Hyperparameters]:
     """A smaller text is read more often, in smaller batches, and with more dropout."""
-    standard = Options(
+    standard = Hyperparameters(
         epochs=min(max(round(_TOKEN_BUDGET / tokens), 1), _MOST_EPOCHS),
         batch_size=min(max(tokens // _FEWEST_TOKENS_PER_STREAM, 4), 64),
         dropout=round(min(max(0.15 + 0.3 * math.log10(6.7e6 / tokens), 0.0), 0.5), 2),
@@ -70,7 +70,7 @@ def _recurrent(name: str, tokens: int) -> tuple[Shape, Options]:
     return Shape(), standard
 
 
-def _best(tokens: int, standard: Options) -> tuple[Shape, Options]:
+def _best(tokens: int, standard: Hyperparameters) -> tuple[Shape, Hyperparameters]:
     """Two wide layers, read for longer, and regularised as in Merity et al. (2018)."""
     is_large = tokens > 4e6
     shape = Shape(layers=2, hidden=1024 if is_large else 700, embedding=512 if is_large else 400)
@@ -89,7 +89,7 @@ def _best(tokens: int, standard: Options) -> tuple[Shape, Options]:
     )
 
 
-def fine_tuning(name: str, tokens: int) -> Options:
+def fine_tuning(name: str, tokens: int) -> Hyperparameters:
     """Short steps and few of them, so that the network keeps what it knew."""
     _, options = preset(name, tokens)
     return replace(
@@ -108,6 +108,6 @@ class MwerSchedule:
     batch_size: int = 16  # utterances
     learning_rate: float = 0.0002
     patience: int = 2
-    seed: int = Options.seed
+    seed: int = Hyperparameters.seed
     nbest: int = 10
     cross_entropy: float = 0.01

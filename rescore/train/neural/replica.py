@@ -11,13 +11,13 @@ from torch import Tensor
 
 from rescore.lm.neural.description import RARE
 from rescore.lm.neural.network import Network
-from rescore.lm.neural.shape import Band, Shape
+from rescore.lm.neural.shape import Cluster, Shape
 from rescore.lm.neural.storage import own_part, put_back
 from rescore.parallel.collectives import gathered
 from rescore.parallel.executor import WHOLE, Executor, Factory, Layout, Shards
 from rescore.parallel.launch import open_executor
 from rescore.train.neural.optimizer import Optimizer
-from rescore.train.neural.options import Options
+from rescore.train.neural.options import Hyperparameters
 from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError
 
@@ -34,7 +34,7 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class RoundStats:
     """The means over a round's windows."""
 
     loss: float
@@ -46,8 +46,8 @@ class Blueprint:
     """A replica changes these very tensors, so those that share them share what they learn."""
 
     shape: Shape
-    bands: Sequence[Band]
-    options: Options
+    clusters: Sequence[Cluster]
+    options: Hyperparameters
     device: str
     in_bf16: bool
     tensors: Tensors
@@ -59,7 +59,7 @@ class Blueprint:
     def with_rows(self, rows: Shards) -> "Blueprint":
         own = {
             name: {
-                kind: own_part(name, tensor, self.bands, rows).to("cpu", copy=True)
+                kind: own_part(name, tensor, self.clusters, rows).to("cpu", copy=True)
                 for kind, tensor in tensors.items()
             }
             for name, tensors in self.tensors.items()
@@ -75,7 +75,7 @@ class Blueprint:
             for name, tensors in parts.items():
                 for kind, part in tensors.items():
                     whole, rows = self.tensors[name][kind], Shards(rank, len(of_ranks))
-                    put_back(name, whole, part.to(whole.device), self.bands, rows)
+                    put_back(name, whole, part.to(whole.device), self.clusters, rows)
 
 
 class Replica:
@@ -85,14 +85,16 @@ class Replica:
         self._tensors = _moved(blueprint.tensors, blueprint.device)
         moments = {name: dict(tensors) for name, tensors in self._tensors.items()}
         weights = {name: tensors.pop("weight") for name, tensors in moments.items()}
-        self._network = Network.holding(weights, blueprint.shape, blueprint.bands, blueprint.rows)
+        self._network = Network.holding(
+            weights, blueprint.shape, blueprint.clusters, blueprint.rows
+        )
         self._optimizer = Optimizer(
             self._network, moments, self._options, blueprint.columns, blueprint.is_shared
         )
         spellings = blueprint.spellings
         self._spellings = None if spellings is None else spellings.to(blueprint.device)
 
-    def learn(self, task: Round) -> Iterator[tuple[Lesson, list[Tensors]]]:
+    def learn(self, task: Round) -> Iterator[tuple[RoundStats, list[Tensors]]]:
         """Truncated back-propagation through time. Each rank's rows come with the result."""
         network, blueprint, device = self._network, self._blueprint, self._network.device
         own = blueprint.columns.rows(task.text.shape[1])
@@ -112,7 +114,7 @@ class Replica:
                 steps.append(torch.stack([loss.detach(), norm]))
         reports = task.reports_rows and blueprint.rows.count > 1
         rows = gathered(_moved(self._tensors, "cpu")) if reports else []
-        yield Lesson(*torch.stack(steps).mean(0).tolist()), rows
+        yield RoundStats(*torch.stack(steps).mean(0).tolist()), rows
 
     def _read(self, words: Tensor, layers: Tensor) -> tuple[Tensor, Tensor]:
         """Weight dropout (Merity et al. 2018) thins the recurrent matrices for a whole window."""

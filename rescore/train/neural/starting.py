@@ -17,7 +17,7 @@ from rescore.lm.neural.storage import TensorFile
 from rescore.lm.pieces import RESERVED
 from rescore.train.corpus import Corpus
 from rescore.train.neural.optimizer import Schedule
-from rescore.train.neural.options import Options
+from rescore.train.neural.options import Hyperparameters
 from rescore.train.pieces import choose_pieces, in_pieces
 from rescore.utils.errors import InputError
 
@@ -31,9 +31,9 @@ _UNLESS_STORED = {
 }
 
 
-def fresh_model(corpus: Corpus, shape: Shape, options: Options) -> RnnModel:
+def fresh_model(corpus: Corpus, shape: Shape, options: Hyperparameters) -> RnnModel:
     vocabulary = Vocabulary.from_counts(corpus.words, corpus.counts(), options.min_count)
-    network = Network(shape, shape.bands(vocabulary.outputs))
+    network = Network(shape, shape.clusters(vocabulary.outputs))
     counts = np.bincount(vocabulary.output, vocabulary.counts).astype(np.int64)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(options.seed)
@@ -65,14 +65,14 @@ def extended_model(model: RnnModel, corpus: Corpus, min_count: int) -> RnnModel:
         words, np.array([counts[word] for word in words]), len(kept) + len(added)
     )
 
-    last = network.bands[-1]
+    last = network.clusters[-1]
     grown = Network(
-        network.shape, [*network.bands[:-1], replace(last, words=last.words + len(added))]
+        network.shape, [*network.clusters[:-1], replace(last, words=last.words + len(added))]
     )
     weights = network.state_dict()
     for name, weight in grown.state_dict().items():
         if len(weight) > len(weights[name]):
-            # A new word starts as the mean of the rarest tenth of the last band.
+            # A new word starts as the mean of the rarest tenth of the last cluster.
             typical = weights[name][-max(last.words // 10, 1) :].mean(0, keepdim=True)
             weights[name] = torch.cat([weights[name], *[typical] * len(added)])
     grown.load_state_dict(weights)

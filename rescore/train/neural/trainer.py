@@ -27,8 +27,8 @@ from rescore.parallel.executor import Executor, Layout
 from rescore.text.normalize import UNKNOWN_WORD
 from rescore.train.corpus import Corpus
 from rescore.train.neural.optimizer import Schedule, blank_moments
-from rescore.train.neural.options import Options
-from rescore.train.neural.replica import Blueprint, Lesson, Replica, Round, open_replicas
+from rescore.train.neural.options import Hyperparameters
+from rescore.train.neural.replica import Blueprint, Replica, Round, RoundStats, open_replicas
 from rescore.train.neural.starting import TrainingState, shape_settings
 from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError
@@ -101,7 +101,7 @@ class Trainer:
         model: RnnModel,
         corpus: Corpus,
         valid: list[list[str]],
-        options: Options,
+        options: Hyperparameters,
         *,
         is_fine_tuning: bool = False,
     ) -> None:
@@ -177,16 +177,16 @@ class Trainer:
             while done < self._rounds and not self._has_stalled():
                 end = min(done + stride, self._rounds)
                 end = next(filter(self._validates_after, range(done + 1, end)), end)
-                for lesson in self._learn(executor, blueprint, range(done, end)):
+                for stats in self._learn(executor, blueprint, range(done, end)):
                     done += 1
                     pace = (time.monotonic() - began) / (done - first_round)
                     if done < end:
-                        yield self._progress(done, lesson, pace)
+                        yield self._progress(done, stats, pace)
                 if validates := self._validates_after(done):
                     self._validate()
                 state.save(checkpoint)
                 self._spectral_radius = _spectral_radius(self.model)
-                yield self._progress(done, lesson, pace, has_validated=validates)
+                yield self._progress(done, stats, pace, has_validated=validates)
                 stride = executor.workers * max(
                     int(checkpoint_seconds / pace / executor.workers), 1
                 )
@@ -201,28 +201,28 @@ class Trainer:
         words = self.model.vocabulary.words
         spellings = torch.from_numpy(spell(words)) if network.char_cnn else None
         return Blueprint(
-            network.shape, network.bands, self.options, device, self._in_bf16, tensors, spellings
+            network.shape, network.clusters, self.options, device, self._in_bf16, tensors, spellings
         )
 
     def _learn(
         self, executor: Executor[Replica], blueprint: Blueprint, numbers: range
-    ) -> Iterator[Lesson]:
+    ) -> Iterator[RoundStats]:
         """After the last round, all the processes are at rest."""
         average = self.options.average
         rounds = (
             self._round(at, reports_rows=bool(average) or at == numbers[-1]) for at in numbers
         )
-        for done, (lesson, rows) in enumerate(
+        for done, (stats, rows) in enumerate(
             executor.share(Replica.learn, rounds), numbers.start + 1
         ):
-            if not lesson.loss < 100:  # NaN fails this too
+            if not stats.loss < 100:  # NaN fails this too
                 raise InputError(
                     "training diverged; run again with --restart and a lower --learning-rate"
                 )
             blueprint.take_rows(rows)
             if average:
                 self._state.update_average(max(1 / done, min(1 / (average * self._rounds), 1)))
-            yield lesson
+            yield stats
 
     def _round(self, number: int, *, reports_rows: bool) -> Round:
         passages, schedule = self._passages, self._state.schedule
@@ -234,16 +234,16 @@ class Trainer:
         )
 
     def _progress(
-        self, done: int, lesson: Lesson, seconds_per_round: float, *, has_validated: bool = False
+        self, done: int, stats: RoundStats, seconds_per_round: float, *, has_validated: bool = False
     ) -> Progress:
         return Progress(
             epoch=done / self._passages.rounds_per_epoch,
             epochs=self.options.epochs,
             words_per_second=self._passages.tokens_per_round / seconds_per_round,
             seconds_left=(self._rounds - done) * seconds_per_round,
-            gradient_norm=lesson.gradient_norm,
+            gradient_norm=stats.gradient_norm,
             spectral_radius=self._spectral_radius,
-            training_perplexity=math.exp(lesson.loss),
+            training_perplexity=math.exp(stats.loss),
             validation_perplexity=self._latest_perplexity or self.best_perplexity,
             has_validated=has_validated,
         )

@@ -72,29 +72,32 @@ def estimate(
     order: int,
     prune: Sequence[int] = (0,),
     *,
-    caution: float = 0.0,
+    extra_discount: float = 0.0,
     is_quiet: bool = False,
     memory: int = DEFAULT_MEMORY,
     threads: int = 1,
 ) -> BackoffModel:
-    """`prune[n - 1]` drops the n-grams seen that often or less. Its last value repeats.
+    """Estimates an interpolated modified Kneser-Ney model of that order.
 
-    `caution` moves each discount that share of the way to its whole count. It is for text whose
-    counts flatter it. Such text seldom has the counts that discounts need, so no warning is given.
+    `prune[n - 1]` drops the n-grams seen that often or less. Its last value repeats.
+
+    `extra_discount` moves each discount that share of the way to its whole count. It is for text
+    whose counts flatter it. Such text seldom has the counts that discounts need, so no warning is
+    given.
     """
     if len(prune) > order or list(prune) != sorted(prune):
         raise InputError("give at most one pruning threshold for each order, and none that falls")
     workspace = Workspace(len(corpus.tokens), memory, threads)
     tables = count_adjusted(corpus, [*prune, *[prune[-1]] * (order - len(prune))], workspace)
     discounts = [discounts_of(table.counts_of_counts) for table in tables]
-    if None in discounts and not (caution or is_quiet):
+    if None in discounts and not (extra_discount or is_quiet):
         logger.warning(
             "the text is too small or too repetitive to estimate the discounts of order %s; "
             "using the default discounts 0.5, 1 and 1.5 there",
             ", ".join(str(n) for n, found in enumerate(discounts, 1) if not found),
         )
     taken = np.array([[0, *(found or FALLBACK_DISCOUNTS)] for found in discounts])
-    taken += caution * (np.arange(taken.shape[1]) - taken)
+    taken += extra_discount * (np.arange(taken.shape[1]) - taken)
 
     kept = tables[0].kept_by_word > 0
     vocabulary = ngram_vocabulary(corpus)
