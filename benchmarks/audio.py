@@ -28,7 +28,7 @@ import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.formats.audio import RATE, Audio, Samples
 from rescore.metrics.wer import count_errors, listed_errors, total
-from rescore.text.conventions import comparison_for
+from rescore.text.comparison import comparison_for
 from rescore.text.reference import Reference
 
 AT_ONCE = 20  # utterances, between the times that transcripts are kept

@@ -11,7 +11,7 @@ from benchmarks.measure import print_header, print_row
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice
 from rescore.lattice.mbr import mbr_decode
 from rescore.lattice.nbest import Hypothesis, from_nbest
-from rescore.metrics.oracle import oracle_errors
+from rescore.metrics.wer import oracle_errors
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
 

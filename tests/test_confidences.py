@@ -24,8 +24,7 @@ from rescore.metrics.confidence import mark, nce, reliability
 from rescore.metrics.evaluation import Evaluation
 from rescore.pipeline.confidence.model import calibrate, probabilities, regression
 from rescore.pipeline.pipeline import Pipeline, Wanted
-from rescore.text.comparison import Comparison
-from rescore.text.conventions import English
+from rescore.text.comparison import Comparison, English
 from rescore.text.reference import Reference
 from tests.test_report import by_id, data_of
 from tests.toys import jsonl, random_lattice, slf

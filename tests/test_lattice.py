@@ -12,7 +12,7 @@ from rescore.lattice.mbr import mbr_decode
 from rescore.lattice.nbest import Hypothesis, from_nbest, to_nbest
 from rescore.lattice.paths import NO_LABEL, best_paths, best_words, hoist_labels, label_arcs
 from rescore.lattice.prune import expand_histories, prune
-from rescore.metrics.oracle import oracle_errors
+from rescore.metrics.wer import oracle_errors
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
 from rescore.utils.arrays import Numbering

@@ -12,7 +12,7 @@ from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice
 from rescore.lattice.mbr import mbr_decode
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
-from rescore.metrics.oracle import oracle_errors
+from rescore.metrics.wer import oracle_errors
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
 from tests.toys import best_by_words, check_invariants, every_path, random_lattice

@@ -13,7 +13,7 @@ from rescore.lattice.paths import NO_LABEL, best_paths
 from rescore.lm.interface import END
 from rescore.lm.normalizer import Normalizer
 from rescore.pipeline.pipeline import load_mixture
-from rescore.text.conventions import English
+from rescore.text.comparison import English
 from tests.toys import jsonl, scores_of, slf
 
 ENGLISH = "--normalizer", "english"

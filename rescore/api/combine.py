@@ -25,8 +25,7 @@ from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.lattice.paths import best_path
 from rescore.metrics.evaluation import Evaluation, scored_lattice, scored_words
-from rescore.metrics.oracle import fewest, oracle_errors
-from rescore.metrics.wer import WordErrors
+from rescore.metrics.wer import WordErrors, fewest, oracle_errors
 from rescore.pipeline.combination.alignment import Group, entries_of, matched
 from rescore.pipeline.combination.combiner import Combiner
 from rescore.report.records import CombineSummary, Record

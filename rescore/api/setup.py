@@ -45,8 +45,7 @@ from rescore.parallel.resources import (
     limited_threads,
     ranks_on_this_host,
 )
-from rescore.text.comparison import Comparison
-from rescore.text.conventions import comparison_for
+from rescore.text.comparison import Comparison, comparison_for
 from rescore.text.reference import Reference
 from rescore.train.domain import without_references, write_domain_model
 from rescore.utils import bundled

@@ -25,8 +25,7 @@ from rescore.lattice.utterance import Utterance
 from rescore.metrics.calibration import Calibration
 from rescore.metrics.confidence import mark_path
 from rescore.metrics.evaluation import scored_lattice, scored_places, scored_words
-from rescore.metrics.oracle import fewest, oracle_errors
-from rescore.metrics.wer import WordErrors, listed_errors
+from rescore.metrics.wer import WordErrors, fewest, listed_errors, oracle_errors
 from rescore.pipeline.confidence.features import features_of
 from rescore.pipeline.confidence.model import Confidences, Examples, examples_of, fit
 from rescore.pipeline.correction.arcs import corrections_of

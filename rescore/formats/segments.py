@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
+from rescore.text.alignment import align, edit_distance, paired
 from rescore.text.comparison import Comparison
+from rescore.text.normalize import word_key
 from rescore.text.reference import Choice, Reference, Segment
 from rescore.text.sentences import ends_sentence
 from rescore.utils.arrays import Floats, Ints
@@ -175,14 +176,14 @@ def _share(
 
 
 def _owners(reference: Reference, words: list[tuple[str, str]]) -> list[str]:
-    """For each part, the utterance of the word that it aligns with."""
-    ours = [" ".join(readings[0]).casefold() for readings in reference.choices()]
-    theirs = [word.casefold() for _, word in words]
-    return [
-        words[first + offset if tag != "delete" else max(first - 1, 0)][0]
-        for tag, start, end, first, _ in Levenshtein.opcodes(ours, theirs).as_list()
-        for offset in range(end - start)
-    ]
+    """For each part, the utterance of the word that it aligns with, or else of the word before."""
+    ours = [word_key(" ".join(readings[0])) for readings in reference.choices()]
+    owners, latest = [], 0
+    for part, word in align(ours, [word_key(word) for _, word in words]):
+        latest = word or latest
+        if part is not None:
+            owners.append(words[latest][0])
+    return owners
 
 
 @dataclass(frozen=True)
@@ -237,7 +238,7 @@ def cut_like(
 
 def errors_between(one: Sequence[str], other: Sequence[str], comparison: Comparison) -> int:
     """The fewest errors between two lists of tokens."""
-    return Levenshtein.distance(comparison.words(one), comparison.words(other), score_hint=0)
+    return edit_distance(comparison.words(one), comparison.words(other))
 
 
 def _words_of_parts(passage: Reference, comparison: Comparison) -> list[list[str]]:
@@ -282,15 +283,9 @@ def _cuts(
 
 
 def _matches(words: list[str], theirs: list[str]) -> Ints:
-    """The places of the words that a best alignment matches: (matches + 2, 2), with both ends."""
-    steps = Levenshtein.opcodes(words, theirs, score_hint=0).as_list()
-    pairs = [
-        (first + offset, their_first + offset)
-        for tag, first, last, their_first, _ in steps
-        if tag == "equal"
-        for offset in range(last - first)
-    ]
-    return np.array([(-1, -1), *pairs, (len(words), len(theirs))], order="F")
+    """`[matches + 2, 2]`: the places of the words that a best alignment matches, and both ends."""
+    pairs = paired(words, theirs, only_equal=True).T
+    return np.asfortranarray(np.vstack([(-1, -1), pairs, (len(words), len(theirs))]))
 
 
 def _mended(

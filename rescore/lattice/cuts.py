@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rescore.lattice.lattice import FINAL, NO_WORD, Alignment, Lattice, causes_of
-from rescore.lattice.oracle import paired
 from rescore.lattice.paths import best_path, best_paths
+from rescore.text.alignment import paired
 from rescore.utils.arrays import Floats, Ints
 
 _PAUSE = 0.5  # seconds

@@ -4,15 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Features, Lattice, ListProfile, Weights
 from rescore.lattice.paths import best_forward, best_paths
 from rescore.lattice.utterance import Word
+from rescore.text.alignment import edit_distance
 from rescore.text.characters import split_unspaced
 from rescore.text.normalize import BOUNDARIES, RULES_VERSION, is_non_speech, training_words
 from rescore.utils.arrays import Floats, Ints
@@ -20,8 +20,6 @@ from rescore.utils.arrays import Floats, Ints
 Span = tuple[float, float]
 
 _VOTERS = 10  # the best hypotheses, repeats included
-# The hint starts it in a narrow band, which widens only as far as two hypotheses differ.
-edit_distance = partial(Levenshtein.distance, score_hint=0)
 
 
 class Hypothesis(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import NO_LABEL, best_path
+from rescore.text.alignment import paired
 from rescore.utils.arrays import Bools, Ints
 from rescore.utils.compiled import compiled
 
@@ -48,19 +48,6 @@ def _anchors(agrees: Bools) -> Bools:
     since = places - np.maximum.accumulate(np.where(is_sure, places, -1))
     is_anchor: Bools = since % _LONGEST_GAP == 0
     return is_anchor
-
-
-def paired(one: Ints, other: Ints) -> tuple[Ints, Ints]:
-    """The places in two sequences that their alignment sets against each other."""
-    blocks = Levenshtein.opcodes(one.tolist(), other.tolist(), score_hint=0).as_list()
-    pairs = [
-        (start + offset, first + offset)
-        for tag, start, end, first, _ in blocks
-        if tag in ("equal", "replace")
-        for offset in range(end - start)
-    ]
-    ours, theirs = np.array(pairs, np.int64).reshape(-1, 2).T
-    return ours, theirs
 
 
 @compiled

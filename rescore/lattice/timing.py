@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.nbest import Span
 from rescore.lattice.paths import best_paths
 from rescore.lattice.utterance import Utterance, Word, in_any_case
+from rescore.text.alignment import runs
 from rescore.text.characters import split_unspaced
+from rescore.text.normalize import word_key
 from rescore.utils.arrays import Ints
 
 
@@ -185,13 +186,10 @@ def _by_words(
     if is_own and "".join(ours) == "".join(theirs):
         return list(_by_characters(texts, ours, timed, theirs))
     words: list[Word] = []
-    steps = Levenshtein.opcodes(ours, theirs, score_hint=0).as_list()
-    for is_equal, group in itertools.groupby(steps, lambda step: step[0] == "equal"):
-        run = list(group)
-        first, last, low, high = run[0][1], run[-1][2], run[0][3], run[-1][4]
-        new, old = texts[first:last], timed[low:high]
-        if is_own and "".join(ours[first:last]) == "".join(theirs[low:high]):
-            words += _by_characters(new, ours[first:last], old, theirs[low:high])
+    for is_equal, of_texts, of_timed in runs(ours, theirs):
+        new, old = texts[of_texts], timed[of_timed]
+        if is_own and "".join(ours[of_texts]) == "".join(theirs[of_timed]):
+            words += _by_characters(new, ours[of_texts], old, theirs[of_timed])
         elif len(new) == len(old):
             words += (
                 word._replace(word=text, confidence=word.confidence if is_equal or is_own else None)
@@ -202,9 +200,10 @@ def _by_words(
             shares = spread(new, start, end, speaker)
             words += (word._replace(confidence=confidence if is_own else None) for word in shares)
         else:
-            end = timed[high].start if high < len(timed) else span[1]
-            start = timed[low - 1].end if low else min(span[0], end)
-            words += spread(new, start, end, timed[max(low - 1, 0)].speaker)
+            at = of_timed.start
+            end = timed[at].start if at < len(timed) else span[1]
+            start = timed[at - 1].end if at else min(span[0], end)
+            words += spread(new, start, end, timed[max(at - 1, 0)].speaker)
     return words
 
 
@@ -239,4 +238,4 @@ def _grouped(units: list[Word], edges: set[float]) -> list[Word]:
 
 
 def _letters(word: str) -> str:
-    return "".join(filter(str.isalnum, word.casefold()))
+    return "".join(filter(str.isalnum, word_key(word)))

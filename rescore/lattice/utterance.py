@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 from rescore.lattice.lattice import Lattice
 from rescore.text.characters import without_needless_spaces
+from rescore.text.normalize import word_key
 from rescore.utils.errors import InputError
 
 _Value = TypeVar("_Value")
@@ -98,5 +99,5 @@ def in_any_case(known: Mapping[tuple[str, ...], _Value], tokens: Sequence[str]) 
     """What is known of a hypothesis, even if rescoring has changed the case of its letters."""
     if not known or tuple(tokens) in known:
         return known.get(tuple(tokens))
-    folded = " ".join(tokens).casefold()
-    return next((known[key] for key in known if " ".join(key).casefold() == folded), None)
+    wanted = word_key(" ".join(tokens))
+    return next((known[key] for key in known if word_key(" ".join(key)) == wanted), None)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rescore.lattice.oracle import paired
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.evaluation import scored_places, scored_words
 from rescore.metrics.wer import closest_reading
+from rescore.text.alignment import paired
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
 from rescore.utils.arrays import Bools, Ints
@@ -74,9 +74,7 @@ def mark(reference: Reference, tokens: Sequence[str], comparison: Comparison) ->
         token = near.astype(np.int64)
     if len(said) * len(heard) <= _MOST_CELLS:
         return Marks(token, _matched(said, heard))
-    is_correct, (ours, theirs) = np.zeros(len(heard), bool), paired(heard, said)
-    is_correct[ours] = heard[ours] == said[theirs]
-    return Marks(token, is_correct)
+    return Marks(token, np.isin(np.arange(len(heard)), paired(heard, said, only_equal=True)[0]))
 
 
 def nce(confidence: ArrayLike, is_correct: ArrayLike) -> float | None:

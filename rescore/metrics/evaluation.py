@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.timing import timed_lattice, timed_words
 from rescore.lattice.utterance import Utterance
-from rescore.metrics.wer import WordErrors, count_each, count_errors
+from rescore.metrics.wer import WordErrors, closest_transcript, count_each, count_errors
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
 from rescore.utils.arrays import Bools, Ints
@@ -104,10 +104,8 @@ class Evaluation:
         """A hypothesis with alternatives counts as the closest of its readings."""
         if not transcript.has_choices or utterance not in self.references:
             return transcript
-        from rescore.metrics.oracle import as_lattice, closest
-
-        heard = as_lattice(transcript if self.comparison.verbatim else transcript.or_omitted())
-        return Reference(tuple(closest(self.references[utterance], heard, self.comparison).heard))
+        tokens = closest_transcript(self.references[utterance], transcript, self.comparison)
+        return Reference(tuple(tokens))
 
     def complete(self, errors: Mapping[str, WordErrors]) -> list[WordErrors]:
         """The errors of each scored utterance, given those of the ones with a hypothesis."""

@@ -1,16 +1,18 @@
 """Word errors: their count, which words they are, and B-WER and U-WER (Le et al. 2021)."""
 
-from collections import Counter
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import astuple, dataclass
-from itertools import zip_longest
+from dataclasses import astuple, dataclass, replace
 
-from rapidfuzz.distance import Levenshtein
+import numpy as np
 
+from rescore.lattice.lattice import FINAL, NO_WORD, RESERVED_WORDS, Lattice
+from rescore.lattice.oracle import MARGIN, WHOLE_CELLS, fewest_edits
+from rescore.lattice.paths import NO_LABEL, best_paths, label_arcs
+from rescore.text import alignment
 from rescore.text.comparison import Comparison
-from rescore.text.reference import Reference
+from rescore.text.reference import OptionalWord, Reference
 
-Pair = tuple[str, str]  # what was said and what was heard; one of them may be empty
+Pair = tuple[str, str]  # the reference's word and the hypothesis's; one may be empty
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,9 @@ def total(utterances: Iterable[WordErrors]) -> WordErrors:
 
 def count_errors(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> WordErrors:
     if reference.has_choices and not comparison.needs_sentences:
-        # Imported here so that plain references need no compiled code.
-        from rescore.metrics.oracle import match_tokens
-
-        return match_tokens(reference, tokens, comparison).errors
+        return _match_tokens(reference, tokens, comparison).errors
     words = closest_reading(reference, tokens, comparison)
-    edits = Counter(edit.tag for edit in Levenshtein.editops(words, comparison.words(tokens)))
-    return WordErrors(edits["replace"], edits["delete"], edits["insert"], len(words))
+    return WordErrors(*alignment.edit_counts(words, comparison.words(tokens)), len(words))
 
 
 def count_each(
@@ -64,29 +62,16 @@ def count_each(
     """Only how many errors each has, which is quicker."""
     if reference.has_choices:
         return [count_errors(reference, tokens, comparison).errors for tokens in transcripts]
-    said = comparison.words(reference.tokens())
-    # With a hint, the search widens from the diagonal only as far as it must (Ukkonen 1985).
-    return [Levenshtein.distance(said, comparison.words(x), score_hint=0) for x in transcripts]
-
-
-def closest_reading(
-    reference: Reference, tokens: Sequence[str], comparison: Comparison
-) -> list[str]:
-    """The reference's normalised words, with each of its choices made to suit `tokens`."""
-    if not reference.has_choices:
-        return comparison.words(reference.tokens())
-    from rescore.metrics.oracle import match_tokens
-
-    return match_tokens(reference, tokens, comparison).said
+    words = comparison.words(reference.tokens())
+    return [alignment.edit_distance(words, comparison.words(x)) for x in transcripts]
 
 
 def align(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> list[Pair]:
     """As many pairs differ as `count_errors` counts."""
-    said, heard = closest_reading(reference, tokens, comparison), comparison.words(tokens)
+    right, found = closest_reading(reference, tokens, comparison), comparison.words(tokens)
     return [
-        pair
-        for _, start, end, first, last in Levenshtein.opcodes(said, heard).as_list()
-        for pair in zip_longest(said[start:end], heard[first:last], fillvalue="")
+        ("" if a is None else right[a], "" if b is None else found[b])
+        for a, b in alignment.align(right, found)
     ]
 
 
@@ -99,8 +84,142 @@ def listed_errors(
     """
     pairs = [x for x in align(reference, tokens, comparison) if (x[0] or x[1]) in listed]
     return WordErrors(
-        substitutions=sum(bool(said and heard) and said != heard for said, heard in pairs),
-        deletions=sum(not heard for _, heard in pairs),
-        insertions=sum(not said for said, _ in pairs),
-        words=sum(bool(said) for said, _ in pairs),
+        substitutions=sum(bool(right and found) and right != found for right, found in pairs),
+        deletions=sum(not found for _, found in pairs),
+        insertions=sum(not right for right, _ in pairs),
+        words=sum(bool(right) for right, _ in pairs),
     )
+
+
+def closest_reading(
+    reference: Reference, tokens: Sequence[str], comparison: Comparison
+) -> list[str]:
+    """The reference's normalised words, with each of its choices made to suit `tokens`."""
+    if not reference.has_choices:
+        return comparison.words(reference.tokens())
+    return _match_tokens(reference, tokens, comparison).reading
+
+
+def closest_transcript(
+    reference: Reference, transcript: Reference, comparison: Comparison
+) -> list[str]:
+    """The tokens of a hypothesis that has alternatives, each chosen to suit the reference."""
+    choices = _as_lattice(transcript if comparison.verbatim else transcript.or_omitted())
+    return _closest(reference, choices, comparison).tokens
+
+
+def oracle_errors(reference: Reference, lattice: Lattice, comparison: Comparison) -> WordErrors:
+    """The errors of the lattice's path that is closest to the reference.
+
+    It is exact for a list. For a lattice it is an upper bound, if the lattice is so long that
+    `fewest_edits` searches in windows, or if the comparison `needs_sentences`.
+    """
+    if comparison.needs_sentences:
+        texts = [lattice.spell(path) for path in best_paths(lattice)]
+        if not lattice.is_tree:
+            texts.append(_closest(reference, lattice, comparison).tokens)
+        return count_errors(reference, _closest_texts(reference, texts, comparison)[0], comparison)
+    size = sum(map(len, map(comparison.words_of, reference.tokens())))
+    if lattice.is_tree and size > MARGIN and lattice.nodes * size > WHOLE_CELLS:
+        # A list's hypotheses do not meet again, so each needs a window of its own.
+        texts = _closest_texts(reference, list(map(lattice.spell, best_paths(lattice))), comparison)
+        matches = (_match_tokens(reference, text, comparison, trace=False) for text in texts)
+        return min((match.errors for match in matches), key=astuple)
+    return _closest(reference, lattice, comparison, trace=False).errors
+
+
+def fewest(*counts: WordErrors) -> WordErrors:
+    """The first of those with the fewest errors.
+
+    An oracle passes through this beside the results that it is shown with. They may have words
+    that its lattice lacks, as minimum Bayes risk gives, and its search is not always exact.
+    """
+    return min(counts, key=lambda each: each.errors)
+
+
+@dataclass(frozen=True)
+class _Match:
+    """The closest paths of a lattice and a reference. The lists are empty unless traced."""
+
+    errors: WordErrors
+    tokens: list[str]  # of the lattice's path
+    reading: list[str]  # of the reference: normalised, without the optional words left out
+
+
+def _closest_texts(
+    reference: Reference, texts: list[list[str]], comparison: Comparison
+) -> list[list[str]]:
+    counts = count_each(reference, texts, comparison)
+    least = min(counts)
+    return [text for text, count in zip(texts, counts, strict=True) if count == least]
+
+
+def _match_tokens(
+    reference: Reference, tokens: Sequence[str], comparison: Comparison, *, trace: bool = True
+) -> _Match:
+    """The reading of the reference that is closest to one transcript."""
+    hypothesis = Reference(tuple(comparison.in_context(tokens)))
+    return _closest(reference, _as_lattice(hypothesis), comparison, trace=trace)
+
+
+def _closest(
+    reference: Reference, lattice: Lattice, comparison: Comparison, *, trace: bool = True
+) -> _Match:
+    """The path of the lattice, and the reading of the reference, with the fewest edits between."""
+    numbers: dict[str, int] = {}
+
+    def labels_of(tokens: Sequence[str]) -> list[list[int]]:
+        spelled = map(comparison.words_of, tokens)
+        return [[numbers.setdefault(word, len(numbers)) for word in words] for words in spelled]
+
+    graph = _as_lattice(reference)
+    marks = [isinstance(token, OptionalWord) and not comparison.verbatim for token in graph.words]
+    bare = [token[1:-1] if mark else token for token, mark in zip(graph.words, marks, strict=True)]
+    # The lowest bit carries the mark to each word of a token.
+    marked = zip(labels_of(comparison.in_context(bare)), marks, strict=True)
+    graph, expected = label_arcs(
+        replace(graph, words=bare), [[2 * x + m for x in p] for p, m in marked]
+    )
+    expected, is_optional = expected >> 1, (expected > 0) & (expected % 2 == 1)
+    lattice, labels = label_arcs(lattice, labels_of(lattice.words))
+    edits = fewest_edits(
+        lattice, labels, graph, expected, is_optional, trace or reference.has_choices
+    )
+
+    taken = [step for step, _ in edits.steps] or slice(None)
+    words = int(np.count_nonzero(expected[taken] != NO_LABEL))
+    spoken = np.array([step for step, met in edits.steps if met or not is_optional[step]], int)
+    spellings = list(numbers)
+    reading = [spellings[label] for label in expected[spoken] if label != NO_LABEL]
+    if comparison.needs_sentences:
+        reading = comparison.words(graph.spell(spoken))
+    return _Match(
+        WordErrors(edits.substitutions, edits.deletions, edits.insertions, words),
+        lattice.spell(np.array(edits.path, int)),
+        reading,
+    )
+
+
+def _as_lattice(reference: Reference) -> Lattice:
+    """Each token is an entry of its own in `words`."""
+    words = list(RESERVED_WORDS)
+    arcs: list[tuple[int, int, int]] = []
+    node = 0
+    for readings in reference.parts:
+        if isinstance(readings, str):
+            arcs.append((node, node + 1, len(words)))
+            words.append(readings)
+            node += 1
+            continue
+        fresh = node + 1
+        join = fresh + sum(max(len(reading) - 1, 0) for reading in readings)
+        for reading in readings:
+            inner = range(fresh, fresh + len(reading) - 1)
+            numbers = range(len(words), len(words) + len(reading)) or [NO_WORD]
+            arcs += zip([node, *inner], [*inner, join], numbers, strict=True)
+            words += reading
+            fresh += len(inner)
+        node = join
+    source, target, word = np.array([*arcs, (node, node + 1, FINAL)]).T.copy()
+    zeros = np.zeros(len(word))
+    return Lattice(words, source, target, word, zeros, zeros, zeros)

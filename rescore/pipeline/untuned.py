@@ -18,10 +18,11 @@ import numpy as np
 
 from rescore.config import Config
 from rescore.lattice.lattice import FINAL, Column, Lattice, ListProfile, Weights
-from rescore.lattice.nbest import as_spoken, edit_distance, letters_in, path_sums
+from rescore.lattice.nbest import as_spoken, letters_in, path_sums
 from rescore.lattice.paths import best_paths
 from rescore.lm.normalizer import END_LETTERS, familiarity
 from rescore.pipeline.correction.arcs import corrections_of
+from rescore.text.alignment import edit_distance
 from rescore.utils.arrays import Bools, Floats, Ints
 
 

@@ -9,7 +9,8 @@ from rescore.lattice.lattice import FINAL, Column, Features, Lattice, Weights
 from rescore.lattice.nbest import profile_of
 from rescore.lattice.paths import best_path
 from rescore.pipeline.untuned import untuned, with_list_terms
-from rescore.text.characters import ByCharacter, split_unspaced
+from rescore.text.characters import split_unspaced
+from rescore.text.comparison import ByCharacter
 from rescore.utils.arrays import Floats, Ints
 
 # For an end-to-end recogniser, with `--no-cautious`: between an n-gram's best and a network's.

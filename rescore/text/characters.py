@@ -2,8 +2,7 @@
 
 import regex
 
-from rescore.text.comparison import Comparison
-from rescore.text.normalize import is_non_speech, is_unknown_token
+from rescore.text.normalize import is_non_speech
 
 UNITS = ("word", "char")
 
@@ -32,21 +31,3 @@ def split_unspaced(token: str) -> list[str]:
 
 def without_needless_spaces(text: str) -> str:
     return regex.sub(f"(?<={_UNSPACED.pattern}) (?={_UNSPACED.pattern})", "", text)
-
-
-class ByCharacter(Comparison):
-    """Its words are characters, so spaces do not count. A token that is no speech is one."""
-
-    unit = "char"
-
-    def __str__(self) -> str:
-        return f"characters, without spaces; {super().__str__()}"
-
-    def _normalise(self, token: str) -> list[str]:
-        words = super()._normalise(token)
-        if is_non_speech(token) or is_unknown_token(token):
-            return words
-        # Normalising takes the Thai and Lao vowel "am" apart.
-        return list(
-            "".join(words).replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")
-        )

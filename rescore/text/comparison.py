@@ -1,9 +1,9 @@
 """Which differences between a transcript and its reference are not errors."""
 
 import re
-import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from typing import ClassVar
 
 import regex
@@ -15,7 +15,9 @@ from rescore.text.normalize import (
     lower_case,
     plain_marks,
     plain_words,
+    word_key,
 )
+from rescore.utils.errors import InputError, quote
 
 _OPENS = re.compile(r"^\W*'\w")
 _CLOSES = re.compile(r"\w'\W*$")
@@ -28,6 +30,8 @@ _BREAK = re.compile(r"[\u2012-\u2015…]|--+|\.{3}")
 _AROUND = regex.compile(
     r"^[\p{Ps}\p{Pi}\"']+|(?<![\p{Pe}\p{Pf}\"',.:;!?])[\p{Pe}\p{Pf}\"',.:;!?]+$"
 )
+# The library adds these rules to Whisper's. The last turns the noun `cause` into `because`.
+_NOT_WHISPERS = (r"\bkinda\b", r"\bsorta\b", r"\bdunno\b", r"\bcause\b")
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,8 @@ class Comparison:
         if is_non_speech(token) or is_unknown_token(token):
             words = [token]
         elif _SYMBOL.search(token):
-            if len(pieces := _BREAK.split(token)) > 1:
-                return [word for piece in pieces for word in Comparison._normalise(self, piece)]
+            if len(parts := _BREAK.split(token)) > 1:
+                return [word for part in parts for word in Comparison._normalise(self, part)]
             words = [_AROUND.sub("", token)]
         elif words := plain_words(token, compounds=True):
             # A lone apostrophe at an edge is spelling, as in 'em and boys'. A pair is quotation.
@@ -79,4 +83,106 @@ class Comparison:
                 words[0] = f"'{words[0]}"
             elif closes and not opens:
                 words[-1] = f"{words[-1]}'"
-        return [unicodedata.normalize("NFC", lower_case(word).casefold()) for word in words]
+        return list(map(word_key, words))
+
+
+class ByCharacter(Comparison):
+    """Its words are characters, so spaces do not count. A token that is no speech is one."""
+
+    unit = "char"
+
+    def __str__(self) -> str:
+        return f"characters, without spaces; {super().__str__()}"
+
+    def _normalise(self, token: str) -> list[str]:
+        words = super()._normalise(token)
+        if is_non_speech(token) or is_unknown_token(token):
+            return words
+        # Normalising takes the Thai and Lao vowel "am" apart.
+        return list(
+            "".join(words).replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")
+        )
+
+
+class English(Comparison):
+    """Numbers and contractions span tokens, so a transcript is normalised whole."""
+
+    needs_sentences = True
+
+    def __str__(self) -> str:
+        return "Whisper's English normaliser"
+
+    def words(self, tokens: Iterable[str]) -> list[str]:
+        return self._normalise(" ".join(self.in_context(tokens)))
+
+    def in_context(self, tokens: Iterable[str]) -> list[str]:
+        if self.ignore_non_speech:  # the normaliser knows only [these], <these> and (these)
+            return ["" if is_non_speech(token) else token for token in tokens]
+        return list(tokens)
+
+    def _normalise(self, token: str) -> list[str]:
+        try:
+            return _normaliser()(token).split()
+        except (ValueError, AssertionError) as error:  # such as a number of thousands of digits
+            raise InputError(f"the English normaliser cannot read {quote(token)}") from error
+
+
+class _EnglishByCharacter(English):
+    unit = "char"
+
+    def __str__(self) -> str:
+        return f"characters, without spaces; {super().__str__()}"
+
+    def _normalise(self, token: str) -> list[str]:
+        return list("".join(super()._normalise(token)))
+
+
+@cache
+def _normaliser() -> Callable[[str], str]:
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    normaliser = EnglishTextNormalizer()
+    for pattern in _NOT_WHISPERS:
+        normaliser.replacers.pop(pattern, None)
+    return lru_cache(1024)(normaliser)  # one utterance's transcripts are counted several times
+
+
+class _Sclite(Comparison):
+    """As NIST's `sclite` compares: only letter case is ignored."""
+
+    def __str__(self) -> str:
+        fate = "ignored" if self.ignore_non_speech else "count"
+        return f"case ignored and punctuation counts; non-speech tokens {fate}"
+
+    def in_context(self, tokens: Iterable[str]) -> list[str]:
+        return Comparison(True, self.ignore_non_speech).in_context(tokens)
+
+    def _normalise(self, token: str) -> list[str]:
+        is_silent = token in BOUNDARIES or (self.ignore_non_speech and is_non_speech(token))
+        return [lower_case(token)] if token and not is_silent else []
+
+
+class _ScliteByCharacter(ByCharacter, _Sclite):
+    pass
+
+
+_KINDS: dict[str | None, dict[str, type[Comparison]]] = {
+    None: {"word": Comparison, "char": ByCharacter},
+    "english": {"word": English, "char": _EnglishByCharacter},
+    "sclite": {"word": _Sclite, "char": _ScliteByCharacter},
+}
+
+
+def comparison_for(
+    unit: str, normalizer: str | None, verbatim: bool, ignore_non_speech: bool
+) -> Comparison:
+    if normalizer and verbatim:
+        raise InputError("give --normalizer or --verbatim, but not both")
+    return _KINDS[normalizer][unit](verbatim, ignore_non_speech)
+
+
+def compared_form(token: str) -> str:
+    """The token as the default WER counts it. One that is only punctuation stays as it is."""
+    if token.isascii() and token.isalpha():
+        return token.lower()
+    return " ".join(Comparison().words_of(token)) or token

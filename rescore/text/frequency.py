@@ -2,7 +2,6 @@
 
 import gzip
 import math
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
@@ -10,7 +9,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from rescore.text.normalize import lower_case, plain_marks
+from rescore.text.normalize import word_key
 from rescore.utils.arrays import Ints
 
 ENGLISH = "en"
@@ -18,11 +17,6 @@ RAREST = 1e-9  # the frequency of a word that no table has, and 0 on the Zipf sc
 # A table is a list of buckets, and bucket i holds the words of frequency 10 ** (-i / 100).
 _COMMON_BUCKETS = 430
 _ENGLISH_HEAD_START = 200  # in buckets: another language must be 100 times as likely
-
-
-def table_key(word: str) -> str:
-    """The spelling under which `frequencies` holds a word: composed, and with its case folded."""
-    return unicodedata.normalize("NFC", lower_case(plain_marks(word)).casefold())
 
 
 @lru_cache(maxsize=4)
@@ -42,7 +36,7 @@ def frequencies(language: str = ENGLISH) -> Mapping[str, float]:
 
 def frequency(word: str, language: str = ENGLISH) -> float:
     """The share of running text that is `word`, in any letter case. At least `RAREST`."""
-    return frequencies(language).get(table_key(word), RAREST)
+    return frequencies(language).get(word_key(word), RAREST)
 
 
 def zipf(word: str, language: str = ENGLISH) -> float:
@@ -52,7 +46,7 @@ def zipf(word: str, language: str = ENGLISH) -> float:
 
 def is_word(word: str, language: str = ENGLISH) -> bool:
     """Whether `word` is ever written in `language` or in English, or is common in any language."""
-    key = table_key(word)
+    key = word_key(word)
     if key in frequencies(ENGLISH):
         return True
     tables = (
@@ -75,7 +69,7 @@ def language_of(words: Iterable[str]) -> str:
     """
     scores, common = Counter({ENGLISH: _ENGLISH_HEAD_START}), _common_words()
     for word in words:
-        scores.update(common.get(table_key(word), {}))
+        scores.update(common.get(word_key(word), {}))
     return scores.most_common(1)[0][0]
 
 

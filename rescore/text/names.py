@@ -10,8 +10,14 @@ from typing import NamedTuple
 import regex
 
 from rescore.text.characters import split_unspaced
-from rescore.text.frequency import ENGLISH, language_of, table_key, zipf
-from rescore.text.normalize import is_non_speech, is_unknown_token, lower_case, spoken_words
+from rescore.text.frequency import ENGLISH, language_of, zipf
+from rescore.text.normalize import (
+    is_non_speech,
+    is_unknown_token,
+    lower_case,
+    spoken_words,
+    word_key,
+)
 
 # On the Zipf scale: from here up, a word or a pair is a name only if english_names.txt has it.
 COMMON_WORD, COMMON_PAIR = 3.0, 4.5
@@ -60,7 +66,7 @@ def _parts(token: str) -> tuple[tuple[int, int, str, str, str], ...]:
     parts, offset = [], 0
     for piece in split_unspaced(token):
         for match in _PART.finditer(piece):
-            key = table_key(unicodedata.normalize("NFKC", match[1][:_LONGEST_TOKEN]))
+            key = word_key(unicodedata.normalize("NFKC", match[1][:_LONGEST_TOKEN]))
             parts.append(
                 (offset + match.start(), offset + match.end(1), match[1], key, match[2] or "")
             )

@@ -7,6 +7,7 @@ version 2 first puts written forms into words.
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Literal
 
 import regex
 
@@ -50,7 +51,7 @@ def plain_words(text: str, *, compounds: bool = False) -> list[str]:
     """
     text = _INVISIBLE.sub("", text.translate(_APOSTROPHES))
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", _MANY_MARKS.sub("\\g<0>\u034f", text))
+        text = _normal_form("NFKC", text)
     return (_COMPOUND if compounds else _WORD).findall(text)
 
 
@@ -69,6 +70,19 @@ def spoken_words(text: str) -> list[str]:
 def training_words(text: str, rules_version: int) -> list[str]:
     words = spoken_words(text) if rules_version >= SPOKEN_RULES else plain_words(text)
     return list(map(lower_case, words))
+
+
+def word_key(word: str) -> str:
+    """A spelling under which two words are equal if they are the same word.
+
+    Letter case, typeset apostrophes and hyphens, and the composition of accents do not count.
+
+    >>> word_key("Straße") == word_key("STRASSE")
+    True
+    """
+    if word.isascii():
+        return word.lower()
+    return _normal_form("NFC", lower_case(plain_marks(word)).casefold())
 
 
 def lower_case(text: str) -> str:
@@ -129,3 +143,7 @@ def is_unknown_token(token: str) -> bool:
 
 def is_non_speech(token: str) -> bool:
     return bool(_NON_SPEECH.fullmatch(token)) and not is_unknown_token(token)
+
+
+def _normal_form(form: Literal["NFC", "NFKC"], text: str) -> str:
+    return unicodedata.normalize(form, _MANY_MARKS.sub("\\g<0>\u034f", text))

@@ -4,15 +4,15 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from rapidfuzz.distance import Levenshtein
-
 from rescore.formats.format import Format, Holds, ReadOptions, Sample
 from rescore.formats.json_values import Json, json_documents, without_arrays
 from rescore.formats.transcription import Alternative, Segment, joined, utterances_of
 from rescore.lattice.nbest import Span
 from rescore.lattice.timing import fit_times
 from rescore.lattice.utterance import Utterance, Word
+from rescore.text.alignment import align, runs
 from rescore.text.characters import split_unspaced
+from rescore.text.normalize import word_key
 from rescore.text.sentences import ends_sentence
 from rescore.utils.errors import quote
 
@@ -96,9 +96,11 @@ def _displayed(text: str, lexical: str, display: str) -> str:
     if not (old and display.strip()):
         return text
     becomes: list[list[str]] = [[] for _ in old]  # an inserted word goes with the one before
-    for _, first, last, low, high in Levenshtein.opcodes(old, new).as_list():
-        for offset, word in enumerate(new[low:high]):
-            becomes[max(min(first + offset, last - 1), 0)].append(word)
+    latest = 0
+    for of_old, of_new in align(old, new):
+        latest = of_old or latest
+        if of_new is not None:
+            becomes[latest].append(new[of_new])
     written = ""
     for shown, low, high in _display_forms(display, old):
         words, before = list(itertools.chain(*becomes[low:high])), old[low:high]
@@ -126,11 +128,9 @@ def _display_forms(display: str, lexical: list[str]) -> Iterator[tuple[str, int,
     units, ends = _units(display), [0]
     for unit in units:
         ends.append(display.index(unit, ends[-1]) + len(unit))
-    bare = ([x.strip(_PUNCTUATION).casefold() for x in some] for some in (units, lexical))
-    steps = Levenshtein.opcodes(*bare).as_list()
-    for is_equal, group in itertools.groupby(steps, lambda step: step[0] == "equal"):
-        run = list(group)
-        first, last, low, high = run[0][1], run[-1][2], run[0][3], run[-1][4]
+    bare = ([word_key(x.strip(_PUNCTUATION)) for x in some] for some in (units, lexical))
+    for is_equal, shown, spoken in runs(*bare):
+        first, last, low, high = shown.start, shown.stop, spoken.start, spoken.stop
         if not is_equal:
             yield display[ends[first] : ends[last]], low, high
         for at in range(last - first) if is_equal else ():

@@ -12,7 +12,7 @@ from rescore.lm.adaptive.head import AdaptedHead
 from rescore.lm.adaptive.rule import UpdateRule
 from rescore.lm.interface import NOT_FOUND, UNKNOWN, TableView, Trace, WordTable
 from rescore.lm.mixture import Mixture
-from rescore.text.normalize import lower_case
+from rescore.text.normalize import word_key
 from rescore.utils.arrays import Floats, Ints
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ class AdaptiveSession:
         # The cache tells letter cases apart only where the models do. It knows a word by its hash,
         # which is never NOT_FOUND, because a table of them would grow for as long as speech lasts.
         self._known = TableView(lambda word: hash(word) if mixture.knows(word) else None)
-        self._unknown = TableView(lambda word: hash(lower_case(word)))
+        self._unknown = TableView(lambda word: hash(word_key(word)))
 
     def fresh(self) -> "AdaptiveSession":
         """A session for a new recording. What this one has learned is its stored state."""

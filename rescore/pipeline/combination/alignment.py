@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from rapidfuzz.distance import Indel, Levenshtein
+from rapidfuzz.distance import Indel
 
 from rescore.lattice.nbest import Span
 from rescore.lattice.utterance import Utterance
 from rescore.pipeline.combination.network import NOTHING, Network, Slot, joined
-from rescore.text.conventions import English
+from rescore.text.alignment import runs
+from rescore.text.comparison import English
 from rescore.utils.arrays import Floats
 
 Column: TypeAlias = dict[int, Slot]  # by recogniser; one that is left out has no word here
@@ -134,9 +135,10 @@ def _pairs(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> Iter
         [next(iter(x[at])) for at in some] for x, some in zip((ours, theirs), places, strict=True)
     )
     anchors = [
-        (places[0][block.a + offset], places[1][block.b + offset])
-        for block in Levenshtein.opcodes(*words).as_matching_blocks()
-        for offset in range(1, block.size - 1)
+        anchor
+        for run in runs(*words)
+        if run.is_equal
+        for anchor in zip(places[0][run.ours][1:-1], places[1][run.theirs][1:-1], strict=True)
     ]
     first = second = 0
     for one, other in [*anchors, (len(ours), len(theirs))]:

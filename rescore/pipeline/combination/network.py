@@ -10,11 +10,17 @@ import numpy as np
 from rescore.config import Config
 from rescore.lattice.nbest import Span
 from rescore.lattice.timing import spread, timed_words
-from rescore.pipeline.confidence.features import WordFeatures, features_of, folded
+from rescore.pipeline.confidence.features import WordFeatures, features_of
 from rescore.pipeline.confidence.model import Confidences
 from rescore.pipeline.jobs import Rescored
 from rescore.text.characters import split_unspaced
-from rescore.text.normalize import is_non_speech, is_unknown_token, lower_case, spoken_words
+from rescore.text.comparison import compared_form
+from rescore.text.normalize import (
+    is_non_speech,
+    is_unknown_token,
+    spoken_words,
+    word_key,
+)
 
 _MARKS = frozenset(',.:;!?…—–-¿¡«»“”„"()，。、？！')
 NOTHING = ""  # the word of a slot in which none was said
@@ -26,7 +32,7 @@ _LONGEST_FORM = 100  # characters; a longer one takes no more marks
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """One recogniser's choice at one place. Words are as `as_spoken` gives them."""
+    """One recogniser's choice at one place. Words are as `_slot_word` gives them."""
 
     best: str
     doubt: float  # the probability that `best` is wrong
@@ -49,11 +55,11 @@ def network_of(rescored: Rescored, config: Config) -> Network:
     timed = timed_words(replace(rescored.utterance, lattice=rescored.lattice), rescored.best_path)
     slots = []
     for place, offered in enumerate(_offered(features)):
-        at, tokens = place // 2, {as_spoken(token): token for token in offered}
+        at, tokens = place // 2, {_slot_word(token): token for token in offered}
         posteriors = {word: offered[token] for word, token in tokens.items()}
         best, doubt, span = NOTHING, min(sum(offered.values()), 0.5), None
         if place % 2:
-            best, doubt = as_spoken(features.tokens[at]), doubts[at]
+            best, doubt = _slot_word(features.tokens[at]), doubts[at]
             span = (timed[at].start, timed[at].end) if timed else None
             tokens[best] = features.tokens[at]
             posteriors[NOTHING] = 1 - sum(offered.values()) if offered else 0.0
@@ -67,11 +73,11 @@ def network_of(rescored: Rescored, config: Config) -> Network:
 
 
 @lru_cache(maxsize=1 << 16)
-def as_spoken(text: str) -> str:
+def _slot_word(text: str) -> str:
     """Without case or punctuation, and with digits and symbols in words: `twenty five dollars`."""
     if is_non_speech(text) or is_unknown_token(text):
-        return folded(text)
-    return lower_case(" ".join(spoken_words(text))).casefold() or folded(text)
+        return compared_form(text)
+    return word_key(" ".join(spoken_words(text))) or compared_form(text)
 
 
 def joined(slots: Sequence[Slot]) -> Slot:
@@ -79,7 +85,7 @@ def joined(slots: Sequence[Slot]) -> Slot:
     if len(slots) == 1:
         return slots[0]
     text = " ".join(slot.tokens[slot.best] for slot in slots)
-    first, last, word = slots[0], slots[-1], as_spoken(text)
+    first, last, word = slots[0], slots[-1], _slot_word(text)
     span = first.span and last.span and (first.span[0], last.span[1])
     return Slot(word, max(slot.doubt for slot in slots), {}, {word: text}, span, first.index)
 
@@ -113,7 +119,7 @@ def _by_character(slot: Slot) -> Iterator[Slot]:
         yield slot
         return
     for token, start, end, *_ in spread(parts, *(slot.span or (0.0, 0.0))):
-        word, span = as_spoken(token), slot.span and (start, end)
+        word, span = _slot_word(token), slot.span and (start, end)
         yield Slot(word, slot.doubt, {}, {word: token}, span, slot.index)
 
 

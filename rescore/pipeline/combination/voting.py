@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from rescore.pipeline.combination.alignment import Aligned
 from rescore.pipeline.combination.network import NOTHING, Network, words_of
+from rescore.text.alignment import edit_distance
 from rescore.utils.arrays import Floats
 
 PRIOR_WORDS, PRIOR_RATE = 20, 0.1  # so that a few words cannot make a recogniser perfect
@@ -38,7 +38,7 @@ def doubts_and_rates(
             errors[at, at] += sum(slot.doubt for slot in network if slot.best)
         for one, other in itertools.combinations(sorted(texts), 2):
             words[one, other] += max(len(texts[one]), len(texts[other]))
-            errors[one, other] += Levenshtein.distance(texts[one], texts[other], score_hint=0)
+            errors[one, other] += edit_distance(texts[one], texts[other])
     losses = -np.log1p(-errors / words)  # these add up, where accuracies multiply
     pairs = np.nonzero(np.triu(words, 1) > PRIOR_WORDS)
     members = np.eye(recognisers)[pairs[0]] + np.eye(recognisers)[pairs[1]]

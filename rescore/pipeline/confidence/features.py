@@ -9,13 +9,13 @@ import numpy as np
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.mbr import SlotPosteriors, TooLongError, arc_posteriors, slot_posteriors
 from rescore.lattice.nbest import are_ranks, path_sums, profile_of
-from rescore.lattice.oracle import paired
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.calibration import FEATURES
 from rescore.pipeline.untuned import score_unit
-from rescore.text.comparison import Comparison
+from rescore.text.alignment import paired
+from rescore.text.comparison import compared_form
 from rescore.utils.arrays import Floats, Ints
 
 _TEMPERATURES = np.array([1, 2, 4, np.inf])[:, None]
@@ -29,7 +29,7 @@ class WordFeatures:
     tokens: list[str]
     values: Floats  # [tokens, FEATURES]
     own: Floats  # the recogniser's confidence in each, or NaN
-    numbers: dict[str, int]  # of the lattice's words, `folded`
+    numbers: dict[str, int]  # of the lattice's words; those with one `compared_form` share one
     slots: SlotPosteriors  # in those numbers; the second row is the nearest to calibrated
 
 
@@ -82,19 +82,12 @@ def kind_of(read: Utterance) -> str:
     return "ranks" if are_ranks(path_sums(lattice, lattice.scores()).tolist()) else "list"
 
 
-def folded(token: str) -> str:
-    """Tokens that differ only in case or punctuation are one word, as when errors are counted."""
-    if token.isascii() and token.isalpha():
-        return token.lower()
-    return " ".join(Comparison().words_of(token)) or token
-
-
 def places_in(words: Ints, others: Ints) -> Ints:
     """For each word, the place of the same word that it aligns with, or -1."""
     if np.array_equal(words, others):
         return np.arange(len(words))
-    places, (ours, theirs) = np.full(len(words), -1), paired(words, others)
-    places[ours] = np.where(words[ours] == others[theirs], theirs, -1)
+    places, (ours, theirs) = np.full(len(words), -1), paired(words, others, only_equal=True)
+    places[ours] = theirs
     return places
 
 
@@ -104,7 +97,7 @@ def _at_temperatures(unit: float, lattice: Lattice) -> Floats:
 
 
 def _numbers(words: Sequence[str], spellings: dict[str, int]) -> Ints:
-    spoken = map(folded, words[FINAL + 1 :])
+    spoken = map(compared_form, words[FINAL + 1 :])
     numbers = (spellings.setdefault(word, FINAL + 1 + len(spellings)) for word in spoken)
     return np.array([NO_WORD, FINAL, *numbers])
 

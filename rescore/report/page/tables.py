@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from rapidfuzz.distance import Levenshtein
-
 from rescore.formats.collection import guess_recording
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.wer import Pair, WordErrors, align, total
+from rescore.text.alignment import runs
 from rescore.text.reference import Reference
 
 if TYPE_CHECKING:
@@ -200,11 +199,10 @@ def _marked_lines(entry: Entry) -> list[list[Marked]]:
     before, after = (
         [(kind == "missed", word) for kind, word in line] for line in (lines[0], lines[-1])
     )
-    for tag, start, end, first, last in Levenshtein.opcodes(before, after).as_list():
-        if tag != "equal":
-            for line, places in ((lines[0], range(start, end)), (lines[-1], range(first, last))):
-                for at in places:
-                    line[at] = f"{line[at][0]} differs".lstrip(), line[at][1]
+    for is_equal, ours, theirs in runs(before, after):
+        if not is_equal:
+            for line, run in ((lines[0], ours), (lines[-1], theirs)):
+                line[run] = [(f"{kind} differs".lstrip(), word) for kind, word in line[run]]
     return lines
 
 

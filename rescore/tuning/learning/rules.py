@@ -12,11 +12,11 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from rescore.pipeline.correction.files import LARGEST_WEIGHT
 from rescore.pipeline.correction.matching import LONGEST_MATCH, PATTERNS, Patterns, likeness
 from rescore.pipeline.correction.rules import Rule, Table, Transcript, Words, plain, words_of
+from rescore.text.alignment import align, runs
 from rescore.text.comparison import Comparison
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START, lower_case
 from rescore.utils.arrays import Floats
@@ -47,11 +47,8 @@ def confusions(heard: Words, meant: Words) -> set[Confusion]:
 
 
 def _runs(heard: Words, meant: Words) -> Iterator[Confusion]:
-    steps = Levenshtein.opcodes(heard, meant, score_hint=0)
-    for is_equal, group in itertools.groupby(steps, lambda step: step.tag == "equal"):
-        run = list(group)
-        start, end = run[0].src_start, run[-1].src_end
-        words = meant[run[0].dest_start : run[-1].dest_end]
+    for is_equal, ours, theirs in runs(heard, meant):
+        start, end, words = ours.start, ours.stop, meant[theirs]
         if not is_equal and max(end - start, len(words)) <= _LONGEST_SPLIT:
             yield start, end, words
             yield from ((start + a, start + b, x) for a, b, x in _parts(heard[start:end], words))
@@ -61,10 +58,9 @@ def _parts(heard: Words, meant: Words) -> Iterator[Confusion]:
     """Cut wherever an alignment of the letters matches two spaces: dc | tomorow, d c | tomorrow."""
     old, new = " ".join(heard), " ".join(meant)
     cuts = [
-        (old.count(" ", 0, a + at) + 1, new.count(" ", 0, b + at) + 1)
-        for a, b, size in Levenshtein.opcodes(old, new).as_matching_blocks()
-        for at in range(size)
-        if old[a + at] == " "
+        (old.count(" ", 0, a) + 1, new.count(" ", 0, b) + 1)
+        for a, b in align(old, new)
+        if a is not None and b is not None and old[a] == new[b] == " "
     ]
     for (a, b), (c, d) in itertools.pairwise([(0, 0), *cuts, (len(heard), len(meant))]):
         if heard[a:c] != meant[b:d]:
