@@ -55,15 +55,15 @@ def _chains(
         del words[:size]
         return forest, take_places(openings, size)
 
-    heard = 0
+    in_document = 0
     for sentence in sentences:
         if sentence:
-            if heard == 0:
+            if in_document == 0:
                 openings.append(len(words))
-            if heard % block == 0:
+            if in_document % block == 0:
                 fresh.append(len(words))
             words += [*sentence, END]
-        heard = heard + 1 if sentence else 0
+        in_document = in_document + 1 if sentence else 0
         while len(words) >= BATCH_TOKENS:
             yield take_forest()
     if words:

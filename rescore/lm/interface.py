@@ -1,9 +1,9 @@
 """What every language model offers: it scores a forest of words from some start states."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,11 +12,8 @@ from rescore.text.normalize import SENTENCE_END, UNKNOWN_WORD, as_typed, case_fo
 from rescore.utils.arrays import Bools, Floats, Hashes, Ints, ranges
 from rescore.utils.compiled import compiled
 
-END = 0
-UNKNOWN = 1
+END, UNKNOWN = 0, 1  # the entries of `</s>` and `<unk>` in every word table
 NOT_FOUND = -1
-
-KEY_FACTOR, KEY_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)  # of the hash of states
 NO_NODES: Ints = np.empty(0, np.int64)
 # Context runs over this many sentences at most, so that one long recording still batches well.
 CONTEXT_BLOCK = 200
@@ -24,6 +21,8 @@ CONTEXT_BLOCK = 200
 BATCH_TOKENS = 100_000
 # A search may merge a network's histories if they agree in this many last words.
 MERGE_WORDS = 4
+
+KEY_FACTOR, _KEY_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)  # of the hash of states
 
 
 class WordTable:
@@ -48,23 +47,69 @@ class WordTable:
         return case_forms(word) if self.any_case else (word, *{as_typed(word)} - {word})
 
 
-class TableView:
-    """Maps tables to one model's word ids, and looks each spelling up only once."""
+@dataclass(frozen=True)
+class Forest:
+    """Prefix trees of words to score. Node `i` is entry `word[i]` of `table`, after `parent[i]`.
 
-    def __init__(self, find: Callable[[str], int | None]) -> None:
-        self._find = find
-        self._ids: WeakKeyDictionary[WordTable, Ints] = WeakKeyDictionary()
+    Parents come before their children. A root's parent is `~k`, for start state `k`.
+    A child of an end-of-sentence node begins the next sentence of the same recording.
+    A model may give any finite score to the nodes that are not `needed`, if that saves it work.
 
-    def ids(self, table: WordTable) -> Ints:
-        """The model's id for each entry of `table`, or NOT_FOUND."""
-        ids = self._ids.get(table, np.empty(0, np.int64))
-        if len(ids) < len(table.spellings):
-            added = [self._first(table.forms(word)) for word in table.spellings[len(ids) :]]
-            ids = self._ids[table] = np.concatenate([ids, added])
-        return ids
+    The hypotheses "the cat" and "the hat" share their first node:
 
-    def _first(self, forms: tuple[str, ...]) -> int:
-        return next((found for found in map(self._find, forms) if found is not None), NOT_FOUND)
+    >>> table = WordTable()
+    >>> words = table.add(["the", "cat", "hat", "</s>", "</s>"])
+    >>> forest = Forest(np.array([~0, 0, 0, 1, 2]), np.array(words), table)
+    >>> [[table.spellings[word] for word in forest.word[nodes]] for nodes in forest.levels()]
+    [['the'], ['cat', 'hat'], ['</s>', '</s>']]
+
+    `model.score(model.start(), forest).logp` then has a row for each of the five nodes.
+    """
+
+    parent: Ints
+    word: Ints
+    table: WordTable
+    needed: Bools | None = None
+
+    @classmethod
+    def chain(cls, words: Ints, table: WordTable) -> "Forest":
+        """One sequence of words, after start state 0."""
+        return cls(np.arange(len(words)) - 1, words, table)
+
+    def __len__(self) -> int:
+        return len(self.word)
+
+    def depths(self) -> Ints:
+        """The number of ancestors of each node, by pointer doubling."""
+        ancestor = self.parent.copy()
+        depth = (ancestor >= 0).astype(np.int64)
+        while (climbing := np.flatnonzero(ancestor >= 0)).size:
+            above = ancestor[climbing]
+            depth[climbing] += depth[above]
+            ancestor[climbing] = ancestor[above]
+        return depth
+
+    def levels(self) -> list[Ints]:
+        """The nodes of each depth, from the roots down."""
+        depths = self.depths()
+        return np.split(np.argsort(depths, kind="stable"), np.cumsum(np.bincount(depths)))[:-1]
+
+
+class States(Protocol):
+    """An immutable batch of histories."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Ints) -> Self: ...
+
+    def join(self, others: Sequence[Self]) -> Self:
+        """These states, followed by those of `others`."""
+
+    def keys(self) -> Hashes:
+        """Equal for histories that a search may merge."""
+
+
+StatesT = TypeVar("StatesT", bound=States)
 
 
 @dataclass(frozen=True)
@@ -111,51 +156,6 @@ class Trace:
 
 
 @dataclass(frozen=True)
-class Forest:
-    """Words to score. Node `i` is `word[i]`, said after node `parent[i]`.
-
-    Parents come before their children. A root's parent is `~k`, for start state `k`.
-    A child of an end-of-sentence node begins the next sentence of the same recording.
-    A model may give any finite score to the nodes that are not `needed`, if that saves it work.
-    """
-
-    parent: Ints
-    word: Ints
-    table: WordTable
-    needed: Bools | None = None
-
-    def __len__(self) -> int:
-        return len(self.word)
-
-    def depths(self) -> Ints:
-        """The number of ancestors of each node, by pointer doubling."""
-        ancestor = self.parent.copy()
-        depth = (ancestor >= 0).astype(np.int64)
-        while (climbing := np.flatnonzero(ancestor >= 0)).size:
-            above = ancestor[climbing]
-            depth[climbing] += depth[above]
-            ancestor[climbing] = ancestor[above]
-        return depth
-
-
-class States(Protocol):
-    """An immutable batch of histories."""
-
-    def __len__(self) -> int: ...
-
-    def take(self, rows: Ints) -> Self: ...
-
-    def join(self, others: Sequence[Self]) -> Self:
-        """These states, followed by those of `others`."""
-
-    def keys(self) -> Hashes:
-        """Equal for histories that a search may merge."""
-
-
-StatesT = TypeVar("StatesT", bound=States)
-
-
-@dataclass(frozen=True)
 class Scores(Generic[StatesT]):
     """`logp` and `known` are `[nodes, models]`.
 
@@ -190,12 +190,30 @@ class LanguageModel(Protocol[StatesT]):
         """Each node's natural-log probability, and the states after the nodes in `keep`."""
 
 
-def combine_keys(columns: Sequence[Ints | Hashes]) -> Hashes:
-    keys = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        keys = (keys ^ column.astype(np.uint64)) * KEY_FACTOR
-        keys ^= keys >> KEY_SHIFT
-    return keys
+class TableView:
+    """Maps tables to one model's word ids, and looks each spelling up only once."""
+
+    def __init__(self, find: Callable[[str], int | None]) -> None:
+        self._find = find
+        self._ids: WeakKeyDictionary[WordTable, Ints] = WeakKeyDictionary()
+
+    def ids(self, table: WordTable) -> Ints:
+        """The model's id for each entry of `table`, or NOT_FOUND."""
+        ids = self._ids.get(table, np.empty(0, np.int64))
+        if len(ids) < len(table.spellings):
+            added = [self._first(table.forms(word)) for word in table.spellings[len(ids) :]]
+            ids = self._ids[table] = np.concatenate([ids, added])
+        return ids
+
+    def look_up(self, forest: Forest, unknown: int = UNKNOWN) -> tuple[Ints, Bools]:
+        """Each node's id, with `unknown` for a word that the model lacks, and which it knows."""
+        ids = self.ids(forest.table)[forest.word]
+        known = ids != NOT_FOUND
+        ids[~known] = unknown
+        return ids, known
+
+    def _first(self, forms: tuple[str, ...]) -> int:
+        return next((found for found in map(self._find, forms) if found is not None), NOT_FOUND)
 
 
 @dataclass(frozen=True)
@@ -219,6 +237,36 @@ class RowStates:
         return np.concatenate([np.empty((nodes, self.rows.shape[1]), np.int64), self.rows[::-1]])
 
 
+@dataclass(frozen=True)
+class ObjectStates:
+    """States that are any Python objects. Only those that are one object may merge."""
+
+    items: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, items=[self.items[row] for row in rows.tolist()])
+
+    def join(self, others: Sequence[Self]) -> Self:
+        return replace(self, items=[item for part in (self, *others) for item in part.items])
+
+    def keys(self) -> Hashes:
+        return np.fromiter(map(self._key, self.items), np.int64, len(self)).view(np.uint64)
+
+    def _key(self, item: Any) -> int:
+        return id(item)
+
+
+def combine_keys(columns: Sequence[Ints | Hashes]) -> Hashes:
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        keys = (keys ^ column.astype(np.uint64)) * KEY_FACTOR
+        keys ^= keys >> _KEY_SHIFT
+    return keys
+
+
 @compiled
 def _keys(rows: Ints) -> Hashes:
     """`combine_keys` of the columns, in one pass over the rows."""
@@ -227,6 +275,6 @@ def _keys(rows: Ints) -> Hashes:
         key = np.uint64(0)
         for column in range(rows.shape[1]):
             key = (key ^ np.uint64(rows[row, column])) * KEY_FACTOR
-            key ^= key >> KEY_SHIFT
+            key ^= key >> _KEY_SHIFT
         keys[row] = key
     return keys

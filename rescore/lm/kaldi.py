@@ -19,19 +19,20 @@ from rescore.utils.arrays import Bools, Floats, Ints
 from rescore.utils.compiled import compiled, inlined
 from rescore.utils.errors import InputError
 
-SENTENCE_END_ID = -2  # NOT_FOUND is -1
+_SENTENCE_END_ID = -2  # NOT_FOUND is -1
 
 _NONE = -1
-_BACKOFF, _CHILDREN, _HEADER = 1, 2, 3
+_BACKOFF, _CHILDREN, _HEADER = 1, 2, 3  # cells of a node of `G.carpa`, from its probability
 
-# A back-off model of order n needs n. A row holds the members in order, padded with -1.
+# The FST states in one state of `G.fst`: a back-off model of order n needs n. A row holds these
+# members in order, padded with -1.
 _MOST_MEMBERS = 12
 # A member is its FST state, shifted left by 32, and its extra cost in these units.
 _COST_UNIT = 2.0**-16
 _EPSILON = 0
 
 
-class SteppingModel:
+class _SteppingModel:
     """Where it has no probability for a word, `logp` is minus infinity."""
 
     spans_sentences = False
@@ -54,26 +55,25 @@ class SteppingModel:
 
     def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
         words = np.where(
-            forest.word == END, SENTENCE_END_ID, self._view.ids(forest.table)[forest.word]
+            forest.word == END, _SENTENCE_END_ID, self._view.ids(forest.table)[forest.word]
         )
         if (forest.parent < 0).all():  # as in composition
             logp, known, states = self._after(starts.take(~forest.parent).rows, words)
         else:
-            states, depth = starts.after_room_for(len(forest)), forest.depths()
+            states = starts.after_room_for(len(forest))
             logp, known = np.empty(len(forest)), np.empty(len(forest), bool)
-            order, ends = np.argsort(depth, kind="stable"), np.cumsum(np.bincount(depth))
-            for nodes in np.split(order, ends[:-1]):
+            for nodes in forest.levels():
                 before = states[forest.parent[nodes]]
                 logp[nodes], known[nodes], states[nodes] = self._after(before, words[nodes])
         return Scores(logp[:, None], known[:, None], RowStates(states).take(keep))
 
     def _after(self, states: Ints, words: Ints) -> tuple[Floats, Bools, Ints]:
         logp, known, after = self.step(states, words)
-        after[words == SENTENCE_END_ID] = self._start
+        after[words == _SENTENCE_END_ID] = self._start
         return logp, known, after
 
 
-class ConstArpaModel(SteppingModel):
+class ConstArpaModel(_SteppingModel):
     """Column `k` of a state is the trie node of the last `k + 1` words, or -1."""
 
     def __init__(self, path: Path, symbols: Symbols) -> None:
@@ -89,14 +89,46 @@ class ConstArpaModel(SteppingModel):
 
     def step(self, states: Ints, words: Ints) -> tuple[Floats, Bools, Ints]:
         lm = self._lm
-        words = np.where(words == SENTENCE_END_ID, lm.sentence_end, words)
+        words = np.where(words == _SENTENCE_END_ID, lm.sentence_end, words)
         known = (words >= 0) & (words < len(lm.unigrams))
         known[known] = lm.unigrams[words[known]] != _NONE
         words = np.where(known, words, lm.unknown)
         unigrams = np.where(words >= 0, lm.unigrams[words], _NONE)
-        logp, after = _step(lm.cells, lm.cells.view("<f4"), lm.overflow, states, words, unigrams)
+        logp, after = _backoff_step(
+            lm.cells, lm.cells.view("<f4"), lm.overflow, states, words, unigrams
+        )
         after[~known | (lm.order == 1)] = _NONE  # Kaldi forgets the history at an unknown word
         return logp, known, after
+
+
+@compiled
+def _backoff_step(
+    cells: Ints, floats: Floats, overflow: Ints, states: Ints, words: Ints, unigrams: Ints
+) -> tuple[Floats, Ints]:
+    width = states.shape[1]
+    logp, after = np.full(len(words), -np.inf), np.full((len(words), width + 1), _NONE)
+    for row in range(len(words)):
+        after[row, 0] = _checked(cells, unigrams[row])
+        if after[row, 0] == _NONE:
+            continue
+        logp[row] = floats[after[row, 0]]
+        for column in range(width):  # a longer history overrides a shorter one
+            node = states[row, column]
+            if node == _NONE:
+                continue
+            link = _link(cells, node, words[row])
+            if link == _NONE:
+                logp[row] += floats[node + _BACKOFF]
+            elif cells[link] % 2 == 0:
+                logp[row] = floats[link]
+            else:
+                child = after[row, column + 1] = _child(cells, overflow, node, link)
+                logp[row] = -np.inf if child == _NONE else floats[child]
+        for column in range(width - 1, -1, -1):  # Kaldi keeps only a history with children
+            if after[row, column] != _NONE and cells[after[row, column] + _CHILDREN]:
+                break
+            after[row, column] = _NONE
+    return logp, after[:, :width]
 
 
 @compiled
@@ -130,37 +162,7 @@ def _child(cells: Ints, overflow: Ints, node: int, link: int) -> int:
     return _checked(cells, overflow[-distance]) if -distance < len(overflow) else _NONE
 
 
-@compiled
-def _step(
-    cells: Ints, floats: Floats, overflow: Ints, states: Ints, words: Ints, unigrams: Ints
-) -> tuple[Floats, Ints]:
-    width = states.shape[1]
-    logp, after = np.full(len(words), -np.inf), np.full((len(words), width + 1), _NONE)
-    for row in range(len(words)):
-        after[row, 0] = _checked(cells, unigrams[row])
-        if after[row, 0] == _NONE:
-            continue
-        logp[row] = floats[after[row, 0]]
-        for column in range(width):  # a longer history overrides a shorter one
-            node = states[row, column]
-            if node == _NONE:
-                continue
-            link = _link(cells, node, words[row])
-            if link == _NONE:
-                logp[row] += floats[node + _BACKOFF]
-            elif cells[link] % 2 == 0:
-                logp[row] = floats[link]
-            else:
-                child = after[row, column + 1] = _child(cells, overflow, node, link)
-                logp[row] = -np.inf if child == _NONE else floats[child]
-        for column in range(width - 1, -1, -1):  # Kaldi keeps only a history with children
-            if after[row, column] != _NONE and cells[after[row, column] + _CHILDREN]:
-                break
-            after[row, column] = _NONE
-    return logp, after[:, :width]
-
-
-class GrammarFst(SteppingModel):
+class GrammarFst(_SteppingModel):
     def __init__(self, path: Path, symbols: Symbols) -> None:
         fst = read_acceptor(path)
         if len(strangers := fst.label[~np.isin(fst.label, [_EPSILON, *symbols.spellings])]):
@@ -190,7 +192,7 @@ class GrammarFst(SteppingModel):
         cost, after = _cheapest_step(self._arcs, self._final, states, words)
         if np.isnan(cost).any():
             raise InputError("this FST is too ambiguous for a back-off language model", self._path)
-        return self._start_logp * (words == SENTENCE_END_ID) - cost, np.isfinite(cost), after
+        return self._start_logp * (words == _SENTENCE_END_ID) - cost, np.isfinite(cost), after
 
 
 Arcs = tuple[Ints, Ints, Floats, Ints]
@@ -208,7 +210,7 @@ def _cheapest_step(arcs: Arcs, final: Floats, states: Ints, words: Ints) -> tupl
             if member < 0:
                 break
             state, cost = member >> 32, (member & 0xFFFFFFFF) * _COST_UNIT
-            if words[row] == SENTENCE_END_ID:
+            if words[row] == _SENTENCE_END_ID:
                 costs[row] = min(costs[row], cost + final[state])
             elif words[row] == _EPSILON:
                 members[count], extra[count], count = state, cost, count + 1
@@ -238,18 +240,6 @@ def _cheapest_step(arcs: Arcs, final: Floats, states: Ints, words: Ints) -> tupl
 
 
 @inlined
-def _first_at_least(label: Ints, arc: int, end: int, word: int) -> int:
-    """A binary search without branches, which the processor could not predict."""
-    left = end - arc
-    if not left or label[arc] >= word:
-        return arc
-    while left > 1:
-        half = left >> 1
-        arc, left = arc + half * int(label[arc + half] < word), left - half
-    return arc + 1
-
-
-@inlined
 def _follow(
     arcs: Arcs, state: int, cost: float, word: int, members: Ints, extra: Floats, count: int
 ) -> tuple[int, bool]:
@@ -269,3 +259,15 @@ def _follow(
             count += 1
         arc += 1
     return count, improved
+
+
+@inlined
+def _first_at_least(label: Ints, arc: int, end: int, word: int) -> int:
+    """A binary search without branches, which the processor could not predict."""
+    left = end - arc
+    if not left or label[arc] >= word:
+        return arc
+    while left > 1:
+        half = left >> 1
+        arc, left = arc + half * int(label[arc + half] < word), left - half
+    return arc + 1

@@ -45,50 +45,6 @@ _LARGEST_VERIFIED = 1 << 27
 _NOT_WORDS = RESERVED | {UNKNOWN_WORD.upper()}
 
 
-def load_binary(path: Path) -> "KenlmModel | ProbingModel":
-    header = read_binary_header(path)
-    if path.stat().st_size <= _LARGEST_VERIFIED:
-        header.verify(path)
-    if header.format_version:
-        return ProbingModel(map_tables(path, header), path)
-    if not find_spec("kenlm"):
-        raise InputError(
-            "a binary of KenLM's own needs `pip install kenlm`, which compiles on Python 3.11 and "
-            "3.12; or give the ARPA file that it was built from",
-            path,
-        )
-    from rescore.lm.ngram.kenlm_model import KenlmModel
-
-    return KenlmModel(path, header)
-
-
-def load_arpa(path: Path) -> ProbingModel:
-    return ProbingModel(parse_tables(path), path, sums_as_kenlm=True)
-
-
-def parse_tables(path: Path) -> NgramTables:
-    return read_arpa(path, _supported(read_arpa_header(path), path))
-
-
-def map_tables(path: Path, header: NgramHeader) -> NgramTables:
-    """Those of a binary of ours, read in place."""
-    counts = _supported(header, path).counts
-    *starts, end = table_offsets(counts)
-    data = np.asarray(np.memmap(path, np.uint8, "r"))
-    spellings = data[end:].tobytes().split(b"\0")[:-1]
-    boundaries = SENTENCE_START.encode(), SENTENCE_END.encode()
-    if len(spellings) != counts[0] or not all(word in spellings[1:] for word in boundaries):
-        raise InputError(DAMAGED, path)
-    places = np.column_stack([np.array(starts) // 4, list(map(table_slots, counts))])
-    return NgramTables(spellings, header.form, data[:end].view("<u4"), places)
-
-
-def _supported(header: NgramHeader, path: Path) -> NgramHeader:
-    if header.format_version > FORMAT_VERSION:
-        raise InputError("this model needs a newer release of rescore", path)
-    return header
-
-
 def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[Any]:
     if isinstance(name, Plugin):
         return ForeignModel(name)
@@ -105,30 +61,14 @@ def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[
     return Reversed(model) if stored.form.is_reversed else model
 
 
-def _light(path: Path) -> "LightLstm | None":
-    if not needs_torch(path):
-        return None
-    from rescore.lm.neural.light import load_light
-
-    return load_light(path)
-
-
-def needs_torch(name: ModelName) -> bool:
-    """A guess that is quick and raises nothing: loading reports the faults."""
-    with suppress(OSError):
-        if isinstance(name, Path) and name.is_file():
-            return stored_kind(name) == "network"
-    return isinstance(name, Pretrained)
-
-
 def load_file(
     path: Path, placement: Placement = ON_CPU
 ) -> "KenlmModel | ProbingModel | CountModel | JointModel | RnnModel":
     head = read_magic(path)
     if head == BINARY_MAGIC:
-        return load_binary(path)
+        return _load_binary(path)
     if not is_safetensors(head):
-        return load_arpa(path)
+        return ProbingModel(_parse_tables(path), path, sums_as_kenlm=True)
     if (kind := stored_kind(path)) == CONTROLLABLE:
         message = "a controllable model scores no text; give it to `sample`, with no other model"
         raise InputError(message, path)
@@ -144,19 +84,12 @@ def load_file(
     return model
 
 
-def read_tables(path: Path) -> NgramTables:
-    """Those of an ARPA file or of our own `.bin`, verified whatever its size."""
-    magic = read_magic(path)
-    if is_safetensors(magic):
-        raise InputError("this is no back-off n-gram model, so ARPA cannot hold it", path)
-    if magic != BINARY_MAGIC:
-        return parse_tables(path)
-    header = read_binary_header(path)
-    header.verify(path)
-    if not header.format_version:
-        message = "a binary of KenLM's own cannot be converted; use the ARPA file it was built from"
-        raise InputError(message, path)
-    return map_tables(path, header)
+def needs_torch(name: ModelName) -> bool:
+    """A guess that is quick and raises nothing: loading reports the faults."""
+    with suppress(OSError):
+        if isinstance(name, Path) and name.is_file():
+            return stored_kind(name) == "network"
+    return isinstance(name, Pretrained)
 
 
 def listed_words(model: Any, name: ModelName) -> list[str]:
@@ -167,3 +100,66 @@ def listed_words(model: Any, name: ModelName) -> list[str]:
     if not (listed := [word for word in words if word and word not in _NOT_WORDS]):
         raise InputError("this model knows no words", name)
     return listed
+
+
+def _light(path: Path) -> "LightLstm | None":
+    if not needs_torch(path):
+        return None
+    from rescore.lm.neural.light import load_light
+
+    return load_light(path)
+
+
+def _load_binary(path: Path) -> "KenlmModel | ProbingModel":
+    header = read_binary_header(path)
+    if path.stat().st_size <= _LARGEST_VERIFIED:
+        header.verify(path)
+    if header.format_version:
+        return ProbingModel(map_tables(path, header), path)
+    if not find_spec("kenlm"):
+        raise InputError(
+            "a binary of KenLM's own needs `pip install kenlm`, which compiles on Python 3.11 and "
+            "3.12; or give the ARPA file that it was built from",
+            path,
+        )
+    from rescore.lm.ngram.kenlm_model import KenlmModel
+
+    return KenlmModel(path, header)
+
+
+def read_tables(path: Path) -> NgramTables:
+    """Those of an ARPA file or of our own `.bin`, verified whatever its size."""
+    magic = read_magic(path)
+    if is_safetensors(magic):
+        raise InputError("this is no back-off n-gram model, so ARPA cannot hold it", path)
+    if magic != BINARY_MAGIC:
+        return _parse_tables(path)
+    header = read_binary_header(path)
+    header.verify(path)
+    if not header.format_version:
+        message = "a binary of KenLM's own cannot be converted; use the ARPA file it was built from"
+        raise InputError(message, path)
+    return map_tables(path, header)
+
+
+def map_tables(path: Path, header: NgramHeader) -> NgramTables:
+    """Those of a binary of ours, read in place."""
+    counts = _supported(header, path).counts
+    *starts, end = table_offsets(counts)
+    data = np.asarray(np.memmap(path, np.uint8, "r"))
+    spellings = data[end:].tobytes().split(b"\0")[:-1]
+    boundaries = SENTENCE_START.encode(), SENTENCE_END.encode()
+    if len(spellings) != counts[0] or not all(word in spellings[1:] for word in boundaries):
+        raise InputError(DAMAGED, path)
+    places = np.column_stack([np.array(starts) // 4, list(map(table_slots, counts))])
+    return NgramTables(spellings, header.form, data[:end].view("<u4"), places)
+
+
+def _parse_tables(path: Path) -> NgramTables:
+    return read_arpa(path, _supported(read_arpa_header(path), path))
+
+
+def _supported(header: NgramHeader, path: Path) -> NgramHeader:
+    if header.format_version > FORMAT_VERSION:
+        raise InputError("this model needs a newer release of rescore", path)
+    return header

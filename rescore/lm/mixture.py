@@ -21,9 +21,7 @@ from rescore.lm.pieces import PieceModel
 from rescore.utils.arrays import Bools, Floats, Hashes, Ints
 
 _NGRAM_SHARE = 0.25
-
-_MOST_ROUNDS = 500
-_SETTLED = 1e-6
+_MOST_ROUNDS, _SETTLED = 500, 1e-6  # of EM
 
 
 @dataclass(frozen=True)
@@ -95,30 +93,6 @@ class Mixing:
         held = np.flatnonzero(for_word)
         mixed[held] = np.logaddexp(mixed[held], np.log(share[held] * for_word[held]))
         return mixed
-
-
-class NbestModel:
-    """Its column holds zeros, until the search has whole hypotheses to give to `inner`."""
-
-    spans_sentences = True
-
-    def __init__(self, inner: LanguageModel[Any]) -> None:
-        self.inner = inner
-        self.vocabulary_sizes, self.rules_version = inner.vocabulary_sizes, inner.rules_version
-
-    def knows(self, word: str) -> bool:
-        return self.inner.knows(word)
-
-    def start(self) -> RowStates:
-        return RowStates(np.zeros((1, 1), np.int64))
-
-    def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
-        logp = np.zeros((len(forest), 1))
-        return Scores(logp, logp == 0, self.start().take(np.zeros_like(keep)))
-
-
-class Reversed(NbestModel):
-    """`inner` reads from right to left."""
 
 
 @dataclass(frozen=True)
@@ -228,3 +202,27 @@ def fit_weights(logp: Floats) -> Floats:
         if np.abs(weights - before).max() < _SETTLED:
             break
     return weights
+
+
+class NbestModel:
+    """Its column holds zeros, until the search has whole hypotheses to give to `inner`."""
+
+    spans_sentences = True
+
+    def __init__(self, inner: LanguageModel[Any]) -> None:
+        self.inner = inner
+        self.vocabulary_sizes, self.rules_version = inner.vocabulary_sizes, inner.rules_version
+
+    def knows(self, word: str) -> bool:
+        return self.inner.knows(word)
+
+    def start(self) -> RowStates:
+        return RowStates(np.zeros((1, 1), np.int64))
+
+    def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
+        logp = np.zeros((len(forest), 1))
+        return Scores(logp, logp == 0, self.start().take(np.zeros_like(keep)))
+
+
+class Reversed(NbestModel):
+    """`inner` reads from right to left."""

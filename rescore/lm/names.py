@@ -65,15 +65,15 @@ def recogniser_name(text: str, folder: Path = Path()) -> Pretrained:
     return Pretrained(_source(text.removeprefix(PRETRAINED), folder))
 
 
-MODEL = replace(STRING, wanted="a path", convert=model_name, metavar="MODEL")
-MODEL_FILE = replace(MODEL, convert=model_path)
-RECOGNISER = replace(MODEL, wanted="a name or a path", convert=recogniser_name)
-
-
 def _source(source: str, folder: Path) -> Path | str:
     local = folder / os.path.expanduser(source)  # noqa: PTH111 (Path's raises for a stranger)
     is_local = local.exists() or source.startswith((".", "/", "~"))
     return local if is_local else source
+
+
+MODEL = replace(STRING, wanted="a path", convert=model_name, metavar="MODEL")
+MODEL_FILE = replace(MODEL, convert=model_path)
+RECOGNISER = replace(MODEL, wanted="a name or a path", convert=recogniser_name)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Normalizer:
     """A token that some model knows, in any letter case, is scored whole.
 
     Any other loses its punctuation, which may leave no word or several. Non-speech is no word.
-    A written form such as `$5` becomes the words that were said, if the models were trained so.
+    A written form such as `$5` becomes the spoken words, if the models were trained so.
     With `guesses_forms`, it also does where they know those words, but not the form.
     With the unit `char`, each character of a script without spaces is a word.
     """
@@ -66,7 +66,7 @@ class Normalizer:
     def label(self, lattice: Lattice, *, whole: bool = False) -> tuple[Lattice, Ints]:
         """As `spell`, for every path at once. The result is that of `label_arcs`."""
         words, entries = lattice.words, lattice.word.copy()
-        pieces = [[], [END], *self._each(words[FINAL + 1 :], whole)]
+        spellings = [[], [END], *self._each(words[FINAL + 1 :], whole)]
         for into, out in [] if whole else _nodes_after_amounts(lattice):
             amount = lattice.word[into[0]]
             if (entries[into] != amount).any():  # it follows another amount, and has its currency
@@ -74,13 +74,13 @@ class Normalizer:
             pairs = [
                 self._pair(words[amount], words[x])
                 if _MULTIPLIER.match(words[x])
-                else pieces[amount] + pieces[x]
+                else spellings[amount] + spellings[x]
                 for x in lattice.word[out]
             ]
-            first, rests = _shared(pieces[amount], pairs)
-            entries[into], entries[out] = len(pieces), len(pieces) + 1 + np.arange(len(out))
-            pieces += [first, *rests]
-        return label_arcs(lattice, pieces, entries)
+            first, rests = _shared(spellings[amount], pairs)
+            entries[into], entries[out] = len(spellings), len(spellings) + 1 + np.arange(len(out))
+            spellings += [first, *rests]
+        return label_arcs(lattice, spellings, entries)
 
     def _pair(self, amount: str, multiplier: str) -> list[int]:
         return self._each([f"{amount} {multiplier}"], whole=False)[0]
@@ -131,10 +131,10 @@ class Normalizer:
         if (
             not may_speak
             or self._unit != "word"
-            or (said := spoken_words(token)) == plain_words(token)
+            or (spoken := spoken_words(token)) == plain_words(token)
         ):
             return written
-        return said if self._unknown(said) <= self._unknown(written) else written
+        return spoken if self._unknown(spoken) <= self._unknown(written) else written
 
     def _unknown(self, words: list[str]) -> int:
         return sum(not self._is_known(word) for word in words)

@@ -1,16 +1,15 @@
 """Another package's model behind the forest interface."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from rescore.lm.interface import END, NO_NODES, UNKNOWN, Forest, Scores, WordTable
+from rescore.lm.interface import END, NO_NODES, UNKNOWN, Forest, ObjectStates, Scores, WordTable
 from rescore.lm.names import Plugin
 from rescore.text.normalize import SENTENCE_END, UNKNOWN_WORD, plain_words
 from rescore.utils import plugins
-from rescore.utils.arrays import Hashes, Ints
+from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError
 
 _LOWEST = -230.0  # a weight of zero would turn -inf into NaN
@@ -33,23 +32,6 @@ class PluginModel(Protocol):
         """
 
 
-@dataclass(frozen=True)
-class ForeignStates:
-    states: Sequence[Any]
-
-    def __len__(self) -> int:
-        return len(self.states)
-
-    def take(self, rows: Ints) -> "ForeignStates":
-        return ForeignStates([self.states[row] for row in rows.tolist()])
-
-    def join(self, others: Sequence["ForeignStates"]) -> "ForeignStates":
-        return ForeignStates([state for part in (self, *others) for state in part.states])
-
-    def keys(self) -> Hashes:
-        return np.fromiter(map(id, self.states), np.uint64, len(self))
-
-
 class ForeignModel:
     """The search treats it as a network, and asks it for a level of the forest at a time."""
 
@@ -68,20 +50,19 @@ class ForeignModel:
     def knows(self, word: str) -> bool:
         return plain_words(word) == [word] if self._words is None else word in self._words
 
-    def start(self) -> ForeignStates:
-        return ForeignStates([self._start])
+    def start(self) -> ObjectStates:
+        return ObjectStates([self._start])
 
     def score(
-        self, starts: ForeignStates, forest: Forest, keep: Ints = NO_NODES
-    ) -> Scores[ForeignStates]:
+        self, starts: ObjectStates, forest: Forest, keep: Ints = NO_NODES
+    ) -> Scores[ObjectStates]:
         spelled = {x: self._spell(x, forest.table) for x in np.unique(forest.word).tolist()}
         words = [spelled[entry] for entry in forest.word.tolist()]
-        logp, depths = np.zeros(len(forest)), forest.depths()
+        logp = np.zeros(len(forest))
         # A state may be large, so only those of the last level are held.
-        states = {~number: state for number, state in enumerate(starts.states)}
+        states = {~number: state for number, state in enumerate(starts.items)}
         kept = dict.fromkeys(keep.tolist())
-        levels = np.split(np.argsort(depths, kind="stable"), np.cumsum(np.bincount(depths)))
-        for level in (nodes.tolist() for nodes in levels[:-1]):
+        for level in (nodes.tolist() for nodes in forest.levels()):
             before = [states[parent] for parent in forest.parent[level].tolist()]
             with plugins.reporting_plugin_faults(self._name):
                 steps = self._model.step(before, [words[node] for node in level])
@@ -91,7 +72,7 @@ class ForeignModel:
         if not (logp < np.inf).all():
             raise InputError(f"the plugin {self._name} gave a score that is not a number")
         known = np.array([word != UNKNOWN_WORD for word in words], bool)
-        after = ForeignStates([kept[node] for node in keep.tolist()])
+        after = ObjectStates([kept[node] for node in keep.tolist()])
         return Scores(logp.clip(min=_LOWEST)[:, None], known[:, None], after)
 
     def _spell(self, entry: int, table: WordTable) -> str:

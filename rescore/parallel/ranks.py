@@ -14,71 +14,29 @@ from datetime import timedelta
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import torch
 from torch import distributed
 
 from rescore.parallel.collectives import LostRankError, connecting, received, send
-from rescore.parallel.executor import Factory, Layout, Result, Shards, State, Task, Work
+from rescore.parallel.executor import Alone, Factory, Layout, Result, Shards, State, Task, Work
 from rescore.parallel.pool import Children
 from rescore.utils.errors import InputError
-
-_LONGEST_SILENCE = timedelta(seconds=150)
-_SECONDS_BETWEEN_BEATS, _SECONDS_TO_NOTICE = 1.0, 30.0
 
 # A rank that dies closes its sockets, which the others notice at once. One that lives may wait
 # long, while the leader reads its input or validates. The heartbeat finds a silent host.
 _LONGEST_WAIT = timedelta(hours=12)
 _SECONDS_BETWEEN_CHECKS, _SECONDS_FOR_THE_LEADER = 0.02, 2.0
+_LONGEST_SILENCE = timedelta(seconds=150)
+_SECONDS_BETWEEN_BEATS, _SECONDS_TO_NOTICE = 1.0, 30.0
 
 
-@contextmanager
-def heartbeat() -> Iterator[None]:
-    """A thread of each rank meets the others every second, however long their work takes."""
-    with connecting():
-        group = distributed.new_group(backend="gloo", timeout=_LONGEST_SILENCE)
-    has_ended = threading.Event()
-    beating = threading.Thread(target=_beat, args=(group, has_ended), daemon=True)
-    beating.start()
-    try:
-        yield
-    finally:
-        has_ended.set()
-        beating.join()
-
-
-def exit_unless(has_ended: threading.Event) -> None:
-    """A wait for a lost rank cannot be interrupted, so the process ends if it does not return."""
-    if not has_ended.wait(_SECONDS_TO_NOTICE):
-        print("Error: another rank has failed, or cannot be reached", file=sys.stderr, flush=True)
-        os._exit(1)
-
-
-def _beat(group: Any, has_ended: threading.Event) -> None:
-    """Until any rank says that it is leaving."""
-    leaving = torch.zeros(1)
-    try:
-        while not leaving:
-            leaving.fill_(has_ended.wait(_SECONDS_BETWEEN_BEATS))
-            distributed.all_reduce(leaving, group=group)
-    except RuntimeError:
-        exit_unless(has_ended)
-
-
-class Ranks(Generic[State]):
-    workers = 1
-
-    def __init__(self, state: State) -> None:
-        self.state = state
-
+class Ranks(Alone[State]):
     def share(self, work: Work[State, Task, Result], tasks: Iterable[Task]) -> Iterator[Result]:
         for task in tasks:
             _announce((work, task))
             yield from work(self.state, task)
-
-    def everyone(self, work: Work[State, Task, Result], task: Task) -> Iterator[Result]:
-        return self.share(work, [task])
 
 
 @contextmanager
@@ -143,7 +101,7 @@ def _local_ranks(layout: Layout) -> Iterator[None]:
 def _end_with(followers: list[BaseProcess], has_ended: threading.Event) -> None:
     """NCCL may never notice that a rank has died, and its wait cannot be interrupted."""
     wait([follower.sentinel for follower in followers])
-    exit_unless(has_ended)
+    _exit_unless(has_ended)
 
 
 def _follow_locally(layout: Layout, rank: int, meeting: Path) -> None:
@@ -192,3 +150,36 @@ def _check_gpus(device: str, needed: int) -> None:
 
 def _announce(value: Any) -> None:
     send(value, *range(1, distributed.get_world_size()))
+
+
+@contextmanager
+def heartbeat() -> Iterator[None]:
+    """A thread of each rank meets the others every second, however long their work takes."""
+    with connecting():
+        group = distributed.new_group(backend="gloo", timeout=_LONGEST_SILENCE)
+    has_ended = threading.Event()
+    beating = threading.Thread(target=_beat, args=(group, has_ended), daemon=True)
+    beating.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        beating.join()
+
+
+def _beat(group: Any, has_ended: threading.Event) -> None:
+    """Until any rank says that it is leaving."""
+    leaving = torch.zeros(1)
+    try:
+        while not leaving:
+            leaving.fill_(has_ended.wait(_SECONDS_BETWEEN_BEATS))
+            distributed.all_reduce(leaving, group=group)
+    except RuntimeError:
+        _exit_unless(has_ended)
+
+
+def _exit_unless(has_ended: threading.Event) -> None:
+    """A wait for a lost rank cannot be interrupted, so the process ends if it does not return."""
+    if not has_ended.wait(_SECONDS_TO_NOTICE):
+        print("Error: another rank has failed, or cannot be reached", file=sys.stderr, flush=True)
+        os._exit(1)

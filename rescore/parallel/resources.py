@@ -15,28 +15,11 @@ _VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def launched_ranks() -> int:
-    """1, unless this process is one of several that were started together."""
-    size = os.environ.get("WORLD_SIZE", "")
-    is_launched = size.isdecimal() and {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys()
-    return int(size) if is_launched else 1
-
-
-def ranks_on_this_host() -> int:
-    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-
-
-def has_torchruns_threads() -> bool:
-    """It sets OMP_NUM_THREADS to 1 when it starts several ranks on a host, unasked."""
-    is_torchrun = "TORCHELASTIC_RUN_ID" in os.environ and ranks_on_this_host() > 1
-    return is_torchrun and os.environ.get("OMP_NUM_THREADS") == "1"
-
-
 def allowed_cores(*, is_rank: bool = False) -> int:
     """Within the affinity mask, a container's quota and the user's OMP_NUM_THREADS."""
     from joblib import cpu_count
 
-    asked = "" if is_rank and has_torchruns_threads() else os.environ.get("OMP_NUM_THREADS", "")
+    asked = "" if is_rank and _has_torchruns_threads() else os.environ.get("OMP_NUM_THREADS", "")
     cores: int = cpu_count(only_physical_cores=True)
     return min(cores, max(int(asked), 1)) if asked.isdecimal() else cores
 
@@ -89,3 +72,20 @@ def share_freed_memory() -> None:
     """glibc gives each thread a heap of its own, and their peaks add up."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def launched_ranks() -> int:
+    """1, unless this process is one of several that were started together."""
+    size = os.environ.get("WORLD_SIZE", "")
+    is_launched = size.isdecimal() and {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys()
+    return int(size) if is_launched else 1
+
+
+def ranks_on_this_host() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def _has_torchruns_threads() -> bool:
+    """It sets OMP_NUM_THREADS to 1 when it starts several ranks on a host, unasked."""
+    is_torchrun = "TORCHELASTIC_RUN_ID" in os.environ and ranks_on_this_host() > 1
+    return is_torchrun and os.environ.get("OMP_NUM_THREADS") == "1"

@@ -20,7 +20,7 @@ from rescore.utils.errors import InputError
 if TYPE_CHECKING:  # it loads torch and transformers
     from rescore.lm.pretrained.model import PretrainedModel, Texts
 
-LONGEST_WORD = 60  # in pieces or tokens; the likeliest piece may repeat for ever
+_LONGEST_WORD = 60  # in pieces or tokens; the likeliest piece may repeat for ever
 _BLOCK_ENDS = (1000, 5000, 20_000)
 _ROUNDING = 1e-5  # in a sum of probabilities
 
@@ -78,81 +78,6 @@ class Chooser:
         return weights
 
 
-class WordSampler(Protocol):
-    @property
-    def model(self) -> LanguageModel[Any]: ...
-
-    def draw(self, state: Any, chooser: Chooser, *, may_end: bool) -> str:
-        """The word after one of `model`'s states."""
-
-
-def after(model: LanguageModel[Any], state: Any, words: Sequence[int], table: WordTable) -> Any:
-    """The state once those entries of `table` have been said."""
-    if not words:
-        return state
-    chain = Forest(np.arange(len(words)) - 1, np.array(words), table)
-    return model.score(state, chain, np.array([len(words) - 1])).states
-
-
-class VocabularySampler:
-    """Models that list their words. The common ones are scored first, and mostly suffice."""
-
-    def __init__(self, model: Mixture, vocabularies: Sequence[list[str]]) -> None:
-        self.model, self._table = model, WordTable(any_case=True)
-        for member, words in zip(model.models, vocabularies, strict=True):
-            # One that the member already reads in another's letter case would count twice.
-            forms = map(self._table.forms, self._table.spellings[2:])
-            reached = {next(filter(member.knows, each), None) for each in forms}
-            self._table.add(word for word in words if word not in reached)
-        entries, stranger = np.arange(2, len(self._table.spellings)), [UNKNOWN]
-        unigram = self._logp(after(model, model.start(), stranger, self._table), entries)
-        self._words = np.append(END, entries[np.argsort(-unigram, kind="stable")])
-
-    def draw(self, state: Any, chooser: Chooser, *, may_end: bool) -> str:
-        chosen = chooser.choose_lazily(self._blocks(state, may_end))
-        return self._table.spellings[int(self._words[chosen])]
-
-    def _blocks(self, state: Any, may_end: bool) -> Iterator[tuple[Floats, float]]:
-        rest = 1.0
-        for words in filter(len, np.split(self._words, _BLOCK_ENDS)):
-            logp = self._logp(state, words)
-            rest -= np.exp(logp).sum()
-            if words[0] == END and not may_end:
-                logp[0] = -np.inf
-            yield logp, np.log(max(rest, 0) + _ROUNDING)
-
-    def _logp(self, state: Any, words: Ints) -> Floats:
-        scores = self.model.score(state, _side_by_side(words, self._table))
-        return self.model.mix(scores.logp, scores.known)
-
-
-class PieceSampler:
-    """A model of subwords or characters spells the word out."""
-
-    def __init__(self, model: Any, pieces: list[str]) -> None:
-        self.model, self._table = model, WordTable()
-        self._table.add(pieces)
-        entries = np.append(END, np.arange(2, len(self._table.spellings)))
-        self._candidates = _side_by_side(entries, self._table)
-
-    def draw(self, state: Any, chooser: Chooser, *, may_end: bool) -> str:
-        word = ""
-        for _ in range(LONGEST_WORD):
-            logp = self.model.inner.score(state, self._candidates).logp[:, 0]
-            if word or not may_end:
-                logp[0] = -np.inf
-            piece = int(self._candidates.word[chooser.choose(logp)])
-            word += self._table.spellings[piece]
-            if piece == END or (word.endswith(WORD_END) and word != WORD_END):
-                break
-            state = after(self.model.inner, state, [piece], self._table)
-        return word.removesuffix(WORD_END) or SENTENCE_END
-
-
-def _side_by_side(words: Ints, table: WordTable) -> Forest:
-    return Forest(np.full(len(words), ~0), words, table)
-
-
 class Sampler:
     """For each word, one sampler is chosen by its weight, and then all of them read its word.
 
@@ -175,18 +100,18 @@ class Sampler:
         shares = weights[spelling].tolist()
         if listing:
             vocabularies = [listed_words(models[at], names[at]) for at in listing]
-            self._samplers.append(VocabularySampler(mixture.part(listing), vocabularies))
+            self._samplers.append(_VocabularySampler(mixture.part(listing), vocabularies))
             shares.append(weights[listing].sum())
         self._shares, self._chooser = np.array(shares) / sum(shares), chooser
 
         normalizer = Normalizer(mixture)
-        self._table, heard = (
-            normalizer.table,
-            [x for entries in normalizer.spell(prompt) for x in entries],
-        )
-        self._has_prompt = bool(heard)
-        self._starts = [after(x.model, x.model.start(), heard, self._table) for x in self._samplers]
-        words = (self._table.spellings[entry] for entry in dict.fromkeys(heard))
+        self._table = normalizer.table
+        opening = [x for entries in normalizer.spell(prompt) for x in entries]
+        self._has_prompt = bool(opening)
+        self._starts = [
+            _state_after(x.model, x.model.start(), opening, self._table) for x in self._samplers
+        ]
+        words = (self._table.spellings[entry] for entry in dict.fromkeys(opening))
         self.unknown = [x for x in words if not any(map(mixture.knows, self._table.forms(x)))]
 
     def sentence(self, most_words: int) -> list[str]:
@@ -199,18 +124,77 @@ class Sampler:
             if word == SENTENCE_END:
                 break
             words.append(word)
-            pairs, said = zip(self._samplers, states, strict=True), self._table.add([word])
-            states = [after(sampler.model, state, said, self._table) for sampler, state in pairs]
+            pairs, drawn = zip(self._samplers, states, strict=True), self._table.add([word])
+            states = [
+                _state_after(sampler.model, state, drawn, self._table) for sampler, state in pairs
+            ]
         return words
 
 
-def _piece_sampler(model: Any, name: ModelName) -> WordSampler:
-    if isinstance(name, Pretrained):
-        return TokenSampler(model)
-    return PieceSampler(model, listed_words(model.inner, name))
+class _WordSampler(Protocol):
+    @property
+    def model(self) -> LanguageModel[Any]: ...
+
+    def draw(self, state: Any, chooser: Chooser, *, may_end: bool) -> str:
+        """The word after one of `model`'s states."""
 
 
-class TokenSampler:
+class _VocabularySampler:
+    """Models that list their words. The common ones are scored first, and mostly suffice."""
+
+    def __init__(self, model: Mixture, vocabularies: Sequence[list[str]]) -> None:
+        self.model, self._table = model, WordTable(any_case=True)
+        for member, words in zip(model.models, vocabularies, strict=True):
+            # One that the member already reads in another's letter case would count twice.
+            forms = map(self._table.forms, self._table.spellings[2:])
+            reached = {next(filter(member.knows, each), None) for each in forms}
+            self._table.add(word for word in words if word not in reached)
+        entries, stranger = np.arange(2, len(self._table.spellings)), [UNKNOWN]
+        unigram = self._logp(_state_after(model, model.start(), stranger, self._table), entries)
+        self._words = np.append(END, entries[np.argsort(-unigram, kind="stable")])
+
+    def draw(self, state: Any, chooser: Chooser, *, may_end: bool) -> str:
+        chosen = chooser.choose_lazily(self._blocks(state, may_end))
+        return self._table.spellings[int(self._words[chosen])]
+
+    def _blocks(self, state: Any, may_end: bool) -> Iterator[tuple[Floats, float]]:
+        rest = 1.0
+        for words in filter(len, np.split(self._words, _BLOCK_ENDS)):
+            logp = self._logp(state, words)
+            rest -= np.exp(logp).sum()
+            if words[0] == END and not may_end:
+                logp[0] = -np.inf
+            yield logp, np.log(max(rest, 0) + _ROUNDING)
+
+    def _logp(self, state: Any, words: Ints) -> Floats:
+        scores = self.model.score(state, _side_by_side(words, self._table))
+        return self.model.mix(scores.logp, scores.known)
+
+
+class _PieceSampler:
+    """A model of subwords or characters spells the word out."""
+
+    def __init__(self, model: Any, pieces: list[str]) -> None:
+        self.model, self._table = model, WordTable()
+        self._table.add(pieces)
+        entries = np.append(END, np.arange(2, len(self._table.spellings)))
+        self._candidates = _side_by_side(entries, self._table)
+
+    def draw(self, state: Any, chooser: Chooser, *, may_end: bool) -> str:
+        word = ""
+        for _ in range(_LONGEST_WORD):
+            logp = self.model.inner.score(state, self._candidates).logp[:, 0]
+            if word or not may_end:
+                logp[0] = -np.inf
+            piece = int(self._candidates.word[chooser.choose(logp)])
+            word += self._table.spellings[piece]
+            if piece == END or (word.endswith(WORD_END) and word != WORD_END):
+                break
+            state = _state_after(self.model.inner, state, [piece], self._table)
+        return word.removesuffix(WORD_END) or SENTENCE_END
+
+
+class _TokenSampler:
     """It says what it is given to score: words, and no punctuation but the closing full stop.
 
     A word ends when the token drawn is one that would begin another.
@@ -235,11 +219,11 @@ class TokenSampler:
         self._allowed = self._breaks | continues
 
     def draw(self, state: "Texts", chooser: Chooser, *, may_end: bool) -> str:
-        (text,) = state.texts
+        (text,) = state.items
         word = [self._choose(text, chooser, self._breaks if may_end else self._begins)]
         if word == [self._tokens.full_stop]:
             return SENTENCE_END
-        while len(word) < LONGEST_WORD:
+        while len(word) < _LONGEST_WORD:
             if self._breaks[token := self._choose((*text, *word), chooser, self._allowed)]:
                 break
             word.append(token)
@@ -248,3 +232,23 @@ class TokenSampler:
     def _choose(self, text: tuple[int, ...], chooser: Chooser, allowed: Bools) -> int:
         logp = self._tokens.next_logp(text)[: len(allowed)]
         return chooser.choose(np.where(allowed[: len(logp)], logp, -np.inf))
+
+
+def _piece_sampler(model: Any, name: ModelName) -> _WordSampler:
+    if isinstance(name, Pretrained):
+        return _TokenSampler(model)
+    return _PieceSampler(model, listed_words(model.inner, name))
+
+
+def _state_after(
+    model: LanguageModel[Any], state: Any, words: Sequence[int], table: WordTable
+) -> Any:
+    """The state once those entries of `table` have been said."""
+    if not words:
+        return state
+    chain = Forest.chain(np.array(words), table)
+    return model.score(state, chain, np.array([len(words) - 1])).states
+
+
+def _side_by_side(words: Ints, table: WordTable) -> Forest:
+    return Forest(np.full(len(words), ~0), words, table)

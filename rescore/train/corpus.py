@@ -20,37 +20,10 @@ from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError, reporting_scratch_faults
 from rescore.utils.reading import read_lines
 
-CHUNK_TOKENS = 1 << 20
-
 logger = logging.getLogger(__name__)
 
+CHUNK_TOKENS = 1 << 20
 _SUSPICIOUS_UNKNOWN_RATE = 0.3
-
-
-def stored(chunks: Iterable[Ints]) -> Ints:
-    """There must be a token. The file has no name, and goes when the array does."""
-    with reporting_scratch_faults(), tempfile.TemporaryFile() as file:
-        for chunk in chunks:
-            file.write(np.ascontiguousarray(chunk, np.int32).data)
-        file.flush()
-        return np.ndarray(
-            file.tell() // 4, np.int32, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        )
-
-
-def in_chunks(tokens: Ints, size: int = CHUNK_TOKENS) -> Iterator[Ints]:
-    """The pages that were read are given back, or they would add up in the process's memory."""
-    mapped: object = tokens
-    while isinstance(mapped, np.ndarray):
-        mapped = mapped.base
-    for first in range(0, len(tokens), size):
-        yield tokens[first : first + size]
-        if isinstance(mapped, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            mapped.madvise(mmap.MADV_DONTNEED)
-
-
-def renumbered(tokens: Ints, numbers: Ints) -> Ints:
-    return stored(numbers[chunk] for chunk in in_chunks(tokens))
 
 
 @dataclass(frozen=True)
@@ -93,7 +66,7 @@ def read_corpus(
     *,
     keeps_marks: bool = False,
 ) -> Corpus:
-    allowed = read_vocabulary(vocabulary, prose=bool(rules_version)) if vocabulary else None
+    allowed = _read_vocabulary(vocabulary, prose=bool(rules_version)) if vocabulary else None
     numbers: dict[str, int] = defaultdict(itertools.count(2).__next__)
     numbers.update({SENTENCE_END: END, UNKNOWN_WORD: UNKNOWN, UNKNOWN_WORD.upper(): UNKNOWN})
     tokens = stored(chunk for path in paths for chunk in _read_chunks(path, rules_version, numbers))
@@ -129,7 +102,7 @@ def _read_chunks(path: Path, rules_version: int, numbers: dict[str, int]) -> Ite
     yield np.frombuffer(tokens, np.int32)
 
 
-def read_vocabulary(path: Path, *, prose: bool = False) -> list[str]:
+def _read_vocabulary(path: Path, *, prose: bool = False) -> list[str]:
     """One word on each line. A number may follow it, as in Kaldi's `words.txt`."""
     words = []
     for number, line in read_lines(path):
@@ -143,3 +116,29 @@ def read_vocabulary(path: Path, *, prose: bool = False) -> list[str]:
     if not words:
         raise InputError("the file has no words", path)
     return [word for word in words if word != SENTENCE_START]
+
+
+def stored(chunks: Iterable[Ints]) -> Ints:
+    """There must be a token. The file has no name, and goes when the array does."""
+    with reporting_scratch_faults(), tempfile.TemporaryFile() as file:
+        for chunk in chunks:
+            file.write(np.ascontiguousarray(chunk, np.int32).data)
+        file.flush()
+        return np.ndarray(
+            file.tell() // 4, np.int32, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        )
+
+
+def in_chunks(tokens: Ints, size: int = CHUNK_TOKENS) -> Iterator[Ints]:
+    """The pages that were read are given back, or they would add up in the process's memory."""
+    mapped: object = tokens
+    while isinstance(mapped, np.ndarray):
+        mapped = mapped.base
+    for first in range(0, len(tokens), size):
+        yield tokens[first : first + size]
+        if isinstance(mapped, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def renumbered(tokens: Ints, numbers: Ints) -> Ints:
+    return stored(numbers[chunk] for chunk in in_chunks(tokens))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, dataclass_tr
 
 from rescore.utils.errors import UsageError, quote
 
-LARGEST = 1e15
+_LARGEST = 1e15
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) *([kmgt])(?:i?b)?", re.IGNORECASE | re.ASCII)
 
 Given = TypeVar("Given")
@@ -45,7 +45,7 @@ def is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
 
 
-def number(lowest: float = -LARGEST, highest: float = LARGEST) -> Kind:
+def number(lowest: float = -_LARGEST, highest: float = _LARGEST) -> Kind:
     return Kind(
         f"a number{_range(lowest, highest)}",
         lambda value: type(value) in (int, float) and lowest <= value <= highest,
@@ -65,9 +65,9 @@ def whole(lowest: int = 1, highest: float = math.inf) -> Kind:
 
 
 def _range(lowest: float, highest: float) -> str:
-    if highest < LARGEST:
+    if highest < _LARGEST:
         return f" from {lowest:,} to {highest:,}"
-    return f", {lowest:,} or more" if lowest > -LARGEST else ""
+    return f", {lowest:,} or more" if lowest > -_LARGEST else ""
 
 
 def narrowed(kind: Kind, wanted: str, test: Callable[[Any], bool]) -> Kind:

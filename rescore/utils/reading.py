@@ -16,16 +16,15 @@ from xopen import xopen
 from rescore.utils.errors import InputError, reporting_scratch_faults
 from rescore.utils.scratch import scratch_folder, without_scratch
 
-# Text and lattices expand 3 to 30 times.
-MAX_EXPANSION = 200
-_ALWAYS_ALLOWED = 1 << 24
-_BUFFER = 1 << 17
-_PROBE_EVERY, _PROBE, _REPETITIVE = 1 << 20, 1 << 14, 20
-
 STANDARD_STREAM = Path("-")
 PIPE_COPY = "stdin"  # the name of the file that `rereadable` makes
 MAX_LINE_LENGTH = 1 << 24
 MAX_DOCUMENT_LENGTH = 1 << 30  # of what is parsed whole: a JSON file, or one lattice
+MAX_EXPANSION = 200  # text and lattices expand 3 to 30 times
+
+_ALWAYS_ALLOWED = 1 << 24  # bytes, however much they expand
+_BUFFER = 1 << 17
+_PROBE_EVERY, _PROBE, _REPETITIVE = 1 << 20, 1 << 14, 20
 _LONG_LINE = "the line has over {:,} characters"
 _BLOCK = 1 << 19
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
@@ -49,67 +48,6 @@ _BINARY_FILES = {
 }
 
 
-def open_decompressed(path: Path, stream: BinaryIO | None = None) -> BinaryIO:
-    """With a `stream`, the path only names it."""
-    file = xopen(stream or path, "rb", threads=0)
-    if file is stream or isinstance(getattr(file, "raw", None), io.FileIO):
-        return file
-    return io.BufferedReader(_Expanded(file, path, probes=not stream and path.is_file()), _BUFFER)
-
-
-class _Expanded(io.RawIOBase):
-    def __init__(self, file: BinaryIO, path: Path, *, probes: bool) -> None:
-        self._file, self._path, self._position = cast(io.BufferedIOBase, file), path, 0
-        self._next_probe = _PROBE_EVERY if probes else math.inf
-        size = path.stat().st_size if path.is_file() else math.inf
-        self._limit = max(_ALWAYS_ALLOWED, MAX_EXPANSION * size)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            size = self._file.readinto1(buffer)
-        except Exception as error:  # each library that xopen may choose has errors of its own
-            message = f"the compressed file is truncated or damaged ({error})"
-            raise InputError(message, self._path) from error
-        self._position += size
-        if self._position > self._limit:
-            message = f"the file expands over {MAX_EXPANSION} times; decompress it first"
-            raise InputError(message, self._path)
-        if self._position > self._next_probe:
-            self._probe(buffer[: min(size, _PROBE)])
-        return size
-
-    def _probe(self, piece: bytes) -> None:
-        """Parsing up to the limit could take minutes, so a repetitive file is measured first."""
-        self._next_probe += _PROBE_EVERY
-        if len(piece) > _REPETITIVE * len(zlib.compress(piece, 1)):
-            self._next_probe = math.inf
-            with _Expanded(xopen(self._path, "rb", threads=0), self._path, probes=False) as ahead:
-                while ahead.read(_BUFFER):
-                    pass
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        """It goes forward by reading, so that the limit holds."""
-        assert whence == io.SEEK_SET
-        if offset < self._position:
-            self._position = self._file.seek(0)
-        while self._position < offset and self.read(min(offset - self._position, _BUFFER)):
-            pass
-        return self._position
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The stripped lines of a file, each with its number."""
     with _reporting_faults(path), _open_text(path) as file:
@@ -130,12 +68,6 @@ def read_blocks(path: Path) -> Iterator[str]:
             yield block + rest
 
 
-def check_lines(path: Path) -> None:
-    """Reads to the end, so that damage there is found before any work."""
-    for _ in read_lines(path):
-        pass
-
-
 def read_text(path: Path, *, keeps_bytes: bool = False) -> str:
     """With `keeps_bytes`, those that are not UTF-8 come as surrogates, and are no fault."""
     with _reporting_faults(path), _open_text(path) as file:
@@ -150,14 +82,15 @@ def read_text(path: Path, *, keeps_bytes: bool = False) -> str:
     return _without_colours(text)
 
 
-def _without_colours(text: str) -> str:
-    """What is saved from a terminal may keep its colour codes."""
-    return _COLOUR.sub("", text) if "\x1b" in text else text
+def check_lines(path: Path) -> None:
+    """Reads to the end, so that damage there is found before any work."""
+    for _ in read_lines(path):
+        pass
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    with _reporting_faults(path), open_decompressed(path) as file:
+    with _reporting_faults(path), _open_decompressed(path) as file:
         yield file
 
 
@@ -203,12 +136,6 @@ def content_suffix(path: Path) -> str:
     return without_compression(path).suffix.lower()
 
 
-def _open_text(path: Path) -> TextIO:
-    # Undecodable bytes are kept as surrogates, so that the error can name their line.
-    file = open_decompressed(path, sys.stdin.buffer if path == STANDARD_STREAM else None)
-    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
-
-
 def check_text(text: str, path: Path, first_line: int) -> None:
     if ("\0" in text or not text.isascii()) and (fault := _NOT_TEXT.search(text)):
         line = first_line + text.count("\n", 0, fault.start())
@@ -240,9 +167,81 @@ def _binary_content(path: Path, text: str) -> str | None:
     return f"a binary file ({kind.mime}), and not text" if kind else "a binary file, and not text"
 
 
+def _without_colours(text: str) -> str:
+    """What is saved from a terminal may keep its colour codes."""
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
 @contextmanager
 def _reporting_faults(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise InputError(error.strerror or str(error), path) from error
+
+
+def _open_text(path: Path) -> TextIO:
+    # Undecodable bytes are kept as surrogates, so that the error can name their line.
+    file = _open_decompressed(path, sys.stdin.buffer if path == STANDARD_STREAM else None)
+    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
+
+
+def _open_decompressed(path: Path, stream: BinaryIO | None = None) -> BinaryIO:
+    """With a `stream`, the path only names it."""
+    file = xopen(stream or path, "rb", threads=0)
+    if file is stream or isinstance(getattr(file, "raw", None), io.FileIO):
+        return file
+    return io.BufferedReader(_Expanded(file, path, probes=not stream and path.is_file()), _BUFFER)
+
+
+class _Expanded(io.RawIOBase):
+    def __init__(self, file: BinaryIO, path: Path, *, probes: bool) -> None:
+        self._file, self._path, self._position = cast(io.BufferedIOBase, file), path, 0
+        self._next_probe = _PROBE_EVERY if probes else math.inf
+        size = path.stat().st_size if path.is_file() else math.inf
+        self._limit = max(_ALWAYS_ALLOWED, MAX_EXPANSION * size)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size = self._file.readinto1(buffer)
+        except Exception as error:  # each library that xopen may choose has errors of its own
+            message = f"the compressed file is truncated or damaged ({error})"
+            raise InputError(message, self._path) from error
+        self._position += size
+        if self._position > self._limit:
+            message = f"the file expands over {MAX_EXPANSION} times; decompress it first"
+            raise InputError(message, self._path)
+        if self._position > self._next_probe:
+            self._probe(buffer[: min(size, _PROBE)])
+        return size
+
+    def _probe(self, sample: bytes) -> None:
+        """Parsing up to the limit could take minutes, so a repetitive file is measured first."""
+        self._next_probe += _PROBE_EVERY
+        if len(sample) > _REPETITIVE * len(zlib.compress(sample, 1)):
+            self._next_probe = math.inf
+            with _Expanded(xopen(self._path, "rb", threads=0), self._path, probes=False) as ahead:
+                while ahead.read(_BUFFER):
+                    pass
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """It goes forward by reading, so that the limit holds."""
+        assert whence == io.SEEK_SET
+        if offset < self._position:
+            self._position = self._file.seek(0)
+        while self._position < offset and self.read(min(offset - self._position, _BUFFER)):
+            pass
+        return self._position
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()

@@ -25,49 +25,45 @@ _NO_LOCK = (OSError, NotImplementedError)  # it is held, or this file system has
 
 
 @contextmanager
-def staging(target: Path) -> Iterator[Path]:
-    """An empty folder beside `target`. Those that killed runs made for it are cleared."""
-    # The names follow from the target's, so that a folder is not listed for each of its files.
-    digest = zlib.crc32(os.fsencode(target.name))
-    folders = (target.parent / f".partial-{digest:08x}-{n}" for n in itertools.count())
-    own, lock = next((folder, lock) for folder in folders if (lock := _claim(folder)))
-    try:
-        for other in itertools.takewhile(Path.exists, folders):
-            _clear_if_abandoned(other)
-        (own / "new").mkdir()
-        yield own / "new"
-    finally:
-        _clear(own)
-        lock.release()
+def write_text(path: Path) -> Iterator[TextIO]:
+    with write_bytes(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="\n")
+        try:
+            yield text
+        finally:
+            text.detach()
 
 
-def _claim(folder: Path) -> BaseFileLock | None:
-    _clear_if_abandoned(folder)
-    lock = FileLock(folder / "lock", timeout=0)
-    try:
-        folder.mkdir(0o700)
-    except FileExistsError:
-        return None
-    try:
-        lock.acquire()
-    except (Timeout, FileNotFoundError):  # another run has just taken it for abandoned
-        return None
-    except _NO_LOCK:  # then no other run can lock it either
-        pass
-    return lock
+@contextmanager
+def write_bytes(path: Path, *, compress: bool = True) -> Iterator[BinaryIO]:
+    """The file is compressed if its name says so. `-` is standard output."""
+    check_writable(path)
+    if not is_stream(path):
+        with (
+            _replacing(path) as temporary,
+            xopen(temporary, "wb", threads=0) if compress else temporary.open("wb") as file,
+        ):
+            yield file
+        return
+    # A pipe cannot be replaced, but it can be kept waiting until the output is whole.
+    with reporting_scratch_faults(), tempfile.TemporaryFile() as whole:
+        yield whole
+        whole.seek(0)
+        with reporting_write_faults(path):
+            if path == STANDARD_STREAM:
+                shutil.copyfileobj(whole, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
+            else:
+                with path.open("ab") as stream:
+                    shutil.copyfileobj(whole, stream)
 
 
-def _clear_if_abandoned(folder: Path) -> None:
-    if folder.is_dir() and not folder.is_symlink():
-        with suppress(*_NO_LOCK), FileLock(folder / "lock", timeout=0):
-            _clear(folder)
-
-
-def _clear(folder: Path) -> None:
-    shutil.rmtree(folder / "new", ignore_errors=True)
-    with suppress(OSError):
-        (folder / "lock").unlink(missing_ok=True)
-        folder.rmdir()
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    check_new_folder(path)
+    with _replacing(path) as temporary:
+        temporary.mkdir()
+        yield temporary
 
 
 def check_writable(path: Path) -> None:
@@ -119,42 +115,46 @@ def replace_keeping_mode(new: Path, old: Path) -> None:
 
 
 @contextmanager
-def write_bytes(path: Path, *, compress: bool = True) -> Iterator[BinaryIO]:
-    """The file is compressed if its name says so. `-` is standard output."""
-    check_writable(path)
-    if not is_stream(path):
-        with (
-            _replacing(path) as temporary,
-            xopen(temporary, "wb", threads=0) if compress else temporary.open("wb") as file,
-        ):
-            yield file
-        return
-    # A pipe cannot be replaced, but it can be kept waiting until the output is whole.
-    with reporting_scratch_faults(), tempfile.TemporaryFile() as whole:
-        yield whole
-        whole.seek(0)
-        with reporting_write_faults(path):
-            if path == STANDARD_STREAM:
-                shutil.copyfileobj(whole, sys.stdout.buffer)
-                sys.stdout.buffer.flush()
-            else:
-                with path.open("ab") as stream:
-                    shutil.copyfileobj(whole, stream)
+def staging(target: Path) -> Iterator[Path]:
+    """An empty folder beside `target`. Those that killed runs made for it are cleared."""
+    # The names follow from the target's, so that a folder is not listed for each of its files.
+    digest = zlib.crc32(os.fsencode(target.name))
+    folders = (target.parent / f".partial-{digest:08x}-{n}" for n in itertools.count())
+    own, lock = next((folder, lock) for folder in folders if (lock := _claim(folder)))
+    try:
+        for other in itertools.takewhile(Path.exists, folders):
+            _clear_if_abandoned(other)
+        (own / "new").mkdir()
+        yield own / "new"
+    finally:
+        _clear(own)
+        lock.release()
 
 
-@contextmanager
-def write_text(path: Path) -> Iterator[TextIO]:
-    with write_bytes(path) as file:
-        text = io.TextIOWrapper(file, encoding="utf-8", newline="\n")
-        try:
-            yield text
-        finally:
-            text.detach()
+def _claim(folder: Path) -> BaseFileLock | None:
+    _clear_if_abandoned(folder)
+    lock = FileLock(folder / "lock", timeout=0)
+    try:
+        folder.mkdir(0o700)
+    except FileExistsError:
+        return None
+    try:
+        lock.acquire()
+    except (Timeout, FileNotFoundError):  # another run has just taken it for abandoned
+        return None
+    except _NO_LOCK:  # then no other run can lock it either
+        pass
+    return lock
 
 
-@contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
-    check_new_folder(path)
-    with _replacing(path) as temporary:
-        temporary.mkdir()
-        yield temporary
+def _clear_if_abandoned(folder: Path) -> None:
+    if folder.is_dir() and not folder.is_symlink():
+        with suppress(*_NO_LOCK), FileLock(folder / "lock", timeout=0):
+            _clear(folder)
+
+
+def _clear(folder: Path) -> None:
+    shutil.rmtree(folder / "new", ignore_errors=True)
+    with suppress(OSError):
+        (folder / "lock").unlink(missing_ok=True)
+        folder.rmdir()

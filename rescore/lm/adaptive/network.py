@@ -26,7 +26,80 @@ _TOKENS_PER_DECAY = 100  # it is a pass over every weight, so it is not done at 
 _TINY = 1e-12
 
 
-class Sgd:
+class AdaptedNetwork:
+    """It scores after the words that it last read. The weights are copied at the first step."""
+
+    def __init__(self, stored: LanguageModel[Any], rule: UpdateRule) -> None:
+        self._pieces = stored if isinstance(stored, PieceModel) else None
+        inner = self._pieces.inner if self._pieces else stored
+        assert isinstance(inner, RnnModel)
+        self.model, self._rule, self._state = inner, rule, inner.start()
+        self._optimizer: _Rms | _Sgd | None = None
+
+    def fresh(self) -> "AdaptedNetwork":
+        """What this one has learned is the stored state of the new one."""
+        fresh = copy.copy(self)
+        fresh._optimizer = None
+        fresh.forget_context()
+        return fresh
+
+    def forget_context(self) -> None:
+        self._state = self.model.start()
+
+    def score(self, forest: Forest) -> Floats:
+        """Each node's log-probability. There is one start state."""
+        tokens, lengths = self._in_tokens(forest)
+        return _by_node(self.model.score(self._state, tokens).logp[:, 0], lengths)
+
+    def read(self, table: WordTable, words: Ints, weights: Floats | None) -> Floats:
+        """Each word's log-probability, from before it is learned.
+
+        `weights` says how much of a step each is worth. Without them, nothing is learned.
+        """
+        tokens, lengths = self._in_tokens(Forest.chain(words, table))
+        worth = None if weights is None else np.repeat(weights, lengths)
+        logp = np.empty(len(tokens))
+        for first in range(0, len(tokens), TOKENS_PER_STEP):
+            step = slice(first, first + TOKENS_PER_STEP)
+            chain = Forest.chain(tokens.word[step], tokens.table)
+            logp[step] = (
+                self._pass_over(chain) if worth is None else self._learn(chain, worth[step])
+            )
+        return _by_node(logp, lengths)
+
+    @torch.no_grad()
+    def _pass_over(self, chain: Forest) -> list[float]:
+        logp, _, self._state = self.model.along(self._state, chain)
+        return logp.tolist()
+
+    @torch.inference_mode(False)  # it turns gradients on, whatever the caller's mode
+    def _learn(self, chain: Forest, weights: Floats) -> list[float]:
+        optimizer = self._optimizer or self._take_own_weights()
+        start = self._state.take(np.array([0]))  # a copy, as it may come from inference mode
+        logp, contexts, self._state = self.model.along(start, chain)
+        torch.autograd.backward(logp, logp.new_tensor(weights))
+        optimizer.step(contexts)
+        return logp.tolist()
+
+    def _take_own_weights(self) -> "_Rms | _Sgd":
+        stored, rule = self.model, self._rule
+        self.model = copy.copy(stored)
+        network = self.model.network = stored.network.trainable_copy()
+        self._optimizer = _Rms(network, stored, rule) if rule.name == "rms" else _Sgd(network, rule)
+        return self._optimizer
+
+    def _in_tokens(self, forest: Forest) -> tuple[Forest, Ints]:
+        if self._pieces:
+            return self._pieces.in_pieces(forest)
+        return forest, np.ones_like(forest.word)
+
+
+def _by_node(by_token: Floats, lengths: Ints) -> Floats:
+    sums: Floats = np.add.reduceat(by_token, np.cumsum(lengths) - lengths)
+    return sums
+
+
+class _Sgd:
     def __init__(self, network: Network, rule: UpdateRule) -> None:
         self._network, self._rate = network, rule.rate
 
@@ -36,7 +109,7 @@ class Sgd:
             weight.add_(gradient.clamp_(-_LARGEST_GRADIENT, _LARGEST_GRADIENT), alpha=self._rate)
 
 
-class Rms:
+class _Rms:
     """Krause et al. (2018) measure each gradient's usual size on the training text, which a model
     does not hold. Here an output word's follows from its count, and the other weights' from the
     gradients so far.
@@ -104,81 +177,3 @@ def _rms_of_words(model: RnnModel) -> dict[str, Tensor]:
         for name, weight in network.named_parameters()
         if weight in whole
     }
-
-
-class AdaptedNetwork:
-    """It scores after the words that it last read. The weights are copied at the first step."""
-
-    def __init__(self, stored: LanguageModel[Any], rule: UpdateRule) -> None:
-        self._pieces = stored if isinstance(stored, PieceModel) else None
-        inner = self._pieces.inner if self._pieces else stored
-        assert isinstance(inner, RnnModel)
-        self.model, self._rule, self._state = inner, rule, inner.start()
-        self._optimiser: Rms | Sgd | None = None
-
-    def fresh(self) -> "AdaptedNetwork":
-        """What this one has learned is the stored state of the new one."""
-        fresh = copy.copy(self)
-        fresh._optimiser = None
-        fresh.forget_context()
-        return fresh
-
-    def forget_context(self) -> None:
-        self._state = self.model.start()
-
-    def score(self, forest: Forest) -> Floats:
-        """Each node's log-probability. There is one start state."""
-        tokens, lengths = self._in_tokens(forest)
-        return _by_node(self.model.score(self._state, tokens).logp[:, 0], lengths)
-
-    def read(self, table: WordTable, words: Ints, weights: Floats | None) -> Floats:
-        """Each word's log-probability, from before it is learned.
-
-        `weights` says how much of a step each is worth. Without them, nothing is learned.
-        """
-        tokens, lengths = self._in_tokens(_chain(table, words))
-        worth = None if weights is None else np.repeat(weights, lengths)
-        logp = np.empty(len(tokens))
-        for first in range(0, len(tokens), TOKENS_PER_STEP):
-            step = slice(first, first + TOKENS_PER_STEP)
-            chain = _chain(tokens.table, tokens.word[step])
-            logp[step] = (
-                self._pass_over(chain) if worth is None else self._learn(chain, worth[step])
-            )
-        return _by_node(logp, lengths)
-
-    @torch.no_grad()
-    def _pass_over(self, chain: Forest) -> list[float]:
-        logp, _, self._state = self.model.along(self._state, chain)
-        return logp.tolist()
-
-    @torch.inference_mode(False)  # it turns gradients on, whatever the caller's mode
-    def _learn(self, chain: Forest, weights: Floats) -> list[float]:
-        optimiser = self._optimiser or self._take_own_weights()
-        start = self._state.take(np.array([0]))  # a copy, as it may come from inference mode
-        logp, contexts, self._state = self.model.along(start, chain)
-        torch.autograd.backward(logp, logp.new_tensor(weights))
-        optimiser.step(contexts)
-        return logp.tolist()
-
-    def _take_own_weights(self) -> Rms | Sgd:
-        stored, old, rule = self.model, self.model.network, self._rule
-        weights = {name: weight.clone() for name, weight in old.state_dict().items()}
-        self.model = copy.copy(stored)
-        network = self.model.network = Network.holding(weights, old.shape, old.clusters, old.shards)
-        self._optimiser = Rms(network, stored, rule) if rule.name == "rms" else Sgd(network, rule)
-        return self._optimiser
-
-    def _in_tokens(self, forest: Forest) -> tuple[Forest, Ints]:
-        if self._pieces:
-            return self._pieces.in_pieces(forest)
-        return forest, np.ones_like(forest.word)
-
-
-def _chain(table: WordTable, words: Ints) -> Forest:
-    return Forest(np.arange(len(words)) - 1, words, table)
-
-
-def _by_node(by_token: Floats, lengths: Ints) -> Floats:
-    sums: Floats = np.add.reduceat(by_token, np.cumsum(lengths) - lengths)
-    return sums

@@ -105,7 +105,7 @@ class JointModel(LexiconModel):
         return RowStates(np.full((1, self.order - 1), END))
 
     def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
-        ids, known = self.ids_of(forest)
+        ids, known = self._view.look_up(forest)
         states = self.histories(starts, forest.parent, ids)
         logp = np.zeros(len(ids))
         factors = self.estimates(states[forest.parent], ids)

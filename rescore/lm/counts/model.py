@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescore.lm.interface import NO_NODES, NOT_FOUND, UNKNOWN, Forest, RowStates, Scores, TableView
+from rescore.lm.interface import NO_NODES, UNKNOWN, Forest, RowStates, Scores, TableView
 from rescore.lm.model_file import TextForm
-from rescore.utils.arrays import Bools, Floats, Ints
+from rescore.utils.arrays import Floats, Ints
 
 # KenLM numbers its special words like this.
 UNKNOWN_ID, START_ID, END_ID = 0, 1, 2
@@ -17,7 +17,35 @@ BINS = 32  # a context's bin is the number of binary digits in its count
 
 
 @dataclass(frozen=True)
-class Matches:
+class Lexicon:
+    """`words` begins with `</s>` and `<unk>`. A word's symbol stands for it or for its class."""
+
+    words: list[str]
+    symbol: Ints
+    log_share: Floats  # of its symbol's probability
+
+
+class LexiconModel:
+    """What the count models share."""
+
+    spans_sentences = False
+
+    def __init__(self, lexicon: Lexicon, form: TextForm) -> None:
+        self.lexicon, self.form, self.rules_version = lexicon, form, form.rules_version
+        self._ids = {word: number for number, word in enumerate(lexicon.words) if number != UNKNOWN}
+        self.vocabulary_sizes = (len(self._ids),)
+        self._view = TableView(self._ids.get)
+
+    @property
+    def words(self) -> list[str]:
+        return self.lexicon.words
+
+    def knows(self, word: str) -> bool:
+        return word in self._ids
+
+
+@dataclass(frozen=True)
+class _Matches:
     """Column `k` has the rows of n-grams of `k + 1` symbols, or ABSENT."""
 
     ngrams: Ints  # that end with each node
@@ -50,7 +78,7 @@ class Trie:
     def start(self) -> RowStates:
         return RowStates(np.array([[START_ID, *[ABSENT] * (self.order - 2)]], np.int64))
 
-    def match(self, starts: RowStates, parent: Ints, symbols: Ints) -> Matches:
+    def match(self, starts: RowStates, parent: Ints, symbols: Ints) -> _Matches:
         nodes, (fresh,) = len(symbols), self.start().rows
         states, ngrams = starts.after_room_for(nodes), np.full((nodes, self.order), ABSENT)
         ngrams[:, 0] = symbols
@@ -62,7 +90,7 @@ class Trie:
             keys = suffix[asked] * self.symbols + self.keys[context[asked]] % self.symbols
             rows = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
             ngrams[asked, column + 1] = np.where(self.keys[rows] == keys, rows, ABSENT)
-        return Matches(ngrams, states[parent], RowStates(states[:nodes]))
+        return _Matches(ngrams, states[parent], RowStates(states[:nodes]))
 
 
 @dataclass(frozen=True)
@@ -72,7 +100,7 @@ class Backoff:
     log_probability: Floats
     log_backoff: Floats
 
-    def logp(self, matches: Matches, trie: Trie) -> Floats:
+    def logp(self, matches: _Matches, trie: Trie) -> Floats:
         logp: Floats = self.log_probability[matches.ngrams[:, 0]].astype(float)
         for ngram, context in zip(matches.ngrams.T[1:], matches.contexts.T, strict=True):
             backed_off = logp + np.where(context == ABSENT, 0, self.log_backoff[context])
@@ -91,12 +119,12 @@ class Interpolation:
     counts: Ints
     weights: Floats  # for each bin: of the uniform distribution, unigram, bigram and trigram
 
-    def logp(self, matches: Matches, trie: Trie) -> Floats:
+    def logp(self, matches: _Matches, trie: Trie) -> Floats:
         weights = self.weights[self.bins(matches)]
         logp: Floats = np.log(np.einsum("nk,kn->n", weights, self.estimates(matches, trie)))
         return logp
 
-    def estimates(self, matches: Matches, trie: Trie) -> Floats:
+    def estimates(self, matches: _Matches, trie: Trie) -> Floats:
         """`[4, nodes]`. After a context that was never seen, the order below stands in."""
         unigram, *longer = self._counts_of(matches.ngrams).T
         tokens = self.counts[: trie.symbols].sum() - self.counts[START_ID]
@@ -105,7 +133,7 @@ class Interpolation:
             estimates.append(np.where(total > 0, count / total.clip(1), estimates[-1]))
         return np.stack(estimates)
 
-    def bins(self, matches: Matches) -> Ints:
+    def bins(self, matches: _Matches) -> Ints:
         last, last_two = matches.contexts.T
         bins: Ints = np.frexp(self._counts_of(np.where(last == START_ID, last, last_two)))[1]
         return bins
@@ -123,41 +151,6 @@ class Interpolation:
         return np.where(rows == ABSENT, 0, self.counts[rows])
 
 
-@dataclass(frozen=True)
-class Lexicon:
-    """`words` begins with `</s>` and `<unk>`. A word's symbol stands for it or for its class."""
-
-    words: list[str]
-    symbol: Ints
-    log_share: Floats  # of its symbol's probability
-
-
-class LexiconModel:
-    """What the count models share."""
-
-    spans_sentences = False
-
-    def __init__(self, lexicon: Lexicon, form: TextForm) -> None:
-        self.lexicon, self.form, self.rules_version = lexicon, form, form.rules_version
-        self._ids = {word: number for number, word in enumerate(lexicon.words) if number != UNKNOWN}
-        self.vocabulary_sizes = (len(self._ids),)
-        self._view = TableView(self._ids.get)
-
-    @property
-    def words(self) -> list[str]:
-        return self.lexicon.words
-
-    def knows(self, word: str) -> bool:
-        return word in self._ids
-
-    def ids_of(self, forest: Forest) -> tuple[Ints, Bools]:
-        """Each node's place in the lexicon, and whether it has one of its own."""
-        ids = self._view.ids(forest.table)[forest.word]
-        known = ids != NOT_FOUND
-        ids[~known] = UNKNOWN
-        return ids, known
-
-
 class CountModel(LexiconModel):
     def __init__(
         self, lexicon: Lexicon, trie: Trie, smoothing: Backoff | Interpolation, form: TextForm
@@ -169,7 +162,7 @@ class CountModel(LexiconModel):
         return self.trie.start()
 
     def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
-        ids, known = self.ids_of(forest)
+        ids, known = self._view.look_up(forest)
         matches = self.trie.match(starts, forest.parent, self.lexicon.symbol[ids])
         logp = self.smoothing.logp(matches, self.trie) + self.lexicon.log_share[ids]
         return Scores(logp[:, None], known[:, None], matches.states.take(keep))

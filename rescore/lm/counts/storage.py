@@ -19,7 +19,7 @@ from rescore.lm.counts.model import END_ID, Backoff, CountModel, Interpolation, 
 from rescore.lm.model_file import ArrayFile, TextForm
 from rescore.utils.arrays import Floats, Ints
 
-HIGHEST_ORDER = 6
+_HIGHEST_ORDER = 6
 _FILE = ArrayFile("count model", version=2)
 _FACTORS = ("tags", "words")
 
@@ -68,7 +68,7 @@ def _joint_model(
     def factor(prefix: str) -> Factor:
         return Factor(*(arrays[f"{prefix}/{each.name}"] for each in fields(Factor)))
 
-    if not (2 <= order <= HIGHEST_ORDER and _fits(lexicon, len(lexicon.words))):
+    if not (2 <= order <= _HIGHEST_ORDER and _fits(lexicon, len(lexicon.words))):
         raise ValueError("its arrays disagree")
     paths, weights = paths_of(order), arrays["weights"]
     trees = [
@@ -111,7 +111,7 @@ def _are_keys(keys: Ints) -> bool:
 def _is_sound(trie: Trie) -> bool:
     return (
         _are_keys(trie.keys)
-        and 2 <= trie.order <= HIGHEST_ORDER
+        and 2 <= trie.order <= _HIGHEST_ORDER
         and END_ID < trie.symbols <= len(trie.keys)
     )
 

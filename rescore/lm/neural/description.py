@@ -13,11 +13,11 @@ from rescore.lm.neural.shape import Cluster, Shape
 from rescore.text.normalize import case_like
 from rescore.utils.arrays import Floats, Ints
 
-RARE = UNKNOWN
+KIND, VERSION = "network", 3
+RARE = UNKNOWN  # the output that all the rare words share
+
 # Each rare word gives up this much of its count to the words that training never saw.
 _DISCOUNT = 0.5
-
-KIND, VERSION = "network", 3
 _LARGEST_NORM = 1e8
 
 

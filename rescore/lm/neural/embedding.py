@@ -61,7 +61,7 @@ class Embedding(nn.Module):
         self.firsts = [0, *itertools.accumulate(self.sizes[:-1])]
         self.clusters = [ClusterVectors(cluster, width, shards) for cluster in clusters]
         for number, vectors in enumerate(self.clusters):
-            self.add_module(f"band{number}", vectors)
+            self.add_module(f"band{number}", vectors)  # as in stored files
 
     def initialise(self) -> None:
         for cluster in self.clusters:
@@ -90,7 +90,7 @@ def spell(words: Sequence[str]) -> Ints:
     return np.frombuffer(b"".join(rows), np.uint8).astype(np.int16).reshape(-1, LETTERS)
 
 
-class Highway(nn.Module):
+class _Highway(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(2 * width, width))
@@ -112,7 +112,7 @@ class CharCnn(nn.Module):
         self.letter_vectors = nn.Parameter(torch.empty(256, _LETTER_WIDTH))
         self.filters = nn.ParameterList(torch.empty(unit * x, _LETTER_WIDTH * x) for x in spans)
         self.bias = nn.Parameter(torch.zeros(features))
-        self.highways = nn.Sequential(*(Highway(features) for _ in range(_HIGHWAYS)))
+        self.highways = nn.Sequential(*(_Highway(features) for _ in range(_HIGHWAYS)))
         self.narrowing = nn.Parameter(torch.empty(width, features))
 
     def initialise(self) -> None:

@@ -89,7 +89,7 @@ class Elman(Cell):
         return torch.sigmoid(input_term + self.recurrent_term(state))
 
 
-class Gru(Cell):
+class _Gru(Cell):
     gates = 3
 
     def step(self, input_term: Tensor, state: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ class Gru(Cell):
         return torch.lerp(candidate, state.to(candidate.dtype), update)
 
 
-class Lstm(Cell):
+class _Lstm(Cell):
     gates = 4
     state_parts = 2
 
@@ -139,7 +139,7 @@ class Lstm(Cell):
         return outputs, torch.cat([output[0], memory[0]], 1)
 
 
-CELL_TYPES: dict[str, type[Cell]] = {"elman": Elman, "gru": Gru, "lstm": Lstm}
+CELL_TYPES: dict[str, type[Cell]] = {"elman": Elman, "gru": _Gru, "lstm": _Lstm}
 
 
 class Feedforward(Layer):

@@ -13,8 +13,6 @@ from rescore.lm.interface import (
     END,
     MERGE_WORDS,
     NO_NODES,
-    NOT_FOUND,
-    UNKNOWN,
     Forest,
     Scores,
     TableView,
@@ -119,9 +117,7 @@ class LightLstm:
     def score(
         self, starts: LightStates, forest: Forest, keep: Ints = NO_NODES
     ) -> Scores[LightStates]:
-        ids = self._view.ids(forest.table)[forest.word]
-        known = ids != NOT_FOUND
-        ids[~known] = UNKNOWN
+        ids, known = self._view.look_up(forest)
         outputs, levels = self.vocabulary.output[ids], Levels(forest, len(starts), keep)
         contexts, kept = self._advance(starts, levels, outputs, len(keep))
         cluster, member = self._places(outputs)

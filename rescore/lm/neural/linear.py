@@ -24,6 +24,21 @@ _FEW_ROWS, _USUAL_ROWS = 48, 64
 INPUT_STEPS, INPUT_ZERO, _WEIGHT_STEPS = 63, 64, 127
 
 
+def find_device(name: str) -> torch.device:
+    """`cpu`, `cuda` or `cuda:N`."""
+    kind, _, number = name.partition(":")
+    if kind == "cuda" and int(number or 0) >= (found := torch.cuda.device_count()):
+        raise InputError(f"there is no device {quote(name)}: this torch sees {found} GPUs")
+    return torch.device(name)
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Other processors would emulate it, more slowly than they run fp32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`inputs @ weight.T + bias`, for a matrix of inputs."""
     if (
@@ -33,61 +48,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         or not has_onednn()
     ):
         return functional.linear(inputs, weight, bias)
-    product = _Product.apply if torch.is_grad_enabled() else onednn_product
-    return in_usual_sizes(product, inputs, weight, bias)
-
-
-def in_usual_sizes(product: Callable[..., Tensor], inputs: Tensor, *others: Any) -> Tensor:
-    """oneDNN compiles a kernel for each new shape, so row counts are rounded up to a few sizes."""
-    rows = len(inputs)
-    step = 1 << max(rows.bit_length() - _SIGNIFICANT_BITS, 0)
-    if padding := -rows % step:
-        return product(functional.pad(inputs, (0, 0, 0, padding)), *others)[:rows]
-    return product(inputs, *others)
-
-
-def onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-    return outputs
-
-
-def onednn_layout(weight: Tensor) -> Tensor:
-    """A weight laid out once for many calls of `onednn_product`."""
-    laid_out: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-    return laid_out
-
-
-@cache
-def has_onednn() -> bool:
-    """Whether this is an x86 processor, on which the operators give a small product rightly."""
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        return False
-    with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        weight = torch.arange(6, dtype=torch.float32, device="cpu").reshape(3, 2)
-        inputs, bias = weight[:2], weight.sum(1)
-        try:
-            products = [onednn_product(inputs, x, bias) for x in (weight, onednn_layout(weight))]
-        except (AttributeError, RuntimeError, TypeError):
-            return False
-        return all(torch.equal(x, functional.linear(inputs, weight, bias)) for x in products)
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(inputs, weight)
-        return onednn_product(inputs, weight, bias)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        inputs, weight = context.saved_tensors
-        gradient = gradient.contiguous()
-        of_bias = gradient.sum(0) if context.needs_input_grad[2] else None
-        if len(inputs) <= _FEW_ROWS:  # transposing would cost more than the products
-            return gradient @ weight, gradient.T @ inputs, of_bias
-        # oneDNN copies a transposed first operand, so the narrower one goes first.
-        of_weight = onednn_product(inputs.T, gradient.T).T
-        return onednn_product(gradient, weight.T), of_weight, of_bias
+    product = _Product.apply if torch.is_grad_enabled() else _onednn_product
+    return _in_usual_sizes(product, inputs, weight, bias)
 
 
 class Frozen:
@@ -111,7 +73,7 @@ class Frozen:
                 message = f"torch {torch.__version__} lacks the operators for --precision int8"
                 raise InputError(message) from error
         elif self._has_onednn:
-            self._weight = onednn_layout(weight)
+            self._weight = _onednn_layout(weight)
         else:
             self._weight = weight
 
@@ -119,12 +81,12 @@ class Frozen:
         if self._precision == "int8":
             return self.of_rounded((inputs * INPUT_STEPS).add_(INPUT_ZERO + 0.5).to(torch.uint8))
         if self._precision == "fp32" and self._has_onednn:
-            return in_usual_sizes(onednn_product, inputs, self._weight)
+            return _in_usual_sizes(_onednn_product, inputs, self._weight)
         return torch.nn.functional.linear(inputs.to(self._weight.dtype), self._weight).float()
 
     def of_rounded(self, inputs: Tensor) -> Tensor:
         """For int8, with inputs that are already counted in steps from `INPUT_ZERO`."""
-        return in_usual_sizes(self._integer_product, inputs)
+        return _in_usual_sizes(self._integer_product, inputs)
 
     def _integer_product(self, inputs: Tensor) -> Tensor:
         of_inputs = inputs, 1 / INPUT_STEPS, INPUT_ZERO
@@ -135,16 +97,54 @@ class Frozen:
         return outputs
 
 
-def find_device(name: str) -> torch.device:
-    """`cpu`, `cuda` or `cuda:N`."""
-    kind, _, number = name.partition(":")
-    if kind == "cuda" and int(number or 0) >= (found := torch.cuda.device_count()):
-        raise InputError(f"there is no device {quote(name)}: this torch sees {found} GPUs")
-    return torch.device(name)
+@cache
+def has_onednn() -> bool:
+    """Whether this is an x86 processor, on which the operators give a small product rightly."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        weight = torch.arange(6, dtype=torch.float32, device="cpu").reshape(3, 2)
+        inputs, bias = weight[:2], weight.sum(1)
+        try:
+            products = [_onednn_product(inputs, x, bias) for x in (weight, _onednn_layout(weight))]
+        except (AttributeError, RuntimeError, TypeError):
+            return False
+        return all(torch.equal(x, functional.linear(inputs, weight, bias)) for x in products)
 
 
-def has_fast_bf16(device: torch.device) -> bool:
-    """Other processors would emulate it, more slowly than they run fp32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+def _in_usual_sizes(product: Callable[..., Tensor], inputs: Tensor, *others: Any) -> Tensor:
+    """oneDNN compiles a kernel for each new shape, so row counts are rounded up to a few sizes."""
+    rows = len(inputs)
+    step = 1 << max(rows.bit_length() - _SIGNIFICANT_BITS, 0)
+    if padding := -rows % step:
+        return product(functional.pad(inputs, (0, 0, 0, padding)), *others)[:rows]
+    return product(inputs, *others)
+
+
+def _onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return outputs
+
+
+def _onednn_layout(weight: Tensor) -> Tensor:
+    """A weight laid out once for many calls of `_onednn_product`."""
+    laid_out: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+    return laid_out
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        return _onednn_product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        inputs, weight = context.saved_tensors
+        gradient = gradient.contiguous()
+        of_bias = gradient.sum(0) if context.needs_input_grad[2] else None
+        if len(inputs) <= _FEW_ROWS:  # transposing would cost more than the products
+            return gradient @ weight, gradient.T @ inputs, of_bias
+        # oneDNN copies a transposed first operand, so the narrower one goes first.
+        of_weight = _onednn_product(inputs.T, gradient.T).T
+        return _onednn_product(gradient, weight.T), of_weight, of_bias

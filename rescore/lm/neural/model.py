@@ -26,7 +26,7 @@ from rescore.lm.neural.description import Levels, Vocabulary, recent_words
 from rescore.lm.neural.embedding import spell
 from rescore.lm.neural.network import Network
 from rescore.parallel.collectives import join_softmax
-from rescore.utils.arrays import Bools, Floats, Hashes, Ints
+from rescore.utils.arrays import Floats, Hashes, Ints
 
 _PROJECTED_AT_ONCE = 200  # rows, at least: a level has too few for an efficient product
 
@@ -85,7 +85,7 @@ class RnnModel:
 
     @torch.inference_mode()
     def score(self, starts: RnnStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RnnStates]:
-        ids, known = self._ids(forest)
+        ids, known = self._view.look_up(forest)
         outputs = self.vocabulary.output[ids]
 
         contexts, rows, kept = self._advance(starts, forest, outputs, keep)
@@ -102,7 +102,7 @@ class RnnModel:
 
     def logp(self, starts: RnnStates, forest: Forest) -> Tensor:
         """The column of `score`, with its gradient. The network must not be frozen."""
-        ids, _ = self._ids(forest)
+        ids, _ = self._view.look_up(forest)
         network, outputs = self.network, self.vocabulary.output[ids]
         contexts, rows, _ = self._advance(starts, forest, outputs, NO_NODES)
         logp = network.logp(contexts.index_select(0, self._tensor(rows)), self._tensor(outputs))
@@ -111,7 +111,7 @@ class RnnModel:
     def along(self, start: RnnStates, chain: Forest) -> tuple[Tensor, Tensor, RnnStates]:
         """Of nodes that each follow the one before, with gradients: the log-probabilities, the
         contexts, and the last state."""
-        network, (ids, _) = self.network, self._ids(chain)
+        network, (ids, _) = self.network, self._view.look_up(chain)
         outputs, nodes = self.vocabulary.output[ids], np.arange(len(chain))
         inputs, rows = map(self._tensor, self._inputs(start, chain, outputs, nodes[:-1]))
         words, spellings = (rows, inputs) if network.char_cnn else (inputs[rows], None)
@@ -128,12 +128,6 @@ class RnnModel:
         frequency = counts[head.first : head.first + len(bias)] / max(counts.sum(), 1)
         join = _join_arrays if head.shards.count > 1 else None
         return Head(vectors, bias, frequency, head.first, join)
-
-    def _ids(self, forest: Forest) -> tuple[Ints, Bools]:
-        ids = self._view.ids(forest.table)[forest.word]
-        known = ids != NOT_FOUND
-        ids[~known] = UNKNOWN
-        return ids, known
 
     def _tensor(self, array: Ints) -> Tensor:
         return torch.as_tensor(array, device=self.network.device)

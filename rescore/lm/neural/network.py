@@ -57,6 +57,14 @@ class Network(nn.Module):
         network.load_state_dict(weights, assign=True)
         return network
 
+    def trainable_copy(self) -> "Network":
+        """A network with its own copy of the weights, which is not frozen."""
+        return Network.holding(self.copied_weights(), self.shape, self.clusters, self.shards)
+
+    def copied_weights(self) -> dict[str, Tensor]:
+        """The weights by name, as a copy that later steps leave alone."""
+        return {name: weight.clone() for name, weight in self.state_dict().items()}
+
     @property
     def device(self) -> torch.device:
         return self.softmax.bias.device

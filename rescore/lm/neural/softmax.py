@@ -72,46 +72,6 @@ class Outputs:
         return normalisers
 
 
-def _tile(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
-    logits = linear(contexts, vectors, bias).float()
-    if torch.is_grad_enabled() or not len(bias):
-        return logits.logsumexp(1)
-    tops, sums = _exponentiate(logits)
-    return tops + sums.log()
-
-
-def _exponentiate(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """In place, once each row's highest is taken off. Returns those, and the rows' sums."""
-    tops = logits.amax(1, keepdim=True)
-    # Base 2 takes half the time. Subtracting comes first, so that the highest is exactly 0.
-    return tops[:, 0], logits.sub_(tops).mul_(_LOG2_E).exp2_().sum(1)
-
-
-class _LogSoftmaxAt(torch.autograd.Function):
-    """Of one choice in each row. The logits are overwritten with their own gradient, where
-    torch's cross-entropy would fill three more such matrices. So it allows one backward pass."""
-
-    @staticmethod
-    def forward(context: Any, logits: Tensor, choices: Tensor) -> Tensor:
-        places = torch.arange(len(choices), device=choices.device), choices
-        chosen = logits[places]
-        tops, sums = _exponentiate(logits)
-        context.save_for_backward(logits.index_put_(places, -sums, accumulate=True), sums)
-        return chosen - tops - sums.log()
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        errors, sums = context.saved_tensors
-        return errors.mul_((-gradient / sums)[:, None]), None
-
-
-def _tile_computed_twice(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
-    sums: Tensor = checkpoint(
-        _tile, contexts, vectors, bias, use_reentrant=False, preserve_rng_state=False
-    )
-    return sums
-
-
 class FactoredSoftmax(nn.Module):
     """The head chooses a frequent word or a cluster; a cluster's own softmax chooses within it.
 
@@ -124,6 +84,7 @@ class FactoredSoftmax(nn.Module):
         self._shards, self._sizes = shards, [len(cluster.rows) for cluster in embedding.clusters]
         clusters = len(self._sizes) - 1 if shards.is_last else 0
         self.bias = nn.Parameter(torch.zeros(sum(self._sizes)))
+        # The outputs that stand for clusters. Stored files have these names.
         self.band_vectors = nn.Parameter(torch.empty(clusters, embedding.width))
         self.band_bias = nn.Parameter(torch.zeros(clusters))
 
@@ -169,3 +130,43 @@ class FactoredSoftmax(nn.Module):
 def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:
     distinct, places = torch.unique(rows, return_inverse=True)
     return distinct, places
+
+
+def _tile(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+    logits = linear(contexts, vectors, bias).float()
+    if torch.is_grad_enabled() or not len(bias):
+        return logits.logsumexp(1)
+    tops, sums = _exponentiate(logits)
+    return tops + sums.log()
+
+
+def _tile_computed_twice(contexts: Tensor, vectors: Tensor, bias: Tensor) -> Tensor:
+    sums: Tensor = checkpoint(
+        _tile, contexts, vectors, bias, use_reentrant=False, preserve_rng_state=False
+    )
+    return sums
+
+
+def _exponentiate(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """In place, once each row's highest is taken off. Returns those, and the rows' sums."""
+    tops = logits.amax(1, keepdim=True)
+    # Base 2 takes half the time. Subtracting comes first, so that the highest is exactly 0.
+    return tops[:, 0], logits.sub_(tops).mul_(_LOG2_E).exp2_().sum(1)
+
+
+class _LogSoftmaxAt(torch.autograd.Function):
+    """Of one choice in each row. The logits are overwritten with their own gradient, where
+    torch's cross-entropy would fill three more such matrices. So it allows one backward pass."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, choices: Tensor) -> Tensor:
+        places = torch.arange(len(choices), device=choices.device), choices
+        chosen = logits[places]
+        tops, sums = _exponentiate(logits)
+        context.save_for_backward(logits.index_put_(places, -sums, accumulate=True), sums)
+        return chosen - tops - sums.log()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        errors, sums = context.saved_tensors
+        return errors.mul_((-gradient / sums)[:, None]), None

@@ -18,6 +18,8 @@ from rescore.lm.neural.network import Network
 from rescore.lm.neural.shape import Cluster
 from rescore.parallel.executor import WHOLE, Shards
 
+_FEWEST_MAPPED = 1 << 19  # weights
+
 
 class TensorFile(ArrayFile):
     framework = "pt"
@@ -27,38 +29,7 @@ class TensorFile(ArrayFile):
         return safetensors.torch.save(packed, metadata)
 
 
-def own_spans(name: str, clusters: Sequence[Cluster], shards: Shards) -> list[slice] | None:
-    """None for a weight that every rank holds whole."""
-    rows = [shards.rows(cluster.words) for cluster in clusters]
-    if cluster := re.search(r"\.band([0-9]+)\.vectors$", name):
-        return [slice(rows[int(cluster[1])].start, rows[int(cluster[1])].stop)]
-    if name == "softmax.bias":
-        firsts = itertools.accumulate((cluster.words for cluster in clusters), initial=0)
-        return [slice(at + own.start, at + own.stop) for at, own in zip(firsts, rows, strict=False)]
-    if name in ("softmax.band_vectors", "softmax.band_bias"):
-        return [slice(0, len(clusters) - 1 if shards.is_last else 0)]
-    return None
-
-
-def own_part(name: str, whole: Tensor, clusters: Sequence[Cluster], shards: Shards) -> Tensor:
-    """A view where that can be, so that the other rows of a mapped file are never read."""
-    if shards.count == 1 or not whole.dim() or not (spans := own_spans(name, clusters, shards)):
-        return whole
-    return torch.cat([whole[span] for span in spans]) if len(spans) > 1 else whole[spans[0]]
-
-
-def put_back(
-    name: str, whole: Tensor, part: Tensor, clusters: Sequence[Cluster], shards: Shards
-) -> None:
-    if not whole.dim() or not (spans := own_spans(name, clusters, shards)):
-        whole.copy_(part)
-        return
-    for span, rows in zip(spans, part.split([len(whole[span]) for span in spans]), strict=True):
-        whole[span] = rows
-
-
 _FILE = TensorFile(KIND, VERSION)
-_FEWEST_MAPPED = 1 << 19  # weights
 
 
 def save_rnn(model: RnnModel, path: Path, *, half: bool = False, run: str = "") -> None:
@@ -97,3 +68,33 @@ def load_rnn(path: Path, shards: Shards = WHOLE) -> RnnModel:
 def _in_fp32(weight: Tensor) -> Tensor:
     """Small ones are copied, since the rounding of small products depends on their alignment."""
     return weight.to(torch.float32, copy=weight.numel() < _FEWEST_MAPPED)
+
+
+def own_spans(name: str, clusters: Sequence[Cluster], shards: Shards) -> list[slice] | None:
+    """None for a weight that every rank holds whole."""
+    rows = [shards.rows(cluster.words) for cluster in clusters]
+    if cluster := re.search(r"\.band([0-9]+)\.vectors$", name):
+        return [slice(rows[int(cluster[1])].start, rows[int(cluster[1])].stop)]
+    if name == "softmax.bias":
+        firsts = itertools.accumulate((cluster.words for cluster in clusters), initial=0)
+        return [slice(at + own.start, at + own.stop) for at, own in zip(firsts, rows, strict=False)]
+    if name in ("softmax.band_vectors", "softmax.band_bias"):
+        return [slice(0, len(clusters) - 1 if shards.is_last else 0)]
+    return None
+
+
+def own_part(name: str, whole: Tensor, clusters: Sequence[Cluster], shards: Shards) -> Tensor:
+    """A view where that can be, so that the other rows of a mapped file are never read."""
+    if shards.count == 1 or not whole.dim() or not (spans := own_spans(name, clusters, shards)):
+        return whole
+    return torch.cat([whole[span] for span in spans]) if len(spans) > 1 else whole[spans[0]]
+
+
+def put_back(
+    name: str, whole: Tensor, part: Tensor, clusters: Sequence[Cluster], shards: Shards
+) -> None:
+    if not whole.dim() or not (spans := own_spans(name, clusters, shards)):
+        whole.copy_(part)
+        return
+    for span, rows in zip(spans, part.split([len(whole[span]) for span in spans]), strict=True):
+        whole[span] = rows

@@ -20,18 +20,18 @@ from rescore.utils.compiled import compiled
 from rescore.utils.errors import InputError, quote
 from rescore.utils.reading import MAX_EXPANSION, read_blocks, read_lines
 
+logger = logging.getLogger(__name__)
+
 _MARKER = re.compile(r"(?im)^[ \t]*\\(?:(\d{1,9})-grams:|end\\)[ \t]*$")
 _FIELD = re.compile(r"[^ \t]+")  # other white space can be part of a word
 _SPACE, _TAB = ord(" "), ord("\t")
 _HASH_START, _HASH_FACTOR = 0x2545F4914F6CDD1D, 0x100000001B3
 _ROUNDING = 1e-3  # toolkits write a probability of 1 as a little more
 
-logger = logging.getLogger(__name__)
-
 # A file may leave these out. <unk> then gets what KenLM gives it.
 _DEFAULTS = {UNKNOWN_WORD: (-100.0, 0.0), SENTENCE_START: (-99.0, 0.0)}
 
-HIGHEST_ORDER = 255  # a binary stores it in a byte
+_HIGHEST_ORDER = 255  # a binary stores it in a byte
 _STAMP = re.compile(r"# rescore format=(\d{1,9}) normalize=(\d{1,9})")
 _COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})", re.IGNORECASE)
 _MOST_PREAMBLE_LINES = 1000
@@ -49,8 +49,69 @@ _OTHER_FORMATS = {
 }
 
 
+def read_arpa_header(path: Path) -> NgramHeader:
+    refuse_other_formats(read_head(path), path)
+    lines, versions = read_lines(path), (0, 0)
+    for _, line in itertools.islice(lines, _MOST_PREAMBLE_LINES):
+        if stamp := _STAMP.fullmatch(line):
+            versions = int(stamp[1]), int(stamp[2])
+        elif line.lower() == "\\data\\":
+            break
+    else:
+        message = "this is no language model: expected ARPA, a KenLM binary or a network"
+        raise InputError(message, path)
+
+    counts: list[int] = []
+    for number, line in lines:
+        if counts and line.startswith("\\"):
+            return NgramHeader(tuple(counts), *versions)
+        if not line:
+            continue
+        if not (count := _COUNT.fullmatch(line)) or int(count[1]) != len(counts) + 1:
+            expected = f"`ngram {len(counts) + 1}=COUNT`"
+            raise InputError(f"the ARPA file is malformed: expected {expected}", path, number)
+        if len(counts) == _HIGHEST_ORDER:
+            raise InputError(f"a model's order can be {_HIGHEST_ORDER} at most", path, number)
+        counts.append(int(count[2]))
+    raise InputError("the ARPA file is truncated: it has no n-grams", path)
+
+
+def refuse_other_formats(head: bytes, path: Path) -> None:
+    for magic, message in _OTHER_FORMATS.items():
+        if re.match(magic, head, re.DOTALL):
+            raise InputError(message, path)
+
+
+def arpa_comment(form: TextForm) -> str:
+    """Verbatim models are plain ARPA: the standard is their format, and every tool reads it."""
+    stamp = f"# rescore format={format_version(form)} normalize={form.rules_version}\n"
+    return "" if form == TextForm() else stamp
+
+
+def read_arpa(path: Path, header: NgramHeader) -> NgramTables:
+    counts = header.counts
+    if sum(counts) > MAX_EXPANSION * path.stat().st_size:
+        raise InputError("the ARPA file is truncated: its header counts far more n-grams", path)
+    blocks = _read_entries(path, counts)
+    unigrams = _read_unigrams(blocks, counts[0], path)
+    vocabulary = _Vocabulary(list(unigrams))
+    try:
+        # A model of unigrams is one of bigrams that has none, and so no back-offs either.
+        builder = TableBuilder(list(map(_encoded, unigrams)), header.form, counts[1:] or [0])
+    except MemoryError as error:
+        message = f"there is too little memory for the {sum(counts):,} n-grams that it counts"
+        raise InputError(message, path) from error
+    weights: Floats = np.array(list(unigrams.values()))
+    backoff = weights[:, 1] if counts[1:] else np.zeros(len(weights))
+    builder.add(np.arange(len(weights))[:, None], weights[:, 0], backoff)
+    for entries in blocks:
+        if len(entries.log10):
+            builder.add(vocabulary.ids(entries), entries.log10, entries.backoff)
+    return builder.tables
+
+
 @dataclass(frozen=True)
-class Entries:
+class _Entries:
     """Consecutive lines of one section. Each line that is not blank is a row."""
 
     path: Path
@@ -62,8 +123,8 @@ class Entries:
     backoff: Floats
 
     @classmethod
-    def parse(cls, text: str, length: int, path: Path, first_line: int) -> "Entries":
-        hashes, numbers, newlines = _scan(np.frombuffer(encoded(f"{text}\n"), np.uint8), length)
+    def parse(cls, text: str, length: int, path: Path, first_line: int) -> "_Entries":
+        hashes, numbers, newlines = _scan(np.frombuffer(_encoded(f"{text}\n"), np.uint8), length)
         entries = cls(path, first_line, text, newlines - 1, hashes, *numbers.T)
         for row in np.flatnonzero(~(np.maximum(*numbers.T) < np.inf))[:1]:
             expected = (
@@ -85,12 +146,12 @@ class Entries:
         return InputError(f"{message}, in {quote(line)}", self.path, number)
 
 
-def read_entries(path: Path, counts: Sequence[int]) -> Iterator[Entries]:
+def _read_entries(path: Path, counts: Sequence[int]) -> Iterator[_Entries]:
     """All of them, the shorter ones first. The sections must be as long as `counts` says."""
     line, length, found = 1, 0, [0] * len(counts)
     for text, marker in _between_markers(path):
         if 0 < length <= len(counts):
-            entries = Entries.parse(text, length, path, line)
+            entries = _Entries.parse(text, length, path, line)
             found[length - 1] += len(entries.log10)
             if found[length - 1] <= counts[length - 1]:
                 yield entries
@@ -110,17 +171,8 @@ def read_entries(path: Path, counts: Sequence[int]) -> Iterator[Entries]:
         raise InputError("the ARPA file is truncated: it has no \\end\\", path)
 
 
-def encoded(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
-
-
-def word_hashes(words: Sequence[str]) -> Ints:
-    lines = "".join(f"0 {word}\n" for word in words)
-    return _scan(np.frombuffer(encoded(lines), np.uint8), 1)[0].ravel()
-
-
 def _between_markers(path: Path) -> Iterator[tuple[str, re.Match[str] | None]]:
-    """Pieces of text, each with the section's marker that ends it, if one does."""
+    """Stretches of text, each with the section's marker that ends it, if one does."""
     for block in read_blocks(path):
         start = 0
         for marker in _MARKER.finditer(block) if "\\" in block else ():
@@ -129,62 +181,8 @@ def _between_markers(path: Path) -> Iterator[tuple[str, re.Match[str] | None]]:
         yield block[start:], None
 
 
-@compiled
-def _scan(text: Bytes, length: int) -> tuple[Ints, Floats, int]:
-    """Each row's words as hashes, its two numbers, and the lines. A bad row ends them with NaN."""
-    most = len(text) // (2 * length + 2) + 1
-    hashes, numbers = np.empty((most, length), np.int64), np.empty((most, 2))
-    row = field = position = lines = 0
-    while position < len(text):
-        byte = text[position]
-        lines += byte == NEWLINE
-        if byte == NEWLINE and field:
-            if not length < field <= length + 2:
-                numbers[row, 0] = np.nan
-                return hashes[: row + 1], numbers[: row + 1], lines
-            row, field = row + 1, 0
-        start, hashed = position, np.int64(_HASH_START)
-        while byte > _SPACE or not (byte == _SPACE or byte == _TAB or byte == NEWLINE):  # noqa: SIM109
-            hashed = (hashed ^ np.int64(byte)) * _HASH_FACTOR  # FNV-1a
-            position += 1
-            byte = text[position]
-        if position == start:
-            position += 1
-            continue
-        if field == 0:
-            numbers[row, 0], numbers[row, 1] = parse_number(text, start, position), 0
-        elif field <= length:
-            hashes[row, field - 1] = hashed
-        else:
-            numbers[row, 1] = parse_number(text, start, position)
-        field += 1
-    return hashes[:row], numbers[:row], lines
-
-
-def read_arpa(path: Path, header: NgramHeader) -> NgramTables:
-    counts = header.counts
-    if sum(counts) > MAX_EXPANSION * path.stat().st_size:
-        raise InputError("the ARPA file is truncated: its header counts far more n-grams", path)
-    blocks = read_entries(path, counts)
-    unigrams = _read_unigrams(blocks, counts[0], path)
-    vocabulary = _Vocabulary(list(unigrams))
-    try:
-        # A model of unigrams is one of bigrams that has none, and so no back-offs either.
-        builder = TableBuilder(list(map(encoded, unigrams)), header.form, counts[1:] or [0])
-    except MemoryError as error:
-        message = f"there is too little memory for the {sum(counts):,} n-grams that it counts"
-        raise InputError(message, path) from error
-    weights: Floats = np.array(list(unigrams.values()))
-    backoff = weights[:, 1] if counts[1:] else np.zeros(len(weights))
-    builder.add(np.arange(len(weights))[:, None], weights[:, 0], backoff)
-    for entries in blocks:
-        if len(entries.log10):
-            builder.add(vocabulary.ids(entries), entries.log10, entries.backoff)
-    return builder.tables
-
-
 def _read_unigrams(
-    blocks: Iterator[Entries], count: int, path: Path
+    blocks: Iterator[_Entries], count: int, path: Path
 ) -> dict[str, tuple[float, float]]:
     """Each word's weights, with <unk> first. Of a repeated word, the first entry counts.
 
@@ -222,9 +220,9 @@ class _Vocabulary:
         self._numbering = Numbering()
         # <UNK> is another name for word 0.
         self._ids = np.append(np.arange(len(words)), 0)
-        self._numbering.add(word_hashes([*words, UNKNOWN_WORD.upper()]))
+        self._numbering.add(_word_hashes([*words, UNKNOWN_WORD.upper()]))
 
-    def ids(self, entries: Entries) -> Ints:
+    def ids(self, entries: _Entries) -> Ints:
         numbers, new = self._numbering.add(entries.hashes.ravel())
         if len(new):
             row, column = divmod(int(new[0]), entries.hashes.shape[1])
@@ -233,40 +231,42 @@ class _Vocabulary:
         return self._ids[numbers].reshape(entries.hashes.shape)
 
 
-def refuse_other_formats(head: bytes, path: Path) -> None:
-    for magic, message in _OTHER_FORMATS.items():
-        if re.match(magic, head, re.DOTALL):
-            raise InputError(message, path)
+def _word_hashes(words: Sequence[str]) -> Ints:
+    lines = "".join(f"0 {word}\n" for word in words)
+    return _scan(np.frombuffer(_encoded(lines), np.uint8), 1)[0].ravel()
 
 
-def arpa_comment(form: TextForm) -> str:
-    """Verbatim models are plain ARPA: the standard is their format, and every tool reads it."""
-    stamp = f"# rescore format={format_version(form)} normalize={form.rules_version}\n"
-    return "" if form == TextForm() else stamp
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
-def read_arpa_header(path: Path) -> NgramHeader:
-    refuse_other_formats(read_head(path), path)
-    lines, versions = read_lines(path), (0, 0)
-    for _, line in itertools.islice(lines, _MOST_PREAMBLE_LINES):
-        if stamp := _STAMP.fullmatch(line):
-            versions = int(stamp[1]), int(stamp[2])
-        elif line.lower() == "\\data\\":
-            break
-    else:
-        message = "this is no language model: expected ARPA, a KenLM binary or a network"
-        raise InputError(message, path)
-
-    counts: list[int] = []
-    for number, line in lines:
-        if counts and line.startswith("\\"):
-            return NgramHeader(tuple(counts), *versions)
-        if not line:
+@compiled
+def _scan(text: Bytes, length: int) -> tuple[Ints, Floats, int]:
+    """Each row's words as hashes, its two numbers, and the lines. A bad row ends them with NaN."""
+    most = len(text) // (2 * length + 2) + 1
+    hashes, numbers = np.empty((most, length), np.int64), np.empty((most, 2))
+    row = field = position = lines = 0
+    while position < len(text):
+        byte = text[position]
+        lines += byte == NEWLINE
+        if byte == NEWLINE and field:
+            if not length < field <= length + 2:
+                numbers[row, 0] = np.nan
+                return hashes[: row + 1], numbers[: row + 1], lines
+            row, field = row + 1, 0
+        start, hashed = position, np.int64(_HASH_START)
+        while byte > _SPACE or not (byte == _SPACE or byte == _TAB or byte == NEWLINE):  # noqa: SIM109
+            hashed = (hashed ^ np.int64(byte)) * _HASH_FACTOR  # FNV-1a
+            position += 1
+            byte = text[position]
+        if position == start:
+            position += 1
             continue
-        if not (count := _COUNT.fullmatch(line)) or int(count[1]) != len(counts) + 1:
-            expected = f"`ngram {len(counts) + 1}=COUNT`"
-            raise InputError(f"the ARPA file is malformed: expected {expected}", path, number)
-        if len(counts) == HIGHEST_ORDER:
-            raise InputError(f"a model's order can be {HIGHEST_ORDER} at most", path, number)
-        counts.append(int(count[2]))
-    raise InputError("the ARPA file is truncated: it has no n-grams", path)
+        if field == 0:
+            numbers[row, 0], numbers[row, 1] = parse_number(text, start, position), 0
+        elif field <= length:
+            hashes[row, field - 1] = hashed
+        else:
+            numbers[row, 1] = parse_number(text, start, position)
+        field += 1
+    return hashes[:row], numbers[:row], lines

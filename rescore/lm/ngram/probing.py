@@ -9,7 +9,6 @@ import numpy as np
 
 from rescore.lm.interface import (
     NO_NODES,
-    NOT_FOUND,
     Forest,
     RowStates,
     Scores,
@@ -73,9 +72,7 @@ class ProbingModel:
         return RowStates(self._start[None])
 
     def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
-        ids = self._view.ids(forest.table)[forest.word]
-        known = ids != NOT_FOUND
-        ids[~known] = _UNKNOWN_ID
+        ids, known = self._view.look_up(forest, _UNKNOWN_ID)
         states = starts.after_room_for(len(forest))
         log10: Floats = np.empty(len(forest), self._sums)
         _walk(self.tables, forest.parent, ids, states, self._ids[SENTENCE_END], self._start, log10)

@@ -78,7 +78,7 @@ def find(cells: Cells, first: int, slots: int, width: int, key: Any) -> int:
 
 
 @compiled
-def find_all(cells: Cells, first: int, slots: int, width: int, keys: Hashes) -> Ints:
+def _find_all(cells: Cells, first: int, slots: int, width: int, keys: Hashes) -> Ints:
     found = np.empty(len(keys), np.int64)
     for row in range(len(keys)):
         found[row] = find(cells, first, slots, width, keys[row])
@@ -145,7 +145,7 @@ class TableBuilder:
         if length == 1:
             return 2 * ngrams[:, 0]
         width = slot_cells(length, self.tables.order)
-        cells = find_all(self.tables.cells, first, slots, width, _keys(ngrams))
+        cells = _find_all(self.tables.cells, first, slots, width, _keys(ngrams))
         if cells.min() != NONE:
             return cells
         missing = ngrams[cells == NONE]

@@ -1,38 +1,33 @@
 """A Transformer behind the forest interface, with its own tokens for words."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from rescore.lm.interface import END, MERGE_WORDS, NO_NODES, NOT_FOUND, Forest, Scores, TableView
+from rescore.lm.interface import (
+    END,
+    MERGE_WORDS,
+    NO_NODES,
+    NOT_FOUND,
+    Forest,
+    ObjectStates,
+    Scores,
+    TableView,
+)
 from rescore.lm.pieces import PieceModel
 from rescore.lm.pretrained.tree_attention import Query, Text, TreeAttention
 from rescore.text.normalize import UNKNOWN_WORD, plain_words, prose_forms
-from rescore.utils.arrays import Floats, Hashes, Ints
+from rescore.utils.arrays import Floats, Ints
 
 _MOST_CONTEXT = 384  # tokens of the sentences before
 
 
-@dataclass(frozen=True)
-class Texts:
+class Texts(ObjectStates):
     """Each state is the tokens that the model would attend to."""
 
-    texts: Sequence[Text]
-
-    def __len__(self) -> int:
-        return len(self.texts)
-
-    def take(self, rows: Ints) -> "Texts":
-        return Texts([self.texts[row] for row in rows.tolist()])
-
-    def join(self, others: Sequence["Texts"]) -> "Texts":
-        return Texts([text for part in (self, *others) for text in part.texts])
-
-    def keys(self) -> Hashes:
-        hashes = [hash(text[-MERGE_WORDS:]) for text in self.texts]
-        return np.array(hashes, np.int64).view(np.uint64)
+    def _key(self, item: Text) -> int:
+        return hash(item[-MERGE_WORDS:])
 
 
 class TokenModel:
@@ -92,15 +87,15 @@ class TokenModel:
         children: dict[int, list[int]] = {}
         for node, parent in enumerate(forest.parent.tolist()):
             children.setdefault(parent, []).append(node)
-        is_end, said = (forest.word == END).tolist(), tokens.tolist()
-        sentences = [(~number, text) for number, text in enumerate(starts.texts)]
+        is_end, ids = (forest.word == END).tolist(), tokens.tolist()
+        sentences = [(~number, text) for number, text in enumerate(starts.items)]
         while sentences:
             stack = [sentences.pop()]
             while stack:
                 node, text = stack.pop()
                 yield node, text, (after := children.get(node, []))
                 for child in after:
-                    longer = (*text, said[child])
+                    longer = (*text, ids[child])
                     if len(longer) >= (self._context if is_end[child] else self._attention.window):
                         longer = self._cut(longer)
                     (sentences if is_end[child] else stack).append((child, longer))

@@ -12,10 +12,10 @@ from transformers import DynamicCache
 
 from rescore.utils.arrays import Floats
 
-Text = tuple[int, ...]
+Text = tuple[int, ...]  # of token ids
+Query = tuple[Text, Sequence[int]]  # a text, and some tokens that may come next
 
-_MOST_TOKENS = 2048
-
+_MOST_TOKENS = 2048  # in the cache
 _LONGEST_WINDOW = 1024
 # Tokens in one pass. Fewer wait for the weights to be read, and more for attention.
 _TOKENS_TOGETHER = 160
@@ -23,7 +23,7 @@ _MOST_ATTENDED = _LONGEST_WINDOW + _TOKENS_TOGETHER  # in one pass, with those f
 _ROWS_NORMALISED_TOGETHER = 4  # they stay in the processor's cache
 
 
-class PrefixCache:
+class _PrefixCache:
     """Any entry can be worked out again, so losing one costs only time."""
 
     def __init__(self) -> None:
@@ -62,13 +62,10 @@ class PrefixCache:
             self._entries.popitem(last=False)
 
 
-Query = tuple[Text, Sequence[int]]  # a text, and some tokens that may come next
-
-
 class _Pass:
     """Some texts and all their prefixes. Each stands for its last token, after its ancestors."""
 
-    def __init__(self, cache: PrefixCache) -> None:
+    def __init__(self, cache: _PrefixCache) -> None:
         self._cache = cache
         self.queries: list[Query] = []
         self.texts: dict[Text, None] = {}
@@ -116,7 +113,7 @@ class TreeAttention:
         # transformers has renamed this argument.
         is_renamed = "cache" in inspect.signature(network.forward).parameters
         self._cache_argument = "cache" if is_renamed else "past_key_values"
-        self._cache = PrefixCache()
+        self._cache = _PrefixCache()
 
     def score(self, queries: Iterable[Query]) -> Floats:
         """ln P of each query's tokens in turn. It is quickest if like texts come together."""

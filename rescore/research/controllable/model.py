@@ -20,8 +20,7 @@ from rescore.utils.errors import InputError, UsageError, quote
 
 _FILE = TensorFile(CONTROLLABLE, version=1)
 _LARGEST_NORM = 1e8
-
-_ROWS = 256
+_ROWS = 256  # sentences that are generated together
 
 
 @dataclass

@@ -57,7 +57,7 @@ class Sizes:
     discriminator: int = 64  # the width of its word vectors, and its filters of each length
 
 
-class Encoder(nn.Module):
+class _Encoder(nn.Module):
     """An LSTM of half the generator's width, whose outputs are pooled."""
 
     def __init__(self, words: int, sizes: Sizes) -> None:
@@ -127,7 +127,7 @@ class Generator(nn.Module):
         return linear(self.projection(features), self.vectors.weight, self.bias)
 
 
-class Discriminator(nn.Module):
+class _Discriminator(nn.Module):
     """A convolutional classifier (Kim 2014)."""
 
     def __init__(self, words: int, width: int, values: int) -> None:
@@ -156,10 +156,10 @@ class Networks(nn.Module):
     def __init__(self, words: int, sizes: Sizes, values: Sequence[int]) -> None:
         super().__init__()
         self.sizes, self.values = sizes, list(values)
-        self.encoder = Encoder(words, sizes)
+        self.encoder = _Encoder(words, sizes)
         self.generator = Generator(words, sizes, sum(values))
         self.discriminators = nn.ModuleList(
-            Discriminator(words, sizes.discriminator, count) for count in values
+            _Discriminator(words, sizes.discriminator, count) for count in values
         )
 
     @property

@@ -30,20 +30,19 @@ from rescore.research.controllable.settings import (
     Schedule,
 )
 from rescore.train.neural.optimizer import blank_moments
+from rescore.train.neural.starting import check_same_run
 from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError
 
-_FILE = TensorFile("controllable checkpoint", version=1)
-
 logger = logging.getLogger(__name__)
 
+_FILE = TensorFile("controllable checkpoint", version=1)
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 _CLIP = 10.0
 _BATCHES_FOR_PRIOR = 100
+_ENTROPY_WEIGHT = 0.1  # beta
 
 Terms = dict[str, Tensor]  # for the log
-
-_ENTROPY_WEIGHT = 0.1  # beta
 
 
 @dataclass
@@ -59,13 +58,7 @@ class TrainingState:
     @torch.no_grad()
     def restore(self, path: Path) -> None:
         with _FILE.read(path) as (header, tensors):
-            stored = header["settings"]
-            if changed := [name for name in stored if stored[name] != self.settings.get(name)]:
-                raise InputError(
-                    f"this checkpoint is from a run with another {', '.join(changed)}; "
-                    "repeat that run's command to resume it, or add --restart",
-                    path,
-                )
+            check_same_run(header["settings"], self.settings, path)
             if (step := int(header["step"])) < 0:
                 raise ValueError("its step is negative")
             for name, tensor in self._tensors().items():

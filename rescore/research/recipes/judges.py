@@ -17,7 +17,7 @@ from rescore.utils.errors import InputError, name_some
 from rescore.utils.reading import read_lines
 from rescore.utils.writing import write_text
 
-TENSES = ("future", "past", "present")
+_TENSES = ("future", "past", "present")
 _OF_TAG = {"VBD": "past", "VBZ": "present", "VBP": "present"}
 _OF_WORD = dict.fromkeys(("will", "'ll", "wo", "won't", "shall"), "future")
 # The lexicon has each word's commonest tag: "love" is a noun, and "made" a participle.
@@ -27,29 +27,6 @@ _AUXILIARIES = frozenset({"do", "does", "did", "have", "has", "had"})
 _BEFORE_IS = frozenset({"it", "that", "there", "he", "she", "what", "here"})
 
 _BATCH = 32
-
-
-def tense_of(words: Sequence[str]) -> str | None:
-    """None unless it has finite verbs, and they agree."""
-    found = set(_tenses(words))
-    return found.pop() if len(found) == 1 else None
-
-
-def _tenses(words: Sequence[str]) -> Iterator[str]:
-    from textblob.en import parser
-
-    tagged = parser.find_tags([word.lower() for word in words])
-    previous, is_inverted = ("", ""), False
-    for word, tag in tagged:
-        if tense := _OF_WORD.get(word) or _OF_TAG.get(tag):
-            yield tense
-        elif word == "'s" and previous[0] in _BEFORE_IS:
-            yield "present"
-        elif previous[0] in _SUBJECTS and not is_inverted and tag in _AFTER_SUBJECT:
-            yield _AFTER_SUBJECT[tag]
-        if tag != "RB":  # an adverb may come between
-            is_inverted = previous[1] == "MD" or previous[0] in _AUXILIARIES
-            previous = word, tag
 
 
 @dataclass(frozen=True)
@@ -70,7 +47,7 @@ class Judge:
         with self._lock:
             if self.classifier:
                 return _classified(self.classifier, sentences, expected)
-            _check_values("the tagger", TENSES, expected)
+            _check_values("the tagger", _TENSES, expected)
             return [tense_of(sentence.split()) for sentence in sentences]
 
 
@@ -102,6 +79,29 @@ def _classified(
 def _check_values(judge: object, known: Sequence[str], expected: Sequence[str]) -> None:
     if strangers := [value for value in expected if value not in known]:
         raise InputError(f"{judge} gives {name_some(list(known))}, never {name_some(strangers)}")
+
+
+def tense_of(words: Sequence[str]) -> str | None:
+    """None unless it has finite verbs, and they agree."""
+    found = set(_tenses(words))
+    return found.pop() if len(found) == 1 else None
+
+
+def _tenses(words: Sequence[str]) -> Iterator[str]:
+    from textblob.en import parser
+
+    tagged = parser.find_tags([word.lower() for word in words])
+    previous, is_inverted = ("", ""), False
+    for word, tag in tagged:
+        if tense := _OF_WORD.get(word) or _OF_TAG.get(tag):
+            yield tense
+        elif word == "'s" and previous[0] in _BEFORE_IS:
+            yield "present"
+        elif previous[0] in _SUBJECTS and not is_inverted and tag in _AFTER_SUBJECT:
+            yield _AFTER_SUBJECT[tag]
+        if tag != "RB":  # an adverb may come between
+            is_inverted = previous[1] == "MD" or previous[0] in _AUXILIARIES
+            previous = word, tag
 
 
 def write_sentences(count: int, paths: Sequence[Path], output: Path) -> None:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Results = dict[str, Any]
-Figures = dict[str, dict[str, Any]]
+_Figures = dict[str, dict[str, Any]]
 
 _RESULTS_VERSION = 1
 _LIBRARIES = ("torch", "numpy", "numba", "kenlm")
@@ -35,7 +35,6 @@ _QUICK = (
     "QUICK RUN: little text, one epoch and no tuning. Its figures only show that the steps work."
 )
 _SIGNIFICANT = 0.05
-
 _PANEL_INCHES = 3.0
 
 _EXAMPLES = 6
@@ -46,10 +45,10 @@ _COLUMNS = ("distinct", "new", "overlap", "overlap by chance")
 def gather(plan: Plan, records: Mapping[Step, Record]) -> Results:
     recipe = plan.recipe
 
-    def published(row: Row) -> Figures:
+    def published(row: Row) -> _Figures:
         return {column: {"value": value} for column, value in row.published.items()}
 
-    def measured(row: Row) -> Figures:
+    def measured(row: Row) -> _Figures:
         return {
             name: _figure(measure, records[step].summary)
             for name, measure in recipe.measures.items()
@@ -72,10 +71,44 @@ def gather(plan: Plan, records: Mapping[Step, Record]) -> Results:
         "rows": [described(row) for row in recipe.rows],
         "seeds": {x: seed for x in plan.models if (seed := recipe.models[x].seed) is not None},
     }
-    return with_provenance(table, plan, records)
+    return _with_provenance(table, plan, records)
 
 
-def with_provenance(
+def gather_generation(
+    plan: GenerationPlan, records: Mapping[Step, Record], workshop: Workshop
+) -> Results:
+    recipe, names = plan.recipe, list(plan.recipe.attributes)
+
+    def measured(row: GenerationRow) -> _Figures:
+        found = [json.loads(workshop.path(plan.cells[row.name, x]).read_bytes()) for x in names]
+        values = {f"{x} accuracy": each["accuracy"] for x, each in zip(names, found, strict=True)}
+        values |= {column: found[0][column] for column in _COLUMNS}
+        return {column: {"value": value} for column, value in values.items()}
+
+    rows = [
+        {
+            "name": row.name,
+            "against": None,
+            "published": {column: {"value": x} for column, x in row.published.items()},
+            "measured": measured(row),
+        }
+        for row in recipe.rows
+    ]
+    shown = {x: step for (row, x), step in plan.samples.items() if row == recipe.examples}
+    table = {
+        "published": list(dict.fromkeys(x for row in recipe.rows for x in row.published)),
+        "measured": {column: column for column in measured(recipe.rows[0])},
+        "rows": rows,
+        "examples": {x: read_draws(workshop.path(step))[:_EXAMPLES] for x, step in shown.items()},
+        "seeds": {
+            x.name: (recipe.flags | x.flags).get("seed", ControllableSettings.seed)
+            for x in recipe.rows
+        },
+    }
+    return _with_provenance(table, plan, records)
+
+
+def _with_provenance(
     table: Results, plan: Plan | GenerationPlan, records: Mapping[Step, Record]
 ) -> Results:
     recipe = plan.recipe
@@ -103,7 +136,7 @@ def _figure(measure: Measure, summary: Mapping[str, Any]) -> dict[str, Any]:
     return figure | ({"p_value": summary["paired"]["p_value"]} if "paired" in summary else {})
 
 
-def _with_changes(figures: Figures, baseline: Figures) -> Figures:
+def _with_changes(figures: _Figures, baseline: _Figures) -> _Figures:
     """In percent, and always within one column."""
     for column, figure in figures.items():
         if before := baseline.get(column, {}).get("value"):
@@ -128,30 +161,14 @@ def _step(step: Step, record: Record) -> dict[str, Any]:
     }
 
 
-def title_of(results: Results) -> str:
-    return f"{results['title']}{' (quick run)' if results['quick'] else ''}"
-
-
-def columns_of(results: Results) -> list[tuple[str, str]]:
-    """The side and name of each. A published one is followed by those measured beside it."""
-    published, measured = results["published"], results["measured"]
-    columns = []
-    for name in published:
-        columns += [
-            ("published", name),
-            *(("measured", x) for x in measured if measured[x] == name),
-        ]
-    return columns + [("measured", x) for x in measured if measured[x] not in published]
-
-
 def for_terminal(results: Results) -> Group:
     tables = map(_terminal_table, [_cells(results, "\n"), *_examples(results)])
-    return Group(Text(title_of(results), "bold"), *tables, *map(Text, _notes(results)))
+    return Group(Text(_title_of(results), "bold"), *tables, *map(Text, _notes(results)))
 
 
 def as_markdown(results: Results, plot: str | None) -> str:
     tables = map(_markdown_table, [_cells(results, " "), *_examples(results)])
-    parts = [f"# {_escaped(title_of(results))}", *tables, *map(_escaped, _notes(results))]
+    parts = [f"# {_escaped(_title_of(results))}", *tables, *map(_escaped, _notes(results))]
     if plot:
         parts.append(f"![The curves](<{_escaped(plot)}>)")
     for name in ("seeds", "versions", "checksums"):
@@ -182,7 +199,7 @@ def _examples(results: Results) -> list[list[list[str]]]:
 
 
 def _cells(results: Results, gap: str) -> list[list[str]]:
-    columns = columns_of(results)
+    columns = _columns_of(results)
     header = ["System", *(f"{side.capitalize()}{gap}{name}" for side, name in columns)]
     rows = (
         [row["name"], *(_cell(side, row[side].get(name), gap) for side, name in columns)]
@@ -232,11 +249,11 @@ def _plot(results: Results, x_axis: str) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
-    columns = columns_of(results)
+    columns = _columns_of(results)
     rows = sorted((row for row in results["rows"] if "curve" in row), key=lambda row: row["x"])
     curves = list(dict.fromkeys(row["curve"] for row in rows))
     figure = Figure((_PANEL_INCHES * len(columns), _PANEL_INCHES + 0.5), layout="constrained")
-    figure.suptitle(title_of(results))
+    figure.suptitle(_title_of(results))
     for place, (side, name) in enumerate(columns, 1):
         panel = figure.add_subplot(1, len(columns), place, xscale="log", xlabel=x_axis)
         panel.set_title(f"{side.capitalize()} {name}", fontsize="medium")
@@ -253,35 +270,17 @@ def _plot(results: Results, x_axis: str) -> "Figure":
     return figure
 
 
-def gather_generation(
-    plan: GenerationPlan, records: Mapping[Step, Record], workshop: Workshop
-) -> Results:
-    recipe, names = plan.recipe, list(plan.recipe.attributes)
+def _title_of(results: Results) -> str:
+    return f"{results['title']}{' (quick run)' if results['quick'] else ''}"
 
-    def measured(row: GenerationRow) -> Figures:
-        found = [json.loads(workshop.path(plan.cells[row.name, x]).read_bytes()) for x in names]
-        values = {f"{x} accuracy": each["accuracy"] for x, each in zip(names, found, strict=True)}
-        values |= {column: found[0][column] for column in _COLUMNS}
-        return {column: {"value": value} for column, value in values.items()}
 
-    rows = [
-        {
-            "name": row.name,
-            "against": None,
-            "published": {column: {"value": x} for column, x in row.published.items()},
-            "measured": measured(row),
-        }
-        for row in recipe.rows
-    ]
-    shown = {x: step for (row, x), step in plan.samples.items() if row == recipe.examples}
-    table = {
-        "published": list(dict.fromkeys(x for row in recipe.rows for x in row.published)),
-        "measured": {column: column for column in measured(recipe.rows[0])},
-        "rows": rows,
-        "examples": {x: read_draws(workshop.path(step))[:_EXAMPLES] for x, step in shown.items()},
-        "seeds": {
-            x.name: (recipe.flags | x.flags).get("seed", ControllableSettings.seed)
-            for x in recipe.rows
-        },
-    }
-    return with_provenance(table, plan, records)
+def _columns_of(results: Results) -> list[tuple[str, str]]:
+    """The side and name of each. A published one is followed by those measured beside it."""
+    published, measured = results["published"], results["measured"]
+    columns = []
+    for name in published:
+        columns += [
+            ("published", name),
+            *(("measured", x) for x in measured if measured[x] == name),
+        ]
+    return columns + [("measured", x) for x in measured if measured[x] not in published]

@@ -27,12 +27,10 @@ from rescore.text.sentences import read_sentences
 from rescore.utils.errors import InputError, quote
 from rescore.utils.writing import write_text
 
-_TREEBANK = {f"ptb/{part}.txt": part for part in ("train", "valid", "test")}
-
-_RECORD_VERSION = 1
-
 logger = logging.getLogger(__name__)
 
+_TREEBANK = {f"ptb/{part}.txt": part for part in ("train", "valid", "test")}
+_RECORD_VERSION = 1
 _SECONDS_BETWEEN_LOOKS = 0.2
 # -P keeps a user's own rescore.py, in the current folder, from standing in for the package.
 _RESCORE = (sys.executable, "-P", "-m", "rescore")
@@ -94,27 +92,6 @@ def checksum(path: Path) -> str:
 def _of_file(path: Path, *_state: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def write_excerpt(words: int, paths: Sequence[Path], output: Path) -> None:
-    """The first sentences, until there are that many words."""
-    with write_text(output) as file:
-        for sentence in (each for path in paths for each in read_sentences(path)):
-            print(*sentence, file=file)
-            if (words := words - len(sentence)) <= 0:
-                return
-
-
-def copy_config_beside(paths: Sequence[Path], output: Path) -> None:
-    """The one that minimum-WER training leaves beside its network."""
-    with write_text(output) as file:
-        file.write(Path(f"{paths[0]}.toml").read_text("utf-8"))
-
-
-def write_without_ids(paths: Sequence[Path], output: Path) -> None:
-    with write_text(output) as file:
-        for said in (each for path in paths for each in read_transcripts(path).values()):
-            print(*said.tokens(), file=file)
 
 
 class Prefix(str):
@@ -278,3 +255,24 @@ class Execution:
                 return process.communicate(timeout=_SECONDS_BETWEEN_LOOKS)[0]
         process.terminate()
         raise CancelledError
+
+
+def write_excerpt(words: int, paths: Sequence[Path], output: Path) -> None:
+    """The first sentences, until there are that many words."""
+    with write_text(output) as file:
+        for sentence in (each for path in paths for each in read_sentences(path)):
+            print(*sentence, file=file)
+            if (words := words - len(sentence)) <= 0:
+                return
+
+
+def copy_config_beside(paths: Sequence[Path], output: Path) -> None:
+    """The one that minimum-WER training leaves beside its network."""
+    with write_text(output) as file:
+        file.write(Path(f"{paths[0]}.toml").read_text("utf-8"))
+
+
+def write_without_ids(paths: Sequence[Path], output: Path) -> None:
+    with write_text(output) as file:
+        for transcript in (each for path in paths for each in read_transcripts(path).values()):
+            print(*transcript.tokens(), file=file)

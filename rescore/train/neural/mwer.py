@@ -11,7 +11,6 @@ from torch import Tensor
 from rescore.lm.interface import END, UNKNOWN, Forest, WordTable
 from rescore.lm.mixture import Mixture
 from rescore.lm.neural.model import RnnModel, RnnStates
-from rescore.lm.neural.network import Network
 from rescore.lm.pieces import PieceModel
 from rescore.train.neural.optimizer import Optimizer, blank_moments
 from rescore.train.neural.options import Hyperparameters, MwerSchedule
@@ -56,10 +55,7 @@ class MwerOptimizer:
         model = member.inner if isinstance(member, PieceModel) else member
         assert isinstance(model, RnnModel)
         self.model, self._table = model, table if member is model else WordTable()
-        loaded = model.network  # which is frozen, and lies in its mapped file
-        model.network = Network.holding(
-            self.weights(), loaded.shape, loaded.clusters, loaded.shards
-        )
+        model.network = model.network.trainable_copy()
 
         @cache
         def units(word: int) -> list[int]:
@@ -81,7 +77,7 @@ class MwerOptimizer:
 
     def weights(self) -> dict[str, Tensor]:
         """A copy, which later steps leave alone."""
-        return {name: weight.clone() for name, weight in self.model.network.state_dict().items()}
+        return self.model.network.copied_weights()
 
     def loss(self, batch: Sequence[Example]) -> Tensor:
         """Its gradient is that of the expected errors plus the cross-entropy, for each word said.
@@ -99,8 +95,8 @@ class MwerOptimizer:
             slopes[at:begin] = -self._schedule.cross_entropy
             slopes[begin:end], at = self._slopes(example, logp[begin:end]), end
         by_node = np.bincount(nodes, np.repeat(slopes, np.diff(firsts, append=len(nodes))))
-        said = sum(len(example.reference) for example in batch)
-        return of_units @ of_units.new_tensor(by_node / said)
+        words = sum(len(example.reference) for example in batch)
+        return of_units @ of_units.new_tensor(by_node / words)
 
     def _slopes(self, example: Example, logp: Floats) -> Floats:
         """Of the expected errors, in the network's log-probability of each hypothesis's words."""
@@ -126,10 +122,10 @@ class MwerOptimizer:
         )
         if not sizes.any():
             return fresh
-        heard = self.model.score(fresh, forest, nodes[np.cumsum(sizes)[sizes > 0] - 1]).states
+        after = self.model.score(fresh, forest, nodes[np.cumsum(sizes)[sizes > 0] - 1]).states
         rows = np.where(sizes > 0, len(batch) + np.cumsum(sizes > 0) - 1, 0)
         with torch.no_grad():
-            return fresh.join([heard]).take(rows)
+            return fresh.join([after]).take(rows)
 
     def _forest(self, sentences: Sequence[Sequence[Ints]]) -> tuple[Forest, Ints, Ints]:
         """A prefix tree of each group's sentences, in the network's own unit.

@@ -32,6 +32,17 @@ class Hyperparameters:
     precision: str = "fp32"
 
 
+@dataclass(frozen=True)
+class MwerSchedule:
+    epochs: int = 3
+    batch_size: int = 16  # utterances
+    learning_rate: float = 0.0002
+    patience: int = 2
+    seed: int = Hyperparameters.seed
+    nbest: int = 10
+    cross_entropy: float = 0.01
+
+
 _WINDOWED_SHAPES = {
     FEEDFORWARD: {
         "quick": Shape(FEEDFORWARD, hidden=128, embedding=64, window=4),
@@ -100,14 +111,3 @@ def fine_tuning(name: str, tokens: int) -> Hyperparameters:
         learning_rate=0.0005,
         weight_decay=0.0,
     )
-
-
-@dataclass(frozen=True)
-class MwerSchedule:
-    epochs: int = 3
-    batch_size: int = 16  # utterances
-    learning_rate: float = 0.0002
-    patience: int = 2
-    seed: int = Hyperparameters.seed
-    nbest: int = 10
-    cross_entropy: float = 0.01

@@ -129,17 +129,6 @@ class Replica:
         return read
 
 
-def _moved(tensors: Tensors, device: str) -> Tensors:
-    return {name: {k: x.to(device) for k, x in each.items()} for name, each in tensors.items()}
-
-
-def _prepare_process() -> None:
-    torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow the arithmetic
-    torch.backends.cuda.matmul.allow_tf32 = True
-    # cuDNN copies the weights for each window, which weight dropout makes necessary anyway.
-    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
-
-
 def open_replicas(
     blueprint: Blueprint, layout: Layout
 ) -> AbstractContextManager[Executor[Replica]]:
@@ -167,3 +156,14 @@ def _share_memory(blueprint: Blueprint) -> None:
                 tensor.share_memory_()
     except RuntimeError as error:
         raise InputError("--jobs needs more shared memory; enlarge /dev/shm") from error
+
+
+def _moved(tensors: Tensors, device: str) -> Tensors:
+    return {name: {k: x.to(device) for k, x in each.items()} for name, each in tensors.items()}
+
+
+def _prepare_process() -> None:
+    torch.set_flush_denormal(True)  # vanishing gradients would otherwise slow the arithmetic
+    torch.backends.cuda.matmul.allow_tf32 = True
+    # cuDNN copies the weights for each window, which weight dropout makes necessary anyway.
+    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")

@@ -22,6 +22,7 @@ from rescore.train.pieces import choose_pieces, in_pieces
 from rescore.utils.errors import InputError
 
 _FILE = TensorFile("checkpoint", version=2)
+# The settings that older checkpoints lack, as their runs had them.
 _UNLESS_STORED = {
     "weight_dropout": 0.0,
     "word_dropout": 0.0,
@@ -111,13 +112,9 @@ class TrainingState:
 
     def restore(self, path: Path) -> None:
         with _FILE.read(path) as (header, tensors):
-            stored, ours = _UNLESS_STORED | header["settings"], _UNLESS_STORED | self.settings
-            if changed := [name for name in stored if stored[name] != ours.get(name)]:
-                raise InputError(
-                    f"this checkpoint is from a run with another {', '.join(changed)}; "
-                    "repeat that run's command to resume it, or add --restart",
-                    path,
-                )
+            check_same_run(
+                _UNLESS_STORED | header["settings"], _UNLESS_STORED | self.settings, path
+            )
             self.schedule = Schedule(**header["schedule"])
             self.network.load_state_dict(self._under("now/", tensors))
             if self.average is not self.network:
@@ -132,3 +129,13 @@ class TrainingState:
             for name, tensor in tensors.items()
             if name.startswith(prefix)
         }
+
+
+def check_same_run(stored: dict[str, Any], settings: dict[str, Any], checkpoint: Path) -> None:
+    """Refuses a checkpoint whose `stored` settings are not those of this run."""
+    if changed := [name for name in stored if stored[name] != settings.get(name)]:
+        raise InputError(
+            f"this checkpoint is from a run with another {', '.join(changed)}; "
+            "repeat that run's command to resume it, or add --restart",
+            checkpoint,
+        )

@@ -20,7 +20,7 @@ from rescore.utils.arrays import Bools, Ints
 from rescore.utils.compiled import compiled_for_threads
 from rescore.utils.errors import InputError
 
-MAX_TOKENS = 2**31 - 1
+_MAX_TOKENS = 2**31 - 1
 
 # An n-gram's flags. A suffix is that of a kept n-gram, and a first extension is the first such.
 KEPT, SUFFIX, FIRST_EXTENSION, FOLLOWED, ENDS_CONTEXT, KEPT_CONTEXT = 1, 2, 4, 8, 16, 32
@@ -54,9 +54,9 @@ def ngram_ids(corpus: Corpus) -> Ints:
     return ids
 
 
-def check_length(tokens: int) -> None:
-    if tokens > MAX_TOKENS:
-        raise InputError(f"an n-gram model can be trained on {MAX_TOKENS:,} tokens at most")
+def _check_length(tokens: int) -> None:
+    if tokens > _MAX_TOKENS:
+        raise InputError(f"an n-gram model can be trained on {_MAX_TOKENS:,} tokens at most")
 
 
 def count_ngrams(corpus: Corpus, order: int) -> list[Counts]:
@@ -92,7 +92,7 @@ def count_ngrams(corpus: Corpus, order: int) -> list[Counts]:
 
 def _with_sentence_starts(corpus: Corpus) -> Ints:
     starts = np.concatenate([[0], np.flatnonzero(corpus.tokens == END)[:-1] + 1])
-    check_length(len(corpus.tokens) + len(starts))
+    _check_length(len(corpus.tokens) + len(starts))
     return np.insert(ngram_ids(corpus)[corpus.tokens], starts, START_ID)
 
 
@@ -119,7 +119,7 @@ def count_adjusted(
 ) -> list[AdjustedCounts]:
     """There is a threshold for each order. An n-gram is kept if it is seen more often."""
     order, words = len(thresholds), len(corpus.words) + 1
-    check_length(len(corpus.tokens))
+    _check_length(len(corpus.tokens))
     limits = np.array([min(threshold, _NO_WORD) for threshold in thresholds], np.int64)
     cells, seen = np.zeros((words, order, 4), np.uint32), np.zeros((order, words), np.uint32)
     context, sizes = np.zeros(order, np.uint32), np.zeros(order, np.int64)
@@ -158,10 +158,12 @@ def _by_context(corpus: Corpus, order: int, workspace: Workspace) -> Iterator[Ce
             yield (text := np.concatenate([text[1 - order :], chunk]))
 
     def rows_of(text: Ints) -> Cells:
-        said = ids[text]
-        before = np.where(said == END_ID, np.uint32(START_ID), said)  # what precedes it is not read
+        words = ids[text]
+        before = np.where(
+            words == END_ID, np.uint32(START_ID), words
+        )  # what precedes it is not read
         columns = [before[order - 1 - back : -back] for back in range(1, order)]
-        return np.stack([*columns, said[order - 1 :]], 1)
+        return np.stack([*columns, words[order - 1 :]], 1)
 
     yield from merge_sorted(workspace, rows_of, texts(), len(ids).bit_length())
     yield np.full((1, order), _NO_WORD, np.uint32)

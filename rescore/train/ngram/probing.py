@@ -16,14 +16,14 @@ from rescore.train.ngram.workspace import Buckets, Workspace
 from rescore.utils.arrays import Hashes, Ints
 from rescore.utils.writing import write_bytes
 
-Entries = tuple[Hashes, Cells]  # some n-grams' keys, and a row of weights for each
+_Entries = tuple[Hashes, Cells]  # some n-grams' keys, and a row of weights for each
 
 _MURMUR_FACTOR = 0xC6A4A7935BD1E995
 _64_BITS = (1 << 64) - 1
 
 
 def write_probing(model: BackoffModel, path: Path) -> None:
-    def entries(ngrams: Ngrams) -> Entries:
+    def entries(ngrams: Ngrams) -> _Entries:
         keys = ngrams.words[:, -1].astype(np.uint64)
         for words in ngrams.words.T[-2::-1]:
             keys = longer_keys(keys, words.view(np.int32))
@@ -40,7 +40,7 @@ def write_tables(tables: NgramTables, path: Path) -> list[int]:
     counts = [len(tables.entries(length)[0]) for length in lengths]
     workspace = Workspace(max(counts))
 
-    def blocks(keys: Hashes, weights: Cells) -> Iterator[Entries]:
+    def blocks(keys: Hashes, weights: Cells) -> Iterator[_Entries]:
         for start in range(0, len(keys), size := workspace.block):
             yield keys[start : start + size], weights[start : start + size]
 
@@ -65,7 +65,7 @@ def _body(
     spellings: list[bytes],
     form: TextForm,
     counts: list[int],
-    orders: Iterator[Iterator[Entries]],
+    orders: Iterator[Iterator[_Entries]],
     workspace: Workspace,
 ) -> Iterator[bytes | memoryview]:
     yield struct.pack("<II", 0, len(spellings))
@@ -91,14 +91,14 @@ def _weights(ngrams: Ngrams, *, is_longest: bool) -> Cells:
 
 
 def _hash_table(
-    blocks: Iterable[Entries], slots: int, width: int, workspace: Workspace
+    blocks: Iterable[_Entries], slots: int, width: int, workspace: Workspace
 ) -> Iterator[memoryview]:
     """Linear probing without a loop: in order of home slot, each key takes the first free one.
 
     The table is made a range of slots at a time, and keys that run past one go on to the next.
     """
 
-    def with_homes(entries: Entries) -> Cells:
+    def with_homes(entries: _Entries) -> Cells:
         keys, weights = entries
         rows = np.empty((len(keys), 1 + width), np.uint32)
         rows[:, 0], rows[:, 3:] = keys % np.uint64(slots), weights
