@@ -13,6 +13,7 @@ import pytest
 from rescore.config import Config, Shortlist
 from rescore.config.file import read_config
 from rescore.lm.names import Pretrained
+from rescore.lm.ngram.header import read_binary_header
 from tests.toys import jsonl
 
 STORED = Path(__file__).resolve().parent / "stored"
@@ -32,6 +33,10 @@ CHECKPOINT_FLAGS = (
         ("--lm", "network-1.rnn", 7.273837, "verbatim"),
         ("--lm", "ngram-2.bin", 3.257767, "verbatim"),
         ("--lm", "ngram-2.arpa", 3.257767, "verbatim"),
+        ("--lm", "ngram-3.bin", 2.124697, "prose"),
+        ("--lm", "ngram-3.arpa", 2.124697, "prose"),
+        ("--lm", "ngram-pieces-3.bin", 3.257767, "verbatim"),
+        ("--lm", "ngram-pieces-3.arpa", 3.257767, "verbatim"),
         ("--lm", "network-2.rnn", 117.5984, "verbatim"),
         ("--lm", "network-3.rnn", 8.788985, "verbatim"),
         ("--lm", "feedforward-3.rnn", 9.263716, "verbatim"),
@@ -137,3 +142,20 @@ def test_a_cautious_run_resumes_with_its_reasons(rescore, write):
     assert "resuming: 2 of 4 utterances are done" in resumed.stderr
     assert json.loads(resumed.stdout)["untuned"]["reasons"] == {"small_scores": 4}
     assert Path("out").read_text().endswith("b-1 the cat sat\nb-2 the sat cat\n")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("ngram-1.arpa", "ngram-3.bin"), ("ngram-2.arpa", "ngram-pieces-3.bin")],
+)
+def test_an_old_n_gram_model_is_written_in_the_newest_version(rescore, tmp_path, old, new):
+    rescore("convert-lm", STORED / old, "-o", tmp_path / new)
+    assert read_binary_header(tmp_path / new) == read_binary_header(STORED / new)
+
+
+def test_a_run_with_text_resumes_though_its_model_is_made_in_a_newer_version(rescore, write):
+    lists = {f"{name}-1": [("the cat sat", -1), ("the sat cat", -1.5)] for name in "ab"}
+    shutil.copy(STORED / "progress-3-text", "out.progress")
+    models = "--lm", STORED / "ngram-1.bin", "--text", TEXT
+    resumed = rescore("run", write("in", jsonl(lists)), *models, "-o", "out", "--resume")
+    assert "resuming: 2 of 2 utterances are done" in resumed.stderr

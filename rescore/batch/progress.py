@@ -35,9 +35,11 @@ from rescore.batch.spec import (
 from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Alignment, Lattice, Weights
 from rescore.lm.names import Pretrained
+from rescore.lm.ngram.header import with_earlier_stamp
 from rescore.metrics.wer import WordErrors
 from rescore.utils.errors import InputError, reporting_write_faults
 from rescore.utils.reading import STANDARD_STREAM
+from rescore.utils.scratch import is_scratch
 
 logger = logging.getLogger(__name__)
 
@@ -256,7 +258,9 @@ def _identity(name: object) -> str:
         return str(uuid.uuid4())  # nothing shows that a pipe will say the same again
     if not isinstance(name, Path) or not name.is_file():
         return str(name)
-    with name.open("rb") as file:
+    # The model of --text is made anew by each release, and its stamp must not tell them apart.
+    is_made = is_scratch(name) and name.suffix == ".bin"
+    with io.BytesIO(with_earlier_stamp(name)) if is_made else name.open("rb") as file:
         size = file.seek(0, io.SEEK_END)
         digest = hashlib.sha256(str(size).encode())
         for start in (0, max(size - _SAMPLED_BYTES, 0)):

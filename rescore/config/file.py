@@ -14,7 +14,7 @@ from rescore.lm.names import ModelName, Pretrained, model_name, recogniser_name
 from rescore.utils import bundled
 from rescore.utils.errors import InputError
 from rescore.utils.options import STRING, Kind, Option, narrowed, options_of, plain, several
-from rescore.utils.toml_file import Rule, TomlFile
+from rescore.utils.toml_file import TomlFile
 from rescore.utils.writing import write_text
 
 STORED = {name: each for name, each in options_of(Config).items() if each.since}
@@ -30,9 +30,9 @@ def read_config(source: Path | Mapping[str, Any]) -> Config:
     models, shortlist = table.pop("models", None), table.pop("shortlist", None)
     if not (models and isinstance(models, list) and all(isinstance(x, dict) for x in models)):
         raise InputError("the config needs a [[models]] table, with a path, for each model", path)
-    file.check(table, _rules({name: each.kind for name, each in STORED.items()}))
+    file.check(table, {name: each.kind for name, each in STORED.items()})
     for model in models:
-        file.check({"path": None, **model}, _rules(_MODEL))
+        file.check({"path": None, **model}, _MODEL)
     weights = tuple(model["weight"] for model in models if "weight" in model)
     if weights and (len(weights) < len(models) or not any(weights)):
         raise InputError("give every model a weight, not all of them 0, or give none", path)
@@ -57,10 +57,6 @@ def _as_toml(table: Mapping[str, Any]) -> str:
         raise InputError("config has a value that TOML cannot hold") from error
 
 
-def _rules(kinds: dict[str, Kind]) -> dict[str, Rule]:
-    return {name: (kind.accepts, kind.wanted) for name, kind in kinds.items()}
-
-
 def _read_shortlist(table: Any, models: int, file: TomlFile) -> Shortlist:
     def kind_of(name: str) -> Kind:
         if name in STORED:
@@ -69,7 +65,7 @@ def _read_shortlist(table: Any, models: int, file: TomlFile) -> Shortlist:
         wanted = f"a list with, for each model, {item.wanted}"
         return narrowed(several(item, ""), wanted, lambda values: len(values) == models)
 
-    rules = _rules({field.name: kind_of(field.name) for field in fields(Shortlist)})
+    rules = {field.name: kind_of(field.name) for field in fields(Shortlist)}
     file.check(dict.fromkeys(rules) | (table if isinstance(table, dict) else {}), rules)
     if not any(table["weights"]):
         raise InputError("some weight of the [shortlist] must be above 0", file.path)

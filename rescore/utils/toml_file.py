@@ -2,35 +2,18 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from rescore.utils.errors import InputError, quote
+from rescore.utils.options import Kind, number
 from rescore.utils.reading import read_text
 
-# A test, and the words for what passes it.
-Rule = tuple[Callable[[Any], bool], str]
-LARGEST = 1e15
+Entry = TypeVar("Entry")
+
 _LONGEST, LONGEST_TABLE = 1 << 16, 1 << 24  # characters: of settings, and of learned weights
-
-
-def number(lowest: float, highest: float = LARGEST) -> Callable[[Any], bool]:
-    return lambda value: type(value) in (int, float) and lowest <= value <= highest
-
-
-SWITCH: Rule = (lambda value: isinstance(value, bool), "true or false")
-ANY_NUMBER: Rule = (number(-LARGEST), "a number")
-NOT_NEGATIVE: Rule = (number(0), "a number, 0 or more")
-STRING: Rule = (lambda value: isinstance(value, str) and "\0" not in value, "a string")
-
-
-def _faults(table: Mapping[str, Any], rules: Mapping[str, Rule]) -> Iterator[tuple[str, str]]:
-    for name, value in table.items():
-        if name not in rules:
-            yield name, f"unknown setting {quote(name)}; expected one of {', '.join(rules)}"
-        elif not rules[name][0](value):
-            yield name, f"{name} must be {rules[name][1]}, not {quote(value)}"
 
 
 class TomlFile:
@@ -51,7 +34,7 @@ class TomlFile:
             line = re.search(r"at line (\d+)", str(error))
             place = int(line[1]) if line else None
             raise InputError(f"invalid TOML: {error}", path, place) from error
-        if not number(1)(version := self.table.pop("version", 1)):
+        if not number(1).accepts(version := self.table.pop("version", 1)):
             raise InputError(f"version must be a number from 1, not {quote(version)}", path)
         if version not in range(1, newest_version + 1):
             raise InputError(f"version {quote(version)} needs a newer release of rescore", path)
@@ -59,17 +42,33 @@ class TomlFile:
     def check(
         self,
         table: Mapping[str, Any],
-        rules: Mapping[str, Rule],
+        kinds: Mapping[str, Kind],
         where: str = "",
         line: int | None = None,
     ) -> None:
-        for name, fault in _faults(table, rules):
+        for name, value in table.items():
+            if name not in kinds:
+                fault = f"unknown setting {quote(name)}; expected one of {', '.join(kinds)}"
+            elif not kinds[name].accepts(value):
+                fault = f"{name} must be {kinds[name].wanted}, not {quote(value)}"
+            else:
+                continue
             raise InputError(where + fault, self.path, line or self._line_of(name))
+
+    def entry(
+        self, cls: type[Entry], name: object, table: dict[str, Any], kinds: Mapping[str, Kind]
+    ) -> Entry:
+        """A dataclass made from a checked table, which messages call by its class and `name`."""
+        declared = fields(cast(Any, cls))
+        required = (x.name for x in declared if x.default is x.default_factory is MISSING)
+        where = f"{cls.__name__.lower()} {quote(name)}: "
+        self.check(dict.fromkeys(required) | table, kinds, where)
+        return cls(**table)
 
     def lines_of(self, tables: Sized) -> Sequence[int | None]:
         """Where the file's only array of tables has each, if each begins a line."""
         lines = enumerate(self._text.split("\n"), 1)
-        found = [number for number, line in lines if line.lstrip().startswith(("{", "[["))]
+        found = [at for at, line in lines if line.lstrip().startswith(("{", "[["))]
         return found if len(found) == len(tables) else [None] * len(tables)
 
     def _line_of(self, name: str) -> int | None:

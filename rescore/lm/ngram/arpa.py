@@ -12,7 +12,7 @@ import numpy as np
 from rescore.formats.format import read_head
 from rescore.formats.scanning import NEWLINE, parse_number
 from rescore.lm.model_file import BINARY_MAGIC, TextForm
-from rescore.lm.ngram.header import NgramHeader, format_version
+from rescore.lm.ngram.header import FORMAT_VERSION, NgramHeader, stamped_form
 from rescore.lm.ngram.tables import NgramTables, TableBuilder
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 from rescore.utils.arrays import Bytes, Floats, Ints, Numbering
@@ -33,6 +33,7 @@ _DEFAULTS = {UNKNOWN_WORD: (-100.0, 0.0), SENTENCE_START: (-99.0, 0.0)}
 
 _HIGHEST_ORDER = 255  # a binary stores it in a byte
 _STAMP = re.compile(r"# rescore format=(\d{1,9}) normalize=(\d{1,9})")
+_IN_PIECES = "# rescore unit=pieces"
 _COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})", re.IGNORECASE)
 _MOST_PREAMBLE_LINES = 1000
 _IRSTLM = "convert it with IRSTLM's `compile-lm --text=yes MODEL model.arpa`"
@@ -51,10 +52,12 @@ _OTHER_FORMATS = {
 
 def read_arpa_header(path: Path) -> NgramHeader:
     refuse_other_formats(read_head(path), path)
-    lines, versions = read_lines(path), (0, 0)
+    lines, version, rules_version, in_pieces = read_lines(path), 0, 0, False
     for _, line in itertools.islice(lines, _MOST_PREAMBLE_LINES):
         if stamp := _STAMP.fullmatch(line):
-            versions = int(stamp[1]), int(stamp[2])
+            version, rules_version = int(stamp[1]), int(stamp[2])
+        elif line == _IN_PIECES:
+            in_pieces = True
         elif line.lower() == "\\data\\":
             break
     else:
@@ -64,7 +67,8 @@ def read_arpa_header(path: Path) -> NgramHeader:
     counts: list[int] = []
     for number, line in lines:
         if counts and line.startswith("\\"):
-            return NgramHeader(tuple(counts), *versions)
+            form = stamped_form(version, rules_version, in_pieces)
+            return NgramHeader(tuple(counts), version, form)
         if not line:
             continue
         if not (count := _COUNT.fullmatch(line)) or int(count[1]) != len(counts) + 1:
@@ -84,8 +88,8 @@ def refuse_other_formats(head: bytes, path: Path) -> None:
 
 def arpa_comment(form: TextForm) -> str:
     """Verbatim models are plain ARPA: the standard is their format, and every tool reads it."""
-    stamp = f"# rescore format={format_version(form)} normalize={form.rules_version}\n"
-    return "" if form == TextForm() else stamp
+    stamp = f"# rescore format={FORMAT_VERSION} normalize={form.rules_version}\n"
+    return "" if form == TextForm() else stamp + f"{_IN_PIECES}\n" * form.in_pieces
 
 
 def read_arpa(path: Path, header: NgramHeader) -> NgramTables:

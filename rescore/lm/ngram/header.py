@@ -2,8 +2,9 @@
 
 import itertools
 import struct
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from rescore.lm.model_file import BINARY_MAGIC, TextForm, verify_checksum
 from rescore.utils.errors import InputError
 
-FORMAT_VERSION = 2  # the number also gives the unit: 1 is a model of words, and 2 one of pieces
+FORMAT_VERSION = 3  # it stores the unit, which before was the version: 1 words, and 2 pieces
 DAMAGED = "the n-gram model is truncated or damaged"
 # It fills the padding after the counts, which KenLM leaves zero and never reads.
 CHECKSUM = struct.Struct("<I")
@@ -22,20 +23,16 @@ _SANITY = struct.pack(
 _PARAMETERS = struct.Struct("<B3xfIB3xI")  # order, slots per entry, layout, has words, version
 _PROBING = 0
 _SLOTS_PER_ENTRY = 1.5
-_STAMP = struct.Struct("<6sBB")
-_STAMP_MAGIC = b"rscore"
+_STAMP = struct.Struct("<6sBB")  # the magic, the version, and the rules with the bit of pieces
+_STAMP_MAGIC, _IN_PIECES = b"rscore", 0x80
 
 
 @dataclass(frozen=True)
 class NgramHeader:
     counts: tuple[int, ...]  # for each order
     format_version: int = 0  # 0: another program wrote the file
-    rules_version: int = 0
+    form: TextForm = field(default_factory=TextForm)
     checksum: int = 0  # 0: it has none
-
-    @property
-    def form(self) -> TextForm:
-        return TextForm(self.rules_version, in_pieces=self.format_version == 2)
 
     def verify(self, path: Path) -> None:
         if self.checksum:
@@ -61,14 +58,10 @@ def table_offsets(counts: Sequence[int]) -> list[int]:
     return list(itertools.accumulate(sizes))
 
 
-def format_version(form: TextForm) -> int:
-    """The number by which a stamp tells a model of pieces from one of words."""
-    return 2 if form.in_pieces else 1
-
-
 def binary_stamp(form: TextForm) -> bytes:
     """It fills the spare unigram that KenLM keeps for a missing <unk>. Our models have one."""
-    return _STAMP.pack(_STAMP_MAGIC, format_version(form), form.rules_version)
+    rules_and_unit = form.rules_version | _IN_PIECES * form.in_pieces
+    return _STAMP.pack(_STAMP_MAGIC, FORMAT_VERSION, rules_and_unit)
 
 
 def read_binary_header(path: Path) -> NgramHeader:
@@ -83,5 +76,21 @@ def read_binary_header(path: Path) -> NgramHeader:
     except (struct.error, IndexError, ValueError, OSError) as error:
         raise InputError(DAMAGED, path) from error
     is_ours = order > 1 and layout == _PROBING and stamp[:-2] == _STAMP_MAGIC
-    _, version, rules_version = _STAMP.unpack(stamp) if is_ours else (b"", 0, 0)
-    return NgramHeader(counts, version, rules_version, checksum)
+    _, version, rules_and_unit = _STAMP.unpack(stamp) if is_ours else (b"", 0, 0)
+    form = stamped_form(version, rules_and_unit & ~_IN_PIECES, bool(rules_and_unit & _IN_PIECES))
+    return NgramHeader(counts, version, form, checksum)
+
+
+def stamped_form(version: int, rules_version: int, in_pieces: bool) -> TextForm:
+    """What a stamp of any version says of the training text."""
+    return TextForm(rules_version, in_pieces or version == 2)
+
+
+def with_earlier_stamp(path: Path) -> bytes:
+    """The bytes of a binary of ours as they were before version 3, to compare with old digests."""
+    header, content = read_binary_header(path), bytearray(path.read_bytes())
+    form, stamp_at = header.form, table_offsets(header.counts)[1] - _STAMP.size
+    _STAMP.pack_into(content, stamp_at, _STAMP_MAGIC, 1 + form.in_pieces, form.rules_version)
+    before = binary_header(header.counts)
+    after = content[len(before) + CHECKSUM.size :]
+    return before + CHECKSUM.pack(zlib.crc32(before + after)) + after

@@ -57,7 +57,7 @@ class KenlmModel:
 
     def __init__(self, path: Path, header: NgramHeader) -> None:
         self.vocabulary_sizes = (header.counts[0] - 2,)  # <s> and <unk> are not words
-        self.form, self.rules_version = header.form, header.rules_version
+        self.form, self.rules_version = header.form, header.form.rules_version
         self._path, self._model = path, open_kenlm(path, header)
         self._sentence_start = kenlm.State()
         self._model.BeginSentenceWrite(self._sentence_start)

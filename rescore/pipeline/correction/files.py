@@ -16,7 +16,8 @@ from rescore.pipeline.correction.rules import Rule, Table, Words, plain
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START
 from rescore.text.phrases import LONGEST_PHRASE
 from rescore.utils.errors import InputError, quote
-from rescore.utils.toml_file import LONGEST_TABLE, NOT_NEGATIVE, STRING, TomlFile, number
+from rescore.utils.options import STRING, Kind, number
+from rescore.utils.toml_file import LONGEST_TABLE, TomlFile
 from rescore.utils.writing import write_text
 
 VERSION = 1
@@ -35,11 +36,13 @@ HEADER = """\
 # A discriminative LM for `rescore run`. Weights are bonuses, in natural logs of the language
 # models: for how a hypothesis stands in its list, and for each time that it has an n-gram.
 """
-_TABLE = (lambda value: isinstance(value, dict), "a table")
+_TABLE = Kind("a table", lambda value: isinstance(value, dict))
 
 
 def _is_phrase(value: Any, fewest: int = 0, most: int = LONGEST_PHRASE) -> bool:
-    return STRING[0](value) and fewest <= len(plain(value.split())) and len(value.split()) <= most
+    return (
+        STRING.accepts(value) and fewest <= len(plain(value.split())) and len(value.split()) <= most
+    )
 
 
 def _is_context(value: Any) -> bool:
@@ -52,22 +55,26 @@ def _is_list_of(kind: type) -> Any:
 
 
 _FILE = {
-    "rules": (_is_list_of(dict), "a list of tables"),
-    "words": (STRING[0], "one string of words"),
+    "rules": Kind("a list of tables", _is_list_of(dict)),
+    "words": Kind("one string of words", STRING.accepts),
 }
-WEIGHT = (number(-LARGEST_WEIGHT, LARGEST_WEIGHT), f"a number within ±{LARGEST_WEIGHT:,}")
-_CONTEXT = (_is_context, f"one word, {SENTENCE_START} or {SENTENCE_END}")
+WEIGHT = Kind(
+    f"a number within ±{LARGEST_WEIGHT:,}", number(-LARGEST_WEIGHT, LARGEST_WEIGHT).accepts
+)
+_CONTEXT = Kind(f"one word, {SENTENCE_START} or {SENTENCE_END}", _is_context)
 _PHRASE_RULE = {
-    "heard": (lambda value: _is_phrase(value, 1), f"from 1 to {LONGEST_PHRASE} words"),
-    "meant": (_is_phrase, f'up to {LONGEST_PHRASE} words, or "" for none'),
+    "heard": Kind(f"from 1 to {LONGEST_PHRASE} words", lambda value: _is_phrase(value, 1)),
+    "meant": Kind(f'up to {LONGEST_PHRASE} words, or "" for none', _is_phrase),
     "before": _CONTEXT,
     "after": _CONTEXT,
     "weight": WEIGHT,
-    "right": NOT_NEGATIVE,
-    "seen": NOT_NEGATIVE,
+    "right": number(0),
+    "seen": number(0),
 }
 _PATTERN_RULE = {
-    "pattern": (lambda x: STRING[0](x) and x.lower() in PATTERNS, f"one of {', '.join(PATTERNS)}"),
+    "pattern": Kind(
+        f"one of {', '.join(PATTERNS)}", lambda x: STRING.accepts(x) and x.lower() in PATTERNS
+    ),
     "weight": WEIGHT,
 }
 

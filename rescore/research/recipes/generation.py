@@ -4,7 +4,7 @@
 """
 
 import re
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from rescore.lm.names import PRETRAINED, Pretrained
 from rescore.research.controllable.settings import SETTLED_BY_INIT
 from rescore.research.recipes import judges
 from rescore.research.recipes.judges import Judge
-from rescore.research.recipes.recipe import RECIPE_VERSION, Flags
+from rescore.research.recipes.recipe import RECIPE_VERSION, Flags, is_scalar
 from rescore.research.recipes.steps import Argument, Data, Prefix, Source, Step
 from rescore.utils.errors import InputError, quote
-from rescore.utils.toml_file import ANY_NUMBER, STRING, SWITCH, Rule, TomlFile, number
+from rescore.utils.options import STRING, Kind, number
+from rescore.utils.toml_file import TomlFile
 
 TENSE = "tense"
 _MOST_ENTRIES = 50
@@ -55,32 +56,30 @@ class GenerationRecipe:
     examples: str | None = None
 
 
-def _holding(kinds: Any, rule: Rule, wanted: str) -> Rule:
+def _holding(types: Any, item: Kind, wanted: str) -> Kind:
     def is_valid(value: Any) -> bool:
-        if not (isinstance(value, kinds) and 0 < len(value) <= _MOST_ENTRIES):
+        if not (isinstance(value, types) and 0 < len(value) <= _MOST_ENTRIES):
             return False
-        return all(map(rule[0], value.values() if isinstance(value, dict) else value))
+        return all(map(item.accepts, value.values() if isinstance(value, dict) else value))
 
-    return is_valid, f"{wanted}, from 1 to {_MOST_ENTRIES}"
+    return Kind(f"{wanted}, from 1 to {_MOST_ENTRIES}", is_valid)
 
 
 def _are_flags(flags: Any) -> bool:
     return isinstance(flags, dict) and all(
-        re.fullmatch("[a-z][a-z-]+", name)
-        and name not in _SET_BY_STEPS
-        and any(is_valid(value) for is_valid, _ in (SWITCH, ANY_NUMBER, STRING))
+        re.fullmatch("[a-z][a-z-]+", name) and name not in _SET_BY_STEPS and is_scalar(value)
         for name, value in flags.items()
     )
 
 
-def _a_row(names: list[str]) -> Rule:
-    return names.__contains__, "the name of an earlier row"
+def _a_row(names: list[str]) -> Kind:
+    return Kind("the name of an earlier row", names.__contains__)
 
 
-_TABLE: Rule = (lambda value: isinstance(value, dict), "a table")
-_COUNT: Rule = (lambda value: type(value) is int and value > 1, "a whole number above 1")
-_FLAGS: Rule = (_are_flags, "a table such as { epochs = 2 }, without flags that `reproduce` sets")
-_TOP: dict[str, Rule] = {
+_TABLE = Kind("a table", lambda value: isinstance(value, dict))
+_COUNT = Kind("a whole number above 1", lambda value: type(value) is int and value > 1)
+_FLAGS = Kind("a table such as { epochs = 2 }, without flags that `reproduce` sets", _are_flags)
+_TOP: dict[str, Kind] = {
     **dict.fromkeys(("title", "note", "examples"), STRING),
     "text": _holding(list, STRING, "a list of strings"),
     "attributes": _holding(dict, _TABLE, "a table of tables"),
@@ -88,19 +87,19 @@ _TOP: dict[str, Rule] = {
     "flags": _FLAGS,
     "draws": _COUNT,
 }
-_ATTRIBUTE: dict[str, Rule] = {
+_ATTRIBUTE: dict[str, Kind] = {
     "files": _holding((dict, list), STRING, "a table or a list of strings"),
     "sentences": _COUNT,
-    "judge": (
-        lambda value: STRING[0](value) and (value == TENSE or value.startswith(PRETRAINED)),
+    "judge": Kind(
         f'"{TENSE}" or "{PRETRAINED}NAME_OR_FOLDER"',
+        lambda value: STRING.accepts(value) and (value == TENSE or value.startswith(PRETRAINED)),
     ),
 }
-_ROW: dict[str, Rule] = {
+_ROW: dict[str, Kind] = {
     "name": STRING,
     "flags": _FLAGS,
-    "temperature": (number(0, 100), "a number from 0 to 100"),
-    "published": _holding(dict, (number(0, 100), ""), "a table of percentages"),
+    "temperature": number(0, 100),
+    "published": _holding(dict, number(0, 100), "a table of percentages"),
 }
 
 
@@ -110,22 +109,16 @@ def read_generation_recipe(path: Path) -> GenerationRecipe | None:
     if "attributes" not in (top := file.table):
         return None
 
-    def entry(kind: Any, name: object, table: dict[str, Any], rules: dict[str, Rule]) -> Any:
-        required = (x.name for x in fields(kind) if x.default is x.default_factory is MISSING)
-        where = f"{kind.__name__.lower()} {quote(name)}: "
-        file.check(dict.fromkeys(required) | table, rules, where)
-        return kind(**table)
-
     file.check(dict.fromkeys(("title", "text", "rows")) | top, _TOP)
-    attributes = {x: entry(Attribute, x, y, _ATTRIBUTE) for x, y in top["attributes"].items()}
+    attributes = {x: file.entry(Attribute, x, y, _ATTRIBUTE) for x, y in top["attributes"].items()}
     rows: dict[str, GenerationRow] = {}
     for at, table in enumerate(top["rows"], 1):
-        row = entry(
+        row = file.entry(
             GenerationRow, table.get("name", at), table, _ROW | {"init": _a_row(list(rows))}
         )
         if rows.setdefault(row.name, row) is not row:
             raise InputError(f"more than one row is named {quote(row.name)}", path)
-    file.check(top, _TOP | {"examples": (list(rows).__contains__, "the name of a row")})
+    file.check(top, _TOP | {"examples": Kind("the name of a row", list(rows).__contains__)})
     parts: dict[str, Any] = {"attributes": attributes, "rows": list(rows.values())}
     return GenerationRecipe(path.stem, **top | parts)
 

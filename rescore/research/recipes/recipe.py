@@ -2,25 +2,26 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rescore.text.characters import UNITS
 from rescore.utils import bundled
 from rescore.utils.errors import InputError, name_some, quote
-from rescore.utils.toml_file import ANY_NUMBER, NOT_NEGATIVE, STRING, SWITCH, Rule, TomlFile, number
+from rescore.utils.options import STRING, SWITCH, Kind, number
+from rescore.utils.toml_file import TomlFile
 
 Flags = dict[str, Any]
 
 NETWORKS = ("rnn", "feedforward", "conv")
-FAMILIES = ("ngram", "classes", "interpolated", "joint", *NETWORKS)
+_FAMILIES = ("ngram", "classes", "interpolated", "joint", *NETWORKS)
 
 RECIPE_VERSION = 2  # version 2 adds optional measures, and rows that train on speech
 _MOST_ENTRIES = 1000
 _SET_BY_STEPS = ("output", "json", "help", "valid", "lm", "config", "ref", "weights", "device")
 
-_is_string, _is_positive = STRING[0], number(1e-9)
+_is_string, _is_positive = STRING.accepts, number(1e-9).accepts
 
 
 @dataclass(frozen=True)
@@ -114,10 +115,15 @@ def _is_table(value: Any) -> bool:
     return isinstance(value, dict)
 
 
+def is_scalar(value: Any) -> bool:
+    """Whether a flag can take it: a switch, a number or a string."""
+    return any(kind.accepts(value) for kind in (SWITCH, number(), STRING))
+
+
 def _is_flag_value(value: Any) -> bool:
     if _is_table(value):
         return list(value) == ["data"] and _is_string(value["data"])
-    return any(is_valid(value) for is_valid, _ in (SWITCH, ANY_NUMBER, STRING))
+    return is_scalar(value)
 
 
 def _are_flags(flags: Any) -> bool:
@@ -126,23 +132,20 @@ def _are_flags(flags: Any) -> bool:
     )
 
 
-def _one_of(names: Collection[str]) -> Rule:
-    return lambda x: _is_string(x) and x in names, f"one of {name_some(list(names), 12)}"
+def _one_of(names: Collection[str]) -> Kind:
+    return Kind(f"one of {name_some(list(names), 12)}", lambda x: _is_string(x) and x in names)
 
 
-_COUNT: Rule = (lambda value: type(value) is int and value > 0, "a whole number above 0")
-_TABLES: Rule = (lambda value: bool(value) and _table_of(_is_table)(value), "a table of tables")
-_FLAGS: Rule = (
-    _are_flags,
-    "a table such as { min-count = 2 }, without flags that `reproduce` sets",
-)
-_TOP: dict[str, Rule] = {
+_COUNT = Kind("a whole number above 0", lambda value: type(value) is int and value > 0)
+_TABLES = Kind("a table of tables", lambda value: bool(value) and _table_of(_is_table)(value))
+_FLAGS = Kind("a table such as { min-count = 2 }, without flags that `reproduce` sets", _are_flags)
+_TOP: dict[str, Kind] = {
     **dict.fromkeys(("title", "note", "against", "x_axis"), STRING),
     **dict.fromkeys(("texts", "models", "measures"), _TABLES),
-    "rows": (_list_of(_is_table), f"from 1 to {_MOST_ENTRIES} [[rows]] tables"),
+    "rows": Kind(f"from 1 to {_MOST_ENTRIES} [[rows]] tables", _list_of(_is_table)),
 }
-_TEXT: dict[str, Rule] = {
-    "files": (_list_of(_is_string), "a list of strings"),
+_TEXT: dict[str, Kind] = {
+    "files": Kind("a list of strings", _list_of(_is_string)),
     "valid": STRING,
     "words": _COUNT,
     "quick_words": _COUNT,
@@ -165,12 +168,9 @@ def read_recipe(path: Path) -> Recipe:
     top = file.table
     file.check(dict.fromkeys(("title", "texts", "models", "measures", "rows")) | top, _TOP)
 
-    def entry(kind: Any, name: Any, table: dict[str, Any], rules: dict[str, Rule]) -> Any:
-        required = (x.name for x in fields(kind) if x.default is x.default_factory is MISSING)
-        where = f"{kind.__name__.lower()} {quote(name)}: "
-        file.check(dict.fromkeys(required) | table, rules, where)
-        if fault := _fault_of(made := kind(**table)):
-            raise InputError(where + fault, path)
+    def entry(cls: type[Any], name: Any, table: dict[str, Any], kinds: dict[str, Kind]) -> Any:
+        if fault := _fault_of(made := file.entry(cls, name, table, kinds)):
+            raise InputError(f"{cls.__name__.lower()} {quote(name)}: {fault}", path)
         return made
 
     names = [str(row.get("name", at)) for at, row in enumerate(top["rows"], 1)]
@@ -178,23 +178,23 @@ def read_recipe(path: Path) -> Recipe:
         raise InputError(f"more than one row is named {name_some(repeated)}", path)
     a_model, a_row = _one_of(top["models"]), _one_of(names)
     file.check(top, _TOP | {"against": a_row})
-    model = {"train": _one_of(FAMILIES), "text": _one_of(top["texts"]), "flags": _FLAGS}
+    model = {"train": _one_of(_FAMILIES), "text": _one_of(top["texts"]), "flags": _FLAGS}
     measure = dict.fromkeys(("beside", "text", "speech", "tune_on"), STRING)
     measure |= {
         **dict.fromkeys(("has_ids", "without_unknown", "optional"), SWITCH),
         "guide": a_model,
         "unit": _one_of(UNITS),
     }
-    row: dict[str, Rule] = {
+    row: dict[str, Kind] = {
         **dict.fromkeys(("name", "fit_on", "curve"), STRING),
         **dict.fromkeys(("flags", "untuned_flags", "learn", "mwer_flags"), _FLAGS),
         "mwer": _one_of([x for x, y in top["models"].items() if y.get("train") in NETWORKS]),
-        "models": (_list_of(a_model[0]), f"a list in which each is {a_model[1]}"),
+        "models": Kind(f"a list in which each is {a_model.wanted}", _list_of(a_model.accepts)),
         "first_pass": SWITCH,
-        "weights": (_list_of(NOT_NEGATIVE[0]), "a list of numbers, 0 or more"),
-        "published": (_table_of(_is_positive), "a table of numbers above 0"),
+        "weights": Kind("a list of numbers, 0 or more", _list_of(number(0).accepts)),
+        "published": Kind("a table of numbers above 0", _table_of(_is_positive)),
         "against": a_row,
-        "x": (_is_positive, "a number above 0"),
+        "x": Kind("a number above 0", _is_positive),
     }
     parts: dict[str, Any] = {
         "texts": {name: entry(Text, name, x, _TEXT) for name, x in top["texts"].items()},
