@@ -255,7 +255,7 @@ def _with_path(lattice: Lattice, path: Lattice) -> Lattice:
         np.append(path.graph, lattice.graph),
         lattice.weights,
         np.vstack([path.times, lattice.times]),
-    ).with_column(Column.LEXICON, np.append(*(x.column(Column.LEXICON) for x in (path, lattice))))
+    ).with_column(Column.LEXICON, np.hstack([x.column(Column.LEXICON) for x in (path, lattice)]))
 
 
 def _whole_or_segments(utterance: CtcUtterance) -> list[tuple[Frames, Lattice]]:

@@ -137,7 +137,7 @@ def spell(spellings: Spellings, token: int, pending: int, symbols: Ints) -> tupl
     """
     count = 0
     for place in range(spellings.first[token], spellings.first[token + 1]):
-        code = np.int64(spellings.text[place])
+        code: Any = np.int64(spellings.text[place])
         if code >= 0xC0:
             lacking = 1 + (code >= 0xE0) + (code >= 0xF0)
             pending = (code & 0x3F >> lacking) << 2 | lacking
