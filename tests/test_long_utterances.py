@@ -67,7 +67,7 @@ def test_the_band_does_not_change_the_oracle(monkeypatch, make, has_choices):
     arguments = Reference(tuple(parts)), make(chance, heard), Comparison()
     counts = []
     for cells in (0, 10**9):
-        for module in ("lattice.band", "metrics.oracle"):
+        for module in ("lattice.oracle", "metrics.wer"):
             monkeypatch.setattr(f"rescore.{module}.WHOLE_CELLS", cells)
         counts.append(oracle_errors(*arguments))
     assert counts[0] == counts[1]
@@ -88,7 +88,7 @@ def test_confidences_from_pieces_are_those_of_the_whole(monkeypatch, make):
     chance = random.Random(0)
     lattice = make(chance, chance.choices(VOCABULARY, k=300))
     whole = mbr_decode(lattice, minimise_risk=False)
-    monkeypatch.setattr("rescore.lattice.mbr._PIECE_WORDS", 60)
+    monkeypatch.setattr("rescore.lattice.mbr._SEGMENT_WORDS", 60)
     monkeypatch.setattr("rescore.lattice.mbr._MOST_CELLS", whole.nodes**2)  # too few for the whole
     joined = mbr_decode(lattice, minimise_risk=False)
     assert best_words(joined) == best_words(whole)

@@ -23,8 +23,8 @@ from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import CONTEXT_BLOCK, WordTable
 from rescore.lm.mixture import Mixture, Reversed
 from rescore.metrics.perplexity import (
+    AdaptiveScorer,
     Perplexity,
-    Reader,
     likeliest_weights,
     model_scores,
     token_scores,
@@ -81,9 +81,11 @@ class TextScorer:
     def score(self, passage: Passage) -> Iterator[tuple[int, Floats, Bools]]:
         """Its number; then for each token, the log-probability and whether no model knows it."""
         table, is_dynamic = WordTable(any_case=passage.any_case), self._config.dynamic
-        reader = Reader(self._prepared, keeps_learning=is_dynamic) if self._prepared else None
+        scorer = (
+            AdaptiveScorer(self._prepared, keeps_learning=is_dynamic) if self._prepared else None
+        )
         sentences = map(table.add, passage.words())
-        parts = token_scores(self._mixture, sentences, table, self._block, reader)
+        parts = token_scores(self._mixture, sentences, table, self._block, scorer)
         logp, oov = zip((np.empty(0), np.empty(0, bool)), *parts, strict=True)
         yield passage.number, np.concatenate(logp), np.concatenate(oov)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rescore.formats.fields import name_of
 from rescore.formats.json_values import json_line
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, rank_scores
-from rescore.lattice.timing import align, is_closing, is_opening
+from rescore.lattice.timing import fit_parts, is_closing, is_opening
 from rescore.lattice.utterance import Utterance, Word
 from rescore.text.characters import is_unspaced
 from rescore.text.sentences import ends_sentence
@@ -107,7 +107,7 @@ def times_by_words(
 
 def aligned(text: str, words: Sequence[Word], span: Span | None = None) -> list[Word]:
     """Timed words that spell `text` but for its spaces. None starts before the one before it."""
-    parts = list(itertools.chain(*align(text.split(), words, span, is_own=True)))
+    parts = list(itertools.chain(*fit_parts(text.split(), words, span, is_own=True)))
     starts = itertools.accumulate((part.start for part in parts), max)
     return [
         part._replace(start=start, end=max(start, part.end))

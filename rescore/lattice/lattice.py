@@ -20,7 +20,7 @@ RESERVED_WORDS = ("", "</s>")
 
 
 class Column(StrEnum):
-    """A score that the pipeline adds to a lattice, in natural logs of the LM.
+    """The name of a score that the pipeline adds to a lattice, in natural logs of the LM.
 
     Each has its own array, so it can be weighted, replaced or shown without undoing a sum.
     """
@@ -40,7 +40,10 @@ class Column(StrEnum):
 
 
 class Features(NamedTuple, Generic[Score]):
-    """Of one path, or of many arcs or paths. Scores are natural logs, and higher is better."""
+    """The terms of a score: numbers for one path, or arrays for many arcs or paths.
+
+    Scores are natural logs, and higher is better.
+    """
 
     first_pass: Score  # acoustic, or all of an end-to-end recogniser's score
     lm: Score | float
@@ -51,7 +54,10 @@ class Features(NamedTuple, Generic[Score]):
 
 @dataclass(frozen=True)
 class Weights:
-    """A lattice holds one LM, so its own weights have no `old_lm_weight`."""
+    """The weights that turn `Features` into one score.
+
+    A lattice holds one LM, so its own weights have no `old_lm_weight`.
+    """
 
     lm_scale: float = 0.0
     word_penalty: float = 0.0
@@ -81,13 +87,36 @@ class Alignment:
     length: Ints
 
 
+class ListProfile(NamedTuple):
+    """Facts about a whole list, which hint at the recogniser that made it."""
+
+    best_score: float
+    spread: float  # from the best score to the worst
+    has_scores: bool  # and not just ranks
+    distinct: int  # hypotheses that differ in what is spoken
+    is_formatted: bool  # with punctuation and both letter cases
+
+
 @dataclass(frozen=True)
 class Lattice:
     """An acyclic graph of words, as one array for each field of its arcs.
 
     Every arc lies on a path from node 0 to the last node, leads to a higher node, and comes after
     all the arcs into its source. The arcs into the last node, and no others, have the word FINAL.
-    Scores are natural logs, and higher is better.
+    Scores are natural logs, and higher is better. `word` holds indices into `words`.
+
+    >>> lattice = Lattice(
+    ...     words=[*RESERVED_WORDS, "their", "there", "is"],
+    ...     source=np.array([0, 0, 1, 2]),
+    ...     target=np.array([1, 1, 2, 3]),
+    ...     word=np.array([2, 3, 4, FINAL]),
+    ...     first_pass=np.array([-1.0, -1.5, -1.0, 0.0]),
+    ...     lm=np.array([-6.0, -3.0, -2.0, -1.0]),
+    ...     graph=np.zeros(4),
+    ... )
+    >>> from rescore.lattice.paths import best_words
+    >>> best_words(lattice), best_words(lattice.reweighted(lm_scale=0.5))
+    (['their', 'is'], ['there', 'is'])
     """
 
     words: Sequence[str]
@@ -101,7 +130,7 @@ class Lattice:
     times: Floats | None = None  # [arcs, 2]: start and end, in seconds
     alignment: Alignment | None = None
     confidence: Floats | None = None
-    profile: "ListProfile | None" = None  # of a whole list, kept while the search prunes it
+    profile: ListProfile | None = None  # of a whole list, kept while the search prunes it
     causes: Objects | None = None  # of each arc's correction or list features
     columns: Mapping[Column, Floats] = field(default_factory=dict)  # only those in use
 
@@ -110,6 +139,7 @@ class Lattice:
 
     @property
     def nodes(self) -> int:
+        """How many nodes there are. The last is the final one."""
         return int(self.target[-1]) + 1
 
     @property
@@ -119,6 +149,7 @@ class Lattice:
 
     @property
     def is_one_path(self) -> bool:
+        """Whether it holds one transcript, with no alternatives."""
         return len(self) < self.nodes
 
     @property
@@ -140,16 +171,16 @@ class Lattice:
         return replace(self, columns={**self.columns, name: self.column(name) + scores})
 
     def first_pass_and_steering(self) -> Floats:
-        """`[arcs]`: all that is on the recogniser's scale."""
+        """`[arcs]`: the sum of the scores that are on the recogniser's scale."""
         steering = self.columns.get(Column.STEERING)
         return self.first_pass if steering is None else self.first_pass + steering
 
     def graph_and_columns(self) -> Floats:
-        """`[arcs]`: all that shares the LM's scale, but for the LM itself."""
+        """`[arcs]`: the sum of the scores that are on the LM's scale, without the LM's own."""
         return sum((x for name, x in self.columns.items() if name != Column.STEERING), self.graph)
 
     def for_writing(self) -> "Lattice":
-        """Files have no columns, so each is summed into the score that shares its scale."""
+        """The lattice without columns: each is added to the score that shares its scale."""
         first_pass, graph = self.first_pass_and_steering(), self.graph_and_columns()
         return replace(self, first_pass=first_pass, graph=graph, columns={})
 
@@ -158,13 +189,15 @@ class Lattice:
         return [self.first_pass, self.lm, self.graph, *self.columns.values()]
 
     def reweighted(self, **weights: float) -> "Lattice":
+        """The same arcs, with the named fields of `weights` replaced."""
         return replace(self, weights=replace(self.weights, **weights))
 
     def spell(self, path: Ints) -> list[str]:
+        """The words on `path`, an array of arcs. Arcs without a word are skipped."""
         return [self.words[word] for word in self.word[path].tolist() if word > FINAL]
 
     def select(self, arcs: Ints, source: Ints, target: Ints) -> "Lattice":
-        """A lattice of copies of `arcs`, which join other nodes."""
+        """A lattice of copies of `arcs`, with new nodes. All three arrays are `[new arcs]`."""
         alignment = self.alignment
         return replace(
             self,
@@ -192,14 +225,5 @@ class Lattice:
 
 
 def causes_of(lattice: Lattice) -> Objects:
+    """`[arcs]`: the lattice's `causes`, or None for each arc if it has none."""
     return np.full(len(lattice), None) if lattice.causes is None else lattice.causes
-
-
-class ListProfile(NamedTuple):
-    """Facts about a whole list, which hint at the recogniser that made it."""
-
-    best_score: float
-    spread: float  # from the best score to the worst
-    has_scores: bool  # and not just ranks
-    distinct: int  # hypotheses that differ in what is spoken
-    is_formatted: bool  # with punctuation and both letter cases

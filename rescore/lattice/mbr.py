@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescore.lattice.cuts import in_pieces
+from rescore.lattice.cuts import in_segments
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.lattice.paths import best_path
 from rescore.lattice.prune import prune
@@ -19,7 +19,7 @@ from rescore.utils.compiled import compiled
 
 MBR_BEAM = 12.0  # paths further behind than this have no posterior to speak of
 _BEAMS = MBR_BEAM * 0.7 ** np.arange(12)
-_PIECE_WORDS = 250
+_SEGMENT_WORDS = 250
 _MOST_CELLS = 50_000_000  # nodes times slots; the beam is narrowed to fit
 _MOST_ROUNDS = 100
 _INSERTION = 1 + 1e-5  # so that an extra word takes a gap where it can
@@ -28,11 +28,15 @@ _NEGLIGIBLE = 1e-7
 
 
 class TooLongError(ValueError):
-    pass
+    """A lattice is too long to align, even when it is pruned and cut."""
 
 
 class SlotPosteriors(NamedTuple):
-    """Word `i` of `best` has slot `2 * i + 1`. What a slot's words leave over is that of none."""
+    """A confusion network, as `[entries]` of a slot and a word, with their posteriors.
+
+    Word `i` of `best`, the best path's words, has slot `2 * i + 1`. The even slots are the gaps.
+    What the words of a slot leave over is the posterior of no word.
+    """
 
     best: Ints
     slot: Ints
@@ -40,15 +44,26 @@ class SlotPosteriors(NamedTuple):
     posterior: Floats  # [scorings, entries]
 
 
+def mbr_decode(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
+    """A lattice of one path, with word confidences: the path of least risk, or else the best."""
+    if lattice.is_one_path:  # there is nothing to align
+        return lattice
+    decoded = [_decode(segment, minimise_risk) for segment in _likely_segments(lattice, _BEAMS)]
+    return _as_path(lattice, *map(np.concatenate, zip(*decoded, strict=True)))
+
+
 def slot_posteriors(lattice: Lattice, scorings: Callable[[Lattice], Floats]) -> SlotPosteriors:
-    """Around the best path. `scorings` gives rows of arc scores, in natural logs, for any part."""
+    """Aligns all the likely paths to the best one, and sums each word's posterior in each slot.
+
+    `scorings` gives `[scorings, arcs]` of scores, in natural logs, for any segment of the lattice.
+    """
     parts, first = [], 0
-    for piece in _likely_pieces(lattice, _BEAMS):
-        words, local, chosen = _numbered(piece)
-        graph, times = (piece.source, piece.target), np.zeros((len(piece), 2))
+    for segment in _likely_segments(lattice, _BEAMS):
+        words, local, chosen = _numbered(segment)
+        graph, times = (segment.source, segment.target), np.zeros((len(segment), 2))
         sums = [
             _align(*graph, local, _shares(*graph, scores), times, _with_gaps(chosen))[:, 1:, 0]
-            for scores in scorings(piece)
+            for scores in scorings(segment)
         ]
         posteriors = np.stack(sums)
         slot, word = np.nonzero(posteriors.max(0) > _NEGLIGIBLE)
@@ -58,28 +73,21 @@ def slot_posteriors(lattice: Lattice, scorings: Callable[[Lattice], Floats]) -> 
 
 
 def arc_posteriors(lattice: Lattice, scores: Floats) -> Floats:
+    """Forward-backward: from `[arcs]` of scores to the probability that a path takes each."""
     return _flows(lattice.source, lattice.target, _shares(lattice.source, lattice.target, scores))
 
 
-def mbr_decode(lattice: Lattice, *, minimise_risk: bool) -> Lattice:
-    """One path with confidences: the one of least risk, or else the best one."""
-    if lattice.is_one_path:  # there is nothing to align
-        return lattice
-    decoded = [_decode(piece, minimise_risk) for piece in _likely_pieces(lattice, _BEAMS)]
-    return _as_path(lattice, *map(np.concatenate, zip(*decoded, strict=True)))
-
-
-def _likely_pieces(lattice: Lattice, beams: Floats) -> Iterator[Lattice]:
+def _likely_segments(lattice: Lattice, beams: Floats) -> Iterator[Lattice]:
     """Aligning takes the square of the length, so a long lattice is cut where it can be."""
     if not len(beams):
         raise TooLongError("the lattice is too long for confidences; split it into utterances")
     lattice, _ = prune(lattice, lattice.scores(), beams[0] * lattice.weights.unit)
-    is_long = _length(lattice) > 2 * _PIECE_WORDS
-    for piece in in_pieces(lattice, _PIECE_WORDS) if is_long else [lattice]:
-        if piece.nodes * (2 * _length(piece) + 1) <= _MOST_CELLS:
-            yield piece
+    is_long = _length(lattice) > 2 * _SEGMENT_WORDS
+    for segment in in_segments(lattice, _SEGMENT_WORDS) if is_long else [lattice]:
+        if segment.nodes * (2 * _length(segment) + 1) <= _MOST_CELLS:
+            yield segment
         else:
-            yield from _likely_pieces(piece, beams[1:])
+            yield from _likely_segments(segment, beams[1:])
 
 
 def _length(lattice: Lattice) -> int:

@@ -23,6 +23,8 @@ _VOTERS = 10  # the best hypotheses, repeats included
 
 
 class Hypothesis(NamedTuple):
+    """One entry of an n-best list. Scores are natural logs, and higher is better."""
+
     words: Sequence[str]
     first_pass: float = 0.0
     lm: float = 0.0
@@ -30,13 +32,21 @@ class Hypothesis(NamedTuple):
     times: Sequence[Span] | None = None  # one for each word
 
     def total(self, weights: Weights) -> float:
+        """The weighted sum of its scores and its number of words."""
         return weights.total(Features(self.first_pass, self.lm, self.graph, len(self.words)))
 
 
 def from_nbest(hypotheses: Sequence[Hypothesis], weights: Weights | None = None) -> Lattice:
-    """A prefix tree, with each hypothesis's scores on a FINAL arc of its own, in list order.
+    """The lattice of an n-best list: a prefix tree, so that shared beginnings are scored once.
 
+    Each hypothesis has its scores on a FINAL arc of its own, and those are in the list's order.
     A list without hypotheses becomes one with an empty hypothesis.
+
+    >>> lattice = from_nbest([Hypothesis(["a", "cap"], -2.5), Hypothesis(["a", "cat"], -2.0)])
+    >>> len(lattice)  # a, cap, cat, and the two ends
+    5
+    >>> totals(lattice)
+    [('a cat', -2.0), ('a cap', -2.5)]
     """
     hypotheses = hypotheses or [Hypothesis(())]
     is_timed = all(each.times is not None or not each.words for each in hypotheses)
@@ -69,34 +79,8 @@ def from_nbest(hypotheses: Sequence[Hypothesis], weights: Weights | None = None)
     )
 
 
-def with_confidence(path: Lattice, words: Sequence[Word]) -> Lattice:
-    """A lattice of one hypothesis, with the recogniser's own confidence in each word, or NaN."""
-    known = [word.confidence for word in words if word.word not in BOUNDARIES]
-    if len(known) + 1 != len(path):
-        return path
-    return replace(path, confidence=np.array([*known, 1.0], float))
-
-
-def by_rank(texts: Sequence[str]) -> Lattice:
-    """A list without scores. Repeats are padding."""
-    distinct = list(dict.fromkeys(tuple(text.split()) for text in texts))
-    return from_nbest(list(map(Hypothesis, distinct, rank_scores(distinct))))
-
-
-def rank_scores(texts: Sequence[tuple[str, ...]]) -> list[float]:
-    """Each step down a list costs one natural log. A repeat scores as it did at first."""
-    ranks: dict[tuple[str, ...], int] = {}
-    return [float(-ranks.setdefault(words, len(ranks))) for words in texts]
-
-
-def are_ranks(scores: Iterable[float]) -> bool:
-    """Whether a list's scores are those of `rank_scores`, and so tell only its order."""
-    distinct = set(scores)
-    return distinct == set(range(0, -len(distinct), -1))
-
-
 def to_nbest(lattice: Lattice, paths: Sequence[Ints] | None = None) -> list[Hypothesis]:
-    """The hypotheses along `paths`. By default they are the best, best first."""
+    """The hypotheses along `paths`, each an array of arcs. By default, along `best_paths`."""
     fields = np.stack(
         [lattice.first_pass_and_steering(), lattice.lm, lattice.graph_and_columns()], 1
     )
@@ -114,6 +98,40 @@ def totals(lattice: Lattice) -> list[tuple[str, float]]:
     ]
 
 
+def path_sums(nbest: Lattice, values: Floats) -> Floats:
+    """Sums `[arcs]` of values along a list's paths: `[hypotheses]`, in the list's order."""
+    ends = nbest.word == FINAL
+    sums: Floats = best_forward(nbest.source, nbest.target, values)[0][nbest.source[ends]]
+    sums += values[ends]
+    return sums
+
+
+def with_confidence(path: Lattice, words: Sequence[Word]) -> Lattice:
+    """A lattice of one hypothesis, with the recogniser's own confidence in each word, or NaN."""
+    known = [word.confidence for word in words if word.word not in BOUNDARIES]
+    if len(known) + 1 != len(path):
+        return path
+    return replace(path, confidence=np.array([*known, 1.0], float))
+
+
+def by_rank(texts: Sequence[str]) -> Lattice:
+    """The lattice of a list that has an order but no scores. Repeats are dropped as padding."""
+    distinct = list(dict.fromkeys(tuple(text.split()) for text in texts))
+    return from_nbest(list(map(Hypothesis, distinct, rank_scores(distinct))))
+
+
+def rank_scores(texts: Sequence[tuple[str, ...]]) -> list[float]:
+    """Scores for a ranked list: each step down costs 1, and a repeat scores as at first."""
+    ranks: dict[tuple[str, ...], int] = {}
+    return [float(-ranks.setdefault(words, len(ranks))) for words in texts]
+
+
+def are_ranks(scores: Iterable[float]) -> bool:
+    """Whether a list's scores are those of `rank_scores`, and so tell only its order."""
+    distinct = set(scores)
+    return distinct == set(range(0, -len(distinct), -1))
+
+
 class ListFeatures(NamedTuple):
     """How one hypothesis stands in its list, as features for a discriminative model."""
 
@@ -129,21 +147,21 @@ class ListFeatures(NamedTuple):
 
 
 def profile_of(nbest: Lattice) -> ListProfile:
-    """Take it before any hypothesis is pruned or added."""
+    """Measures a whole list. Call it before any hypothesis is pruned or added."""
     totals = set(path_sums(nbest, nbest.scores()).tolist())
     tokens = [token for token in nbest.words[FINAL + 1 :] if not is_non_speech(token)]
     text = "".join(tokens)
     return ListProfile(
         best_score=max(totals),
         spread=max(totals) - min(totals),
-        has_scores=totals != set(range(0, -len(totals), -1)),
+        has_scores=not are_ranks(totals),
         distinct=len({as_spoken(nbest.spell(path)) for path in best_paths(nbest)}),
         is_formatted=text.lower() != text != text.upper() and any(x[-1] in ".,?!" for x in tokens),
     )
 
 
 def list_features(nbest: Lattice) -> list[ListFeatures]:
-    """For each hypothesis, in the order of their FINAL arcs."""
+    """The features of each hypothesis of a list, in the order of their FINAL arcs."""
     paths, totals = best_paths(nbest), path_sums(nbest, nbest.scores())
     texts = {int(path[-1]): tuple(nbest.spell(path)) for path in paths}
     repeats = Counter(texts.values())
@@ -167,14 +185,6 @@ def list_features(nbest: Lattice) -> list[ListFeatures]:
     ]
 
 
-def path_sums(nbest: Lattice, values: Floats) -> Floats:
-    """From `[arcs]` to `[hypotheses]`, in the order of their FINAL arcs."""
-    ends = nbest.word == FINAL
-    sums: Floats = best_forward(nbest.source, nbest.target, values)[0][nbest.source[ends]]
-    sums += values[ends]
-    return sums
-
-
 def as_spoken(tokens: Iterable[str], *, by_character: bool = True) -> tuple[str, ...]:
     """The words in lower case, without noises or punctuation. `$5` is `five dollars`.
 
@@ -188,7 +198,7 @@ def as_spoken(tokens: Iterable[str], *, by_character: bool = True) -> tuple[str,
 
 
 def letters_in(words: Sequence[str]) -> int:
-    """Their total length, without spaces."""
+    """The total length of the words, without spaces."""
     return sum(map(len, words))
 
 

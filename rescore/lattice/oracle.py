@@ -23,44 +23,10 @@ _DELETION = _INSERTION + 1
 _UNREACHED = 1 << 62
 
 
-def band(lattice: Lattice, labels: Ints, reference: Lattice, said: Ints) -> tuple[Ints, Ints]:
-    """For each node, a range of reference nodes around where the best path matches it."""
-    size = reference.nodes
-    if size <= MARGIN or lattice.nodes * size <= WHOLE_CELLS:
-        return np.zeros(lattice.nodes, np.int64), np.full(lattice.nodes, size)
-    arcs, steps = best_path(lattice), best_path(reference)
-    arcs, steps = arcs[labels[arcs] != NO_LABEL], steps[said[steps] != NO_LABEL]
-    ours, theirs = paired(labels[arcs], said[steps])
-    arcs, steps = arcs[ours], steps[theirs]
-    is_anchor = _anchors(labels[arcs] == said[steps])
-    nodes, places = lattice.target[arcs[is_anchor]], reference.target[steps[is_anchor]]
-    behind, ahead = np.zeros(lattice.nodes, np.int64), np.zeros(lattice.nodes, np.int64)
-    behind[nodes], ahead[nodes] = places, size - places
-    low = _highest_before(lattice.source, lattice.target, behind)
-    high = size - _highest_before(lattice.target[::-1].copy(), lattice.source[::-1].copy(), ahead)
-    return (low - MARGIN).clip(min=0), (high + MARGIN).clip(max=size)
-
-
-def _anchors(agrees: Bools) -> Bools:
-    """The last of five words that agree. The band spans the whole gap between two of these."""
-    places = np.arange(len(agrees))
-    is_sure = places - np.maximum.accumulate(np.where(agrees, -1, places)) >= 5
-    since = places - np.maximum.accumulate(np.where(is_sure, places, -1))
-    is_anchor: Bools = since % _LONGEST_GAP == 0
-    return is_anchor
-
-
-@compiled
-def _highest_before(source: Ints, target: Ints, values: Ints) -> Ints:
-    """For each node, the highest value of any other node that leads to it."""
-    highest = np.zeros(len(values), np.int64)
-    for arc in range(len(source)):
-        highest[target[arc]] = max(highest[target[arc]], highest[source[arc]], values[source[arc]])
-    return highest
-
-
 @dataclass(frozen=True)
 class Edits:
+    """The counts of a best alignment and, if it was traced, the two paths that it joins."""
+
     substitutions: int
     deletions: int
     insertions: int
@@ -70,19 +36,29 @@ class Edits:
 
 
 def fewest_edits(
-    lattice: Lattice, labels: Ints, reference: Lattice, said: Ints, is_optional: Bools, trace: bool
+    lattice: Lattice,
+    labels: Ints,
+    reference: Lattice,
+    expected: Ints,
+    is_optional: Bools,
+    trace: bool,
 ) -> Edits:
-    """Levenshtein's recurrence over two graphs. The reference's arcs are called steps."""
-    low, high = band(lattice, labels, reference, said)
+    """Levenshtein's recurrence over two graphs. The reference's arcs are called steps.
+
+    `labels` is `[arcs]`, and `expected`, the reference's labels, is `[steps]`. So is `is_optional`,
+    which marks the steps that can be left out at no cost. If both graphs are long, each node is
+    compared only with a window of the reference, so the count is an upper bound.
+    """
+    low, high = _windows(lattice, labels, reference, expected)
     order = np.argsort(reference.target, kind="stable")
-    before, after, said = reference.source[order], reference.target[order], said[order]
-    skip = np.where(is_optional[order] | (said == NO_LABEL), 0, _DELETION)
+    before, after, expected = reference.source[order], reference.target[order], expected[order]
+    skip = np.where(is_optional[order] | (expected == NO_LABEL), 0, _DELETION)
     into = np.searchsorted(after, np.arange(reference.nodes + 1))
     last_use = np.full(lattice.nodes, -1)
     if not trace:
         np.maximum.at(last_use, lattice.source, np.arange(len(lattice)))
     source, target = lattice.source, lattice.target
-    rows = _align(source, target, labels, last_use, low, high, before, after, said, skip, into)
+    rows = _align(source, target, labels, last_use, low, high, before, after, expected, skip, into)
     edits, rest = divmod(int(rows[-1][-1]), _INSERTION)
     substitutions, deletions = divmod(rest, 1 << _BITS)
     result = Edits(substitutions, deletions, edits - substitutions - deletions, [], [])
@@ -100,8 +76,8 @@ def fewest_edits(
         steps = range(into[place], into[place + 1])
         for arc in by_target[first_in[node] : first_in[node + 1]].tolist():
             for step in steps:
-                if NO_LABEL not in (labels[arc], said[step]):
-                    price = 0 if labels[arc] == said[step] else _SUBSTITUTION
+                if NO_LABEL not in (labels[arc], expected[step]):
+                    price = 0 if labels[arc] == expected[step] else _SUBSTITUTION
                     yield price, source[arc], before[step], arc, step
             yield 0 if labels[arc] == NO_LABEL else _INSERTION, source[arc], place, arc, -1
         for step in steps:
@@ -117,6 +93,44 @@ def fewest_edits(
     return result
 
 
+def _windows(
+    lattice: Lattice, labels: Ints, reference: Lattice, expected: Ints
+) -> tuple[Ints, Ints]:
+    """For each node, a range of reference nodes around where the best path matches it."""
+    size = reference.nodes
+    if size <= MARGIN or lattice.nodes * size <= WHOLE_CELLS:
+        return np.zeros(lattice.nodes, np.int64), np.full(lattice.nodes, size)
+    arcs, steps = best_path(lattice), best_path(reference)
+    arcs, steps = arcs[labels[arcs] != NO_LABEL], steps[expected[steps] != NO_LABEL]
+    ours, theirs = paired(labels[arcs], expected[steps])
+    arcs, steps = arcs[ours], steps[theirs]
+    is_anchor = _anchors(labels[arcs] == expected[steps])
+    nodes, places = lattice.target[arcs[is_anchor]], reference.target[steps[is_anchor]]
+    behind, ahead = np.zeros(lattice.nodes, np.int64), np.zeros(lattice.nodes, np.int64)
+    behind[nodes], ahead[nodes] = places, size - places
+    low = _highest_before(lattice.source, lattice.target, behind)
+    high = size - _highest_before(lattice.target[::-1].copy(), lattice.source[::-1].copy(), ahead)
+    return (low - MARGIN).clip(min=0), (high + MARGIN).clip(max=size)
+
+
+def _anchors(agrees: Bools) -> Bools:
+    """The last of five words that agree. A window spans the whole gap between two of these."""
+    places = np.arange(len(agrees))
+    is_sure = places - np.maximum.accumulate(np.where(agrees, -1, places)) >= 5
+    since = places - np.maximum.accumulate(np.where(is_sure, places, -1))
+    is_anchor: Bools = since % _LONGEST_GAP == 0
+    return is_anchor
+
+
+@compiled
+def _highest_before(source: Ints, target: Ints, values: Ints) -> Ints:
+    """For each node, the highest value of any other node that leads to it."""
+    highest = np.zeros(len(values), np.int64)
+    for arc in range(len(source)):
+        highest[target[arc]] = max(highest[target[arc]], highest[source[arc]], values[source[arc]])
+    return highest
+
+
 @compiled
 def _align(
     source: Ints,
@@ -127,11 +141,11 @@ def _align(
     high: Ints,
     before: Ints,
     after: Ints,
-    said: Ints,
+    expected: Ints,
     skip: Ints,
     into: Ints,
 ) -> list[Ints]:
-    """Each node has a row of costs, for the reference nodes of its band, until its last use."""
+    """Each node has a row of costs, for the reference nodes of its window, until its last use."""
     nothing = np.empty(0, np.int64)
     rows = [nothing for _ in range(len(low))]
     rows[0] = np.full(high[0], _UNREACHED)
@@ -156,8 +170,8 @@ def _align(
             next_row[place - first] = min(next_row[place - first], row[place - start] + cost)
         if label != NO_LABEL:
             for step in range(into[first], into[last]):
-                if said[step] != NO_LABEL and start <= before[step] < end:
-                    at, cost = after[step] - first, 0 if said[step] == label else _SUBSTITUTION
+                if expected[step] != NO_LABEL and start <= before[step] < end:
+                    at, cost = after[step] - first, 0 if expected[step] == label else _SUBSTITUTION
                     next_row[at] = min(next_row[at], row[before[step] - start] + cost)
         if last_use[node] == arc:
             rows[node] = nothing

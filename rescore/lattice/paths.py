@@ -19,6 +19,7 @@ NO_LABEL = -1
 
 
 def best_path(lattice: Lattice, scores: Floats | None = None) -> Ints:
+    """The arcs of the best path, by `scores`, of shape `[arcs]`, or else by the lattice's own."""
     if lattice.is_one_path:
         return np.arange(len(lattice))
     scores = lattice.scores() if scores is None else scores
@@ -27,11 +28,15 @@ def best_path(lattice: Lattice, scores: Floats | None = None) -> Ints:
 
 
 def best_words(lattice: Lattice) -> list[str]:
+    """The transcript on the best path."""
     return lattice.spell(best_path(lattice))
 
 
 def best_paths(lattice: Lattice, most: int | None = None) -> list[Ints]:
-    """Best first. Where paths meet, only the best one with each word sequence is given."""
+    """The `most` best paths, best first: by default all of a list, or 100 of a lattice.
+
+    Where paths meet, only the best one with each word sequence is given.
+    """
     source, target, scores = lattice.source, lattice.target, lattice.scores()
     if lattice.is_tree:
         forward, entry = best_forward(source, target, scores)
@@ -47,7 +52,10 @@ def best_paths(lattice: Lattice, most: int | None = None) -> list[Ints]:
 
 @compiled
 def best_forward(source: Ints, target: Ints, scores: Floats) -> tuple[Floats, Ints]:
-    """For each node, the best score from the start, and the last arc of that path."""
+    """Viterbi's forward pass, on `[arcs]`.
+
+    Returns two `[nodes]`: the best score from the start, and the last arc of that path.
+    """
     forward = np.zeros(target[-1] + 1)
     entry = np.full(target[-1] + 1, -1)
     for arc in range(len(source)):
@@ -60,7 +68,7 @@ def best_forward(source: Ints, target: Ints, scores: Floats) -> tuple[Floats, In
 
 @compiled
 def best_backward(source: Ints, target: Ints, scores: Floats) -> Floats:
-    """For each node, the best score from it to the end."""
+    """Viterbi's backward pass, on `[arcs]`. Returns `[nodes]`: the best score to the end."""
     backward = np.full(target[-1] + 1, -np.inf)
     backward[-1] = 0.0
     for arc in range(len(source) - 1, -1, -1):
@@ -124,7 +132,7 @@ def _distinct_paths(
 
 
 def hoist_labels(lattice: Lattice, labels: Ints) -> Ints:
-    """Where words start at nodes, as PocketSphinx's do, their labels move to the arcs before.
+    """Moves `[arcs]` of labels one arc earlier, if words start at nodes, as PocketSphinx's do.
 
     Each path keeps its labels. A model then reads a word before the paths fan out from it, and
     splits the lattice into far fewer arcs.
@@ -138,19 +146,20 @@ def hoist_labels(lattice: Lattice, labels: Ints) -> Ints:
 
 
 def label_arcs(
-    lattice: Lattice, pieces: Sequence[Sequence[int]], entries: Ints | None = None
+    lattice: Lattice, word_labels: Sequence[Sequence[int]], entries: Ints | None = None
 ) -> tuple[Lattice, Ints]:
-    """`pieces[w]` are the labels of `lattice.words[w]`. Returns a lattice and its arcs' labels.
+    """Gives each arc at most one label. Returns the lattice, and `[arcs]` of labels.
 
-    Where labels depend on context, `entries`, of shape `[arcs]`, has each arc's place in `pieces`.
-    An arc with several labels becomes a chain, whose first arc keeps the word and the scores.
+    `word_labels[w]` are the labels of `lattice.words[w]`. Where labels depend on context,
+    `entries`, of shape `[arcs]`, has each arc's place in `word_labels`. An arc with several labels
+    becomes a chain, whose first arc keeps the word and the scores.
     """
     entries = lattice.word if entries is None else entries
-    labels = np.array([label for piece in pieces for label in piece or (NO_LABEL,)])
-    if len(labels) == len(pieces):
+    labels = np.array([label for some in word_labels for label in some or (NO_LABEL,)])
+    if len(labels) == len(word_labels):
         return lattice, labels[entries]
 
-    sizes = np.array([len(piece) or 1 for piece in pieces])
+    sizes = np.array([len(some) or 1 for some in word_labels])
     lengths = sizes[entries]
     arcs = np.repeat(np.arange(len(lattice)), lengths)
     added = np.flatnonzero(np.diff(arcs, prepend=-1) == 0)

@@ -56,7 +56,7 @@ def _is_same_word(lattice: Lattice, arc: int) -> Bools:
 
 
 def never_offered(phrases: Sequence[str], lattices: Iterable[Lattice], unit: str) -> list[str]:
-    """The phrases that are on no path of any lattice, as they are written or as they are said."""
+    """The phrases that are on no path of any lattice, in their written or their spoken form."""
     numbers: dict[str, int] = {}
 
     @cache
@@ -72,8 +72,10 @@ def never_offered(phrases: Sequence[str], lattices: Iterable[Lattice], unit: str
     for phrase, labels in wanted.items():
         waiting[max(labels, default=NO_LABEL)].append(phrase)
     for lattice in lattices:
-        pieces = [labels_of(word if at > FINAL else "") for at, word in enumerate(lattice.words)]
-        lattice, arcs = label_arcs(lattice, pieces)
+        word_labels = [
+            labels_of(word if at > FINAL else "") for at, word in enumerate(lattice.words)
+        ]
+        lattice, arcs = label_arcs(lattice, word_labels)
         present = set(arcs.tolist()) - {NO_LABEL}
         for phrase in (each for label in present & waiting.keys() for each in waiting[label]):
             labels = wanted[phrase]

@@ -1,4 +1,4 @@
-"""Putting a graph in a `Lattice`'s order, without dead ends, and pruning it to a beam."""
+"""Making a valid `Lattice` of some arcs: sorting, trimming, pruning and history expansion."""
 
 import numpy as np
 
@@ -15,13 +15,14 @@ _HASH_FACTOR = 0x2545F4914F6CDD1D
 
 
 class CycleError(ValueError):
-    pass
+    """A graph has a cycle, so it cannot be a lattice."""
 
 
 def put_in_order(graph: Lattice, start: int) -> Lattice | None:
-    """`graph` may have any node numbers and arc order; the targets of its FINAL arcs are ignored.
+    """Sorts a graph topologically and trims its dead ends. None if no path is complete.
 
-    An arc with a score of minus infinity is no arc. Returns None if no path is complete.
+    `graph` may have any node numbers and arc order; the targets of its FINAL arcs are ignored. An
+    arc with a score of minus infinity is no arc.
     """
     is_possible = graph.first_pass + graph.lm + graph.graph > -np.inf
     ends = graph.word == FINAL
@@ -47,13 +48,60 @@ def put_in_order(graph: Lattice, start: int) -> Lattice | None:
 def connected(
     lattice: Lattice, arcs: Ints, source: Ints, target: Ints, start: int, final: int
 ) -> tuple[Lattice, Ints]:
-    """Like `Lattice.select`, but of the arcs on complete paths. Returns their places in `arcs`."""
+    """Like `Lattice.select`, but drops the arcs that are on no path from `start` to `final`.
+
+    Returns the lattice, and the places in `arcs` of those that it keeps.
+    """
     useful = _on_complete_paths(source, target, start, final)
     arcs, source, target = arcs[useful], source[useful], target[useful]
     is_entered = np.zeros(final + 1, bool)
     is_entered[target] = True
     number = np.cumsum(is_entered)
     return lattice.select(arcs, number[source], number[target]), useful
+
+
+def prune(lattice: Lattice, scores: Floats, beam: float) -> tuple[Lattice, Ints]:
+    """Keeps the paths within `beam` of the best, by `scores`, of shape `[arcs]`.
+
+    Returns the pruned lattice, and the number that each of its arcs has in `lattice`.
+    """
+    source, target = lattice.source, lattice.target
+    forward, _ = best_forward(source, target, scores)
+    backward = best_backward(source, target, scores)
+    arcs = np.flatnonzero(
+        forward[source] + scores + backward[target] >= lowest_within(backward[0], beam)
+    )
+    pruned, useful = connected(lattice, arcs, source[arcs], target[arcs], 0, lattice.nodes - 1)
+    return pruned, arcs[useful]
+
+
+def lowest_within(best: float, beam: float) -> float:
+    """The lowest score that is within `beam` of `best`."""
+    # The margin keeps the best path itself, whatever the rounding of its sums.
+    return best - beam - 1e-9 * (1 + abs(best))
+
+
+def expand_histories(
+    lattice: Lattice, labels: Ints, scores: Floats, beam: float, history: int, most_arcs: int
+) -> tuple[Lattice, Ints] | None:
+    """N-gram history expansion (Liu et al. 2014), within a beam.
+
+    It splits nodes until the paths into each agree in their last `history` labels. `labels` and
+    `scores` are `[arcs]`. Returns the lattice and the origin of each of its arcs, or None if there
+    would be over `most_arcs`.
+    """
+    backward = best_backward(lattice.source, lattice.target, scores)
+    floor = lowest_within(backward[0], beam)
+    copies, nodes = _split(
+        lattice.source, lattice.target, labels, scores, backward, floor, history, most_arcs
+    )
+    if len(copies) > most_arcs:
+        return None
+    number = np.argsort(np.argsort(nodes, kind="stable"))
+    split, useful = connected(
+        lattice, copies[:, 0], number[copies[:, 1]], number[copies[:, 2]], 0, len(nodes) - 1
+    )
+    return split, copies[useful, 0]
 
 
 def _on_complete_paths(source: Ints, target: Ints, start: int, final: int) -> Ints:
@@ -92,45 +140,6 @@ def _sort(by_source: Ints, first_out: Ints, target: Ints, waiting: Ints) -> tupl
             if waiting[target[arc]] == 0:
                 queue[queued], queued = target[arc], queued + 1
     return rank, order[:ordered]
-
-
-def prune(lattice: Lattice, scores: Floats, beam: float) -> tuple[Lattice, Ints]:
-    """The arcs on paths within `beam` of the best, and their numbers in `lattice`."""
-    source, target = lattice.source, lattice.target
-    forward, _ = best_forward(source, target, scores)
-    backward = best_backward(source, target, scores)
-    arcs = np.flatnonzero(
-        forward[source] + scores + backward[target] >= lowest_within(backward[0], beam)
-    )
-    pruned, useful = connected(lattice, arcs, source[arcs], target[arcs], 0, lattice.nodes - 1)
-    return pruned, arcs[useful]
-
-
-def expand_histories(
-    lattice: Lattice, labels: Ints, scores: Floats, beam: float, history: int, most_arcs: int
-) -> tuple[Lattice, Ints] | None:
-    """N-gram history expansion (Liu et al. 2014), within a beam.
-
-    It splits nodes until the paths into each agree in their last `history` labels.
-    Returns the lattice and the origin of each arc, or None if there would be over `most_arcs`.
-    """
-    backward = best_backward(lattice.source, lattice.target, scores)
-    floor = lowest_within(backward[0], beam)
-    copies, nodes = _split(
-        lattice.source, lattice.target, labels, scores, backward, floor, history, most_arcs
-    )
-    if len(copies) > most_arcs:
-        return None
-    number = np.argsort(np.argsort(nodes, kind="stable"))
-    split, useful = connected(
-        lattice, copies[:, 0], number[copies[:, 1]], number[copies[:, 2]], 0, len(nodes) - 1
-    )
-    return split, copies[useful, 0]
-
-
-def lowest_within(best: float, beam: float) -> float:
-    # The margin keeps the best path itself, whatever the rounding of its sums.
-    return best - beam - 1e-9 * (1 + abs(best))
 
 
 @compiled

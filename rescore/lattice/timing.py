@@ -1,4 +1,4 @@
-"""The times and confidences of a path's words, and aligning timed words to a text."""
+"""Word times: those of a path's words, and carrying a recogniser's times over to another text."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ from rescore.utils.arrays import Ints
 
 
 def timed_words(utterance: Utterance, path: Ints) -> list[Word]:
-    """One for each token of a path, by the recording's clock; none if the input has no word times.
+    """The times of each token of a path, in the recording. Empty if the input has none.
 
     A hypothesis without times of its own takes them from the first one that has some.
     """
@@ -41,6 +41,84 @@ def timed_parts(utterance: Utterance, path: Ints) -> list[list[Word]]:
     ]
 
 
+def timed_lattice(utterance: Utterance) -> Lattice:
+    """The utterance's lattice with all its word times on the arcs, counted from its start."""
+    lattice, utterance = utterance.lattice, replace(utterance, start=None)
+    if not utterance.timed:
+        return lattice
+    paths, times = best_paths(lattice), []
+    for path in paths:
+        words, now = iter(timed_words(utterance, path)), 0.0
+        for is_word in lattice.word[path] > FINAL:
+            times.append(next(words)[1:3] if is_word else (now, now))
+            now = times[-1][1]
+    return replace(lattice.along(paths), times=np.array(times))
+
+
+def fit_times(
+    texts: Sequence[str], timed: Sequence[Word], span: Span | None = None, *, is_own: bool = False
+) -> list[Word]:
+    """As `fit_parts`, but with one word for each of `texts`."""
+    return list(map(merged, fit_parts(texts, timed, span, is_own=is_own)))
+
+
+def fit_parts(
+    tokens: Sequence[str], timed: Sequence[Word], span: Span | None = None, *, is_own: bool
+) -> list[list[Word]]:
+    """Gives `tokens` the times of the `timed` words. Each comes back as parts that spell it.
+
+    With `is_own`, `timed` is the same hypothesis in another form: subwords, letters, or words
+    without punctuation or digits. Otherwise it is another hypothesis, and a word that differs has
+    no confidence. Words that differ share the time of those that they replace, and `span` bounds
+    the words that come before or after all the timed ones.
+    """
+    if list(tokens) == [word.word.strip() for word in timed]:
+        return [[word._replace(word=token)] for token, word in zip(tokens, timed, strict=True)]
+    units = list(map(split_unspaced, tokens))
+    parts = [part for word in timed for part in _split(word)]
+    span = span or (timed[0].start, timed[-1].end)
+    fitted = iter(_fitted(list(itertools.chain(*units)), parts, span, is_own))
+    edges = {time for word in timed for time in (word.start, word.end)}
+    return [_grouped(list(itertools.islice(fitted, len(some))), edges) for some in units]
+
+
+def merged(parts: Sequence[Word]) -> Word:
+    """Joins parts into one word, with the lowest confidence of those that are not punctuation."""
+    if len(parts) == 1:
+        return parts[0]
+    spoken = [part for part in parts if _letters(part.word)] or parts
+    lasting = [part for part in parts if part.end > part.start or _letters(part.word)] or parts
+    known = [part.confidence for part in spoken if part.confidence is not None]
+    return Word(
+        "".join(part.word for part in parts),
+        lasting[0].start,
+        lasting[-1].end,
+        min(known) if len(known) == len(spoken) else None,
+        spoken[0].speaker,
+    )
+
+
+def spread(
+    texts: Sequence[str], start: float, end: float, speaker: str | None = None
+) -> Iterator[Word]:
+    """Times for words between `start` and `end`, each in proportion to its letters."""
+    letters = [0, *itertools.accumulate(len(text) + 1 for text in texts)]
+    pace = max(end - start, 0) / max(letters[-1], 1)
+    times = [*(start + count * pace for count in letters[:-1]), max(start, end)]
+    for text, span in zip(texts, itertools.pairwise(times), strict=False):
+        yield Word(text, *span, speaker=speaker)
+
+
+def is_opening(mark: str) -> bool:
+    """Whether this is punctuation that belongs to the word after it."""
+    return bool(mark) and all(x in "¿¡" or unicodedata.category(x) in ("Ps", "Pi") for x in mark)
+
+
+def is_closing(mark: str) -> bool:
+    """Whether this has no letters, and belongs to the word before it."""
+    return not _letters(mark) and not is_opening(mark)
+
+
 def _parts(utterance: Utterance, path: Ints) -> list[list[Word]]:
     lattice, timed = utterance.lattice, utterance.timed
     if lattice.times is None and not timed:
@@ -49,7 +127,7 @@ def _parts(utterance: Utterance, path: Ints) -> list[list[Word]]:
     tokens = tuple(lattice.spell(arcs))
     if timed or lattice.times is None:
         own = in_any_case(timed, tokens)
-        return align(tokens, own or next(iter(timed.values())), is_own=bool(own))
+        return fit_parts(tokens, own or next(iter(timed.values())), is_own=bool(own))
     spans = lattice.times[arcs].tolist()
     return [[Word(token, *span)] for token, span in zip(tokens, spans, strict=True)]
 
@@ -70,89 +148,11 @@ def _placed(utterance: Utterance, word: Word, confidence: float, *, is_part: boo
     return word.shifted(utterance.start or 0.0)
 
 
-def timed_lattice(utterance: Utterance) -> Lattice:
-    """With all the word times in it, from the utterance's start."""
-    lattice, utterance = utterance.lattice, replace(utterance, start=None)
-    if not utterance.timed:
-        return lattice
-    paths, times = best_paths(lattice), []
-    for path in paths:
-        words, now = iter(timed_words(utterance, path)), 0.0
-        for is_word in lattice.word[path] > FINAL:
-            times.append(next(words)[1:3] if is_word else (now, now))
-            now = times[-1][1]
-    return replace(lattice.along(paths), times=np.array(times))
-
-
-def fit_times(
-    texts: Sequence[str], timed: Sequence[Word], span: Span | None = None, *, is_own: bool = False
-) -> list[Word]:
-    """As `align`, but with one word for each of `texts`."""
-    return list(map(merged, align(texts, timed, span, is_own=is_own)))
-
-
-def align(
-    tokens: Sequence[str], timed: Sequence[Word], span: Span | None = None, *, is_own: bool
-) -> list[list[Word]]:
-    """Times for tokens, whose spelling never changes. Each token comes as parts that spell it.
-
-    With `is_own`, `timed` is the same hypothesis in another form: subwords, letters, or words
-    without punctuation or digits. Otherwise it is another hypothesis, and a word that differs has
-    no confidence. Words that differ share the time of those that they replace, and `span` bounds
-    the words that come before or after all the timed ones.
-    """
-    if list(tokens) == [word.word.strip() for word in timed]:
-        return [[word._replace(word=token)] for token, word in zip(tokens, timed, strict=True)]
-    units = list(map(split_unspaced, tokens))
-    pieces = [piece for word in timed for piece in _split(word)]
-    span = span or (timed[0].start, timed[-1].end)
-    fitted = iter(_fitted(list(itertools.chain(*units)), pieces, span, is_own))
-    edges = {time for word in timed for time in (word.start, word.end)}
-    return [_grouped(list(itertools.islice(fitted, len(some))), edges) for some in units]
-
-
-def merged(parts: Sequence[Word]) -> Word:
-    """The word that `parts` spell. It is as sure as the least sure, and punctuation has no say."""
-    if len(parts) == 1:
-        return parts[0]
-    spoken = [part for part in parts if _letters(part.word)] or parts
-    lasting = [part for part in parts if part.end > part.start or _letters(part.word)] or parts
-    known = [part.confidence for part in spoken if part.confidence is not None]
-    return Word(
-        "".join(part.word for part in parts),
-        lasting[0].start,
-        lasting[-1].end,
-        min(known) if len(known) == len(spoken) else None,
-        spoken[0].speaker,
-    )
-
-
-def spread(
-    texts: Sequence[str], start: float, end: float, speaker: str | None = None
-) -> Iterator[Word]:
-    """Each word takes a share of the time in proportion to its letters."""
-    letters = [0, *itertools.accumulate(len(text) + 1 for text in texts)]
-    pace = max(end - start, 0) / max(letters[-1], 1)
-    times = [*(start + count * pace for count in letters[:-1]), max(start, end)]
-    for text, span in zip(texts, itertools.pairwise(times), strict=False):
-        yield Word(text, *span, speaker=speaker)
-
-
-def is_opening(mark: str) -> bool:
-    """Whether this is punctuation that belongs to the word after it."""
-    return bool(mark) and all(x in "¿¡" or unicodedata.category(x) in ("Ps", "Pi") for x in mark)
-
-
-def is_closing(mark: str) -> bool:
-    """Whether this has no letters, and belongs to the word before it."""
-    return not _letters(mark) and not is_opening(mark)
-
-
 def _split(word: Word) -> Iterator[Word]:
     """At spaces, and at each character of a script that has none."""
     texts = [unit for token in word.word.split() for unit in split_unspaced(token)]
-    for piece in spread(texts, word.start, word.end, word.speaker):
-        yield piece._replace(confidence=word.confidence)
+    for part in spread(texts, word.start, word.end, word.speaker):
+        yield part._replace(confidence=word.confidence)
 
 
 def _fitted(texts: list[str], timed: list[Word], span: Span, is_own: bool) -> list[Word]:

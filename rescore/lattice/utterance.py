@@ -1,4 +1,4 @@
-"""What readers give and writers take."""
+"""An utterance, which is what readers give and writers take, and its timed words."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ _Value = TypeVar("_Value")
 
 
 class Word(NamedTuple):
-    """A word with its times, in seconds, and what else the recogniser said of it."""
+    """A word with its times, in seconds, and any confidence and speaker that it came with."""
 
     word: str
     start: float
@@ -24,6 +24,7 @@ class Word(NamedTuple):
     speaker: str | None = None
 
     def shifted(self, seconds: float) -> "Word":
+        """The same word, so many seconds later."""
         return self._replace(start=self.start + seconds, end=self.end + seconds)
 
 
@@ -38,6 +39,8 @@ class Damage:
 
 @dataclass(frozen=True)
 class Utterance:
+    """A lattice, with its id, its place in the input and in a recording, and what came with it."""
+
     # What a subclass holds that `decode` must search first, such as "emissions".
     to_decode: ClassVar[str | None] = None
     id: str
@@ -86,17 +89,18 @@ class Utterance:
 
     @property
     def fate(self) -> str:
-        """What passing it through comes to."""
+        """For a warning: what becomes of it in the output, if it cannot be rescored."""
         if self.damage:
             return f"it stays unchanged in {self.damage.format} output, and is empty in any other"
         return "passing it through unchanged"
 
     def error(self, message: str) -> InputError:
+        """An error that names this utterance, with its file and line."""
         return InputError(f"utterance {self.id}: {message}", self.path, self.line)
 
 
 def in_any_case(known: Mapping[tuple[str, ...], _Value], tokens: Sequence[str]) -> _Value | None:
-    """What is known of a hypothesis, even if rescoring has changed the case of its letters."""
+    """Looks up a hypothesis by its tokens, even if rescoring has changed their letter case."""
     if not known or tuple(tokens) in known:
         return known.get(tuple(tokens))
     wanted = word_key(" ".join(tokens))

@@ -1,1 +1,1 @@
-"""Perplexity, word error rate, and how far to trust a difference."""
+"""Word error rate, perplexity, the quality of confidences, and how far to trust a difference."""

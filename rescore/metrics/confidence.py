@@ -25,13 +25,15 @@ _BINS = 10
 
 
 class Marks(NamedTuple):
-    """For each word that is compared: the place of the token that it is of, and if it is right."""
+    """Two `[words]`: the index of the token that each word comes from, and if it is correct."""
 
     token: Ints
     is_correct: Bools
 
 
 class Bin(NamedTuple):
+    """The words in one range of confidence, and the share of them that is correct."""
+
     words: int
     confidence: float  # their mean
     accuracy: float
@@ -52,35 +54,38 @@ def mark_path(
     for (first, low), (last, high) in itertools.pairwise(
         zip([0, *cuts, len(tokens)], [0, *counts, len(reference.parts)], strict=True)
     ):
-        found = mark(Reference(reference.parts[low:high]), tokens[first:last], comparison)
-        marks.append(found._replace(token=found.token + first))
+        part = mark(Reference(reference.parts[low:high]), tokens[first:last], comparison)
+        marks.append(part._replace(token=part.token + first))
     return Marks(*map(np.concatenate, zip(*marks, strict=True)))
 
 
 def mark(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> Marks:
-    """Words are aligned as sclite aligns them, which may find more right than WER's alignment."""
+    """Marks each word of a transcript as correct or not, by sclite's alignment.
+
+    Its costs differ from those of WER's alignment, so it may find more words correct.
+    """
     numbers: dict[str, int] = {}
 
     def numbered(words: Sequence[str]) -> Ints:
         return np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int64)
 
-    said = numbered(closest_reading(reference, tokens, comparison))
-    heard = numbered(comparison.words(tokens))
+    expected = numbered(closest_reading(reference, tokens, comparison))
+    found = numbered(comparison.words(tokens))
     parts = list(map(comparison.words_of, comparison.in_context(tokens)))
     token = np.repeat(np.arange(len(parts)), np.array(list(map(len, parts)), np.int64))
     if comparison.needs_sentences:  # "twenty" and "one" may have become "21"
-        ours, theirs = paired(heard, numbered([word for part in parts for word in part]))
-        near = np.interp(np.arange(len(heard)), ours, token[theirs]) if len(ours) else 0 * heard
+        ours, theirs = paired(found, numbered([word for part in parts for word in part]))
+        near = np.interp(np.arange(len(found)), ours, token[theirs]) if len(ours) else 0 * found
         token = near.astype(np.int64)
-    if len(said) * len(heard) <= _MOST_CELLS:
-        return Marks(token, _matched(said, heard))
-    return Marks(token, np.isin(np.arange(len(heard)), paired(heard, said, only_equal=True)[0]))
+    if len(expected) * len(found) <= _MOST_CELLS:
+        return Marks(token, _matched(expected, found))
+    return Marks(token, np.isin(np.arange(len(found)), paired(found, expected, only_equal=True)[0]))
 
 
 def nce(confidence: ArrayLike, is_correct: ArrayLike) -> float | None:
-    """Normalised cross-entropy: 1 is perfect, and 0 is as good as giving every word the accuracy.
+    """Normalised cross-entropy, from two `[words]`. None if all are correct, or all wrong.
 
-    There is none if all the words are right, or all wrong.
+    1 is perfect, and 0 is as good as giving every word the accuracy.
     """
     sure, right = np.clip(confidence, _LEAST, 1 - _LEAST), np.asarray(is_correct, bool)
     if right.all() or not right.any():
@@ -90,7 +95,7 @@ def nce(confidence: ArrayLike, is_correct: ArrayLike) -> float | None:
 
 
 def reliability(confidence: ArrayLike, is_correct: ArrayLike) -> list[Bin]:
-    """For each tenth of the range of confidence that has words."""
+    """A reliability diagram, from two `[words]`: a bin for each tenth that has any words."""
     sure, right = np.clip(confidence, 0, 1), np.asarray(is_correct, bool)
     bins = np.minimum(sure * _BINS, _BINS - 1).astype(np.int64)
     members = (bins == each for each in np.unique(bins))
@@ -98,24 +103,24 @@ def reliability(confidence: ArrayLike, is_correct: ArrayLike) -> list[Bin]:
 
 
 @compiled
-def _matched(said: Ints, heard: Ints) -> Bools:
+def _matched(expected: Ints, found: Ints) -> Bools:
     """From the end, a tie goes to a match or substitution, and then to an insertion."""
-    moves = np.zeros((len(said), len(heard)), np.uint8)
-    costs = np.arange(len(heard) + 1) * _GAP
-    for row in range(len(said)):
+    moves = np.zeros((len(expected), len(found)), np.uint8)
+    costs = np.arange(len(found) + 1) * _GAP
+    for row in range(len(expected)):
         diagonal, costs[0] = costs[0], costs[0] + _GAP
-        for column in range(len(heard)):
-            best = diagonal + (0 if said[row] == heard[column] else _SUBSTITUTION)
+        for column in range(len(found)):
+            best = diagonal + (0 if expected[row] == found[column] else _SUBSTITUTION)
             diagonal = costs[column + 1]
             if costs[column] + _GAP < best:
                 best, moves[row, column] = costs[column] + _GAP, 1
             if diagonal + _GAP < best:
                 best, moves[row, column] = diagonal + _GAP, 2
             costs[column + 1] = best
-    is_correct = np.zeros(len(heard), np.bool_)
-    row, column = len(said) - 1, len(heard) - 1
+    is_correct = np.zeros(len(found), np.bool_)
+    row, column = len(expected) - 1, len(found) - 1
     while row >= 0 and column >= 0:
         move = moves[row, column]
-        is_correct[column] = move == 0 and said[row] == heard[column]
+        is_correct[column] = move == 0 and expected[row] == found[column]
         row, column = row - (move != 1), column - (move != 2)
     return is_correct

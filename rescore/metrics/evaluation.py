@@ -20,13 +20,14 @@ from rescore.utils.errors import InputError, name_some, quote
 
 logger = logging.getLogger(__name__)
 
-MAX_WORDS = 1_000_000  # in one reference
+_MAX_WORDS = 1_000_000  # in one reference
 
 
 class Evaluation:
-    """`scored` lists the utterances that count, in the order of the references.
+    """The references of a test set, checked against the ids of each system's transcripts.
 
-    One without a hypothesis counts as wholly deleted, unless `only_present` leaves it out.
+    `scored` lists the utterances that count, in the order of the references. One without a
+    hypothesis counts as wholly deleted, unless `only_present` leaves it out.
     """
 
     def __init__(
@@ -38,34 +39,36 @@ class Evaluation:
         *,
         only_present: bool = False,
     ) -> None:
-        references = {key: said for key, said in references.items() if not said.is_ignored}
+        references = {
+            key: reference for key, reference in references.items() if not reference.is_ignored
+        }
         self.references, self.comparison = references, comparison
-        for key, said in references.items():
-            tokens = said.tokens()
-            if sum(map(len, tokens)) > MAX_WORDS and len(comparison.words(tokens)) > MAX_WORDS:
-                message = f"{quote(key)} has over {MAX_WORDS:,} {comparison.unit}s; split it"
+        for key, reference in references.items():
+            tokens = reference.tokens()
+            if sum(map(len, tokens)) > _MAX_WORDS and len(comparison.words(tokens)) > _MAX_WORDS:
+                message = f"{quote(key)} has over {_MAX_WORDS:,} {comparison.unit}s; split it"
                 raise InputError(message, path)
         missing_hypotheses: dict[str, None] = {}
         missing_references: dict[str, None] = {}
         for name, ids in systems.items():
             present = dict.fromkeys(ids)
-            unheard = [each for each in references if each not in present]
+            absent = [each for each in references if each not in present]
             unscored = [each for each in present if each not in references]
-            if len(unheard) == len(references):
+            if len(absent) == len(references):
                 raise InputError(
-                    f"no id here ({name_some(unheard, 2) or 'none'}) "
+                    f"no id here ({name_some(absent, 2) or 'none'}) "
                     f"is in {name} ({name_some(unscored, 2) or 'none'})",
                     path,
                 )
-            if unheard:
+            if absent:
                 fate = "left out" if only_present else "counted as deleted (see --only-present)"
                 logger.warning(
                     "%d ids are in %s but not in %s, and are %s: %s",
-                    len(unheard),
+                    len(absent),
                     path,
                     name,
                     fate,
-                    name_some(unheard),
+                    name_some(absent),
                 )
             if unscored:
                 logger.warning(
@@ -75,7 +78,7 @@ class Evaluation:
                     path,
                     name_some(unscored),
                 )
-            missing_hypotheses |= dict.fromkeys(unheard)
+            missing_hypotheses |= dict.fromkeys(absent)
             missing_references |= dict.fromkeys(unscored)
         self.missing_hypotheses = list(missing_hypotheses)
         self.missing_references = list(missing_references)
@@ -86,7 +89,10 @@ class Evaluation:
             raise InputError("no id here is in every one of the systems", path)
 
     def of_part(self, ids: Iterable[str], *, takes_missing: bool) -> "Evaluation":
-        """One part should take the references without a hypothesis, so that the parts add up."""
+        """The evaluation of just these ids.
+
+        One part should take the references that have no hypothesis, so that the parts add up.
+        """
         part, own = copy.copy(self), set(ids)
         part.missing_hypotheses = self.missing_hypotheses if takes_missing else []
         part.missing_references = [each for each in self.missing_references if each in own]
@@ -95,13 +101,15 @@ class Evaluation:
         return part
 
     def count(self, utterance: str, tokens: Sequence[str]) -> WordErrors:
+        """The errors of a transcript of the utterance with this id."""
         return count_errors(self.references[utterance], tokens, self.comparison)
 
     def count_each(self, utterance: str, transcripts: Iterable[Sequence[str]]) -> list[int]:
+        """How many errors each of several transcripts of one utterance has."""
         return count_each(self.references[utterance], transcripts, self.comparison)
 
     def chosen(self, utterance: str, transcript: Reference) -> Reference:
-        """A hypothesis with alternatives counts as the closest of its readings."""
+        """Resolves any alternatives in a hypothesis to the reading closest to its reference."""
         if not transcript.has_choices or utterance not in self.references:
             return transcript
         tokens = closest_transcript(self.references[utterance], transcript, self.comparison)
@@ -112,10 +120,12 @@ class Evaluation:
         return [errors[each] if each in errors else self.count(each, ()) for each in self.scored]
 
     def errors(self, transcripts: Mapping[str, Sequence[str]]) -> list[WordErrors]:
+        """The errors of each scored utterance, given the transcripts by id."""
         return [self.count(each, transcripts.get(each, ())) for each in self.scored]
 
 
 def scored_words(utterance: Utterance, path: Ints, reference: Reference) -> list[str]:
+    """A path's words, without those in the spans that the reference ignores."""
     words = utterance.lattice.spell(path)
     if not reference.ignored:
         return words
@@ -123,7 +133,7 @@ def scored_words(utterance: Utterance, path: Ints, reference: Reference) -> list
 
 
 def scored_places(utterance: Utterance, path: Ints, reference: Reference) -> Ints:
-    """Among the path's words."""
+    """The indices of `scored_words` among all the words of the path."""
     count = np.count_nonzero(utterance.lattice.word[path] > FINAL)
     timed = timed_words(replace(utterance, start=None), path) if reference.ignored else []
     midpoints = [(word.start + word.end) / 2 for word in timed] or np.zeros(count)
@@ -131,6 +141,7 @@ def scored_places(utterance: Utterance, path: Ints, reference: Reference) -> Int
 
 
 def scored_lattice(utterance: Utterance, reference: Reference) -> Lattice:
+    """The utterance's lattice, without the words in the spans that the reference ignores."""
     if not reference.ignored:
         return utterance.lattice
     lattice = timed_lattice(utterance)

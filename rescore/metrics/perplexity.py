@@ -20,7 +20,10 @@ _LARGEST_LOG = 700.0
 
 @dataclass(frozen=True)
 class Perplexity:
-    """Tokens count each sentence's end. A token is out of vocabulary if no model knows it."""
+    """Sums over a text, from which its perplexity follows. They can be added.
+
+    Tokens count each sentence's end. A token is out of vocabulary if no model knows it.
+    """
 
     tokens: int = 0
     oov: int = 0
@@ -29,14 +32,17 @@ class Perplexity:
 
     @classmethod
     def of(cls, logp: Floats, oov: Bools) -> "Perplexity":
+        """From two `[tokens]`: the natural log-probabilities, and which are out of vocabulary."""
         return cls(len(logp), int(oov.sum()), float(logp.sum()), float(logp[oov].sum()))
 
     @property
     def with_oov(self) -> float:
+        """The perplexity of all the tokens."""
         return _per_token(self.logp, self.tokens)
 
     @property
     def without_oov(self) -> float:
+        """The perplexity of the tokens that some model knows."""
         return _per_token(self.logp - self.oov_logp, self.tokens - self.oov)
 
     def __add__(self, other: "Perplexity") -> "Perplexity":
@@ -48,13 +54,8 @@ class Perplexity:
         )
 
 
-def _per_token(logp: float, tokens: int) -> float:
-    """In a script without spaces, one "word" can be too unlikely for a float."""
-    return math.exp(min(-logp / max(tokens, 1), _LARGEST_LOG))
-
-
-class Reader:
-    """Adapts to each document apart. A sentence is scored before it is learned from."""
+class AdaptiveScorer:
+    """Scores text while adapting to each document. A sentence is scored, then learned from."""
 
     def __init__(self, prepared: AdaptiveSession, *, keeps_learning: bool) -> None:
         self._prepared = self._adaptive = prepared
@@ -63,15 +64,18 @@ class Reader:
     def score(
         self, forest: Forest, static: Scores[Any], openings: list[int]
     ) -> tuple[Floats, Floats]:
-        """The models' columns, and what the cache recalls."""
+        """The adapted `[tokens, models]` of log-probabilities, and what the cache recalls.
+
+        `static` has the scores without adaptation, and `openings` the tokens that begin a document.
+        """
         parts, opens = [], set(openings)
-        heard = TracedWords(forest.table, forest.word, static.traces)
-        for first, last in _steps(heard):
+        traced = TracedWords(forest.table, forest.word, static.traces)
+        for first, last in _steps(traced):
             if first in opens:
                 self._adaptive = self._prepared.fresh()
             if forest.parent[first] == ~0:
                 self._adaptive.forget_context()
-            step = heard.take(np.arange(first, last))
+            step = traced.take(np.arange(first, last))
             columns, from_cache = self._adaptive.score(step, static.logp[first:last])
             weights = np.ones(last - first) if self._keeps_learning else None
             for column, before_learning in self._adaptive.observe(step, weights).items():
@@ -86,10 +90,10 @@ def perplexity(
     sentences: Iterable[list[int]],
     table: WordTable,
     context_block: int = CONTEXT_BLOCK,
-    reader: Reader | None = None,
+    scorer: AdaptiveScorer | None = None,
 ) -> Perplexity:
-    """`sentences` are entries of `table`. An empty one ends a document."""
-    parts = token_scores(mixture, sentences, table, context_block, reader)
+    """The perplexity of `sentences`, lists of `table`'s entries. An empty one ends a document."""
+    parts = token_scores(mixture, sentences, table, context_block, scorer)
     return sum(itertools.starmap(Perplexity.of, parts), Perplexity())
 
 
@@ -98,13 +102,13 @@ def token_scores(
     sentences: Iterable[list[int]],
     table: WordTable,
     context_block: int,
-    reader: Reader | None,
+    scorer: AdaptiveScorer | None,
 ) -> Iterator[tuple[Floats, Bools]]:
-    """In parts: each token's log-probability, and whether it is out of vocabulary."""
+    """For each batch, two `[tokens]`: log-probabilities, and which are out of vocabulary."""
     for forest, scores, openings in score_text(mixture, sentences, table, context_block):
         columns, recalled = scores.logp, None
-        if reader:
-            columns, recalled = reader.score(forest, scores, openings)
+        if scorer:
+            columns, recalled = scorer.score(forest, scores, openings)
         logp = mixture.mix(columns, pays_no_share(scores.known, forest.word), recalled)
         yield logp, np.asarray(~scores.known.any(1))
 
@@ -112,7 +116,7 @@ def token_scores(
 def model_scores(
     mixture: Mixture, sentences: Iterable[list[int]], table: WordTable, context_block: int
 ) -> Iterator[tuple[Floats, Bools, Bools]]:
-    """In parts: `logp` and `known` for `Mixture.mix`, and which tokens are out of vocabulary."""
+    """As `token_scores`, but unmixed: first come `logp` and `known`, each `[tokens, models]`."""
     for forest, scores, _ in score_text(mixture, sentences, table, context_block):
         yield (
             scores.logp,
@@ -131,12 +135,20 @@ def likeliest_weights(
 
 
 def pays_no_share(known: Bools, words: Ints) -> Bools:
-    """A literal <unk>, as in the Penn Treebank, is the whole class and not one of its words."""
+    """`[tokens, models]`: where a token has a model's whole probability, not a share of <unk>.
+
+    That is where the model knows it, or it is a literal <unk>, as in the Penn Treebank.
+    """
     whole: Bools = known | (words == UNKNOWN)[:, None]
     return whole
 
 
-def _steps(heard: TracedWords) -> Iterator[tuple[int, int]]:
-    bounds = np.union1d(np.flatnonzero(heard.words == END) + 1, [0, len(heard.words)])
+def _per_token(logp: float, tokens: int) -> float:
+    """In a script without spaces, one "word" can be too unlikely for a float."""
+    return math.exp(min(-logp / max(tokens, 1), _LARGEST_LOG))
+
+
+def _steps(traced: TracedWords) -> Iterator[tuple[int, int]]:
+    bounds = np.union1d(np.flatnonzero(traced.words == END) + 1, [0, len(traced.words)])
     for start, end in itertools.pairwise(bounds.tolist()):
         yield from itertools.pairwise([*range(start, end, _MOST_WORDS_BETWEEN_STEPS), end])

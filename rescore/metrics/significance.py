@@ -49,9 +49,10 @@ def wer_interval(utterances: Sequence[WordErrors]) -> Interval | None:
 
 
 def paired_test(system: Sequence[WordErrors], baseline: Sequence[WordErrors]) -> PairedTest:
-    """The p-value is two-sided, from swapping the two systems' results at random.
+    """Tests whether two systems' errors on the same utterances differ by more than chance.
 
-    Without two utterances of words, there is neither an interval nor a p-value.
+    The p-value is two-sided, from swapping the two systems' results at random. Without two
+    utterances of words, there is neither an interval nor a p-value.
     """
     pairs = zip(system, baseline, strict=True)
     counts = np.array(

@@ -1,4 +1,4 @@
-"""Word errors: their count, which words they are, and B-WER and U-WER (Le et al. 2021)."""
+"""Word errors: of a transcript, of its listed words (B-WER; Le et al. 2021), and of an oracle."""
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
@@ -17,6 +17,8 @@ Pair = tuple[str, str]  # the reference's word and the hypothesis's; one may be 
 
 @dataclass(frozen=True)
 class WordErrors:
+    """Counts of errors, and of the reference's words. They can be added and subtracted."""
+
     substitutions: int = 0
     deletions: int = 0
     insertions: int = 0
@@ -24,11 +26,12 @@ class WordErrors:
 
     @property
     def errors(self) -> int:
+        """Substitutions, deletions and insertions together."""
         return self.substitutions + self.deletions + self.insertions
 
     @property
     def wer(self) -> float | None:
-        """In percent. Errors against a reference without words have no rate."""
+        """The error rate in percent. None for errors against a reference without words."""
         if not self.words:
             return None if self.errors else 0.0
         return 100 * self.errors / self.words
@@ -46,10 +49,12 @@ class WordErrors:
 
 
 def total(utterances: Iterable[WordErrors]) -> WordErrors:
+    """The sum of the utterances' counts."""
     return sum(utterances, WordErrors())
 
 
 def count_errors(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> WordErrors:
+    """The fewest errors between a transcript and any reading of its reference."""
     if reference.has_choices and not comparison.needs_sentences:
         return _match_tokens(reference, tokens, comparison).errors
     words = closest_reading(reference, tokens, comparison)
@@ -59,7 +64,7 @@ def count_errors(reference: Reference, tokens: Sequence[str], comparison: Compar
 def count_each(
     reference: Reference, transcripts: Iterable[Sequence[str]], comparison: Comparison
 ) -> list[int]:
-    """Only how many errors each has, which is quicker."""
+    """How many errors each transcript has. It is quicker than counting them by kind."""
     if reference.has_choices:
         return [count_errors(reference, tokens, comparison).errors for tokens in transcripts]
     words = comparison.words(reference.tokens())
@@ -67,7 +72,7 @@ def count_each(
 
 
 def align(reference: Reference, tokens: Sequence[str], comparison: Comparison) -> list[Pair]:
-    """As many pairs differ as `count_errors` counts."""
+    """The words of both, in aligned pairs. As many pairs differ as `count_errors` counts."""
     right, found = closest_reading(reference, tokens, comparison), comparison.words(tokens)
     return [
         ("" if a is None else right[a], "" if b is None else found[b])
@@ -131,8 +136,8 @@ def oracle_errors(reference: Reference, lattice: Lattice, comparison: Comparison
 def fewest(*counts: WordErrors) -> WordErrors:
     """The first of those with the fewest errors.
 
-    An oracle passes through this beside the results that it is shown with. They may have words
-    that its lattice lacks, as minimum Bayes risk gives, and its search is not always exact.
+    This keeps an oracle from being worse than the results that it is shown with. They may have
+    words that its lattice lacks, as minimum Bayes risk gives, and its search is not always exact.
     """
     return min(counts, key=lambda each: each.errors)
 

@@ -1,4 +1,4 @@
-"""Text as characters, for `--unit char`, and for the scripts that put no spaces between words."""
+"""Scripts that put no spaces between words, such as those of Chinese, Japanese and Thai."""
 
 import regex
 
@@ -14,20 +14,22 @@ _UNSPACED = regex.compile(
 
 
 def is_unspaced(letter: str) -> bool:
+    """Whether a character is of such a script, or is its punctuation."""
     return bool(_UNSPACED.fullmatch(letter))
 
 
 def unspaced_runs(text: str) -> list[slice]:
-    """Where `text` is in such a script."""
+    """The stretches of `text` that are in such a script."""
     return [slice(*match.span()) for match in regex.finditer(f"{_UNSPACED.pattern}+", text)]
 
 
 def split_unspaced(token: str) -> list[str]:
-    """Each character of such a script stands alone, and what lies between them stays whole."""
+    """Splits a token at each character of such a script. What lies between stays whole."""
     if token.isascii() or is_non_speech(token):
         return [token]
     return [part for part in _UNSPACED.split(token) if part]
 
 
 def without_needless_spaces(text: str) -> str:
+    """Removes each space that stands between two characters of such a script."""
     return regex.sub(f"(?<={_UNSPACED.pattern}) (?={_UNSPACED.pattern})", "", text)

@@ -1,4 +1,4 @@
-"""Which differences between a transcript and its reference are not errors."""
+"""WER's conventions: which differences between a transcript and its reference do not count."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -36,6 +36,8 @@ _NOT_WHISPERS = (r"\bkinda\b", r"\bsorta\b", r"\bdunno\b", r"\bcause\b")
 
 @dataclass(frozen=True)
 class Comparison:
+    """The default convention, which ignores case and punctuation unless it is `verbatim`."""
+
     unit: ClassVar[str] = "word"
     needs_sentences: ClassVar[bool] = False  # if so, `words_of` only approximates `words`
 
@@ -48,10 +50,14 @@ class Comparison:
         return f"{spelling}; non-speech tokens {'ignored' if self.ignore_non_speech else 'count'}"
 
     def words(self, tokens: Iterable[str]) -> list[str]:
+        """The words that are compared, for a whole transcript."""
         return [word for token in self.in_context(tokens) for word in self.words_of(token)]
 
     def in_context(self, tokens: Iterable[str]) -> list[str]:
-        """As many tokens, without what shows only across several: quotation, `[loud noise]`."""
+        """Removes what spans several tokens: quotation marks, and tags like `[loud noise]`.
+
+        As many tokens come back, so some may be empty.
+        """
         text = " ".join(tokens := list(tokens))
         if self.ignore_non_speech:
             text = _LONG_NON_SPEECH.sub(lambda match: " " * match[0].count(" "), text)
@@ -60,6 +66,7 @@ class Comparison:
         return text.split(" ") if tokens else []
 
     def words_of(self, token: str) -> list[str]:
+        """The words that are compared, for one token. There may be none, or several."""
         if token not in self._words_of:
             self._words_of[token] = self._normalise(token)
         return self._words_of[token]
@@ -87,7 +94,7 @@ class Comparison:
 
 
 class ByCharacter(Comparison):
-    """Its words are characters, so spaces do not count. A token that is no speech is one."""
+    """Compares characters, so spaces do not count. A non-speech token is one character."""
 
     unit = "char"
 
@@ -105,7 +112,10 @@ class ByCharacter(Comparison):
 
 
 class English(Comparison):
-    """Numbers and contractions span tokens, so a transcript is normalised whole."""
+    """Whisper's English normaliser (Radford et al. 2023, appendix C).
+
+    Numbers and contractions span tokens, so a transcript is normalised whole.
+    """
 
     needs_sentences = True
 
@@ -137,16 +147,6 @@ class _EnglishByCharacter(English):
         return list("".join(super()._normalise(token)))
 
 
-@cache
-def _normaliser() -> Callable[[str], str]:
-    from whisper_normalizer.english import EnglishTextNormalizer
-
-    normaliser = EnglishTextNormalizer()
-    for pattern in _NOT_WHISPERS:
-        normaliser.replacers.pop(pattern, None)
-    return lru_cache(1024)(normaliser)  # one utterance's transcripts are counted several times
-
-
 class _Sclite(Comparison):
     """As NIST's `sclite` compares: only letter case is ignored."""
 
@@ -176,6 +176,7 @@ _KINDS: dict[str | None, dict[str, type[Comparison]]] = {
 def comparison_for(
     unit: str, normalizer: str | None, verbatim: bool, ignore_non_speech: bool
 ) -> Comparison:
+    """The convention that `--unit`, `--normalizer` and the other two options name."""
     if normalizer and verbatim:
         raise InputError("give --normalizer or --verbatim, but not both")
     return _KINDS[normalizer][unit](verbatim, ignore_non_speech)
@@ -186,3 +187,13 @@ def compared_form(token: str) -> str:
     if token.isascii() and token.isalpha():
         return token.lower()
     return " ".join(Comparison().words_of(token)) or token
+
+
+@cache
+def _normaliser() -> Callable[[str], str]:
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    normaliser = EnglishTextNormalizer()
+    for pattern in _NOT_WHISPERS:
+        normaliser.replacers.pop(pattern, None)
+    return lru_cache(1024)(normaliser)  # one utterance's transcripts are counted several times

@@ -68,6 +68,7 @@ def spoken_words(text: str) -> list[str]:
 
 
 def training_words(text: str, rules_version: int) -> list[str]:
+    """The lower-case words that a version of the `--normalize` rules makes of `text`."""
     words = spoken_words(text) if rules_version >= SPOKEN_RULES else plain_words(text)
     return list(map(lower_case, words))
 
@@ -86,28 +87,20 @@ def word_key(word: str) -> str:
 
 
 def lower_case(text: str) -> str:
-    # Turkish İ would otherwise become an i with a second dot, which nobody types.
+    """As `str.lower`, but Turkish İ becomes a plain i, without a second dot."""
     return text.replace("İ", "i").lower()
 
 
 def plain_marks(text: str) -> str:
-    """Apostrophes and hyphens as they are typed."""
+    """Replaces typeset apostrophes and hyphens with a keyboard's, and drops soft hyphens."""
     return text if text.isascii() else _TYPESET.sub(lambda mark: _TYPED[mark[0]], text)
 
 
 def as_typed(word: str) -> str:
-    """With plain marks and composed letters, as models are trained on it."""
+    """The word with `plain_marks` and composed accents, as models are trained on it."""
     if word.isascii() or len(word) > _LONGEST_COMPOSED:
         return word
     return unicodedata.normalize("NFC", plain_marks(word)) or word
-
-
-def _as_typeset(word: str) -> tuple[str, ...]:
-    """The other forms in which a model from elsewhere may hold a typed word."""
-    if (word.isascii() and "'" not in word) or len(word) > _LONGEST_COMPOSED:
-        return ()
-    apart = unicodedata.normalize("NFD", word)
-    return word.replace("'", "\u2019"), apart, apart.replace("'", "\u2019")
 
 
 def case_forms(word: str) -> tuple[str, ...]:
@@ -120,7 +113,7 @@ def case_forms(word: str) -> tuple[str, ...]:
 
 
 def case_like(sample: str) -> Callable[[str], str]:
-    """Gives a word the letter case of `sample`, if that has only one."""
+    """A function that gives a word the letter case of `sample`, if that has only one."""
     return str.upper if sample.isupper() else lower_case if sample.islower() else str
 
 
@@ -133,16 +126,26 @@ def prose_forms(word: str) -> tuple[str, ...]:
     return (word.capitalize(),) if is_pronoun else (word, word.capitalize())
 
 
-def _is_in_another_script(text: str) -> bool:
-    return not text.isascii() and 2 * len(_OTHER_SCRIPT.findall(text)) > sum(map(str.isalpha, text))
-
-
 def is_unknown_token(token: str) -> bool:
+    """Whether a recogniser writes this for a word that it does not know, as `<unk>`."""
     return token.lower() in _UNKNOWN_TOKENS
 
 
 def is_non_speech(token: str) -> bool:
+    """Whether this is a tag for a noise or a silence, such as `[laughter]` or `<sil>`."""
     return bool(_NON_SPEECH.fullmatch(token)) and not is_unknown_token(token)
+
+
+def _as_typeset(word: str) -> tuple[str, ...]:
+    """The other forms in which a model from elsewhere may hold a typed word."""
+    if (word.isascii() and "'" not in word) or len(word) > _LONGEST_COMPOSED:
+        return ()
+    apart = unicodedata.normalize("NFD", word)
+    return word.replace("'", "\u2019"), apart, apart.replace("'", "\u2019")
+
+
+def _is_in_another_script(text: str) -> bool:
+    return not text.isascii() and 2 * len(_OTHER_SCRIPT.findall(text)) > sum(map(str.isalpha, text))
 
 
 def _normal_form(form: Literal["NFC", "NFKC"], text: str) -> str:

@@ -1,4 +1,4 @@
-"""What was said in an utterance."""
+"""A reference transcript, which may have alternatives, optional words and times."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -23,6 +23,8 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True)
 class Reference:
+    """The correct transcript of an utterance. Each of its parts is a token, or a choice."""
+
     parts: tuple[str | Choice, ...]
     segment: Segment | None = None
     midpoints: tuple[float, ...] | None = None  # the time of each part
@@ -32,10 +34,12 @@ class Reference:
 
     @property
     def has_choices(self) -> bool:
+        """Whether it has alternatives or optional words."""
         return any(type(part) is not str for part in self.parts)
 
     @property
     def is_ignored(self) -> bool:
+        """Whether the whole utterance is left out of scoring."""
         return bool(self.segment and self.segment.is_ignored)
 
     def choices(self) -> list[Choice]:
@@ -47,6 +51,6 @@ class Reference:
         return [token for readings in self.choices() for token in readings[0]]
 
     def or_omitted(self) -> "Reference":
-        """Each optional word as a choice between the bare word and nothing."""
+        """The reference, with each optional word as a choice of the bare word or nothing."""
         parts = (((x[1:-1],), ()) if isinstance(x, OptionalWord) else x for x in self.parts)
         return Reference(tuple(parts))

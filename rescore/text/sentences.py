@@ -41,16 +41,17 @@ _SENTENCE_END = regex.compile(rf"\p{{Sentence_Terminal}}{_CLOSERS}$")
 _DOTTED = regex.compile(r"\p{L}\.\p{L}\.$")
 
 
-def is_title_or_initial(word: str) -> bool:
-    """Whether the word belongs with the next one, as "Dr." and "J." do."""
-    return bool(_ABBREVIATION.search(word[-20:]))
+def read_sentences(path: Path, rules_version: int = 0) -> Iterator[list[str]]:
+    """Reads each sentence of a file as its words. An empty list ends a document.
 
-
-def ends_sentence(word: str, following: str = "") -> bool:
-    """Whether a sentence ends between two words. None ends inside "Dr. Lee" or "5 p.m. today"."""
-    if is_title_or_initial(word) or (_DOTTED.search(word[-4:]) and not following[:1].isupper()):
-        return False
-    return bool(_SENTENCE_END.search(word[-5:]))
+    With a version of the `--normalize` rules, the file is prose.
+    """
+    if rules_version:
+        yield from prose_sentences((line for _, line in read_lines(path)), rules_version)
+        return
+    for number, line in read_lines(path):
+        words = line.split()
+        yield _without_boundaries(words, path, number) if "s>" in line else words
 
 
 def prose_sentences(
@@ -74,6 +75,18 @@ def prose_sentences(
             yield []
 
 
+def is_title_or_initial(word: str) -> bool:
+    """Whether the word belongs with the next one, as "Dr." and "J." do."""
+    return bool(_ABBREVIATION.search(word[-20:]))
+
+
+def ends_sentence(word: str, following: str = "") -> bool:
+    """Whether a sentence ends between two words. None ends inside "Dr. Lee" or "5 p.m. today"."""
+    if is_title_or_initial(word) or (_DOTTED.search(word[-4:]) and not following[:1].isupper()):
+        return False
+    return bool(_SENTENCE_END.search(word[-5:]))
+
+
 def _is_punctuated(paragraph: list[str]) -> bool:
     """A stray full stop must not join a transcript's lines, yet one sentence may fill many."""
     finished = [bool(_FINISHED.search(line)) for line in paragraph]
@@ -91,19 +104,6 @@ def _normalised(sentences: list[str], rules_version: int) -> Iterator[list[str]]
                 words += training_words(" ".join(tokens), rules_version)
         if words:
             yield words
-
-
-def read_sentences(path: Path, rules_version: int = 0) -> Iterator[list[str]]:
-    """Each sentence as its words. An empty list ends a document.
-
-    With a version of the `--normalize` rules, the file is prose.
-    """
-    if rules_version:
-        yield from prose_sentences((line for _, line in read_lines(path)), rules_version)
-        return
-    for number, line in read_lines(path):
-        words = line.split()
-        yield _without_boundaries(words, path, number) if "s>" in line else words
 
 
 def _without_boundaries(words: list[str], path: Path, number: int) -> list[str]:
