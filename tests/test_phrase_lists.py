@@ -117,3 +117,30 @@ def test_no_table_turns_details_into_weights_or_phrases(write):
 
 def test_an_empty_list_in_python_is_no_list(toy):
     assert Rescorer.load(lm=toy / "lm.bin", boost=[]).rescore(["the cat"])[0].text == "the cat"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Acme phone list,,\n,,\nAnn Lee,Sales,214\nTheo Marsh,Legal,305",
+        "Ann Lee;Sales;Active\nTheo Marsh;Sales;On leave",
+        "Client,Matter,Stage\nAnn Lee,Lease dispute,Open\nTheo Marsh,Divorce,Closed",
+        "Ann Lee (Sales)\nTheo Marsh - Legal",
+        "BEGIN:VCARD\r\nFN:Ann Lee\r\nTEL:214\r\nEND:VCARD\r\nBEGIN:VCARD\r\nFN:Theo Marsh\r\n",
+    ],
+)
+def test_titles_and_describing_columns_are_no_phrases(write, text):
+    assert read_phrases(write("names", text)) == STAFF
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Okonkwo\nterm\nFeldman", ["Okonkwo", "term", "Feldman"]),
+        ("Bo Chan\nAnn Lee,214\nTheo Marsh,305", ["Bo Chan", *STAFF]),
+        ("Brand,Generic\nLipitor,atorvastatin", ["Lipitor", "atorvastatin"]),
+        ("Lipitor (atorvastatin)", ["Lipitor", "atorvastatin"]),
+    ],
+)
+def test_names_are_kept_wherever_they_stand(write, text, expected):
+    assert list(read_phrases(write("names", text))) == expected

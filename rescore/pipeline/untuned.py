@@ -63,14 +63,17 @@ _DIGITS = re.compile(r"\d+|[$£€¥₹%]")
 
 @dataclass(frozen=True)
 class ListTerms:
-    """What `cautious` adds to the LM's score. Arrays are `[hypotheses]`, in FINAL-arc order."""
+    """Terms that join the LM's score in a list. Arrays are `[hypotheses]`, in FINAL-arc order."""
 
     guards: Floats  # the cost of changing or losing letters of the best hypothesis
     letters: Floats  # more than the best has, as a share of the best's
     best: int | Ints  # the place of the first pass's best
 
     def total(self, lm: Floats) -> Floats:
-        """A letter earns what it costs in the best hypothesis, so the LM is neutral to length."""
+        """The sum of the terms, given the LM's log-probabilities `lm`. Both are `[hypotheses]`.
+
+        Each extra letter earns the LM's cost per letter of the best, so length alone wins nothing.
+        """
         total: Floats = self.guards - lm[self.best] * self.letters
         return total
 
@@ -149,11 +152,13 @@ class _Hypotheses:
         self.spoken = [[x.replace("'", "") for x in as_spoken(each)] for each in self._tokens]
 
     def familiarity(self, logp: Floats, unit: str) -> float:
+        """How well the models know the language of the best hypothesis, from 0 to 1."""
         # To a model of words, a run of Chinese characters is one word.
         words = as_spoken(self._tokens[self.best], by_character=unit == "char")
         return familiarity(words, float(logp[self.best]))
 
     def terms(self, constants: Constants) -> ListTerms:
+        """The costs of each hypothesis's differences from the best."""
         texts = list(map("".join, self.spoken))
         best = texts[self.best]
         more = np.array([len(text) - len(best) for text in texts], float)

@@ -118,17 +118,17 @@ class Names:
 
     @cached_property
     def _with_digits(self) -> dict[str, str]:
-        """The phrases that have digits, by how they are said."""
+        """The phrases that have digits, by how they are spoken."""
         texts = (text for text in self.texts.values() if any(map(str.isdigit, text)))
-        said = {" ".join(spoken_words(text)): text for text in texts}
-        return {x: text for x, text in said.items() if not any(map(str.isdigit, x))}
+        spoken = {" ".join(spoken_words(text)): text for text in texts}
+        return {x: text for x, text in spoken.items() if not any(map(str.isdigit, x))}
 
     @cached_property
     def _spoken(self) -> "Names | None":
         return Names(self._with_digits) if self._with_digits else None
 
     def shows_case(self, text: str) -> bool:
-        """A list in capitals says nothing of a phrase's case, nor does a phrase in lower case."""
+        """Whether a phrase's case is deliberate: not so in lower case, or in a list of capitals."""
         return _is_mixed(text) or (self._has_acronyms and text.isupper())
 
     def recased(self, tokens: Sequence[str]) -> list[str]:
@@ -173,6 +173,11 @@ def runs_on(tokens: Sequence[str], parts: Sequence[Part]) -> bool:
         regex.search(r"[,;:!?…—]" if len(x.key) <= 2 else r"[.,;:!?…—]", between(tokens, x, y))
         for x, y in pairwise(parts)
     )
+
+
+def has_a_name(text: str) -> bool:
+    """Whether any word is a known name, or rare in English: not so in "Sales" or "on leave"."""
+    return any(x in _english_names() or zipf(x) < COMMON_WORD for x in key_of(text.split()))
 
 
 def _is_mixed(text: str) -> bool:

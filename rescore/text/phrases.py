@@ -4,11 +4,12 @@ import csv
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from rescore.text.names import has_a_name
 from rescore.text.normalize import lower_case, plain_words
 from rescore.utils.errors import InputError
 from rescore.utils.reading import read_text
@@ -46,6 +47,8 @@ _WITH_LABEL = re.compile(
 _FILLER = re.compile(
     r"#?[nN]/[aA]|NaN|nan|inf|(?i:null|none|tbd|true|false|yes|(?:sub|grand )?total)"
 )
+_WITH_REMARK = re.compile(r"([^(]+?) (?:\(|[-–—] )([^\d()]+)\)?")
+_CARD_NAME = re.compile(r"FN(?:;[^:]*)?:(.*)")  # the line of a vCard that has the full name
 _LAST_FIRST = re.compile(r"([^\d,]+), ?(?!(?i:inc|ltd|llc|jr|sr|md|phd)\b)([^\d,]+)")
 
 
@@ -57,13 +60,21 @@ _WEIGHT = _headings("weight boost bonus")
 _PHRASE = _headings("phrase word hotword keyword term")
 _FIRST_NAME = _headings("first(?:name)? given forename vorname prénom")
 _LAST_NAME = _headings("last(?:name)? family surname nachname apellido cognome")
-_NAME = _headings("(?:full)?name nom nombre nome naam имя фио 姓名 employee contact patient")
-# Columns that describe an entry, and are not themselves said.
+_NAME = _headings(
+    "(?:full)?name nom nombre nome naam имя фио 姓名 employee contact patient client customer "
+    "drug medication product brand"
+)
+_TITLE = _headings(
+    "list directory staff roster report register export glossary formulary name contact employee "
+    r"extension updated \w*liste lista список"
+)
+# Columns that describe an entry, and are not themselves spoken.
 _DETAIL = _headings(
     "id no nr number code ext extension phone telephone tel telefon mobile fax mail email "
     "username login url room office floor desk age date dob birthday born gender sex address zip "
     "postcode salary price status active note comment description definition department dept "
-    "role position job title type category dose strength durchwahl abteilung raum"
+    "role position job title type category dose strength durchwahl abteilung raum "
+    "remark departamento dział stanowisko отдел должность"
 )
 
 
@@ -81,6 +92,8 @@ def read_phrases(path: Path, *, warns: bool = True) -> dict[str, float | None]:
     """
     lines = [line.lstrip("\ufeff") for line in read_text(path).split("\n")]
     lines = ["" if _COMMENT.match(line.strip()) else line for line in lines]
+    if "BEGIN:VCARD" in map(str.strip, lines):
+        lines = [f'"{x[1].strip()}"' if (x := _CARD_NAME.match(line)) else "" for line in lines]
     entries = _table_entries(lines, path)
     if entries is None:
         entries = _typed_entries(lines, path)
@@ -211,7 +224,8 @@ class _Columns:
                 raise _too_long(path, line)
             if at in self._people and (name := _LAST_FIRST.fullmatch(text)):
                 text = f"{name[2]} {name[1]}"
-            if at in self._main or not (_is_data(text) or len(text.split()) > LONGEST_PHRASE):
+            is_detail = _is_data(text) or len(text.split()) > LONGEST_PHRASE
+            if at in self._main or (not is_detail and has_a_name(text)):
                 texts.append(text)
         yield from (_Entry(x, line, weight) for x in map(_phrase_in, texts) if x)
 
@@ -224,12 +238,9 @@ def _typed_entries(lines: Sequence[str], path: Path) -> list[_Entry]:
     rows = {at: _cells(line) for at, line in enumerate(lines, 1) if line.strip()}
     for line in (at for at, row in rows.items() if max(map(len, row)) > _LONGEST_CELL):
         raise _too_long(path, line)
-    for at in list(rows)[: min(_MOST_TITLES, len(rows) - 1)]:
-        heading = _heading(" ".join(rows[at]))
-        if _NAME.fullmatch(heading) or _PHRASE.fullmatch(heading):
-            rows = {line: row for line, row in rows.items() if line > at}
-            break
-    width, details = _detail_columns(list(rows.values()))
+    width, details, extras = _column_kinds(list(rows.values()))
+    for line in _title_lines(rows, is_table=bool(details or extras)):
+        del rows[line]
     entries: list[_Entry] = []
     for line, row in rows.items():
         for at, cell in enumerate(row):
@@ -238,9 +249,24 @@ def _typed_entries(lines: Sequence[str], path: Path) -> list[_Entry]:
                 # Among other columns it is surely no weight.
                 if len(row) == 2 or not width:
                     entries[-1] = before._replace(number=float(cell), mark=",")
-            elif not (len(row) == width and at in details):
+            elif len(row) != width or not (
+                at in details or (at in extras and not has_a_name(cell))
+            ):
                 entries += _entries_in(cell, line)
     return entries
+
+
+def _title_lines(rows: Mapping[int, Sequence[str]], *, is_table: bool) -> list[int]:
+    """The lines of any titles, and of the heading of a single column."""
+    titles = []
+    for line in list(rows)[: min(_MOST_TITLES, len(rows) - 1)]:
+        text = _heading(" ".join(rows[line]))
+        if _NAME.fullmatch(text) or _PHRASE.fullmatch(text):
+            return [*titles, line]
+        if len(rows[line]) > 1 or (_phrase_in(text) and not _TITLE.search(text)):
+            break
+        titles.append(line)
+    return titles if is_table else []
 
 
 def _cells(line: str) -> list[str]:
@@ -252,14 +278,22 @@ def _cells(line: str) -> list[str]:
     return [cell for cell in cells if cell] or [""]
 
 
-def _detail_columns(rows: Sequence[Sequence[str]]) -> tuple[int, set[int]]:
-    """The width of a table (0 if the rows are none), and its columns of ids, rooms or dates."""
+def _column_kinds(rows: Sequence[Sequence[str]]) -> tuple[int, set[int], set[int]]:
+    """A table's width (0 if the rows are no table), its columns of data, and its extra columns.
+
+    Data are ids, rooms or dates. An extra column is any of text after the first, such as a
+    department. Rows with no data and no repeats may be a typed list, and have no extra columns.
+    """
     width, count = max(Counter(map(len, rows)).items(), key=lambda x: x[::-1], default=(0, 0))
     if width < 2 or count < 2:
-        return 0, set()
-    columns = zip(*(row for row in rows if len(row) == width), strict=True)
+        return 0, set(), set()
+    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     details = {at for at, cells in enumerate(columns) if 2 * sum(map(_is_data, cells)) > count}
-    return width, details if len(details) < width else set()
+    if len(details) == width:
+        return width, set(), set()
+    texts = sorted(set(range(width)) - details, key=lambda at: 2 * len(set(columns[at])) <= count)
+    is_table = details or any(len(set(cells)) < count for cells in columns)
+    return width, details, set(texts[1:] if is_table else ())
 
 
 def _entries_in(cell: str, line: int) -> Iterator[_Entry]:
@@ -267,7 +301,9 @@ def _entries_in(cell: str, line: int) -> Iterator[_Entry]:
     if match := _WITH_NUMBER.fullmatch(cell):
         cell, mark, number = match["phrase"].strip(' "'), match["mark"], float(match["number"])
     texts = [cell]
-    if name := _LAST_FIRST.fullmatch(cell):  # a person or a place: either order may be said
+    if remark := _WITH_REMARK.fullmatch(cell):
+        texts = [remark[1], remark[2] if has_a_name(remark[2]) else ""]
+    elif name := _LAST_FIRST.fullmatch(cell):  # a person or a place: either order may be spoken
         texts.append(f"{name[2]} {name[1]}")
     yield from (_Entry(x, line, number, mark) for x in map(_phrase_in, texts) if x)
 

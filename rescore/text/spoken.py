@@ -1,4 +1,4 @@
-"""Written forms as the English words that were said: `$9.50`, `5%`, `3:30`, `21st`, `C++`.
+"""Written forms as the English words that are spoken: `$9.50`, `5%`, `3:30`, `21st`, `C++`.
 
 This is the part of `normalize` that version 2 of its rules adds. Stored models rely on it.
 """

@@ -23,9 +23,10 @@ class Step(NamedTuple):
 
 
 def with_alternatives(lattice: Lattice, chains: Sequence[Sequence[Step]]) -> Lattice:
-    """Each chain joins the nodes that its arcs did, and has their scores and their time.
+    """The lattice with a new partial path for each chain of steps.
 
-    The first of a step's new arcs carries those, and the cause, whose weight joins its column.
+    A chain joins the same two nodes as its arcs, and has their scores and times. The first new arc
+    of a step carries those scores, the step's `cause`, and the cause's weight in its column.
     """
     if not chains:
         return lattice
@@ -83,8 +84,8 @@ def _times(lattice: Lattice, arcs: Ints, words: Sequence[str]) -> list[tuple[flo
     assert lattice.times is not None
     spoken = arcs[lattice.word[arcs] > FINAL]
     spans = lattice.times[spoken].tolist()
-    heard = [Word(x, *span) for x, span in zip(lattice.spell(spoken), spans, strict=True)]
-    return [word[1:3] for word in fit_times(words, heard)] or [(spans[0][0], spans[-1][1])]
+    old = [Word(x, *span) for x, span in zip(lattice.spell(spoken), spans, strict=True)]
+    return [word[1:3] for word in fit_times(words, old)] or [(spans[0][0], spans[-1][1])]
 
 
 def _alignment(old: Alignment, steps: Sequence[Step], sizes: Ints) -> Alignment:
@@ -97,7 +98,7 @@ def _alignment(old: Alignment, steps: Sequence[Step], sizes: Ints) -> Alignment:
 
 
 def corrections_of(lattice: Lattice, arcs: Ints | None = None) -> dict[int, Correction]:
-    """By the first arc of each: among `arcs`, or else in the whole lattice."""
+    """The corrections among `arcs`, or in the whole lattice, keyed by the first arc of each."""
     if lattice.causes is None:
         return {}
     arcs = np.arange(len(lattice)) if arcs is None else arcs

@@ -34,7 +34,7 @@ _LEAST_LIKENESS, _MOST_ALIKE = 0.75, 2
 
 
 def letters_of(words: Sequence[str]) -> str:
-    """Where one word ends and the next begins cannot be heard."""
+    """The letters and digits of the words, joined, since speech has no spaces."""
     return "".join(filter(str.isalnum, "".join(words)))
 
 
@@ -44,14 +44,14 @@ def _sounds_of(letters: str) -> str:
 
 
 def likeness(words: Sequence[str], other_words: Sequence[str]) -> float:
-    """From 0 to 1: the mean of how alike the letters are, and the consonant sounds."""
+    """From 0 to 1: the mean Levenshtein similarity of the letters and of their Metaphone codes."""
     letters, others = letters_of(words)[:_LONGEST], letters_of(other_words)[:_LONGEST]
     by_sound = _similarity(_sounds_of(letters), _sounds_of(others))
     return (_similarity(letters, others) + by_sound) / 2
 
 
 def are_homophones(letters: str, others: str) -> bool:
-    """Whether two English spellings differ only in ways that cannot be heard."""
+    """Whether two English spellings differ only in ways that do not change the sound."""
     return _respelled(letters) == _respelled(others)
 
 
@@ -69,7 +69,7 @@ class Lexicon:
         self._sounds = list(map(_sounds_of, self._letters))
 
     def like(self, spans: Sequence[Words], least: float) -> Iterator[tuple[int, int, float]]:
-        """The index of a span, that of a phrase, and their likeness, from `least` up."""
+        """`(span index, phrase index, likeness)` of each pair that is at least `least` alike."""
         step = max(_MOST_CELLS // max(len(self._letters), 1), 1)
         for first in range(0, len(spans) if self._letters else 0, step):
             letters = [letters_of(span)[:_LONGEST] for span in spans[first : first + step]]
@@ -102,8 +102,8 @@ class Patterns:
 
     def numbers(self, heard: Words) -> Iterator[Words]:
         """42 → forty two"""
-        if self._is_new(heard) and (said := spoken_words(heard[0])) != plain_words(heard[0]):
-            yield tuple(said)
+        if self._is_new(heard) and (spoken := spoken_words(heard[0])) != plain_words(heard[0]):
+            yield tuple(spoken)
 
     def letters(self, heard: Words) -> Iterator[Words]:
         """fbi → f b i"""
@@ -155,6 +155,8 @@ PATTERNS: dict[str, Callable[[Patterns, Words], Iterator[Words]]] = {
 
 
 class Matcher:
+    """Finds where the rules and patterns of a table apply."""
+
     def __init__(self, table: Table) -> None:
         self._patterns = Patterns(table.words)
         self._general = [rule for rule in table.rules if rule.pattern]
@@ -165,6 +167,7 @@ class Matcher:
         self._longest = max([LONGEST_MATCH, *map(len, self._phrases)])
 
     def corrections(self, transcript: Transcript) -> Iterator[Correction]:
+        """Each change that the table offers for one hypothesis."""
         for start, end in transcript.spans(self._longest):
             for meant, rules in self._changes(transcript, start, end):
                 if correction := transcript.corrected(start, end, meant, tuple(rules)):

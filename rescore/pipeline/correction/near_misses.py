@@ -45,13 +45,16 @@ _FEWEST_LETTERS, _LEAST_LIKENESS = 5, 0.6
 _LIKENESS_OF_ONE_WORD, _LIKENESS_OF_REAL_WORDS, _LIKENESS_OF_ONE_NAME = 0.5, 0.75, 0.8
 _LIKENESS_OF_A_SPELLING = 0.9  # for words that may be real, though no table has them
 _FUNCTION_WORD = 6.5  # on the Zipf scale. "the rapist" is no compound
-_LONG_LIST = 1000  # phrases. Past this, each is that much less likely to be said
+_LONG_LIST = 1000  # phrases. Past this, each is that much less likely to be spoken
 _MOST_OFFERS, _LEAST_WEIGHT, _LEFT_TO_THE_LM = 3, -20.0, -1.0
 _ENDINGS_OF_AN_S = {"'s": 0.0, "s": 1.0}  # with their costs
 
 
 class Constants(NamedTuple):
-    """Of an arc's weight, in natural logs of the LM. `benchmarks/near_misses.py` chooses them."""
+    """The coefficients of a near miss's weight, in natural logs of the LM.
+
+    `benchmarks/near_misses.py` chooses them.
+    """
 
     base: float = 21.0
     unlike: float = 60.0  # times what the likeness lacks of 1
@@ -274,7 +277,7 @@ class NearMisses:
     ) -> None:
         self._names, self._bonus_of = names, bonus_of
         wanted = {key: text for key, text in names.texts.items() if text not in left_out}
-        # A word of a longer name may be said alone, or beside another first name or number.
+        # A word of a longer name may be spoken alone, or beside another first name or number.
         self._texts = {
             (part.key,): part.text
             for key, text in wanted.items()
@@ -291,7 +294,10 @@ class NearMisses:
     def find(
         self, hypotheses: Sequence[Words], confidences: Sequence[float | None] = ()
     ) -> list[list[NearMiss]]:
-        """For each hypothesis, best first. `confidences` are of the first one's tokens."""
+        """The near misses in each of the `hypotheses`, of which the first is the recogniser's best.
+
+        `confidences` has one value for each token of that first hypothesis, or is empty.
+        """
         language = language_of(key_of(hypotheses[0]))
         best, *others = every = [_Hypothesis(x, self._names, language) for x in hypotheses]
         best.doubt_by(confidences)

@@ -1,14 +1,15 @@
-"""What a near miss must never change: numbers, codes, units, negations, prefixes and endings."""
+"""What a boost list must never change: numbers, codes, units, negations, prefixes and endings."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from functools import cache
 
 import regex
 from rapidfuzz.distance import Levenshtein
 
-from rescore.text.frequency import ENGLISH
-from rescore.text.names import Part, key_of
+from rescore.text.frequency import ENGLISH, language_of
+from rescore.text.names import Part, key_of, parts_of
 
 _LONGEST_ACRONYM = 5
 _PROTECTED = regex.compile(
@@ -22,6 +23,7 @@ _PROTECTED = regex.compile(
     r"|.*n't|no|not|non|nor|none|never|neither|without|cannot"
     r"|nicht|nie|kein\w*|ohne|ne|pas|sans|jamais|sin|nunca|senza|mai|não|sem|niet|geen|не|нет|без"
 )
+_WORD_OF_ONE_LETTER = regex.compile(r"[ai]|[^a-z\d]")
 _OPPOSING_PREFIX = regex.compile(r"hyp[eo]r?|int(?:ra|er)|m[ai]cro|anti|non|un|dis|pre|post|a[bd]")
 _ENGLISH_ENDING = regex.compile(r"(?:s|e[dr]|ly|i[aecn]|a[ln]|[eo]v)$")
 # Stems of the WHO's names for drugs. The drugs of one class differ in a few letters.
@@ -44,6 +46,22 @@ def protected_words(parts: Sequence[Part], language: str, *, has_case: bool) -> 
         or (has_case and part.text.isupper() and 1 < len(part.key) <= _LONGEST_ACRONYM)
         or (len(part.key) == 1 and not _is_joined(parts, at))
     ]
+
+
+def changes_protected(best: Sequence[str], other: Sequence[str], listed: Set[str]) -> bool:
+    """Whether two hypotheses differ in a protected word, or in the ending of a `listed` word.
+
+    `other` may have more protected words than `best`, if they are listed.
+    """
+    old, new = set(key := key_of(best)), set(key_of(other))
+    language = language_of(key)
+    ours, theirs = (
+        Counter(protected_words(parts_of(x), language, has_case=False)) for x in (best, other)
+    )
+    changed = {*(ours - theirs), *((theirs - ours).keys() - listed)}
+    return any(not _WORD_OF_ONE_LETTER.fullmatch(x) for x in changed) or any(
+        _is_inflected(word, name, language) for word in old - new for name in (new - old) & listed
+    )
 
 
 def _is_joined(parts: Sequence[Part], at: int) -> bool:
@@ -72,9 +90,15 @@ def changes_an_affix(letters: str, listed: str, language: str) -> bool:
     )
     if ours != theirs and letters[len(ours) :][:4] == listed[len(theirs) :][:4]:
         return True
-    # A last vowel tells a sister from a brother. In many languages it also marks the case.
-    vowels = "aoi" if language == ENGLISH else "aeiouyąęаеиоуыюя"
-    return letters.rstrip(vowels) == listed.rstrip(vowels) and letters != listed
+    # A last vowel tells a sister from a brother.
+    is_a_relative = letters.rstrip("aoi") == listed.rstrip("aoi") and letters != listed
+    return is_a_relative or _is_inflected(letters, listed, language)
+
+
+def _is_inflected(word: str, listed: str, language: str) -> bool:
+    """Whether `word` is the stem of `listed` with another ending, in a language with cases."""
+    stem = regex.sub(r"(?<=...)[aeiouyąęаеиоуыюяйь]+$", "", listed)
+    return language != ENGLISH and word != listed and len(stem) > 2 and word.startswith(stem)
 
 
 @cache

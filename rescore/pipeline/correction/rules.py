@@ -52,6 +52,8 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """The rules of a corrections file, and the words that its patterns take as well spelled."""
+
     rules: Sequence[Rule]
     words: Sequence[str] = ()  # of the references, by which patterns tell a word from a misspelling
 
@@ -64,25 +66,29 @@ class Correction(NamedTuple):
     heard: Words
     written: Words
     rules: tuple[Rule, ...]
-    boost: float = 0.0  # what `written` will earn as a listed phrase, though nobody heard it
+    boost: float = 0.0  # what `written` will earn as a listed phrase, which the arc takes back
     column: Column = Column.CORRECTION  # which holds its weight
 
     @property
     def weight(self) -> float:
+        """The sum of its rules' weights, in natural logs of the LM."""
         return sum(rule.weight for rule in self.rules)
 
 
 @lru_cache(maxsize=1 << 16)
 def words_of(token: str) -> Words:
-    """Without case or punctuation, as errors are counted by default. A noise has none."""
+    """A token's words as errors are counted: without case or punctuation. A noise has none."""
     return () if is_non_speech(token) else tuple(Comparison().words_of(token))
 
 
 def plain(tokens: Sequence[str]) -> Words:
+    """The words of some tokens, without case, punctuation or noises."""
     return tuple(word for token in tokens for word in words_of(token))
 
 
 class Transcript:
+    """A hypothesis's tokens and their plain `words`. Corrections keep its case and punctuation."""
+
     def __init__(self, tokens: Sequence[str]) -> None:
         self.tokens, self.words = tokens, plain(tokens)
         self._token_at = [at for at, token in enumerate(tokens) for _ in words_of(token)]
@@ -90,7 +96,7 @@ class Transcript:
         self._case = str.upper if spoken.isupper() else lower_case if spoken.islower() else None
 
     def spans(self, longest: int) -> Iterator[tuple[int, int]]:
-        """Of `words`. None takes a token apart."""
+        """The start and end of each run of up to `longest` words that covers whole tokens."""
         at, size = self._token_at, len(self.words)
         is_edge = [True, *(at[place - 1] != at[place] for place in range(1, size)), True]
         for start in filter(is_edge.__getitem__, range(size)):
@@ -98,6 +104,7 @@ class Transcript:
             yield from ((start, end) for end in ends if is_edge[end])
 
     def around(self, start: int, end: int) -> tuple[str, str]:
+        """The word before a span and the word after it, or the sentence's boundary marks."""
         before = self.words[start - 1] if start else SENTENCE_START
         return before, self.words[end] if end < len(self.words) else SENTENCE_END
 
