@@ -1,37 +1,41 @@
 """`rescore.combine`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rescore.api.command import command
 from rescore.api.options.speech import CombineOptions
+from rescore.api.references import evaluation_of
 from rescore.api.setup import (
     Input,
     check_output,
     config_of,
     deliver,
-    evaluation_of,
     fitted,
     leading,
     open_output,
+    set_up,
 )
-from rescore.batch.blocks import Block, cut_into_blocks, most_tasks
-from rescore.batch.run import networks_of
-from rescore.batch.spec import RunSpec
+from rescore.batch.blocks import Task, most_tasks, restricted
+from rescore.batch.run import Worker, Workload
 from rescore.formats.collection import Collection
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.lattice.paths import best_path
 from rescore.metrics.evaluation import Evaluation, scored_lattice, scored_words
 from rescore.metrics.wer import WordErrors, fewest, oracle_errors
+from rescore.parallel.executor import Executor
 from rescore.pipeline.combination.alignment import Group, entries_of, matched
 from rescore.pipeline.combination.combiner import Combiner
+from rescore.pipeline.combination.network import Network, network_of
+from rescore.pipeline.pipeline import Wanted
 from rescore.report.records import CombineSummary, Record
 from rescore.report.summary import error_summary, evaluation_summary
 from rescore.utils.errors import InputError, UsageError, name_some
 from rescore.utils.reading import content_suffix
+from rescore.utils.spool import Spool
 
 logger = logging.getLogger(__name__)
 
@@ -52,12 +56,14 @@ def combine(options: CombineOptions) -> CombineSummary:
     names = [Path(x).name if "inputs" in options.in_memory else x for x in options.inputs]
     output = open_output(options, sources[0].symbols)
     with leading(options, options.device) as layout:
-        config, inputs = config_of(options), [source.collect() for source in sources]
+        config = config_of(options)
+        workloads = [set_up(source, config, layout, options, None) for source in sources]
+        inputs = [each.collection for each in workloads]
         groups = _groups(inputs, names, only_present=options.only_present)
-        blocks = [_blocks(x, number, groups) for number, x in enumerate(inputs)]
-        layout = fitted(options, layout, max(map(most_tasks, blocks)))
-        spec = RunSpec(config, sources[0].symbols, options.keep_going)
-        networks = networks_of(spec, list(zip(inputs, blocks, strict=True)), layout)
+        workloads = [_grouped(x, number, groups) for number, x in enumerate(workloads)]
+        layout = fitted(options, layout, max(most_tasks(each.blocks) for each in workloads))
+        with replace(workloads[0], layout=layout).workers() as executor:
+            networks = [_networks(executor, each) for each in workloads]
     combiner = Combiner(inputs, networks, groups)
     merged = Collection(combiner.utterances())
     check_output(merged, output, options)
@@ -65,8 +71,8 @@ def combine(options: CombineOptions) -> CombineSummary:
         utterances=len(merged),
         passed_through=[x for x, y in zip(merged.ids, combiner, strict=True) if not y.recognisers],
         inputs=[
-            Record(name=name, utterances=sum(len(block.members) for block in some))
-            for name, some in zip(names, blocks, strict=True)
+            Record(name=name, utterances=sum(len(block.members) for block in each.blocks))
+            for name, each in zip(names, workloads, strict=True)
         ],
     )
     if options.ref is not None:
@@ -111,13 +117,30 @@ def _groups(inputs: list[Collection], names: list[str], *, only_present: bool) -
     return groups
 
 
-def _blocks(collection: Collection, number: int, groups: Sequence[Group]) -> list[Block]:
+def _grouped(workload: Workload, number: int, groups: Sequence[Group]) -> Workload:
+    """The part of input `number` that is in some group."""
     wanted = {entry.place for group in groups for entry in group.get(number, ())}
-    return [
-        replace(block, members=members, cost=block.cost * len(members) // len(block.members))
-        for block in cut_into_blocks(collection)
-        if (members := [index for index in block.members if index in wanted])
-    ]
+    return replace(workload, blocks=restricted(workload.blocks, wanted))
+
+
+def _networks(executor: Executor[Worker], workload: Workload) -> Spool[Network | None]:
+    """Each utterance's confusion network, by its index in the input. None if it has a fault."""
+    spool = Spool[Network | None]()
+    for index, network in executor.share(_networks_of_task, workload.tasks(executor.workers)):
+        spool[index] = network
+    return spool
+
+
+def _networks_of_task(worker: Worker, task: Task) -> Iterator[tuple[int, Network | None]]:
+    config = worker.spec.config
+    for rescored in worker.rescore(worker.pipeline_for(config, Wanted.LIKELY_PATHS), task):
+        if not rescored.fault:
+            yield rescored.index, network_of(rescored, config)
+        elif worker.spec.keep_going:
+            logger.warning("%s; it is left to the other inputs", rescored.fault)
+            yield rescored.index, None
+        else:
+            raise rescored.fault
 
 
 def _errors_of_inputs(

@@ -15,7 +15,7 @@ from rescore.api.options.common import INPUT, SYSTEM, ModelOptions
 from rescore.api.options.speech import LearnOptions, TuneOptions
 from rescore.config import Config
 from rescore.lm.names import Plugin, Pretrained
-from rescore.tuning.learning.parts import PARTS
+from rescore.tuning.learning import PARTS
 from rescore.utils import bundled
 from rescore.utils.errors import InputError, UsageError, reporting_file_faults
 from rescore.utils.options import Option, checked, options_of

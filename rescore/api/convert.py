@@ -12,7 +12,7 @@ from rescore.config import Config
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.lattice.utterance import Utterance
 from rescore.lm.names import model_name
-from rescore.report.info import describe_stored
+from rescore.report.info import describe_input, describe_stored
 from rescore.report.records import ConvertSummary, Facts, Summary
 from rescore.utils.errors import InputError
 from rescore.utils.reading import printable_path, rereadable
@@ -70,9 +70,6 @@ def info(options: InfoOptions) -> Facts:
 
 
 def _read(name: str, options: InfoOptions) -> Summary:
-    from rescore.api.setup import Input
-    from rescore.report.info import describe_input
-
     source = Input([name], options)
     try:
         collection = source.collect(needs_words=False)

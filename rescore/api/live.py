@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from rescore.api.options.common import ModelOptions
 from rescore.api.options.speech import RunOptions
 from rescore.api.rescorer import Recording, Rescorer, Result
 from rescore.api.setup import Input, config_of, with_domain
@@ -18,7 +17,6 @@ from rescore.formats.lists.jsonl import confidence_fields
 from rescore.lattice.utterance import Utterance
 from rescore.parallel.resources import limited_threads
 from rescore.utils.errors import InputError
-from rescore.utils.options import options_of
 
 logger = logging.getLogger(__name__)
 
@@ -28,26 +26,6 @@ MOST_RECORDINGS, MOST_ADAPTING_RECORDINGS = 10_000, 100
 MOST_NETWORK_COPIES = 20  # of each network, where all of it learns
 # The first pass's weights and graph scores would count twice if an answer were read as input.
 _SPENT_OF_LINE, _SPENT_OF_HYPOTHESIS = ("lm_scale", "word_penalty"), ("graph_score",)
-
-
-# Any other option needs the whole input, as references do, or several processes.
-_LIVE_OPTIONS = {
-    *options_of(ModelOptions),
-    *("inputs", "from_", "words", "recordings", "first_pass_scale", "keep_going"),
-    *("output", "to", "nbest", "threads", "jobs", "text"),
-}
-
-
-def is_live(options: RunOptions) -> bool:
-    """Whether it is `rescore run - --from jsonl --to jsonl`."""
-    return (
-        (options.inputs, options.output) == (("-",), "-")
-        and options.from_ == options.to == "jsonl"
-        and options.given <= _LIVE_OPTIONS
-        and options.jobs in (None, 1)
-        and not options.second_sweep
-        and "-" not in map(str, (options.adapt_text, options.boost, *options.text))
-    )
 
 
 def answer_live(options: RunOptions, source: Input) -> None:

@@ -1,21 +1,25 @@
 """`rescore.perplexity` and `rescore.mix`."""
 
+import itertools
 import logging
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from rescore.api.command import command
 from rescore.api.options.text import MixOptions, PerplexityOptions
 from rescore.api.setup import config_of, fitted, leading
+from rescore.batch.running_text import ScoredSentence
 from rescore.batch.spec import HIGH_UNKNOWN_RATE
 from rescore.batch.text_scoring import SentenceScores, TextScorer, text_perplexity
 from rescore.config import Config
 from rescore.config.file import write_config
 from rescore.formats.json_values import write_json_lines
+from rescore.metrics.perplexity import Perplexity
 from rescore.parallel.launch import open_executor
 from rescore.parallel.resources import limited_threads
-from rescore.report.records import MixSummary, PerplexitySummary, Record
-from rescore.report.summary import perplexity_summary, score_records
+from rescore.report.records import MixSummary, PerplexitySummary, Record, Summary
+from rescore.text.normalize import SENTENCE_END
 from rescore.utils.errors import UsageError
 from rescore.utils.writing import check_writable
 
@@ -46,15 +50,15 @@ def perplexity(options: PerplexityOptions) -> PerplexitySummary:
             if per:
                 scored = SentenceScores(executor, sentences, options.shard)
                 if output:
-                    write_json_lines(score_records(scored, per), output)
+                    write_json_lines(_score_records(scored, per), output)
                 else:
-                    scores = list(map(Record, score_records(scored, per)))
+                    scores = list(map(Record, _score_records(scored, per)))
                 result = scored.total
             else:
                 result = text_perplexity(executor, sentences, options.shard)
     if (rate := 100 * result.oov / max(result.tokens, 1)) > HIGH_UNKNOWN_RATE:
         logger.warning("%.1f%% of the tokens are unknown; do the models suit this text?", rate)
-    summary = perplexity_summary(result, str(sentences))
+    summary = _summary(result, str(sentences))
     summary.scores = scores
     return summary
 
@@ -72,6 +76,44 @@ def fit_mixture(config: Config, text: Path, normalize: bool | None, output: Path
     with scorer.opening(text, normalize) as sentences:
         config, result = scorer.fit(sentences)
     write_config(config, output)
-    return MixSummary(
-        perplexity_summary(result, str(sentences)), weights=list(config.weights or ())
+    return MixSummary(_summary(result, str(sentences)), weights=list(config.weights or ()))
+
+
+def _summary(result: Perplexity, normalization: str) -> PerplexitySummary:
+    return PerplexitySummary(
+        {
+            "perplexity": result.with_oov if result.tokens else None,
+            "perplexity_without_oov": result.without_oov if result.tokens else None,
+            "tokens": result.tokens,
+            "oov": result.oov,
+            "normalization": normalization,
+        }
     )
+
+
+def _score_records(sentences: Iterable[ScoredSentence], per: str) -> Iterator[Summary]:
+    if per == "document":
+        for document, group in itertools.groupby(sentences, lambda each: each.sentence.document):
+            count, total = 0, Perplexity()
+            for scored in group:
+                count, total = count + 1, total + Perplexity.of(scored.logp, scored.oov)
+            yield {"document": document, "sentences": count, **_totals(total)}
+        return
+    for (document, number, words), logp, oov in sentences:
+        place = {"document": document, "sentence": number}
+        if per == "sentence":
+            yield {**place, "text": " ".join(words), **_totals(Perplexity.of(logp, oov))}
+        elif words:
+            tokens = zip([*words, SENTENCE_END], logp.tolist(), oov.tolist(), strict=True)
+            for word, score, is_oov in tokens:
+                yield {**place, "word": word, "logp": round(score, 6), "oov": is_oov}
+
+
+def _totals(total: Perplexity) -> Summary:
+    return {
+        "logp": round(total.logp, 6),
+        "tokens": total.tokens,
+        "oov": total.oov,
+        "perplexity": round(total.with_oov, 4) if total.tokens else None,
+        "perplexity_without_oov": round(total.without_oov, 4) if total.tokens else None,
+    }

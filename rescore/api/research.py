@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle, groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,14 @@ from rescore.research.classifying import Classifier, linear_part
 from rescore.research.recipes.generation import GenerationPlan, read_generation_recipe
 from rescore.research.recipes.plan import Plan
 from rescore.research.recipes.recipe import Recipe, find_recipe, read_recipe
-from rescore.research.recipes.results import Results, as_markdown, gather, gather_generation
+from rescore.research.recipes.results import (
+    Results,
+    as_markdown,
+    for_terminal,
+    gather,
+    gather_generation,
+    write_plot,
+)
 from rescore.research.recipes.steps import Data, Execution, Workshop
 from rescore.research.sampling import Chooser, Sampler
 from rescore.text.characters import split_unspaced, without_needless_spaces
@@ -185,17 +193,17 @@ def _records(
     with open_text(path, classifier.mixture, options.normalize, unit) as text:
         groups = groupby(text.numbered(), lambda x: (x.document, x.number)[:depth])
         documents = ((key, (sentence.words for sentence in group)) for key, group in groups)
-        for evidence in classifier.weigh(documents, any_case=options.normalize is not False):
-            posteriors = evidence.posteriors(priors)
+        for scores in classifier.weigh(documents, any_case=options.normalize is not False):
+            posteriors = scores.posteriors(priors)
             yield Classified(
                 {
                     "file": printable_path(path),
-                    **dict(zip(("document", "sentence"), evidence.key, strict=False)),
+                    **dict(zip(("document", "sentence"), scores.key, strict=False)),
                     "class": names[posteriors.argmax()],
                     "posterior": round(float(posteriors.max()), 6),
-                    "tokens": evidence.tokens,
-                    "oov": evidence.oov,
-                    "logp": dict(zip(names, evidence.logp.round(4).tolist(), strict=True)),
+                    "tokens": scores.tokens,
+                    "oov": scores.oov,
+                    "logp": dict(zip(names, scores.logp.round(4).tolist(), strict=True)),
                 }
             )
 
@@ -231,6 +239,11 @@ def reproduce(options: training.ReproduceOptions) -> Record:
     return Record(results)
 
 
+def recipe_table(results: Results) -> Any:
+    """What `reproduce` returned, as a table for `rich` to print."""
+    return for_terminal(results)
+
+
 def _check_flags(plan: Plan | GenerationPlan, workshop: Workshop, recipe: Path) -> None:
     """A misspelled flag is found now, and not after hours of training."""
     for step in (each for each in plan.steps if not each.action):
@@ -262,8 +275,6 @@ def _write(results: Results, x_axis: str, work: Path, stem: str) -> None:
     with write_text(work / as_text) as file:
         file.write(as_markdown(results, plot))
     if plot:
-        from rescore.research.recipes.results import write_plot
-
         write_plot(results, x_axis, work / plot)
     written = (str(work / name) for name in (as_json, as_text, plot) if name)
     logger.info("wrote %s", ", ".join(written))

@@ -1,10 +1,10 @@
-"""From a command's options to its input, output, config, processes and references."""
+"""The set-up that commands share: from options to input, config, processes and output."""
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from itertools import accumulate, chain
@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 from rescore.api.options.common import (
     DomainOptions,
-    ErrorOptions,
     InputOptions,
     ModelOptions,
     OutputOptions,
     ParallelOptions,
     Transcripts,
 )
+from rescore.batch.blocks import cut_into_blocks, most_tasks
+from rescore.batch.run import Workload
+from rescore.batch.spec import RunSpec
 from rescore.config import Config
 from rescore.config.file import read_config
 from rescore.formats.collection import Collection, Recordings, parse_recordings
@@ -29,15 +31,10 @@ from rescore.formats.format import ReadOptions, WriteOptions
 from rescore.formats.inputs import read_inputs
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.formats.output import Output
-from rescore.formats.pairing import SegmentIndex, for_utterances
-from rescore.formats.references import passage_of, read_prose, read_references
-from rescore.formats.segments import FirstPass
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
 from rescore.lm.loading import needs_torch
-from rescore.metrics.evaluation import Evaluation
 from rescore.parallel.executor import Layout
-from rescore.parallel.pool import in_a_fork, may_fork
 from rescore.parallel.resources import (
     IS_COMMAND,
     allowed_cores,
@@ -45,24 +42,21 @@ from rescore.parallel.resources import (
     limited_threads,
     ranks_on_this_host,
 )
-from rescore.text.comparison import Comparison, comparison_for
-from rescore.text.reference import Reference
-from rescore.train.domain import without_references, write_domain_model
 from rescore.utils import bundled
 from rescore.utils.errors import UsageError
 from rescore.utils.options import flag_of, options_of
-from rescore.utils.reading import STANDARD_STREAM, content_suffix, errors_naming
-from rescore.utils.scratch import scratch_folder
+from rescore.utils.reading import STANDARD_STREAM, content_suffix
 from rescore.utils.spool import SharedSpool, Spool
-from rescore.utils.writing import check_writable, write_text
+from rescore.utils.writing import check_writable
 
 if TYPE_CHECKING:
-    from rescore.formats.collection import Collection
+    from rescore.api.options.speech import CombineOptions, RunOptions, TuneOptions
+    from rescore.api.options.training import MwerOptions
 
 _SETTINGS = options_of(Config)
 
 # Less is read too soon to be worth a process, and may be a small job, which needs no torch.
-FEWEST_PREFETCHED_BYTES = 2_000_000
+_FEWEST_PREFETCHED_BYTES = 2_000_000
 
 
 class Input:
@@ -78,19 +72,17 @@ class Input:
     def recordings(self) -> Recordings | None:
         return parse_recordings(self.options.recordings) if self.options.recordings else None
 
-    @property
-    def is_stored(self) -> bool:
-        """Whether it is all files and folders, and no stream."""
+    def is_worth_prefetching(self) -> bool:
+        """Whether it is large and all in files. A child has no standard input, and if it is killed,
+        it cannot remove its copy of a pipe."""
         others = map(str, (self.options.manifest, self.options.recordings, self.options.tokens))
         # pathlib would raise for a specifier that is too long to be a name.
         are_files = all(os.path.isfile(x) or os.path.isdir(x) for x in self.names)  # noqa: PTH112, PTH113
-        return are_files and str(STANDARD_STREAM) not in (*self.names, *others)
-
-    def has_more_bytes_than(self, limit: int) -> bool:
-        """Of input that `is_stored`."""
+        if not are_files or str(STANDARD_STREAM) in (*self.names, *others):
+            return False
         paths = (x for path in map(Path, self.names) for x in chain([path], path.rglob("*")))
         sizes = (path.stat().st_size for path in paths if path.is_file())
-        return any(total > limit for total in accumulate(sizes))
+        return any(total > _FEWEST_PREFETCHED_BYTES for total in accumulate(sizes))
 
     def collect(
         self, spool: Spool[Utterance] | None = None, *, needs_words: bool = True
@@ -126,29 +118,33 @@ class Input:
             yield self.scaled(utterance)
 
 
-def open_output(options: OutputOptions, symbols: Symbols | None) -> Output:
-    writing = WriteOptions(symbols, options.write_words)
-    name = "-" if options.output is None else options.output
-    output = Output(name, options.to, writing, options.nbest, options.mbr)
-    if options.write_words and not (output.format or "").startswith("kaldi"):
-        raise UsageError("--write-words needs one of Kaldi's formats, such as --to kaldi.")
-    return output
+def set_up(
+    source: Input,
+    config: Config,
+    layout: Layout,
+    options: "RunOptions | TuneOptions | CombineOptions | MwerOptions",
+    ref: Transcripts | None,
+) -> Workload:
+    """Reads and checks the input and any references, cuts it into blocks, and fits the workers."""
+    collection, evaluation = _collected(source, config, layout), None
+    if ref is not None:
+        from rescore.api.references import evaluation_of
+
+        evaluation = evaluation_of(options, ref, collection, config.unit)
+    spec = RunSpec(config, source.symbols, options.keep_going, evaluation)
+    blocks = cut_into_blocks(collection)
+    return Workload(spec, collection, blocks, fitted(options, layout, most_tasks(blocks)))
 
 
-def check_output(collection: Collection, output: Output, options: OutputOptions) -> None:
-    """Transcripts that stay in memory may have any ids."""
-    if options.output is not None:
-        output.check(collection)
+def _collected(source: Input, config: Config, layout: Layout) -> Collection:
+    """If there is a core to spare, a forked child reads the input while torch is imported."""
+    if layout.workers > 1 and "torch" not in sys.modules and source.is_worth_prefetching():
+        from rescore.parallel.pool import in_a_fork, may_fork
 
-
-def deliver(
-    utterances: Iterable[Utterance], output: Output, options: OutputOptions
-) -> dict[str, str]:
-    """Writes them if an output was named. Otherwise it returns their transcripts."""
-    if options.output is None:
-        return {each.id: " ".join(best_words(each.lattice)) for each in utterances}
-    output.write(utterances)
-    return {}
+        if may_fork(layout) and any(map(needs_torch, config.models)):
+            spool = SharedSpool[Utterance]()
+            return in_a_fork(lambda: source.collect(spool), lambda: import_module("torch"))
+    return source.collect()
 
 
 def config_of(options: ModelOptions, *, refuses_idle: bool = True) -> Config:
@@ -173,6 +169,18 @@ def _refuse_idle(settings: Mapping[str, Any], config: Config) -> None:
     for name in settings:
         if (needs := _SETTINGS[name].needs) and not any(getattr(config, each) for each in needs):
             raise UsageError(f"{flag_of(name)} needs {' or '.join(map(flag_of, needs))}.")
+
+
+@contextmanager
+def with_domain(config: Config, options: DomainOptions) -> Iterator[Config]:
+    """The config with an n-gram model of any `--text`, which lasts until the `with` block ends."""
+    if not options.text:
+        yield config
+        return
+    from rescore.api.domain import with_held_out_domain
+
+    with with_held_out_domain(config, options, ()) as domain:
+        yield domain.config
 
 
 @contextmanager
@@ -218,59 +226,19 @@ def _has_pipes(options: ParallelOptions) -> bool:
     return any(path and (str(path) == "-" or path.is_fifo()) for path in files)
 
 
-def evaluation_of(
-    options: ErrorOptions, ref: Transcripts, collection: "Collection", unit: str
-) -> Evaluation:
-    """The references, under the ids of the input's utterances, and how errors are counted."""
-    path, ids, comparison = Path(name_of(ref, "ref")), collection.ids, comparison_of(options, unit)
-    layout = _layout(collection)
-    if isinstance(ref, Path):
-        references = read_references(ref, options.ref_from, layout.names)
-    else:
-        references = in_memory(ref, "ref", ids)
-    references = for_utterances(references, path, layout, _first_passes(collection), comparison)
-    systems = {"the input": ids}
-    return Evaluation(references, path, comparison, systems, only_present=options.only_present)
+def open_output(options: OutputOptions, symbols: Symbols | None) -> Output:
+    writing = WriteOptions(symbols, options.write_words)
+    name = "-" if options.output is None else options.output
+    output = Output(name, options.to, writing, options.nbest, options.mbr)
+    if options.write_words and not (output.format or "").startswith("kaldi"):
+        raise UsageError("--write-words needs one of Kaldi's formats, such as --to kaldi.")
+    return output
 
 
-def comparison_of(options: ErrorOptions, unit: str) -> Comparison:
-    """Which differences the options count as errors."""
-    return comparison_for(unit, options.normalizer, options.verbatim, options.ignore_non_speech)
-
-
-def _layout(collection: "Collection") -> SegmentIndex:
-    groups = zip(collection.recording_names, collection.recordings, strict=True)
-    recordings = {collection.ids[index]: name for name, indices in groups for index in indices}
-    places = {key: index for index, key in enumerate(collection.ids)}
-    return SegmentIndex(recordings, lambda key: passage_of(collection[places[key]]))
-
-
-def _first_passes(collection: "Collection") -> Iterator[FirstPass]:
-    from rescore.formats.collection import timeline_of
-    from rescore.lattice.paths import best_path
-    from rescore.lattice.timing import timed_words
-
-    for each in collection:
-        path = best_path(each.lattice)
-        times = [(x.start + x.end) / 2 for x in timed_words(replace(each, start=None), path)]
-        place = timeline_of(each), each.channel, each.start or 0.0
-        yield FirstPass(each.id, *place, each.lattice.spell(path), times or None)
-
-
-def in_memory(
-    texts: Mapping[str, str] | list[str], name: str, ids: Sequence[str] | None = None
-) -> dict[str, Reference]:
-    """A list's items take `ids`, or else their numbers from 1."""
-    if isinstance(texts, list):
-        ids = [str(number) for number in range(1, len(texts) + 1)] if ids is None else ids
-        if len(ids) != len(texts):
-            raise UsageError(f"{name} has {len(texts):,} transcripts, for {len(ids):,} utterances")
-        texts = dict(zip(ids, texts, strict=True))
-    return {str(key): Reference(tuple(text.split())) for key, text in texts.items()}
-
-
-def name_of(transcripts: Transcripts, keyword: str) -> str:
-    return str(transcripts) if isinstance(transcripts, Path) else keyword
+def check_output(collection: Collection, output: Output, options: OutputOptions) -> None:
+    """Transcripts that stay in memory may have any ids."""
+    if options.output is not None:
+        output.check(collection)
 
 
 def check_report(report: Path | None) -> None:
@@ -282,69 +250,11 @@ def check_report(report: Path | None) -> None:
     check_writable(report)
 
 
-@contextmanager
-def with_domain(config: Config, options: DomainOptions) -> Iterator[Config]:
-    """The config with a model of any `--text`, which lasts until the block ends."""
-    with with_held_out_domain(config, options, ()) as domain:
-        yield domain.config
-
-
-@dataclass(frozen=True)
-class HeldOutDomain:
-    """A config whose model of `--text` has not seen some references."""
-
-    config: Config
-    held_out: Path | None = None  # that model, unless the references are all of the text
-    whole: tuple[Path, float] | None = None  # where they overlap it: a model of all, and its share
-
-    def with_whole_text(self, tuned: Config) -> Config:
-        """The same weights, with the model of all the text."""
-        if not self.whole:
-            return tuned
-        if not self.held_out:
-            return tuned.with_model_added(*self.whole)
-        models = (self.whole[0] if x == self.held_out else x for x in tuned.models)
-        return replace(tuned, models=tuple(models))
-
-
-@contextmanager
-def with_held_out_domain(
-    config: Config, options: DomainOptions, references: Iterable[Sequence[str]]
-) -> Iterator[HeldOutDomain]:
-    """For tuning, which would trust too much a model that had seen its `references`."""
-    if not options.text:
-        yield HeldOutDomain(config)
-        return
-    with scratch_folder() as folder, ExitStack() as stack:
-        texts = [
-            stack.enter_context(_as_prose(x, folder / str(at))) for at, x in enumerate(options.text)
-        ]
-        rest, model, whole = without_references(texts, references, folder / "rest.txt"), None, None
-        if rest != texts:
-            whole = folder / "text.bin", write_domain_model(texts, config.unit, folder / "text.bin")
-        if rest:
-            model = folder / ("rest.bin" if whole else "text.bin")
-            config = config.with_model_added(model, write_domain_model(rest, config.unit, model))
-        yield HeldOutDomain(config, model, whole)
-
-
-@contextmanager
-def _as_prose(path: Path, copy: Path) -> Iterator[Path]:
-    """Transcripts lose their ids, times and markup."""
-    with write_text(copy) as text:
-        text.writelines(f"{line}\n" for line in read_prose(path))
-    with errors_naming(path, copy):
-        yield copy
-
-
-def prefetched(
-    collect: Callable[[Spool[Utterance] | None], Collection], config: Config, layout: Layout
-) -> Collection:
-    """The input must be files: a child has no standard input, and if it is killed, it cannot
-    remove its copy of a pipe."""
-    has_core_to_spare = layout.workers > 1 and may_fork(layout)
-    will_load_torch = "torch" not in sys.modules and any(map(needs_torch, config.models))
-    if not (has_core_to_spare and will_load_torch):
-        return collect(None)
-    spool = SharedSpool[Utterance]()
-    return in_a_fork(lambda: collect(spool), lambda: import_module("torch"))
+def deliver(
+    utterances: Iterable[Utterance], output: Output, options: OutputOptions
+) -> dict[str, str]:
+    """Writes them if an output was named. Otherwise it returns their transcripts."""
+    if options.output is None:
+        return {each.id: " ".join(best_words(each.lattice)) for each in utterances}
+    output.write(utterances)
+    return {}

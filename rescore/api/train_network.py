@@ -20,9 +20,7 @@ from rescore.api.options.training import (
     RnnOptions,
 )
 from rescore.api.perplexity import fit_mixture
-from rescore.api.setup import Input, evaluation_of, leading
-from rescore.batch.blocks import cut_into_blocks
-from rescore.batch.spec import RunSpec
+from rescore.api.setup import Input, leading, set_up
 from rescore.config import Config
 from rescore.config.file import read_config, write_config
 from rescore.lm.loading import load_file
@@ -59,7 +57,7 @@ def train_rnn(options: RnnOptions | MwerOptions) -> Path:
     With the `objective` "mwer", `texts` are a recogniser's output, as `tune` takes it.
     """
     if isinstance(options, MwerOptions):
-        return train_mwer(options)
+        return _train_mwer(options)
     return _train(options)
 
 
@@ -75,30 +73,43 @@ def train_conv(options: ConvOptions) -> Path:
     return _train(options)
 
 
-def design(
-    network: NetworkOptions, tokens: int, family: str = "rnn"
-) -> tuple[Shape, Hyperparameters]:
-    shape, schedule = preset(network.preset, tokens, family)
-    return _overridden(shape, network), _overridden(schedule, network)
+@command(EnsembleOptions)
+def train_ensemble(options: EnsembleOptions) -> MixSummary:
+    """Trains a Kneser-Ney 5-gram and several networks, and writes ensemble.toml to mix them."""
+    folder, count = options.output, options.networks or len(options.member) or _NETWORKS
+    if count < len(options.member):
+        raise UsageError(f"--networks is {count}, but --member is given more often.")
+    members = [
+        replace(options, **own, seed=options.seed + number)
+        for number, own in enumerate([*options.member, *[{}] * (count - len(options.member))])
+    ]
+    with (
+        leading(options, options.device, is_training=True) as layout,
+        rereadable(options.valid) as valid,
+        own_random_numbers(),
+    ):
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = [folder / f"network{member.seed}.rnn" for member in members]
+        rules = rules_for(options, *[] if options.restart else (paths[0], checkpoint_of(paths[0])))
+        sentences, corpus = held_out(valid, rules), in_units(in_words(options, rules), options)
+        designs = [_design(each, len(corpus.tokens)) for each in members]  # all are checked first
+        for member, path, (shape, schedule) in zip(members, paths, designs, strict=True):
+            logger.info("network %d of %d", paths.index(path) + 1, count)
+            model = fresh_model(corpus, shape, schedule)
+            model.network.to(find_device(options.device))
+            _fit(Trainer(model, corpus, sentences, schedule), member, path, layout, reuse=True)
+        write_probing(estimate(corpus, _ORDER), folder / "kn5.bin")
+        config = Config(models=(folder / "kn5.bin", *paths), device=options.device)
+        return fit_mixture(config, valid, None, folder / "ensemble.toml")
 
 
-def fit(
-    trainer: Trainer, network: NetworkOptions, output: Path, layout: Layout, *, reuse: bool = False
-) -> None:
-    """With `reuse`, an `output` that this very run has already finished is kept."""
-    if reuse and not network.restart and output.exists():
-        if run_that_made(output) != trainer.run:
-            raise InputError("another run made this network; add --restart to replace it", output)
-        logger.info("%s is already trained", output)
-        return
-    checkpoint = checkpoint_of(output)
-    if network.restart:
-        checkpoint.unlink(missing_ok=True)
-    with closing(trainer.train(checkpoint, layout)) as updates:
-        follow_training(updates)
-    save_rnn(trainer.model, output, half=network.half, run=trainer.run)
-    checkpoint.unlink()
-    logger.info("wrote %s, with validation perplexity %.1f", output, trainer.best_perplexity)
+def checkpoint_of(output: Path) -> Path:
+    return output.with_name(f"{output.name}.checkpoint")
+
+
+def own_random_numbers() -> AbstractContextManager[None]:
+    """Training seeds torch, and a caller's own sequence must go on afterwards."""
+    return torch.random.fork_rng(devices=[])
 
 
 def _train(options: RnnOptions) -> Path:
@@ -116,21 +127,38 @@ def _train(options: RnnOptions) -> Path:
             model = extended_model(base, corpus, schedule.min_count)
         else:
             corpus = in_units(corpus.reversed() if options.reverse else corpus, options)
-            shape, schedule = design(options, len(corpus.tokens), options.family)
+            shape, schedule = _design(options, len(corpus.tokens), options.family)
             model = fresh_model(corpus, shape, schedule)
         model.network.to(find_device(options.device))
         trainer = Trainer(model, corpus, valid, schedule, is_fine_tuning=bool(base))
-        fit(trainer, options, options.output, layout)
+        _fit(trainer, options, options.output, layout)
     return options.output
 
 
-def checkpoint_of(output: Path) -> Path:
-    return output.with_name(f"{output.name}.checkpoint")
+def _design(
+    network: NetworkOptions, tokens: int, family: str = "rnn"
+) -> tuple[Shape, Hyperparameters]:
+    shape, schedule = preset(network.preset, tokens, family)
+    return _overridden(shape, network), _overridden(schedule, network)
 
 
-def own_random_numbers() -> AbstractContextManager[None]:
-    """Training seeds torch, and a caller's own sequence must go on afterwards."""
-    return torch.random.fork_rng(devices=[])
+def _fit(
+    trainer: Trainer, network: NetworkOptions, output: Path, layout: Layout, *, reuse: bool = False
+) -> None:
+    """With `reuse`, an `output` that this very run has already finished is kept."""
+    if reuse and not network.restart and output.exists():
+        if run_that_made(output) != trainer.run:
+            raise InputError("another run made this network; add --restart to replace it", output)
+        logger.info("%s is already trained", output)
+        return
+    checkpoint = checkpoint_of(output)
+    if network.restart:
+        checkpoint.unlink(missing_ok=True)
+    with closing(trainer.train(checkpoint, layout)) as updates:
+        follow_training(updates)
+    save_rnn(trainer.model, output, half=network.half, run=trainer.run)
+    checkpoint.unlink()
+    logger.info("wrote %s, with validation perplexity %.1f", output, trainer.best_perplexity)
 
 
 def _overridden(values: Values, network: NetworkOptions) -> Values:
@@ -157,9 +185,8 @@ def _base_model(path: Path, options: RnnOptions) -> RnnModel:
     return model
 
 
-def train_mwer(options: MwerOptions) -> Path:
+def _train_mwer(options: MwerOptions) -> Path:
     """The weights go beside the network: tuned again on this speech, they would overrate it."""
-    assert options.ref is not None
     beside = options.output.with_name(f"{options.output.name}.toml")
     if options.config and options.config.resolve() == beside.resolve():
         raise InputError("the new network's config would replace this one; give another -o", beside)
@@ -169,17 +196,13 @@ def train_mwer(options: MwerOptions) -> Path:
         check_writable(options.output)
         check_writable(beside)
         config, column = _mixture(options)
-        source = Input(options.texts, options)
-        collection = source.collect()
-        evaluation = evaluation_of(options, options.ref, collection, config.unit)
-        spec = RunSpec(config, source.symbols, options.keep_going, evaluation)
-        blocks = cut_into_blocks(collection)
+        workload = set_up(Input(options.texts, options), config, layout, options, options.ref)
         if not options.config:
             logger.info("tuning the weights of the network as it is")
-            spec = replace(spec, config=tune_weights(spec, collection, blocks, layout).config)
+            workload = workload.with_spec(config=tune_weights(workload).config)
         given = {x.name: getattr(options, x.name) for x in fields(MwerSchedule)}
         schedule = MwerSchedule(**{name: x for name, x in given.items() if x is not None})
-        model, config = MwerTrainer(spec, column, collection, blocks, schedule).train()
+        model, config = MwerTrainer(workload, column, schedule).train()
     save_rnn(model, options.output, half=options.half)
     models = (*config.models[:column], options.output, *config.models[column + 1 :])
     write_config(replace(config, models=models), beside)
@@ -204,33 +227,3 @@ def _mixture(options: MwerOptions) -> tuple[Config, int]:
     if own not in names:
         config = replace(config, models=(*config.models, options.init))
     return replace(config, old_lm=options.old_lm, device=options.device), [*names, own].index(own)
-
-
-@command(EnsembleOptions)
-def train_ensemble(options: EnsembleOptions) -> MixSummary:
-    """Trains a Kneser-Ney 5-gram and several networks, and writes ensemble.toml to mix them."""
-    folder, count = options.output, options.networks or len(options.member) or _NETWORKS
-    if count < len(options.member):
-        raise UsageError(f"--networks is {count}, but --member is given more often.")
-    members = [
-        replace(options, **own, seed=options.seed + number)
-        for number, own in enumerate([*options.member, *[{}] * (count - len(options.member))])
-    ]
-    with (
-        leading(options, options.device, is_training=True) as layout,
-        rereadable(options.valid) as valid,
-        own_random_numbers(),
-    ):
-        folder.mkdir(parents=True, exist_ok=True)
-        paths = [folder / f"network{member.seed}.rnn" for member in members]
-        rules = rules_for(options, *[] if options.restart else (paths[0], checkpoint_of(paths[0])))
-        sentences, corpus = held_out(valid, rules), in_units(in_words(options, rules), options)
-        designs = [design(each, len(corpus.tokens)) for each in members]  # all are checked first
-        for member, path, (shape, schedule) in zip(members, paths, designs, strict=True):
-            logger.info("network %d of %d", paths.index(path) + 1, count)
-            model = fresh_model(corpus, shape, schedule)
-            model.network.to(find_device(options.device))
-            fit(Trainer(model, corpus, sentences, schedule), member, path, layout, reuse=True)
-        write_probing(estimate(corpus, _ORDER), folder / "kn5.bin")
-        config = Config(models=(folder / "kn5.bin", *paths), device=options.device)
-        return fit_mixture(config, valid, None, folder / "ensemble.toml")

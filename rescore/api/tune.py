@@ -7,37 +7,33 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Set
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rescore.api.command import beside, command
+from rescore.api.domain import HeldOutDomain, with_held_out_domain
+from rescore.api.options.common import transcripts_name
 from rescore.api.options.speech import LearnOptions, TuneOptions
-from rescore.api.run import boost_summary, collected
 from rescore.api.setup import (
     Input,
     check_report,
     config_of,
-    evaluation_of,
-    fitted,
     leading,
-    name_of,
-    with_held_out_domain,
+    set_up,
 )
-from rescore.batch.blocks import cut_into_blocks, most_tasks
 from rescore.batch.evaluate import calibrated
-from rescore.batch.spec import RunSpec
+from rescore.batch.run import Workload
 from rescore.config import Config
 from rescore.config.file import STORED, write_config
-from rescore.formats.collection import Collection
-from rescore.metrics.evaluation import Evaluation
+from rescore.parallel.executor import Layout
 from rescore.report.records import LearnSummary, TuneSummary
-from rescore.report.summary import run_summary, tuned_summary
+from rescore.report.summary import boost_summary, run_summary, tuned_summary
 from rescore.report.terminal import warn_if_worse
+from rescore.tuning.learning import CORRECTIONS, PARTS, REFERENCES
 from rescore.tuning.learning.edits import EDITABLE, Edits, hides_edits
 from rescore.tuning.learning.learner import learn_parts
-from rescore.tuning.learning.parts import CORRECTIONS, PARTS, REFERENCES
 from rescore.tuning.tuner import Tuned, tune_weights
 from rescore.utils.errors import UsageError
 from rescore.utils.scratch import scratch_folder
@@ -51,27 +47,111 @@ _ABOUT_SAVED = (
 _SAVED = re.compile(rb"(?m)^# ([\w.]+) ([0-9a-f]{64})\s*$")
 
 
-def references_of(collection: Collection, evaluation: Evaluation) -> Iterator[list[str]]:
-    """The tokens of those that are tuned on, in the order of the file that holds them."""
-    ids = set(collection.ids)
-    return (reference.tokens() for key, reference in evaluation.references.items() if key in ids)
+@command(TuneOptions)
+def tune(options: TuneOptions) -> TuneSummary:
+    """Finds the weights with the fewest errors on a development set, and writes them as a config.
+
+    With `weights`, the mixture stays as it is given, and only the other settings are tuned.
+    """
+    if options.text and is_stream(options.output):
+        raise UsageError("With --text, a model is saved beside the config, so -o must name a file.")
+    with leading(options, options.device) as layout, ExitStack() as stack:
+        check_writable(options.output)
+        check_report(options.report)
+        given = config_of(options)
+        workload, domain = stack.enter_context(_development_set(given, layout, options))
+        best = tune_weights(workload, holds_weights=bool(options.weights))
+        config, typical = map(domain.with_whole_text, (best.config, best.typical))
+        best = replace(best, config=config, typical=typical)
+        return _save("tune", best, given, workload, options)
 
 
-def tuning_spec(
-    config: Config, source: Input, evaluation: Evaluation, options: TuneOptions
-) -> RunSpec:
-    """What the workers need, to count errors and to gather examples for calibration."""
-    explains = bool(options.report)
-    spec = RunSpec(config, source.symbols, options.keep_going, evaluation, explains=explains)
-    return replace(spec, calibrates=True)
+@command(LearnOptions)
+def learn(options: LearnOptions) -> LearnSummary:
+    """Learns a recogniser's mistakes from references, and writes a config with what helps.
+
+    The config's files are saved beside it, and keep any edits that were made to them. The
+    summary's errors are on held-out folds.
+    """
+    if is_stream(options.output):
+        raise UsageError("What is learned is saved beside the config, so -o must name a file.")
+    with leading(options, options.device) as layout, ExitStack() as stack:
+        check_writable(options.output)
+        check_report(options.report)
+        edits, edited = _edits(earlier := config_of(options), options)
+        given = _unlearned(earlier)
+        workload, domain = stack.enter_context(_development_set(given, layout, options))
+        folder = stack.enter_context(scratch_folder())
+        learned = learn_parts(workload, set(options.parts), folder)
+        best = learned.best
+        # Text that is nothing but the references is what the part `references` is made of.
+        config = domain.with_whole_text(best.config) if domain.held_out else best.config
+        best = replace(best, config=_with_edits(config, edits, folder))
+        saved = _save("learn", best, given, workload, options, replaceable=edited)
+        summary = LearnSummary(saved)
+    summary["tuned_wer"] = _wer_with(learned.tuned.expected_errors, best.errors, summary)
+    summary["parts"] = {
+        part: {"gain": learned.gains[part].errors, "is_kept": learned.gains[part].is_kept}
+        for part in PARTS
+        if part in learned.gains
+    }
+    return summary
 
 
-def save_tuned(
+@contextmanager
+def _development_set(
+    config: Config, layout: Layout, options: TuneOptions
+) -> Iterator[tuple[Workload, HeldOutDomain]]:
+    """The workload to tune on. Its model of any `--text` has not seen the references."""
+    workload = set_up(Input(options.inputs, options), config, layout, options, options.ref)
+    evaluation, ids = workload.spec.evaluation, set(workload.collection.ids)
+    assert evaluation
+    references = (x.tokens() for key, x in evaluation.references.items() if key in ids)
+    with with_held_out_domain(config, options, references) as domain:
+        explains = bool(options.report)
+        yield workload.with_spec(config=domain.config, explains=explains, calibrates=True), domain
+
+
+def _unlearned(config: Config) -> Config:
+    """What was learned before may have seen these references, and could not be held out."""
+    models = tuple(x for x in config.models if not str(x).endswith(f".{PARTS[REFERENCES]}"))
+    config = config.with_models(models) if models else config
+    return replace(config, corrections=None, discriminative=None)
+
+
+def _edits(earlier: Config, options: LearnOptions) -> tuple[list[Edits], set[Path]]:
+    """The edits to the `earlier` config's files and to those beside the output, and the latter.
+
+    Without fingerprints, a table beside the output is kept whole. Learned n-grams would not suit
+    the new weights, so such a file is left as it is.
+    """
+    found, taken_in = [Edits(part) for part in EDITABLE], set[Path]()
+    for edits in found:
+        part, saved = edits.part, beside(options.output, PARTS[edits.part])
+        is_saved = part in options.parts and saved.is_file()
+        if is_saved and (part == CORRECTIONS or not hides_edits(part, saved)):
+            edits.add(saved)
+            taken_in.add(saved)
+        if (path := getattr(earlier, part)) and not hides_edits(part, path):
+            edits.add(path)
+    return found, taken_in
+
+
+def _with_edits(config: Config, parts: list[Edits], folder: Path) -> Config:
+    for edits in parts:
+        if (learned := getattr(config, edits.part)) or edits.entries:
+            edits.write(learned, path := folder / PARTS[edits.part])
+            config = config.overridden({edits.part: path})
+        if edits.entries:
+            logger.info("the %s file keeps %d entries of yours", edits.part, len(edits.entries))
+    return config
+
+
+def _save(
     command: str,
     best: Tuned,
     given: Config,
-    spec: RunSpec,
-    collection: Collection,
+    workload: Workload,
     options: TuneOptions,
     replaceable: Set[Path] = frozenset(),
 ) -> TuneSummary:
@@ -80,6 +160,7 @@ def save_tuned(
     Files that the `given` config lacks are temporary, and must still be there. They hold all that
     the user wrote in the `replaceable` ones.
     """
+    spec = workload.spec
     calibration, report = calibrated(best.report, best.unpruned)
     files = _SavedFiles(options.output, replaceable)
     lasting = files.save_all(replace(best.config, calibration=calibration), given, options)
@@ -98,16 +179,16 @@ def save_tuned(
     )
     summary |= {
         "is_tuned": best.is_tuned,
-        "untuned_wer": wer_with(best.untuned_errors, best.errors, summary),
-        "cross_validated_wer": wer_with(best.expected_errors, best.errors, summary),
+        "untuned_wer": _wer_with(best.untuned_errors, best.errors, summary),
+        "cross_validated_wer": _wer_with(best.expected_errors, best.errors, summary),
     }
-    summary |= boost_summary(spec.config, collection, report)
+    summary |= boost_summary(spec.config, workload.collection, report)
     if options.report:
         from rescore.report.page.page import run_page
 
         about = {
             "input": options.inputs,
-            "references": name_of(options.ref, "ref"),
+            "references": transcripts_name(options.ref, "ref"),
             "config written": options.output,
         }
         spec = replace(spec, config=lasting)
@@ -116,7 +197,7 @@ def save_tuned(
     return summary
 
 
-def wer_with(errors: int | None, in_place_of: int, summary: TuneSummary) -> float | None:
+def _wer_with(errors: int | None, in_place_of: int, summary: TuneSummary) -> float | None:
     """The summary may also count errors on references that have no hypotheses."""
     if errors is None or not summary.words:
         return None
@@ -176,103 +257,3 @@ class _SavedFiles:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@command(TuneOptions)
-def tune(options: TuneOptions) -> TuneSummary:
-    """Finds the weights with the fewest errors on a development set, and writes them as a config.
-
-    With `weights`, the mixture stays as it is given, and only the other settings are tuned.
-    """
-    source = Input(options.inputs, options)
-    if options.text and is_stream(options.output):
-        raise UsageError("With --text, a model is saved beside the config, so -o must name a file.")
-    with leading(options, options.device) as layout, ExitStack() as stack:
-        check_writable(options.output)
-        check_report(options.report)
-        given = config_of(options)
-        collection = collected(source, given, layout)
-        evaluation = evaluation_of(options, options.ref, collection, given.unit)
-        references = references_of(collection, evaluation)
-        domain = stack.enter_context(with_held_out_domain(given, options, references))
-        config = domain.config
-        spec, blocks = tuning_spec(config, source, evaluation, options), cut_into_blocks(collection)
-        layout = fitted(options, layout, most_tasks(blocks))
-        best = tune_weights(spec, collection, blocks, layout, holds_weights=bool(options.weights))
-        config, typical = map(domain.with_whole_text, (best.config, best.typical))
-        best = replace(best, config=config, typical=typical)
-        return save_tuned("tune", best, given, spec, collection, options)
-
-
-@command(LearnOptions)
-def learn(options: LearnOptions) -> LearnSummary:
-    """Learns a recogniser's mistakes from references, and writes a config with what helps.
-
-    The config's files are saved beside it, and keep any edits that were made to them. The
-    summary's errors are on held-out folds.
-    """
-    source = Input(options.inputs, options)
-    if is_stream(options.output):
-        raise UsageError("What is learned is saved beside the config, so -o must name a file.")
-    with leading(options, options.device) as layout, ExitStack() as stack:
-        check_writable(options.output)
-        check_report(options.report)
-        edits, edited = _edits(earlier := config_of(options), options)
-        given = _unlearned(earlier)
-        collection = collected(source, given, layout)
-        evaluation = evaluation_of(options, options.ref, collection, given.unit)
-        references = references_of(collection, evaluation)
-        domain = stack.enter_context(with_held_out_domain(given, options, references))
-        config = domain.config
-        spec, blocks = tuning_spec(config, source, evaluation, options), cut_into_blocks(collection)
-        layout = fitted(options, layout, most_tasks(blocks))
-        folder = stack.enter_context(scratch_folder())
-        learned = learn_parts(spec, collection, blocks, layout, set(options.parts), folder)
-        best = learned.best
-        # Text that is nothing but the references is what the part `references` is made of.
-        config = domain.with_whole_text(best.config) if domain.held_out else best.config
-        best = replace(best, config=_with_edits(config, edits, folder))
-        saved = save_tuned("learn", best, given, spec, collection, options, replaceable=edited)
-        summary = LearnSummary(saved)
-    summary["tuned_wer"] = wer_with(learned.tuned.expected_errors, best.errors, summary)
-    summary["parts"] = {
-        part: {"gain": learned.gains[part].errors, "is_kept": learned.gains[part].is_kept}
-        for part in PARTS
-        if part in learned.gains
-    }
-    return summary
-
-
-def _unlearned(config: Config) -> Config:
-    """What was learned before may have seen these references, and could not be held out."""
-    models = tuple(x for x in config.models if not str(x).endswith(f".{PARTS[REFERENCES]}"))
-    config = config.with_models(models) if models else config
-    return replace(config, corrections=None, discriminative=None)
-
-
-def _edits(earlier: Config, options: LearnOptions) -> tuple[list[Edits], set[Path]]:
-    """The edits to the `earlier` config's files and to those beside the output, and the latter.
-
-    Without fingerprints, a table beside the output is kept whole. Learned n-grams would not suit
-    the new weights, so such a file is left as it is.
-    """
-    found, taken_in = [Edits(part) for part in EDITABLE], set[Path]()
-    for edits in found:
-        part, saved = edits.part, beside(options.output, PARTS[edits.part])
-        is_saved = part in options.parts and saved.is_file()
-        if is_saved and (part == CORRECTIONS or not hides_edits(part, saved)):
-            edits.add(saved)
-            taken_in.add(saved)
-        if (path := getattr(earlier, part)) and not hides_edits(part, path):
-            edits.add(path)
-    return found, taken_in
-
-
-def _with_edits(config: Config, parts: list[Edits], folder: Path) -> Config:
-    for edits in parts:
-        if (learned := getattr(config, edits.part)) or edits.entries:
-            edits.write(learned, path := folder / PARTS[edits.part])
-            config = config.overridden({edits.part: path})
-        if edits.entries:
-            logger.info("the %s file keeps %d entries of yours", edits.part, len(edits.entries))
-    return config

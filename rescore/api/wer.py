@@ -5,9 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from rescore.api.command import command
-from rescore.api.options.common import Transcripts
+from rescore.api.options.common import Transcripts, transcripts_name
 from rescore.api.options.speech import WerOptions
-from rescore.api.setup import check_report, comparison_of, in_memory, name_of
+from rescore.api.references import comparison_of, references_in_memory
+from rescore.api.setup import check_report
 from rescore.formats.pairing import layout_of, paired
 from rescore.formats.references import doubtful_ids, read_references
 from rescore.metrics.evaluation import Evaluation
@@ -25,20 +26,22 @@ def wer(options: WerOptions) -> WerSummary:
     """
     check_report(options.report)
     given = {"hyp": options.hyp} | ({} if options.against is None else {"against": options.against})
-    names = {key: name_of(x, key) for key, x in given.items()}
+    names = {key: transcripts_name(x, key) for key, x in given.items()}
     references, systems = _read(options, {x: given[key] for key, x in names.items()})
-    path = Path(name_of(options.ref, "ref"))
+    path = Path(transcripts_name(options.ref, "ref"))
     comparison = comparison_of(options, options.unit)
     references, systems = paired(references, path, systems, comparison)
     evaluation = Evaluation(
         references, path, comparison, systems, only_present=options.only_present
     )
     systems = {
-        name: {key: evaluation.chosen(key, said) for key, said in transcripts.items()}
+        name: {key: evaluation.chosen(key, transcript) for key, transcript in transcripts.items()}
         for name, transcripts in systems.items()
     }
     errors = {
-        key: evaluation.errors({each: said.tokens() for each, said in systems[name].items()})
+        key: evaluation.errors(
+            {each: transcript.tokens() for each, transcript in systems[name].items()}
+        )
         for key, name in names.items()
     }
     summary = WerSummary(
@@ -54,7 +57,7 @@ def wer(options: WerOptions) -> WerSummary:
 
         files = {"hypotheses": names["hyp"], "against": names.get("against")}
         compared = {key: systems[name] for key, name in reversed(files.items()) if name}
-        about = files | {"references": name_of(options.ref, "ref")}
+        about = files | {"references": transcripts_name(options.ref, "ref")}
         wer_page(about, summary, compared, evaluation).write(options.report)
     return summary
 
@@ -73,7 +76,9 @@ def _read(
 
         def system(name: str, references: dict[str, Reference] | None) -> dict[str, Reference]:
             if not isinstance(source := sources[name], Path):
-                return in_memory(source, name, None if references is None else list(references))
+                return references_in_memory(
+                    source, name, None if references is None else list(references)
+                )
             names = layout_of(references).names if references else None
             return read_references(source, options.from_, names, "hypothesis")
 
@@ -85,7 +90,9 @@ def _read(
         if first and (isinstance(ref, list) or (ours is not None and theirs is None)):
             systems[first] = system(first, None)
         if not isinstance(ref, Path):
-            references = in_memory(ref, "ref", list(systems[first]) if first in systems else None)
+            references = references_in_memory(
+                ref, "ref", list(systems[first]) if first in systems else None
+            )
         elif first in systems:
             references = read_references(ref, options.ref_from, layout_of(systems[first]).names)
         else:  # words that start the lines of both files may be ids

@@ -1,7 +1,8 @@
 """Recordings cut into blocks, which share nothing, so that any process can score any of them."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from rescore.formats.collection import Collection
@@ -47,15 +48,17 @@ def cut_into_blocks(collection: Collection) -> list[Block]:
     blocks = []
     for name, recording in zip(collection.recording_names, collection.recordings, strict=True):
         for members in _cut(recording, collection):
-            cost = sum(
-                -(
-                    -collection.arcs[at]
-                    // (1 if collection.is_list[at] else _GRAPH_ARCS_PER_LIST_ARC)
-                )
-                for at in members
-            )
-            blocks.append(Block(name, members, cost))
+            blocks.append(Block(name, members, sum(_cost(at, collection) for at in members)))
     return sorted(blocks, key=lambda block: min(block.members))
+
+
+def restricted(blocks: Iterable[Block], indices: Container[int]) -> list[Block]:
+    """The blocks with only these utterances. Those left empty are dropped."""
+    return [
+        Block(block.recording, members, block.cost * len(members) // len(block.members))
+        for block in blocks
+        if (members := [index for index in block.members if index in indices])
+    ]
 
 
 def part_of(blocks: list[Block], part: int, parts: int) -> list[Block]:
@@ -107,3 +110,8 @@ def _cut(recording: list[int], collection: Collection) -> Iterator[list[int]]:
         members.append(index)
         arcs += collection.arcs[index]
     yield members
+
+
+def _cost(index: int, collection: Collection) -> int:
+    arcs = collection.arcs[index]
+    return arcs if collection.is_list[index] else math.ceil(arcs / _GRAPH_ARCS_PER_LIST_ARC)

@@ -22,6 +22,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from rescore.batch import migrations
 from rescore.batch.blocks import Block
 from rescore.batch.evaluate import Evaluated
 from rescore.batch.spec import (
@@ -43,9 +44,7 @@ from rescore.utils.scratch import is_scratch
 
 logger = logging.getLogger(__name__)
 
-# Version 2 adds explanations, 3 cautious scales, 4 word confidences and corrections, and 5 the
-# listed phrases that a transcript holds.
-_KIND, _VERSION = "rescore progress", 5
+_KIND, _VERSION = "rescore progress", 5  # `migrations` reads the earlier ones
 _SECONDS_WORTH_KEEPING = 60
 _LONGEST_HEADER = 1 << 20
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -57,9 +56,10 @@ class ProgressFile:
     """Its file is not touched until there is a result, so a mistyped command destroys nothing."""
 
     def __init__(
-        self, path: Path, run: dict[str, Any], collection: Collection, resume: bool
+        self, path: Path, spec: RunSpec, collection: Collection, blocks: list[Block], resume: bool
     ) -> None:
-        self._path, self._collection, self._resume = path, collection, resume
+        self._path, self._spec, self._collection, self._resume = path, spec, collection, resume
+        run = _fingerprint(spec, collection, blocks)
         self._header = {"kind": _KIND, "version": _VERSION, "run": run}
         self.is_continued = _is_of_run(path, run, resume)
         self.file: BinaryIO | None = None
@@ -69,8 +69,12 @@ class ProgressFile:
         if self._resume and self.is_continued:
             with self._path.open("rb") as file:
                 for line in file:
-                    with suppress(*_DAMAGE):
-                        yield self._decode(json.loads(line))
+                    try:
+                        result = self._decode(json.loads(line))
+                    except _DAMAGE:
+                        continue
+                    original = self._collection[result[1].index]
+                    yield migrations.upgraded_result(result, original, self._spec)
 
     def add(self, result: Evaluated) -> None:
         utterance, stats = result
@@ -99,8 +103,8 @@ class ProgressFile:
         return self.file
 
     def _decode(self, record: dict[str, Any]) -> Evaluated:
-        # The oldest lines have three keys and no checksum. A damaged key must not pass for that.
-        if len(record) > 3 and record.pop("crc") != zlib.crc32(_encoded(record)):
+        is_checked = not migrations.predates_checksums(record)
+        if is_checked and record.pop("crc") != zlib.crc32(_encoded(record)):
             raise ValueError
         errors = {system: WordErrors(**x) for system, x in record["verdict"]["errors"].items()}
         stored = record["verdict"].get("explanation")
@@ -128,11 +132,11 @@ class ProgressFile:
 
 @contextmanager
 def open_progress(
-    output: Path, run: dict[str, Any], collection: Collection, *, resume: bool
+    output: Path, spec: RunSpec, collection: Collection, blocks: list[Block], *, resume: bool
 ) -> Iterator[ProgressFile]:
     """It is removed when the block ends well, or fails too soon for a new start to cost much."""
     path, began = _path_for(output), time.monotonic()
-    progress, is_needless = ProgressFile(path, run, collection, resume), True
+    progress, is_needless = ProgressFile(path, spec, collection, blocks, resume), True
     try:
         yield progress
     except BaseException:
@@ -149,10 +153,10 @@ def open_progress(
             path.unlink(missing_ok=True)
 
 
-def predates_caution(output: Path) -> bool:
-    """Whether the progress beside `output` was made with the defaults before version 3."""
-    with suppress(OSError, *_DAMAGE), _path_for(output).open("rb") as file:
-        return "is_cautious" not in json.loads(file.readline(_LONGEST_HEADER))["run"]
+def began_with_first_defaults(output: Path) -> bool:
+    """Whether the progress beside `output` is from a release that had other defaults."""
+    with suppress(OSError, *_DAMAGE):
+        return migrations.has_first_defaults(_header(_path_for(output))["run"])
     return False
 
 
@@ -160,14 +164,18 @@ def _path_for(output: Path) -> Path:
     return output.parent / f"{output.name}.progress"
 
 
+def _header(path: Path) -> Any:
+    with path.open("rb") as file:
+        return json.loads(file.readline(_LONGEST_HEADER))
+
+
 def _is_of_run(path: Path, run: dict[str, Any], resume: bool) -> bool:
     if not path.exists() or not path.stat().st_size:
         return False
     try:
-        with path.open("rb") as file:
-            header = json.loads(file.readline(_LONGEST_HEADER))
+        header = _header(path)
         is_ours, is_newer = header["kind"] == _KIND, header["version"] > _VERSION
-        stored = header["run"] | {"is_cautious": header["run"].get("is_cautious", False)}
+        stored = migrations.upgraded_run(header["run"])
         changed = [name for name, value in stored.items() if value != run.get(name)]
     except _DAMAGE:
         is_ours = False
@@ -222,11 +230,11 @@ def _arrays(encoded: dict[str, Any]) -> dict[str, Any]:
     return {name: value and decode(*value) for name, value in encoded.items()}
 
 
-def fingerprint(spec: RunSpec, collection: Collection, blocks: list[Block]) -> dict[str, Any]:
+def _fingerprint(spec: RunSpec, collection: Collection, blocks: list[Block]) -> dict[str, Any]:
     evaluation, reduction = spec.evaluation, spec.reduction
     references = evaluation and [
         str(evaluation.comparison),
-        *([key, said.parts, *said.ignored] for key, said in evaluation.references.items()),
+        *([key, x.parts, *x.ignored] for key, x in evaluation.references.items()),
     ]
     parts = {
         **{

@@ -1,160 +1,203 @@
-"""One whole run, which gives rescored utterances or their confusion networks."""
+"""A whole run: its workload, the workers that share it, and their results."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
+from typing import Any, Self
 
-from rescore.batch.blocks import Block, Task, in_tasks
-from rescore.batch.evaluate import Evaluated, evaluate, with_confidences
-from rescore.batch.listening import Listening
-from rescore.batch.progress import ProgressFile, fingerprint, open_progress
+from rescore.batch.blocks import Block, Task, in_tasks, part_of
+from rescore.batch.evaluate import Evaluated, evaluate
 from rescore.batch.spec import RunReport, RunSpec, UtteranceStats
 from rescore.config import Config
 from rescore.formats.collection import Collection
 from rescore.formats.format import Holds
 from rescore.lattice.utterance import Utterance
-from rescore.parallel.executor import Factory, Layout, Shards
+from rescore.parallel.executor import Executor, Factory, Layout, Shards
 from rescore.parallel.launch import open_executor
-from rescore.pipeline.combination.network import Network, network_of
+from rescore.pipeline.jobs import Faults, Job, Rescored, Scored
 from rescore.pipeline.pipeline import Pipeline, Wanted
 from rescore.utils.spool import Spool
 
 logger = logging.getLogger(__name__)
 
 
+# The settings that a pipeline reads when it is made, which `Pipeline.reweighted` cannot change.
+_LOADED = attrgetter("models", "boost", "boost_weight", "adapt_text", "corrections")
+
+
 class Worker:
+    """The state of one process: its loaded pipeline, and any scores that it keeps for tuning.
+
+    Every command on speech uses it. What differs is the function that the executor calls with it.
+    """
+
     def __init__(self, spec: RunSpec, shards: Shards) -> None:
-        self._spec, self._pipeline = spec, spec.pipeline(shards)
+        self.spec = spec
+        self.pipeline = self._latest = spec.pipeline(shards)
+        self._kept: Spool[Job[Scored]] | None = None
+        self._kept_faults: Faults = []
 
     @classmethod
-    def factory(cls, spec: RunSpec, shards: Shards) -> Factory["Worker"]:
+    def factory(cls, spec: RunSpec, shards: Shards) -> Factory[Self]:
+        """A picklable function that makes a worker in the process that calls it."""
         return partial(cls, spec, shards)
 
     def results(self, task: Task) -> Iterator[Evaluated]:
-        for rescored in self._pipeline.rescore(task.jobs(context=self._spec.config.context)):
-            yield evaluate(rescored, self._pipeline, self._spec)
+        """Rescores a task as the spec asks. Yields each utterance to write, with its statistics."""
+        for rescored in self.rescore(self.pipeline, task):
+            yield evaluate(rescored, self.pipeline, self.spec)
+
+    def pipeline_for(self, config: Config, wanted: Wanted) -> Pipeline:
+        """A pipeline with other settings, and some or all of the loaded models.
+
+        Kept scores index the latest pipeline's word table, so that table stays while it can.
+        """
+        if _LOADED(config) != _LOADED(self._latest.config):
+            self._latest = self.pipeline.with_models_of(config)
+        return self._latest.reweighted(config, wanted)
+
+    def rescore(self, pipeline: Pipeline, task: Task) -> Iterator[Rescored]:
+        """Runs a task through a pipeline. The models' scores are kept if `reset` asked for that."""
+        faults = Faults()
+        jobs = pipeline.score(task.jobs(context=pipeline.config.context), faults)
+        yield from pipeline.finish(map(self._keep, jobs), faults)
+        if self._kept is not None:
+            self._kept_faults += faults
+
+    def replay(self, pipeline: Pipeline) -> Iterator[Rescored]:
+        """Applies a pipeline's adaptation and weights to the kept scores, without scoring again."""
+        kept = self._kept
+        assert kept is not None
+        return pipeline.finish((kept[at] for at in range(len(kept))), self._kept_faults)
+
+    def reset(self, keeps_scores: bool) -> Iterable[None]:
+        """Drops the kept scores, and sets whether those of the next tasks are kept."""
+        self._kept, self._kept_faults = Spool() if keeps_scores else None, []
+        return ()
+
+    def _keep(self, job: Job[Scored]) -> Job[Scored]:
+        if self._kept is not None:
+            self._kept[len(self._kept)] = job
+        return job
 
 
-class Run:
-    """Making one rescores the blocks. It then gives their results, in the order of the input."""
+@dataclass(frozen=True)
+class Workload:
+    """What to do, the input and the blocks of it to do, and the processes that will do them."""
 
-    def __init__(
-        self,
-        spec: RunSpec,
-        collection: Collection,
-        blocks: list[Block],
-        layout: Layout,
-        progress: ProgressFile | None = None,
-    ) -> None:
-        self._results: Spool[Utterance] = Spool()
-        self._stats: dict[int, UtteranceStats] = {}
-        warn_of_one_recording(collection, spec.config)
-        if progress:
-            blocks = self._unfinished(blocks, collection, progress, spec)
-        audio = Listening(collection, blocks, spec.config, layout)
-        with open_executor(layout, partial(Worker.factory, spec)) as executor, audio.followed():
-            for result in executor.share(
-                Worker.results, in_tasks(blocks, collection, executor.workers)
-            ):
-                self._keep(result)
-                audio.finish(result[1].index)
-                if progress:
-                    progress.add(result)
-        self.report = RunReport(self._stats.values())
-        self.report.warn()
+    spec: RunSpec
+    collection: Collection
+    blocks: list[Block]
+    layout: Layout
+
+    def with_spec(self, **changes: Any) -> "Workload":
+        """The same workload, with some fields of its spec changed."""
+        return replace(self, spec=replace(self.spec, **changes))
+
+    def part(self, part: int, parts: int) -> "Workload":
+        """Part `part`, from 1, of a job array. The first counts references that have no input."""
+        blocks = part_of(self.blocks, part, parts)
+        ids = (self.collection.ids[index] for block in blocks for index in block.members)
+        whole = self.spec.evaluation
+        evaluation = whole and whole.of_part(ids, takes_missing=part == 1)
+        return replace(self, blocks=blocks).with_spec(evaluation=evaluation)
+
+    def tasks(self, workers: int) -> Iterator[Task]:
+        """The blocks, in tasks of sizes that suit this many workers."""
+        return in_tasks(self.blocks, self.collection, workers)
+
+    def workers(self) -> AbstractContextManager[Executor[Worker]]:
+        """Loads the models and starts the processes, which end with the `with` block."""
+        if self.collection.seconds:
+            from rescore.batch.audio import share_recogniser
+
+            share_recogniser(self.collection, self.blocks, self.spec.config, self.layout)
+        return open_executor(self.layout, partial(Worker.factory, self.spec))
+
+    def warn_of_one_recording(self) -> None:
+        """Warns if context will run through the whole input only because its ids look alike."""
+        config = self.spec.config
+        if (config.context or config.dynamic) and self.collection.is_one_guessed_recording:
+            logger.warning(
+                "the ids suggest that all %d utterances are one recording; "
+                "if they are not, give --recordings",
+                len(self.collection),
+            )
+
+
+class Results:
+    """The rescored utterances of a run, which wait on disk and come in the order of the input."""
+
+    def __init__(self) -> None:
+        self._utterances: Spool[Utterance] = Spool()
+        self.stats: dict[int, UtteranceStats] = {}
+
+    def add(self, result: Evaluated) -> None:
+        """Stores a result, in the place of any earlier one for the same utterance."""
+        utterance, stats = result
+        self._utterances[stats.index], self.stats[stats.index] = utterance, stats
 
     def __iter__(self) -> Iterator[Utterance]:
-        return (self._results[stats.index] for stats in self.report.utterances)
-
-    def _keep(self, result: Evaluated) -> None:
-        utterance, stats = result
-        self._results[stats.index], self._stats[stats.index] = utterance, stats
-
-    def _unfinished(
-        self, blocks: list[Block], collection: Collection, progress: ProgressFile, spec: RunSpec
-    ) -> list[Block]:
-        unexplained = set()
-        for utterance, stats in progress.earlier_results():
-            if spec.reduction.has_confidences and utterance.is_rescored and not stats.confidences:
-                # An earlier release kept it. What it wrote of the lattice must then do.
-                read = collection[stats.index]
-                utterance, confidences = with_confidences(read, utterance.lattice, utterance, spec)
-                stats = replace(stats, confidences=confidences)
-            if spec.explains and not stats.explanation:
-                unexplained.add(stats.index)
-            else:
-                self._keep((utterance, stats))
-        if again := unexplained - self._stats.keys():
-            logger.info("%d utterances were done without --report, and are done again", len(again))
-        left = [block for block in blocks if not self._stats.keys() >= set(block.members)]
-        if len(left) < len(blocks):
-            waiting, in_all = (sum(len(x.members) for x in some) for some in (left, blocks))
-            logger.info("resuming: %d of %d utterances are done", in_all - waiting, in_all)
-        return left
+        return (self._utterances[index] for index in sorted(self.stats))
 
 
 @contextmanager
 def rescoring(
-    spec: RunSpec,
-    collection: Collection,
-    blocks: list[Block],
-    layout: Layout,
-    output: Path | None,
-    resume: bool,
-) -> Iterator[Run]:
-    """Progress is kept beside `output`, if there is one, until the block has written it.
+    workload: Workload, output: Path | None, *, resume: bool
+) -> Iterator[tuple[Results, RunReport]]:
+    """Rescores a workload. Its progress is kept beside any `output` until the `with` block ends.
 
-    Whole lattices take much time and room to keep, so that is done only when asked for.
+    Whole lattices take much time and room to keep, so that is done only if `resume` is set.
     """
-    if not output or (spec.reduction.holds is Holds.LATTICE and not resume):
-        yield Run(spec, collection, blocks, layout)
-        return
-    run = fingerprint(spec, collection, blocks)
-    with open_progress(output, run, collection, resume=resume) as progress:
-        yield Run(spec, collection, blocks, layout, progress)
+    spec, results = workload.spec, Results()
+    with ExitStack() as stack:
+        progress = None
+        if output and (resume or spec.reduction.holds is not Holds.LATTICE):
+            from rescore.batch.progress import open_progress
+
+            progress = stack.enter_context(
+                open_progress(output, spec, workload.collection, workload.blocks, resume=resume)
+            )
+        workload.warn_of_one_recording()
+        if progress:
+            workload = _resumed(workload, progress.earlier_results(), results)
+        with workload.workers() as executor, _progress_bar(workload) as advance:
+            for result in executor.share(Worker.results, workload.tasks(executor.workers)):
+                results.add(result)
+                advance(result[1].index)
+                if progress:
+                    progress.add(result)
+        report = RunReport(results.stats.values())
+        report.warn()
+        yield results, report
 
 
-def warn_of_one_recording(collection: Collection, config: Config) -> None:
-    if (config.context or config.dynamic) and collection.is_one_guessed_recording:
-        logger.warning(
-            "the ids suggest that all %d utterances are one recording; "
-            "if they are not, give --recordings",
-            len(collection),
-        )
+def _resumed(workload: Workload, earlier: Iterable[Evaluated], results: Results) -> Workload:
+    """Adds the earlier results that can be used, and returns the work that is left."""
+    unexplained = set()
+    for utterance, stats in earlier:
+        if workload.spec.explains and not stats.explanation:
+            unexplained.add(stats.index)
+        else:
+            results.add((utterance, stats))
+    if again := unexplained - results.stats.keys():
+        logger.info("%d utterances were done without --report, and are done again", len(again))
+    blocks = workload.blocks
+    left = [block for block in blocks if not results.stats.keys() >= set(block.members)]
+    if len(left) < len(blocks):
+        waiting, in_all = (sum(len(x.members) for x in some) for some in (left, blocks))
+        logger.info("resuming: %d of %d utterances are done", in_all - waiting, in_all)
+    return replace(workload, blocks=left)
 
 
-class _Worker:
-    def __init__(self, spec: RunSpec, shards: Shards) -> None:
-        self._spec = spec
-        self._pipeline = Pipeline.load(spec.config, spec.symbols, Wanted.LIKELY_PATHS, shards)
+def _progress_bar(workload: Workload) -> AbstractContextManager[Callable[[int], None]]:
+    """Only audio is slow enough to need one."""
+    if not workload.collection.seconds:
+        return nullcontext(lambda _: None)
+    from rescore.batch.audio import progress_bar
 
-    @classmethod
-    def factory(cls, spec: RunSpec, shards: Shards) -> Factory["_Worker"]:
-        return partial(cls, spec, shards)
-
-    def networks(self, task: Task) -> Iterator[tuple[int, Network | None]]:
-        config = self._spec.config
-        for rescored in self._pipeline.rescore(task.jobs(context=config.context)):
-            if not rescored.fault:
-                yield rescored.index, network_of(rescored, config)
-            elif self._spec.keep_going:
-                logger.warning("%s; it is left to the other inputs", rescored.fault)
-                yield rescored.index, None
-            else:
-                raise rescored.fault
-
-
-def networks_of(
-    spec: RunSpec, inputs: Sequence[tuple[Collection, list[Block]]], layout: Layout
-) -> list[Spool[Network | None]]:
-    """For each input, by the places of the blocks' utterances. One with a fault has none."""
-    spools = [Spool[Network | None]() for _ in inputs]
-    with open_executor(layout, partial(_Worker.factory, spec)) as executor:
-        for spool, (collection, blocks) in zip(spools, inputs, strict=True):
-            tasks = in_tasks(blocks, collection, executor.workers)
-            for index, network in executor.share(_Worker.networks, tasks):
-                spool[index] = network
-    return spools
+    return progress_bar(workload.collection, workload.blocks)

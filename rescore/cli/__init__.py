@@ -1,18 +1,37 @@
 """The `rescore` command. It parses flags, calls `api`, and prints."""
 
 import errno
+from importlib import import_module
 from typing import Any
 
 import click
 
 from rescore import __version__
-from rescore.cli import speech, text, train
 from rescore.cli.command import prepare_process
 from rescore.parallel.resources import IS_COMMAND
 from rescore.utils.errors import InputError, UsageError
 
+_COMMANDS = {
+    "speech": ("run", "tune", "learn", "convert", "combine", "kaldi", "wer", "info", "demo"),
+    "text": ("ppl", "mix", "sample", "classify", "neighbours"),
+    "train": ("train", "convert-lm", "reproduce"),
+}
+_MODULES = {name: module for module, names in _COMMANDS.items() for name in names}
+
 
 class _Commands(click.Group):
+    """It imports a command when that is asked for, and turns our errors into messages."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # A misspelled name loads them all, so that click can suggest the nearest.
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
+            module = import_module(f"rescore.cli.{_MODULES[name]}")
+            self.add_command(getattr(module, name.replace("-", "_")))
+        return super().get_command(ctx, cmd_name)
+
     def invoke(self, ctx: click.Context) -> Any:
         before = IS_COMMAND.set(True)
         try:
@@ -31,16 +50,7 @@ class _Commands(click.Group):
             IS_COMMAND.reset(before)
 
 
-@click.group(
-    cls=_Commands,
-    commands=[
-        *(speech.run, speech.tune, speech.learn),
-        *(speech.convert, speech.kaldi, speech.wer, speech.info),
-        *(speech.demo, text.ppl, text.mix, text.sample, text.classify, text.neighbours),
-        *(speech.combine, train.train, train.convert_lm, train.reproduce),
-    ],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="rescore")
 def main() -> None:
     """Rescore a speech recogniser's output with better language models.

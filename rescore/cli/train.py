@@ -4,7 +4,6 @@ import click
 
 import rescore
 from rescore.api.options import training
-from rescore.api.options.training import ControllableOptions, EitherObjectiveOptions
 from rescore.cli.command import Keywords, command, show, wants_json
 from rescore.report import terminal
 
@@ -53,7 +52,7 @@ def joint(keywords: Keywords) -> None:
     rescore.train_joint(**keywords)
 
 
-@command(EitherObjectiveOptions, has_json=False, epilog=_RESUMING)
+@command(training.EitherObjectiveOptions, has_json=False, epilog=_RESUMING)
 def rnn(keywords: Keywords) -> None:
     """Train a recurrent network.
 
@@ -85,7 +84,7 @@ def ensemble(keywords: Keywords) -> None:
     show(summary, terminal.perplexity_lines(summary))
 
 
-@command(ControllableOptions, has_json=False)
+@command(training.ControllableOptions, has_json=False)
 def controllable(keywords: Keywords) -> None:
     """Train a generator whose sentences have the attributes that you set (Hu et al. 2017).
 
@@ -124,9 +123,9 @@ def reproduce(keywords: Keywords) -> None:
     """
     from rich.console import Console
 
-    from rescore.research.recipes.results import for_terminal
+    from rescore.api.research import recipe_table
 
     if (results := rescore.reproduce(**keywords)) and wants_json():
         show(results, [])
     elif results:
-        Console(width=None if Console().is_terminal else _LOG_WIDTH).print(for_terminal(results))
+        Console(width=None if Console().is_terminal else _LOG_WIDTH).print(recipe_table(results))

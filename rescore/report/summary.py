@@ -1,29 +1,27 @@
 """Results as the JSON objects that `--json` prints. Their keys are a public interface."""
 
-import itertools
 import json
+import logging
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
 
-from rescore.batch.running_text import ScoredSentence
+from rescore.batch.spec import RunReport, on_listed
+from rescore.config import Config
+from rescore.formats.collection import Collection
+from rescore.lattice.phrases import never_offered
+from rescore.metrics.confidence import nce, reliability
 from rescore.metrics.evaluation import Evaluation
-from rescore.metrics.perplexity import Perplexity
 from rescore.metrics.significance import paired_test, wer_interval
 from rescore.metrics.wer import WordErrors, total
-from rescore.report.records import ErrorCount, Paired, PerplexitySummary, RunSummary, Summary
-from rescore.text.normalize import SENTENCE_END
+from rescore.report.records import ErrorCount, Paired, RunSummary, Summary
+from rescore.text.names import key_of
+from rescore.text.phrases import read_phrases
 
-if TYPE_CHECKING:
-    from rescore.batch.spec import RunReport
-    from rescore.config import Config
-    from rescore.metrics.perplexity import Perplexity
+logger = logging.getLogger(__name__)
 
 _UNSTORED = ("old_lm", "device", "precision")
-
-Record = dict[str, Any]
 
 
 def error_summary(utterances: Sequence[WordErrors]) -> ErrorCount:
@@ -47,20 +45,8 @@ def evaluation_summary(evaluation: Evaluation) -> Summary:
     }
 
 
-def perplexity_summary(result: "Perplexity", normalization: str) -> PerplexitySummary:
-    return PerplexitySummary(
-        {
-            "perplexity": result.with_oov if result.tokens else None,
-            "perplexity_without_oov": result.without_oov if result.tokens else None,
-            "tokens": result.tokens,
-            "oov": result.oov,
-            "normalization": normalization,
-        }
-    )
-
-
 def run_summary(
-    report: "RunReport", evaluation: Evaluation | None, *, with_nce: bool = False
+    report: RunReport, evaluation: Evaluation | None, *, with_nce: bool = False
 ) -> RunSummary:
     utterances = report.utterances
     summary: Summary = {
@@ -102,10 +88,13 @@ def run_summary(
     )
 
 
-def _biasing_summary(report: "RunReport", system: str) -> Summary:
-    """With a boost list: the error rates on its words, and on the others."""
-    from rescore.batch.spec import on_listed
+def confidence_summary(report: RunReport) -> Summary:
+    marked = report.marked_confidences()
+    return {"nce": nce(*marked), "reliability": [x._asdict() for x in reliability(*marked)]}
 
+
+def _biasing_summary(report: RunReport, system: str) -> Summary:
+    """With a boost list: the error rates on its words, and on the others."""
     if not (each := report.errors(on_listed(system))):
         return {}
     listed = total(each.values())
@@ -113,46 +102,7 @@ def _biasing_summary(report: "RunReport", system: str) -> Summary:
     return {"b_wer": listed.wer if listed.words else None, "u_wer": others.wer}
 
 
-def tuned_summary(config: "Config") -> Summary:
-    names = ("lm_scale", "word_penalty", "old_lm_weight", "unseen_words")
-    rates = ("dynamic_rate", "dynamic_decay", "cache_weight") if config.adapts else ()
-    return {
-        "weights": config.weights and list(config.weights),
-        **{name: getattr(config, name) for name in names},
-        "exponents": list(config.exponents or [0.0] * len(config.models)),
-        **{name: getattr(config, name) for name in rates},
-        **({"boost_weight": config.boost_weight} if config.boost else {}),
-    }
-
-
-def config_summary(config: "Config") -> Summary:
-    values = {
-        each.name: getattr(config, each.name)
-        for each in fields(config)
-        if each.name not in _UNSTORED
-    }
-    names, weights, exponents = map(values.pop, ("models", "weights", "exponents"))
-    values["shortlist"] = config.shortlist and asdict(config.shortlist)
-    values["models"] = [
-        {"path": name, "weight": weights and weights[at], "exponent": exponents and exponents[at]}
-        for at, name in enumerate(names)
-    ]
-    summary: Summary = json.loads(json.dumps(values, default=_path_as_text))
-    return summary
-
-
-def _path_as_text(path: object) -> str:
-    return str(path).encode(errors="replace").decode()
-
-
-def confidence_summary(report: "RunReport") -> Summary:
-    from rescore.metrics.confidence import nce, reliability
-
-    marked = report.marked_confidences()
-    return {"nce": nce(*marked), "reliability": [x._asdict() for x in reliability(*marked)]}
-
-
-def _adaptation_summary(report: "RunReport", evaluation: Evaluation) -> Summary:
+def _adaptation_summary(report: RunReport, evaluation: Evaluation) -> Summary:
     adapted = report.errors("rescored")
     static = adapted | report.errors("static")
     by_recording: dict[str, dict[str, int]] = {}
@@ -172,29 +122,50 @@ def _adaptation_summary(report: "RunReport", evaluation: Evaluation) -> Summary:
     }
 
 
-def score_records(sentences: Iterable[ScoredSentence], per: str) -> Iterator[Record]:
-    if per == "document":
-        for document, group in itertools.groupby(sentences, lambda each: each.sentence.document):
-            count, total = 0, Perplexity()
-            for scored in group:
-                count, total = count + 1, total + Perplexity.of(scored.logp, scored.oov)
-            yield {"document": document, "sentences": count, **_totals(total)}
-        return
-    for (document, number, words), logp, oov in sentences:
-        place = {"document": document, "sentence": number}
-        if per == "sentence":
-            yield {**place, "text": " ".join(words), **_totals(Perplexity.of(logp, oov))}
-        elif words:
-            tokens = zip([*words, SENTENCE_END], logp.tolist(), oov.tolist(), strict=True)
-            for word, score, is_oov in tokens:
-                yield {**place, "word": word, "logp": round(score, 6), "oov": is_oov}
+def boost_summary(config: Config, collection: Collection, report: RunReport) -> Summary:
+    """A phrase has matched if a transcript holds it, or any hypothesis of the input does."""
+    if not (config.boost and config.boost.is_file()):  # a pipe cannot be read again
+        return {}
+    phrases = list(read_phrases(config.boost, warns=False))
+    written = {key_of(text.split()) for each in report.utterances for text in each.phrases}
+    offered = (collection[each.index].lattice for each in report.utterances)
+    unwritten = [text for text in phrases if key_of(text.split()) not in written]
+    unmatched = never_offered(unwritten, offered, config.unit) if unwritten else []
+    has_changes = any(each.corrections for each in report.utterances)
+    if len(unmatched) == len(phrases) and not has_changes:
+        logger.warning(
+            "no phrase of %s is in any hypothesis, so the boost did nothing", config.boost
+        )
+    return {"listed_phrases": len(phrases), "unmatched_phrases": unmatched}
 
 
-def _totals(total: Perplexity) -> Record:
+def tuned_summary(config: Config) -> Summary:
+    names = ("lm_scale", "word_penalty", "old_lm_weight", "unseen_words")
+    rates = ("dynamic_rate", "dynamic_decay", "cache_weight") if config.adapts else ()
     return {
-        "logp": round(total.logp, 6),
-        "tokens": total.tokens,
-        "oov": total.oov,
-        "perplexity": round(total.with_oov, 4) if total.tokens else None,
-        "perplexity_without_oov": round(total.without_oov, 4) if total.tokens else None,
+        "weights": config.weights and list(config.weights),
+        **{name: getattr(config, name) for name in names},
+        "exponents": list(config.exponents or [0.0] * len(config.models)),
+        **{name: getattr(config, name) for name in rates},
+        **({"boost_weight": config.boost_weight} if config.boost else {}),
     }
+
+
+def config_summary(config: Config) -> Summary:
+    values = {
+        each.name: getattr(config, each.name)
+        for each in fields(config)
+        if each.name not in _UNSTORED
+    }
+    names, weights, exponents = map(values.pop, ("models", "weights", "exponents"))
+    values["shortlist"] = config.shortlist and asdict(config.shortlist)
+    values["models"] = [
+        {"path": name, "weight": weights and weights[at], "exponent": exponents and exponents[at]}
+        for at, name in enumerate(names)
+    ]
+    summary: Summary = json.loads(json.dumps(values, default=_path_as_text))
+    return summary
+
+
+def _path_as_text(path: object) -> str:
+    return str(path).encode(errors="replace").decode()

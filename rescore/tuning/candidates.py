@@ -5,7 +5,7 @@ It fits weights that must move together, which no grid can afford: the models' e
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -14,11 +14,13 @@ from rescore.config import Config
 from rescore.lattice.lattice import Column, Features, Weights
 from rescore.lattice.paths import NO_LABEL
 from rescore.lm.mixture import Mixing
+from rescore.metrics.evaluation import scored_words
 from rescore.pipeline.boosting import scaled_boost
 from rescore.pipeline.jobs import Rescored
 from rescore.pipeline.pipeline import Pipeline
 from rescore.pipeline.untuned import ListTerms, list_terms
 from rescore.pipeline.weighting import lengths, weights_for
+from rescore.text.reference import Reference
 from rescore.utils.arrays import Bools, Floats, Ints
 
 Values = TypeVar("Values", Bools, Ints, Floats)
@@ -27,6 +29,12 @@ _STEPS, _TOLERANCE = 100, 1e-5
 
 _SCALE_FACTORS = np.geomspace(1 / 8, 8, 13)
 _BONUSES = np.linspace(-12, 12, 13)  # for a word, in units of the scale
+
+
+def path_words(rescored: Rescored, paths: Sequence[Ints], reference: Reference) -> list[list[str]]:
+    """The words of each path that count against the reference."""
+    utterance = replace(rescored.utterance, lattice=rescored.lattice)
+    return [scored_words(utterance, path, reference) for path in paths]
 
 
 @dataclass(frozen=True)
@@ -123,10 +131,16 @@ class Candidates:
     def totals(
         self, weights: Weights, new_lm: Floats, boost_weight: float, cautious: bool
     ) -> Floats:
-        graph = self.features.graph + boost_weight * self.boosted
-        if cautious:
-            graph += self.terms.total(new_lm)
-        totals: Floats = weights.total(self.features._replace(lm=new_lm, graph=graph))
+        """`[paths]`: each path's score, given its log-probability under the new LM."""
+        totals: Floats = weights.total(self._features(new_lm, boost_weight, cautious))
+        return totals
+
+    def language_totals(
+        self, weights: Weights, new_lm: Floats, boost_weight: float, cautious: bool
+    ) -> Floats:
+        """`[paths]`: the part of `totals` that the LM scales multiply."""
+        features = self._features(new_lm, boost_weight, cautious)
+        totals: Floats = weights.total(features._replace(first_pass=0 * new_lm, words=0))
         return totals
 
     def of_paths(self, values: Values) -> Values:
@@ -154,6 +168,12 @@ class Candidates:
         )
         errors: Ints = self.path_errors[np.minimum.reduceat(places, self.first_paths, -1)]
         return errors
+
+    def _features(self, new_lm: Floats, boost_weight: float, cautious: bool) -> Features[Floats]:
+        graph = self.features.graph + boost_weight * self.boosted
+        if cautious:
+            graph += self.terms.total(new_lm)
+        return self.features._replace(lm=new_lm, graph=graph)
 
     def _highest(self, totals: Floats) -> Floats:
         return np.repeat(np.maximum.reduceat(totals, self.first_paths, -1), self._sizes, -1)

@@ -7,35 +7,34 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rescore.batch.blocks import Block, Task
-from rescore.batch.spec import RunSpec
+from rescore.batch.blocks import Block, Task, restricted
+from rescore.batch.run import Workload
 from rescore.config import Config
-from rescore.formats.collection import Collection
 from rescore.lattice.paths import NO_LABEL, best_paths
 from rescore.lm.interface import END
 from rescore.lm.neural.model import RnnModel
 from rescore.lm.normalizer import Normalizer
-from rescore.metrics.evaluation import scored_words
 from rescore.pipeline.jobs import Rescored
 from rescore.pipeline.pipeline import Pipeline, Wanted
 from rescore.pipeline.weighting import weights_for
 from rescore.train.neural.mwer import Example, MwerOptimizer
 from rescore.train.neural.options import MwerSchedule
+from rescore.tuning.candidates import path_words
 from rescore.tuning.optimise import folds_of, is_better
 from rescore.utils.arrays import Floats, Ints
 from rescore.utils.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_LEAST_SAY = 0.1
+_LEAST_INFLUENCE = 0.1
 _CONTEXT_WORDS = 24  # in training; validation gives the network all that `run` would
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class _Validation:
     errors: Ints  # of each utterance
     expected: Floats
-    say: float  # about what one natural log of the network's adds to a log-posterior
+    influence: float  # about what one natural log of the network's adds to a log-posterior
 
     def __str__(self) -> str:
         return f"{self.errors.sum():,} held-out errors, and {self.expected.sum():,.1f} expected"
@@ -44,18 +43,12 @@ class HeldOut:
 class MwerTrainer:
     """`spec.config` has the weights to train under. The network is its model in `column`."""
 
-    def __init__(
-        self,
-        spec: RunSpec,
-        column: int,
-        collection: Collection,
-        blocks: Sequence[Block],
-        schedule: MwerSchedule,
-    ) -> None:
+    def __init__(self, workload: Workload, column: int, schedule: MwerSchedule) -> None:
+        spec = workload.spec
         assert spec.evaluation
-        self._spec, self._evaluation, self._collection = spec, spec.evaluation, collection
+        self._spec, self._evaluation, self._collection = spec, spec.evaluation, workload.collection
         self._column, self._schedule = column, schedule
-        self._training, self._held_out = self._split(blocks)
+        self._training, self._held_out = self._split(workload.blocks)
         self._pipeline = Pipeline.load(_static(spec.config), spec.symbols, Wanted.LIKELY_PATHS)
         self._normalizer = Normalizer(self._pipeline.mixture, spec.config.unit)
 
@@ -63,7 +56,7 @@ class MwerTrainer:
         """The network, which is the old one unless another beat it, and the weights for it."""
         config = self._spec.config
         best = given = start = self._validate()
-        if given.say < _LEAST_SAY:
+        if given.influence < _LEAST_INFLUENCE:
             logger.info("the network hardly counts under these weights, so it gets untuned ones")
             kept = {name: getattr(config, name) for name in ("models", "old_lm", "unit", "device")}
             config = Config(**kept, cautious=False)
@@ -91,8 +84,8 @@ class MwerTrainer:
         return learner.model, config
 
     def _epochs(
-        self, learner: MwerOptimizer, examples: Sequence[Example], start: HeldOut
-    ) -> Iterator[HeldOut]:
+        self, learner: MwerOptimizer, examples: Sequence[Example], start: _Validation
+    ) -> Iterator[_Validation]:
         """The learning rate falls to zero at the last step."""
         schedule, lowest, failures = self._schedule, start.expected.sum(), 0
         random = np.random.default_rng(schedule.seed)
@@ -113,28 +106,20 @@ class MwerTrainer:
     def _split(self, blocks: Sequence[Block]) -> tuple[list[Block], list[Block]]:
         """One fold of cross-validation is held out: a fifth of the recordings."""
         ids, references = self._collection.ids, self._evaluation.references
-        said = [(x.recording, at) for x in blocks for at in x.members if ids[at] in references]
-        folds = folds_of([recording for recording, _ in said])
+        usable = [(x.recording, at) for x in blocks for at in x.members if ids[at] in references]
+        folds = folds_of([recording for recording, _ in usable])
         if not folds.any():
             raise InputError("this needs two utterances with references, so that one is held out")
-        held = {at for (_, at), fold in zip(said, folds, strict=True) if fold == 0}
-        training, held_out = (
-            [
-                replace(x, members=own)
-                for x in blocks
-                if (own := [y for y in x.members if y in part])
-            ]
-            for part in ({at for _, at in said} - held, held)
-        )
-        return training, held_out
+        held = {at for (_, at), fold in zip(usable, folds, strict=True) if fold == 0}
+        return restricted(blocks, {at for _, at in usable} - held), restricted(blocks, held)
 
-    def _validate(self) -> HeldOut:
+    def _validate(self) -> _Validation:
         rows = [(x.errors[0], x.expected_errors, x.scale) for x in self._examples(self._held_out)]
         errors, expected, scales = np.reshape(rows, (-1, 3)).T
         mixing = self._pipeline.mixture.mixing
         exponents = mixing.exponents or (0.0,) * len(mixing.weights)
         share = (1 - sum(exponents)) * mixing.weights[self._column] + exponents[self._column]
-        return HeldOut(errors.astype(int), expected, share * scales.sum() / max(len(rows), 1))
+        return _Validation(errors.astype(int), expected, share * scales.sum() / max(len(rows), 1))
 
     def _examples(self, blocks: Sequence[Block]) -> Iterator[Example]:
         has_context = self._pipeline.config.context
@@ -153,16 +138,16 @@ class MwerTrainer:
     def _example(self, rescored: Rescored, context: Ints) -> Example:
         scored, lattice, key = rescored.scored, rescored.lattice, rescored.utterance.id
         config, spellings = self._pipeline.config, self._pipeline.table.spellings
-        paths, said = best_paths(lattice, self._schedule.nbest), self._evaluation.references[key]
-        heard, scores = replace(rescored.utterance, lattice=lattice), lattice.scores()
-        errors = self._evaluation.count_each(key, (scored_words(heard, x, said) for x in paths))
+        paths = best_paths(lattice, self._schedule.nbest)
+        reference, scores = self._evaluation.references[key], lattice.scores()
+        errors = self._evaluation.count_each(key, path_words(rescored, paths, reference))
         labelled = [path[scored.labels[path] != NO_LABEL] for path in paths]
         arcs, table = np.concatenate(labelled), self._normalizer.table
-        # Under caution each list has a scale of its own, and the old LM has no weight.
+        # Untuned, each list has a scale of its own, and the old LM has no weight.
         weights = weights_for(config, scored.lattice) if config.old_lm_weight else lattice.weights
         return Example(
             context,
-            np.array([*itertools.chain(*self._normalizer.spell(said.tokens())), END]),
+            np.array([*itertools.chain(*self._normalizer.spell(reference.tokens())), END]),
             [np.array(table.add(spellings[x] for x in scored.labels[each])) for each in labelled],
             np.array(errors),
             np.array([scores[path].sum() for path in paths]) / lattice.weights.unit,

@@ -232,8 +232,10 @@ class Optimiser:
             self.totals(_mixed(point, exponents=tuple(unit))) / point.scale - start
             for unit in np.eye(models).tolist()
         ]
-        first_pass, words = candidates.features.first_pass, candidates.features.words
-        language = start - first_pass / point.scale - point.bonus * words
+        unit_weights, words = replace(point, scale=1.0).weights, candidates.features.words
+        language = candidates.language_totals(
+            unit_weights, self._lm(plain.mixing), point.boost_weight, point.cautious
+        )
         priors = np.array([_SCALE_PRIOR, _BONUS_PRIOR, *[_EXPONENT_PRIOR] * models])
         features = np.stack([language, words, *apart], 1)
         features -= features[candidates.of_paths(candidates.first_paths)]

@@ -10,24 +10,23 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rescore.batch.blocks import Block, in_tasks
-from rescore.batch.run import warn_of_one_recording
-from rescore.batch.spec import RunReport, RunSpec
+from rescore.batch.blocks import Task
+from rescore.batch.evaluate import evaluate
+from rescore.batch.run import Worker, Workload
+from rescore.batch.spec import RunReport, UtteranceStats
 from rescore.config import Config, Shortlist
-from rescore.formats.collection import Collection
 from rescore.lattice.lattice import FINAL, Weights
+from rescore.lattice.paths import best_paths
 from rescore.lm.mixture import Mixing, NbestModel
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.wer import WordErrors, total
-from rescore.parallel.executor import Executor, Layout
-from rescore.parallel.launch import open_executor
+from rescore.parallel.executor import Executor
 from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
-from rescore.tuning.candidates import Candidates, Group, Surface, error_surface
+from rescore.tuning.candidates import Candidates, Group, Surface, error_surface, path_words
 from rescore.tuning.optimise import (
     Optimiser,
     Point,
@@ -37,14 +36,14 @@ from rescore.tuning.optimise import (
     holds_up,
     is_better,
 )
-from rescore.tuning.trials import Outcome, Trial, TuningWorker
 from rescore.utils.arrays import Ints
 
 logger = logging.getLogger(__name__)
 
-Worker = TypeVar("Worker", bound=TuningWorker)
+_Outcome = tuple[UtteranceStats, Group | None]
 
 _ROUNDS_WHEN_SCORES_MOVE, _MOST_ROUNDS = 2, 6
+_PATHS_FROM_A_LATTICE = 200
 _SIGNIFICANT_DIGITS = 4
 _RATE_FACTORS, _DECAY_FACTORS = (1 / 3, 3), (1 / 5, 5)
 _WORTH_A_ROUND = 0.5  # times the root of the errors: the least gain that is expected of one more
@@ -90,18 +89,18 @@ class Tuned(Tried):
     surface: Surface | None = None  # for a report
 
 
-def tune_weights(
-    spec: RunSpec,
-    collection: Collection,
-    blocks: list[Block],
-    layout: Layout,
-    *,
-    holds_weights: bool = False,
-) -> Tuned:
-    """Tunes `spec.config` on the collection. With `holds_weights`, the mixture stays as it is."""
-    warn_of_one_recording(collection, spec.config)
-    with open_executor(layout, partial(TuningWorker.factory, spec)) as executor:
-        tuner = Tuner(executor, executor.state.pipeline, collection, blocks, holds_weights)
+class _Trial(NamedTuple):
+    config: Config  # its models are among those that were loaded
+    wanted: Wanted
+    gathers: bool  # candidates
+
+
+def tune_weights(workload: Workload, *, holds_weights: bool = False) -> Tuned:
+    """Tunes the workload's config on it. With `holds_weights`, the mixture stays as it is."""
+    workload.warn_of_one_recording()
+    spec = workload.spec
+    with workload.workers() as executor:
+        tuner = Tuner(executor, executor.state.pipeline, workload, holds_weights)
         best = tuner.tune()
         if spec.explains and spec.evaluation:
             best = replace(best, surface=tuner.surface(best.report, spec.evaluation))
@@ -116,12 +115,11 @@ class Tuner:
         self,
         executor: Executor[Worker],
         pipeline: Pipeline,
-        collection: Collection,
-        blocks: list[Block],
+        workload: Workload,
         holds_weights: bool = False,
     ) -> None:
         self._executor, self._pipeline = executor, pipeline
-        self._collection, self._blocks = collection, blocks
+        self._workload, collection = workload, workload.collection
         self._holds_weights = holds_weights
         self._groups: dict[int, list[Group]] = defaultdict(list)
         self._untuned_weights: list[Weights] = []  # of each utterance
@@ -182,7 +180,7 @@ class Tuner:
                 return False
             if pipeline.costly_columns:
                 return True
-        return pipeline.can_prune_lists and any(self._collection.is_list)
+        return pipeline.can_prune_lists and any(self._workload.collection.is_list)
 
     def surface(self, report: RunReport, evaluation: Evaluation) -> Surface | None:
         """Around the best weights that `tune` found."""
@@ -263,7 +261,7 @@ class Tuner:
             cautious=False,  # a shortlist stores only weights
         )
         cheap = pipeline.with_models_of(alone)
-        tuned = Tuner(self._executor, cheap, self._collection, self._blocks).tune().typical
+        tuned = Tuner(self._executor, cheap, self._workload).tune().typical
         if not tuned.lm_scale:
             return config
         weights, exponents = np.array(pipeline.mixture.mixing.weights), np.zeros(len(models))
@@ -297,25 +295,26 @@ class Tuner:
     ) -> Tried:
         if gather and not self._has_lattices:
             self._groups.clear()
-        keeps = wanted is Wanted.LIKELY_PATHS and (config.adapts or not self._has_lattices)
         utterances = []
-        for stats, group in self._outcomes(Trial(config, wanted, gather, keeps)):
+        for stats, group in self._outcomes(_Trial(config, wanted, gather)):
             utterances.append(stats)
             if group:
                 self._groups[stats.index].append(group)
         return Tried(config, RunReport(utterances))
 
-    def _outcomes(self, trial: Trial) -> Iterator[Outcome]:
+    def _outcomes(self, trial: _Trial) -> Iterator[_Outcome]:
         """Static scores are kept: for lists they suit any weights, and for lattices any rates."""
         depends_on = replace(self._pipeline.config, boost_weight=trial.config.boost_weight)
         if self._has_lattices:
             depends_on = replace(trial.config, dynamic_rate=None, dynamic_decay=0.0)
-        if trial.keeps and self._kept_for == depends_on:
-            return self._executor.everyone(TuningWorker.replay, trial)
-        list(self._executor.everyone(TuningWorker.forget, None))
-        self._kept_for = depends_on if trial.keeps else None
-        tasks = in_tasks(self._blocks, self._collection, self._executor.workers)
-        return self._executor.share(TuningWorker.score, ((trial, task) for task in tasks))
+        can_be_reused = trial.config.adapts or not self._has_lattices
+        keeps = trial.wanted is Wanted.LIKELY_PATHS and can_be_reused
+        if keeps and self._kept_for == depends_on:
+            return self._executor.everyone(_try_in_worker, (trial, None))
+        list(self._executor.everyone(Worker.reset, keeps))
+        self._kept_for = depends_on if keeps else None
+        tasks = self._workload.tasks(self._executor.workers)
+        return self._executor.share(_try_in_worker, ((trial, task) for task in tasks))
 
     def _unchanged(self, config: Config) -> Config | None:
         """The first pass, as settings. None if no settings give all its utterances' own weights."""
@@ -335,15 +334,6 @@ class Tuner:
         )
 
 
-def _gains_by_adapting(run: Tried) -> bool:
-    indices = [each.index for each in run.report.utterances if "static" in each.errors]
-    return is_better(run.errors_of(indices), run.errors_of(indices, "static"))
-
-
-def _rounded(value: float) -> float:
-    return float(f"{round(value, 9):.{_SIGNIFICANT_DIGITS}g}")
-
-
 def config_at(point: Point, config: Config) -> Config:
     """The config with a point's weights, rounded for people to read."""
     mixing = point.mixing
@@ -361,3 +351,28 @@ def config_at(point: Point, config: Config) -> Config:
         word_penalty=_rounded(point.weights.word_penalty),
         old_lm_weight=_rounded(point.weights.old_lm_weight),
     )
+
+
+def _try_in_worker(worker: Worker, work: tuple[_Trial, Task | None]) -> Iterator[_Outcome]:
+    """Rescores a task under the trial's settings. Without a task, the kept scores are used."""
+    (trial, task), evaluation = work, worker.spec.evaluation
+    assert evaluation
+    pipeline = worker.pipeline_for(trial.config, trial.wanted)
+    for rescored in worker.rescore(pipeline, task) if task else worker.replay(pipeline):
+        _, stats = evaluate(rescored, pipeline, worker.spec)
+        group = None
+        if trial.gathers and stats.errors and not rescored.fault:
+            most = None if rescored.choices.is_tree else _PATHS_FROM_A_LATTICE
+            paths = best_paths(rescored.lattice, most)
+            texts = path_words(rescored, paths, evaluation.references[stats.id])
+            group = Group.of(rescored, pipeline, paths, evaluation.count_each(stats.id, texts))
+        yield stats, group
+
+
+def _gains_by_adapting(run: Tried) -> bool:
+    indices = [each.index for each in run.report.utterances if "static" in each.errors]
+    return is_better(run.errors_of(indices), run.errors_of(indices, "static"))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{round(value, 9):.{_SIGNIFICANT_DIGITS}g}")

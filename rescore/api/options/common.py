@@ -43,6 +43,10 @@ Transcripts: TypeAlias = Path | Mapping[str, str] | list[str]
 AnyConfig: TypeAlias = AnyPath | Mapping[str, Any]
 
 
+def transcripts_name(transcripts: Transcripts, keyword: str) -> str:
+    return str(transcripts) if isinstance(transcripts, Path) else keyword
+
+
 def _are_transcripts(value: Any) -> bool:
     texts = value.values() if isinstance(value, Mapping) else value if is_list(value) else [value]
     return all(map(STRING.accepts, texts))

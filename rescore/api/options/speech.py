@@ -26,7 +26,7 @@ from rescore.api.options.common import (
 )
 from rescore.config import UNIT, asr_option, asr_precision_option, device_option, language_option
 from rescore.lm.names import Pretrained
-from rescore.tuning.learning.parts import PARTS
+from rescore.tuning.learning import PARTS
 from rescore.utils.options import (
     FOLDER,
     NEW_FOLDER,

@@ -16,7 +16,7 @@ from rescore.research.recipes.steps import (
     write_excerpt,
     write_without_ids,
 )
-from rescore.tuning.learning.parts import PARTS
+from rescore.tuning.learning import PARTS
 from rescore.utils.errors import InputError, quote
 from rescore.utils.options import options_of
 

@@ -1,1 +1,9 @@
-"""What references teach: corrections, a discriminative LM, and a model of their own text."""
+"""The parts that `learn` adds to a config: corrections, a discriminative LM and an n-gram."""
+
+CORRECTIONS, DISCRIMINATIVE, REFERENCES = "corrections", "discriminative", "references"
+# Each part's file is saved beside the config, under this ending.
+PARTS = {
+    CORRECTIONS: "corrections.toml",
+    DISCRIMINATIVE: "discriminative.toml",
+    REFERENCES: "references.bin",
+}

@@ -20,7 +20,7 @@ from rescore.pipeline.correction import files as discriminative
 from rescore.pipeline.correction import files as table_file
 from rescore.pipeline.correction.files import Discriminative
 from rescore.pipeline.correction.rules import Rule, Table
-from rescore.tuning.learning.parts import CORRECTIONS, DISCRIMINATIVE
+from rescore.tuning.learning import CORRECTIONS, DISCRIMINATIVE
 from rescore.utils.reading import read_text
 from rescore.utils.writing import write_text
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from rescore.batch.blocks import Task
 from rescore.batch.evaluate import evaluate
+from rescore.batch.run import Worker
 from rescore.batch.spec import UtteranceStats
 from rescore.config import Config
 from rescore.lattice.lattice import Column, causes_of
@@ -16,17 +18,16 @@ from rescore.lattice.paths import NO_LABEL, best_paths
 from rescore.lm.boost import Phrase, folded
 from rescore.lm.loading import load_model
 from rescore.lm.names import Placement
-from rescore.metrics.evaluation import scored_words
 from rescore.pipeline.correction.rules import Correction, Rule, Words, plain
+from rescore.pipeline.correction.stage import LearnedTables
 from rescore.pipeline.jobs import Rescored
 from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
 from rescore.text.normalize import SENTENCE_START
-from rescore.tuning.candidates import Group
-from rescore.tuning.trials import TuningWorker
+from rescore.tuning.candidates import Group, path_words
 from rescore.utils.arrays import Floats, Ints
 
 _PATHS, _CORRECTED_PATHS = 100, 30  # of each utterance, as candidates
-_HEARD = 5  # the best, which rules are counted in
+_COUNTED_HYPOTHESES = 5  # the best, which rules are counted in
 _LEARNED = (Column.CORRECTION, Column.LIST_FEATURES)
 
 _ORDER = 3
@@ -42,37 +43,43 @@ class Example:
     words: list[str]  # of the group's arcs, as the language models have them
     of_list: Floats  # [paths, ListFeatures]
     rules: list[list[Rule]]  # that made each path
-    heard: list[Words]
+    hypotheses: list[Words]  # the best few
 
 
-class LearningWorker(TuningWorker):
-    def gather(self, task: tuple[Config, Task]) -> Iterator[Example]:
-        """With a table of corrections, only the paths that take some."""
-        config, blocks = task
-        pipeline, evaluation = self._pipeline_of(config), self._spec.evaluation
-        assert evaluation
-        for rescored in pipeline.rescore(blocks.jobs(context=config.context)):
-            if rescored.fault or (key := rescored.utterance.id) not in evaluation.references:
-                continue
-            if paths := _candidates(rescored, is_corrected=bool(config.corrections)):
-                heard = replace(rescored.utterance, lattice=rescored.lattice)
-                texts = [scored_words(heard, x, evaluation.references[key]) for x in paths]
-                errors = evaluation.count_each(key, texts)
-                example = _example(rescored, pipeline, paths, errors)
-                yield replace(example, heard=list(map(plain, texts[:_HEARD])))
+class FoldTask(NamedTuple):
+    """Some blocks of one fold, with the config and the tables that the other folds taught."""
 
-    def try_out(self, task: tuple[Config, Task]) -> Iterator[UtteranceStats]:
-        config, blocks = task
-        pipeline = self._pipeline_of(config)
-        for rescored in pipeline.rescore(blocks.jobs(context=config.context)):
-            yield evaluate(rescored, pipeline, self._spec)[1]
+    config: Config
+    tables: LearnedTables
+    task: Task
 
-    def _pipeline_of(self, config: Config) -> Pipeline:
-        """Any model after those that are loaded is the fold's own."""
-        models = list(self.pipeline.mixture.models)
-        models += [load_model(name, Placement()) for name in config.models[len(models) :]]
-        mixture = mixture_of(config, models)
-        return Pipeline(config, mixture, self.pipeline.old_lm, Wanted.LIKELY_PATHS)
+
+def gather_examples(worker: Worker, work: FoldTask) -> Iterator[Example]:
+    """Each utterance's candidates. With a table of corrections, only the paths that take some."""
+    pipeline, evaluation = _pipeline_of(worker, work), worker.spec.evaluation
+    assert evaluation
+    for rescored in worker.rescore(pipeline, work.task):
+        if rescored.fault or (key := rescored.utterance.id) not in evaluation.references:
+            continue
+        if paths := _candidates(rescored, is_corrected=bool(work.config.corrections)):
+            texts = path_words(rescored, paths, evaluation.references[key])
+            example = _example(rescored, pipeline, paths, evaluation.count_each(key, texts))
+            yield replace(example, hypotheses=list(map(plain, texts[:_COUNTED_HYPOTHESES])))
+
+
+def evaluate_fold(worker: Worker, work: FoldTask) -> Iterator[UtteranceStats]:
+    """Each utterance's statistics, after a full search with what the other folds taught."""
+    pipeline = _pipeline_of(worker, work)
+    for rescored in worker.rescore(pipeline, work.task):
+        yield evaluate(rescored, pipeline, worker.spec)[1]
+
+
+def _pipeline_of(worker: Worker, work: FoldTask) -> Pipeline:
+    """Any model after those that are loaded is the fold's own."""
+    config, models = work.config, list(worker.pipeline.mixture.models)
+    models += [load_model(name, Placement()) for name in config.models[len(models) :]]
+    mixture, old_lm = mixture_of(config, models), worker.pipeline.old_lm
+    return Pipeline(config, mixture, old_lm, Wanted.LIKELY_PATHS, work.tables)
 
 
 def _candidates(rescored: Rescored, *, is_corrected: bool) -> list[Ints]:

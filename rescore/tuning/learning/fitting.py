@@ -12,9 +12,9 @@ from rescore.lattice.nbest import ListFeatures
 from rescore.lm.boost import Phrase
 from rescore.pipeline.correction.files import LARGEST_WEIGHT, Discriminative
 from rescore.tuning.candidates import Candidates, Prior, fewest_expected_errors
+from rescore.tuning.learning import DISCRIMINATIVE, REFERENCES
 from rescore.tuning.learning.examples import Example, ngram_features
 from rescore.tuning.learning.folds import ALL, Folds
-from rescore.tuning.learning.parts import DISCRIMINATIVE, REFERENCES
 from rescore.tuning.learning.rules import FIRST_WEIGHTS, Rules
 from rescore.tuning.optimise import Point
 from rescore.utils.arrays import Bools, Floats, Ints
@@ -86,7 +86,7 @@ class Fitter:
             ]
         )
 
-    def guide(self) -> tuple[Point, ListFeatures]:
+    def search_weights(self) -> tuple[Point, ListFeatures]:
         """Weights to seek corrections with. Only the LM can judge those, so it keeps its say."""
         columns = self._columns(self._start, self._parts)
         for name, held in (("language", _SHARPNESS), ("exponents", 0.0)):
@@ -155,9 +155,7 @@ class Fitter:
         """All that the LM's scale multiplies."""
         candidates, weights = self._candidates, replace(start, scale=1.0, bonus=0.0).weights
         new_lm = candidates.lm(replace(start.mixing, exponents=tuple(exponents)))
-        totals = candidates.totals(weights, new_lm, start.boost_weight, cautious=False)
-        totals -= candidates.features.first_pass
-        return totals
+        return candidates.language_totals(weights, new_lm, start.boost_weight, cautious=False)
 
 
 def _joined(columns: Mapping[str, _Columns], firsts: Ints) -> tuple[Floats, Prior]:

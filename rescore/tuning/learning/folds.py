@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from rescore.batch.blocks import Block
+from rescore.batch.blocks import Block, restricted
 from rescore.pipeline.correction.rules import Words, plain
 from rescore.train.domain import write_domain_model
 from rescore.tuning.learning.rules import Pair, RuleMaker, Rules, confused_phrases, count_rules
@@ -44,12 +44,8 @@ class Folds:
         return self.of[index] != fold and fold not in self._said_in.get(self._words[index], ())
 
     def blocks(self, fold: int, blocks: Iterable[Block]) -> list[Block]:
-        kept = ((x, [at for at in x.members if self.of.get(at) == fold]) for x in blocks)
-        return [
-            Block(block.recording, members, block.cost * len(members) // len(block.members))
-            for block, members in kept
-            if members
-        ]
+        """The blocks with only the utterances of one fold."""
+        return restricted(blocks, {index for index, own in self.of.items() if own == fold})
 
     def write_model(self, fold: int, unit: str, path: Path) -> float:
         """Returns its share of the mixture."""

@@ -5,38 +5,38 @@ corrections and with them, for candidates. Those weigh the parts, and a last pas
 """
 
 import logging
-from collections.abc import Iterator, Mapping, Set
+import math
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rescore.batch.blocks import Block, Task, in_tasks
-from rescore.batch.run import warn_of_one_recording
-from rescore.batch.spec import RunReport, RunSpec
+from rescore.batch.blocks import in_tasks
+from rescore.batch.run import Worker, Workload
+from rescore.batch.spec import RunReport
 from rescore.config import Config
-from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Weights
 from rescore.lattice.nbest import ListFeatures
 from rescore.lm.loading import load_model
 from rescore.lm.names import Placement
-from rescore.metrics.evaluation import Evaluation
-from rescore.parallel.executor import Executor, Layout
-from rescore.parallel.launch import open_executor
+from rescore.parallel.executor import Executor
 from rescore.pipeline.correction.files import Discriminative, write_discriminative, write_table
+from rescore.pipeline.correction.stage import LearnedTables
 from rescore.pipeline.pipeline import mixture_of
 from rescore.text.normalize import case_forms
-from rescore.tuning.learning.examples import Example, LearningWorker
+from rescore.tuning.learning import CORRECTIONS, DISCRIMINATIVE, PARTS, REFERENCES
+from rescore.tuning.learning.examples import Example, FoldTask, evaluate_fold, gather_examples
 from rescore.tuning.learning.fitting import Fit, Fitter
 from rescore.tuning.learning.folds import ALL, Folds
-from rescore.tuning.learning.parts import CORRECTIONS, DISCRIMINATIVE, PARTS, REFERENCES
 from rescore.tuning.learning.rules import FIRST_WEIGHTS, RuleMaker, Rules, spellings_of
 from rescore.tuning.optimise import Point, standard_error
 from rescore.tuning.tuner import Tried, Tuned, Tuner, config_at
+from rescore.utils.arrays import Floats
 
 logger = logging.getLogger(__name__)
 
-FEWEST_UTTERANCES = 50
+_FEWEST_UTTERANCES = 50
 
 
 class Gain(NamedTuple):
@@ -51,52 +51,41 @@ class Learned:
     gains: Mapping[str, Gain] = field(default_factory=dict)
 
 
-def learn_parts(
-    spec: RunSpec,
-    collection: Collection,
-    blocks: list[Block],
-    layout: Layout,
-    parts: Set[str],
-    folder: Path,
-) -> Learned:
-    """The config's new files are in `folder`."""
-    assert spec.evaluation
-    warn_of_one_recording(collection, spec.config)
-    with open_executor(layout, partial(LearningWorker.factory, spec)) as executor:
-        tuner = Tuner(executor, executor.state.pipeline, collection, blocks)
-        learned = Learner(executor, collection, blocks, spec.evaluation, tuner, folder).learn(parts)
+def learn_parts(workload: Workload, parts: Set[str], folder: Path) -> Learned:
+    """Tunes, learns the `parts`, and keeps those that help. Their files are written in `folder`."""
+    workload.warn_of_one_recording()
+    with workload.workers() as executor:
+        learned = _CrossValidation(executor, workload, folder).learn(parts)
     learned.best.report.warn()
     return learned
 
 
-class Learner:
-    def __init__(
-        self,
-        executor: Executor[LearningWorker],
-        collection: Collection,
-        blocks: list[Block],
-        evaluation: Evaluation,
-        tuner: Tuner,
-        folder: Path,
-    ) -> None:
-        self._executor, self._collection, self._blocks = executor, collection, blocks
+class _CrossValidation:
+    """Trains the parts on some folds, tries them on the others, and chooses among them."""
+
+    def __init__(self, executor: Executor[Worker], workload: Workload, folder: Path) -> None:
+        evaluation = workload.spec.evaluation
+        assert evaluation
+        self._executor, self._workload = executor, workload
         self._evaluation, self._folder = evaluation, folder
+        tuner = Tuner(executor, executor.state.pipeline, workload)
         self._tuned = tuned = tuner.tune()
         self._start = tuner.optimum
+        list(executor.everyone(Worker.reset, False))
         usable = [x for x in tuned.report.utterances if x.errors and not x.is_passed_through]
-        said = evaluation.references
-        self._references = {x.index: said[x.id].or_omitted().tokens() for x in usable}
+        references = evaluation.references
+        self._references = {x.index: references[x.id].or_omitted().tokens() for x in usable}
         self._folds = Folds(self._references, {x.index: x.recording for x in usable})
         self._rules: dict[int, Rules] = {}
         self._share = 0.0  # of the mixture, for the model of the references
 
     def learn(self, parts: Set[str]) -> Learned:
         tuned, count = self._tuned, len(self._references)
-        if count < FEWEST_UTTERANCES or not self._folds.can_teach:
+        if count < _FEWEST_UTTERANCES or not self._folds.can_teach:
             logger.warning(
                 "too little data to learn from, so the weights are only tuned; it takes %d "
                 "utterances with references that differ, and does better with hundreds",
-                FEWEST_UTTERANCES,
+                _FEWEST_UTTERANCES,
             )
             return Learned(tuned, tuned)
         fit, gains = _helpful(self._fitters(parts), parts)
@@ -138,42 +127,25 @@ class Learner:
                 lambda word: any(map(general.knows, case_forms(word))),
                 self._evaluation.comparison,
             )
-            self._rules = self._folds.rules({at: x[0].heard for at, x in plain.items()}, maker)
-            corrected = self._gather(*fitters[False].guide(), parts)
+            self._rules = self._folds.rules({at: x[0].hypotheses for at, x in plain.items()}, maker)
+            corrected = self._gather(*fitters[False].search_weights(), parts)
             fitters[True] = fitter({at: x + corrected.get(at, []) for at, x in plain.items()})
         return fitters
 
     def _gather(
         self, point: Point, of_list: ListFeatures, parts: Set[str]
     ) -> dict[int, list[Example]]:
-        def tasks() -> Iterator[tuple[Config, Task]]:
-            for fold in self._folds.names:
-                if DISCRIMINATIVE in parts:
-                    model = Discriminative(of_list, {})
-                    write_discriminative(model, self._path(DISCRIMINATIVE, fold))
-                if CORRECTIONS in parts:
-                    table = self._rules[fold].table(FIRST_WEIGHTS)
-                    write_table(table, self._path(CORRECTIONS, fold))
-                config = self._config(point, parts, fold)
-                yield from ((config, task) for task in self._tasks(fold))
-
-        examples = self._executor.share(LearningWorker.gather, tasks())
+        tasks = self._tasks(point, parts, FIRST_WEIGHTS, lambda _: Discriminative(of_list, {}))
+        examples = self._executor.share(gather_examples, tasks)
         return {each.index: [each] for each in sorted(examples, key=lambda each: each.index)}
 
     def _checked(self, fit: Fit, parts: Set[str]) -> Tuned | None:
         """A search may find bad paths that were no candidates. None if tuning does as well."""
         logger.info("checking the weights")
-        tuned, configs = self._tuned, {}
-        for fold in (*self._folds.names, ALL):
-            if DISCRIMINATIVE in parts:
-                write_discriminative(fit.discriminative(fold), self._path(DISCRIMINATIVE, fold))
-            if CORRECTIONS in parts:
-                write_table(self._rules[fold].table(fit.of_rules), self._path(CORRECTIONS, fold))
-            configs[fold] = self._config(fit.point, parts, fold)
-        tasks = ((configs[x], task) for x in self._folds.names for task in self._tasks(x))
+        tuned, tasks = self._tuned, self._tasks(fit.point, parts, fit.of_rules, fit.discriminative)
         stats = {x.index: x for x in tuned.report.utterances}
-        stats |= {x.index: x for x in self._executor.share(LearningWorker.try_out, tasks)}
-        run = Tried(configs[ALL], RunReport(stats.values()))
+        stats |= {x.index: x for x in self._executor.share(evaluate_fold, tasks)}
+        run = Tried(self._config(fit.point, parts, ALL), RunReport(stats.values()))
 
         optimism = fit.held_out - fit.errors
         before, after = tuned.errors_of(fit.indices), run.errors_of(fit.indices) + optimism
@@ -181,10 +153,15 @@ class Learner:
         doubt = standard_error(after, before)
         if expected + doubt >= max(tuned.expected_errors or 0, tuned.errors):
             return None
+        if path := run.config.discriminative:
+            write_discriminative(fit.discriminative(ALL), path)
+        if path := run.config.corrections:
+            write_table(self._rules[ALL].table(fit.of_rules), path)
         report = run.report
         return Tuned(run.config, report, run.config, True, tuned.untuned_errors, expected, report)
 
     def _config(self, point: Point, parts: Set[str], fold: int) -> Config:
+        """It names the tables that will be saved. Each fold brings its own in their place."""
         config = self._start
         if REFERENCES in parts:
             config = config.with_model_added(self._path(REFERENCES, fold), self._share)
@@ -194,15 +171,29 @@ class Learner:
         )
         config = config_at(replace(point, mixing=mixing), config)
         corrections, discriminative = (
-            self._path(part, fold) if part in parts else None
+            self._path(part, ALL) if part in parts else None
             for part in (CORRECTIONS, DISCRIMINATIVE)
         )
         return replace(config, corrections=corrections, discriminative=discriminative)
 
-    def _tasks(self, fold: int) -> Iterator[Task]:
-        """Each task reads its fold's files, so a fold is cut only to keep the workers busy."""
-        workers = -(-self._executor.workers // len(self._folds.names))
-        return in_tasks(self._folds.blocks(fold, self._blocks), self._collection, workers)
+    def _tasks(
+        self,
+        point: Point,
+        parts: Set[str],
+        rule_weights: Floats,
+        discriminative: Callable[[int], Discriminative],
+    ) -> Iterator[FoldTask]:
+        """Each task builds its fold's pipeline, so a fold is cut only to keep the workers busy."""
+        folds, workload = self._folds, self._workload
+        workers = math.ceil(self._executor.workers / len(folds.names))
+        for fold in folds.names:
+            config = self._config(point, parts, fold)
+            tables = LearnedTables(
+                self._rules[fold].table(rule_weights) if CORRECTIONS in parts else None,
+                discriminative(fold) if DISCRIMINATIVE in parts else None,
+            )
+            for task in in_tasks(folds.blocks(fold, workload.blocks), workload.collection, workers):
+                yield FoldTask(config, tables, task)
 
     def _path(self, part: str, fold: int) -> Path:
         return self._folder / (PARTS[part] if fold == ALL else f"{fold}.{PARTS[part]}")
