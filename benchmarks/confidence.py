@@ -21,7 +21,8 @@ import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.api.command import built
 from rescore.api.options.speech import RunOptions
-from rescore.api.setup import Input, evaluation_of
+from rescore.api.references import evaluation_of
+from rescore.api.setup import Input
 from rescore.batch.blocks import Task, cut_into_blocks
 from rescore.config import Config
 from rescore.config.file import read_config

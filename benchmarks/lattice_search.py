@@ -16,7 +16,8 @@ import numpy as np
 from benchmarks.measure import EXISTING, print_header, print_row, timed
 from benchmarks.token_passing import pass_tokens
 from rescore.api.options.common import ErrorOptions, InputOptions
-from rescore.api.setup import Input, evaluation_of
+from rescore.api.references import evaluation_of
+from rescore.api.setup import Input
 from rescore.batch.blocks import spoken_order
 from rescore.config.file import read_config
 from rescore.formats.collection import Collection

@@ -9,7 +9,6 @@ Each set is a folder of lattices named `speaker-chapter-number`, with `SET.ref.t
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import click
@@ -18,14 +17,14 @@ import numpy as np
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.api.options.common import ErrorOptions, InputOptions, ModelOptions
-from rescore.api.setup import Input, config_of, evaluation_of
+from rescore.api.references import evaluation_of
+from rescore.api.setup import Input, config_of
 from rescore.batch.blocks import cut_into_blocks
+from rescore.batch.run import Workload
 from rescore.batch.spec import RunSpec
 from rescore.parallel.executor import Layout
-from rescore.parallel.launch import open_executor
 from rescore.parallel.resources import reuse_freed_memory
 from rescore.tuning.optimise import Optimiser, folds_of, holds_up, is_better
-from rescore.tuning.trials import TuningWorker
 from rescore.tuning.tuner import Tuner
 from rescore.utils.arrays import Bools, Ints
 
@@ -59,7 +58,7 @@ class ScoredOnce(Tuner):
         self._try(replace(config, lm_scale=16.0, word_penalty=-6.0), gather=True)
         whole, groups = self._optimiser(start), self._groups
         indices = np.array(sorted(groups))
-        names = [self._collection.ids[index] for index in indices]
+        names = [self._workload.collection.ids[index] for index in indices]
         speakers = np.array(list(map(speaker, names)))
         for places in (drawn(names, seed) for seed in range(count)):
             self._groups = {index: groups[index] for index in indices[places].tolist()}
@@ -100,10 +99,9 @@ def margins(dev: Path, draws: int) -> None:
     collection = source.collect()
     evaluation = evaluation_of(ErrorOptions(), references(dev), collection, "word")
     spec = RunSpec(config_of(ModelOptions()), source.symbols, False, evaluation)
-    with open_executor(Layout(), partial(TuningWorker.factory, spec)) as executor:
-        tuner = ScoredOnce(
-            executor, executor.state.pipeline, collection, cut_into_blocks(collection)
-        )
+    workload = Workload(spec, collection, cut_into_blocks(collection), Layout())
+    with workload.workers() as executor:
+        tuner = ScoredOnce(executor, executor.state.pipeline, workload)
         changes = np.array(list(tuner.draws(draws)))
     print_header(["Margin", "Draws that tune", "Mean change, %", "Worst, %"])
     for margin, column in zip(MARGINS, changes.T, strict=True):

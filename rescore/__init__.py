@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rescore.api.demo import demo
     from rescore.api.kaldi import kaldi
     from rescore.api.perplexity import mix, perplexity
-    from rescore.api.rescorer import Recording, Rescorer, Result, Word
+    from rescore.api.rescorer import Recording, Rescorer, Result
     from rescore.api.research import classify, neighbours, reproduce, sample
     from rescore.api.run import run
     from rescore.api.train_controllable import train_controllable
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from rescore.api.tune import learn, tune
     from rescore.api.wer import wer
     from rescore.formats.ctc.emissions import Emissions
+    from rescore.lattice.utterance import Word
     from rescore.lm.plugin import PluginModel
     from rescore.utils.errors import InputError
 else:
@@ -38,7 +39,7 @@ else:
         "api.demo": ("demo",),
         "api.kaldi": ("kaldi",),
         "api.perplexity": ("mix", "perplexity"),
-        "api.rescorer": ("Recording", "Rescorer", "Result", "Word"),
+        "api.rescorer": ("Recording", "Rescorer", "Result"),
         "api.research": ("classify", "neighbours", "reproduce", "sample"),
         "api.run": ("run",),
         "api.train_controllable": ("train_controllable",),
@@ -53,6 +54,7 @@ else:
         "api.tune": ("learn", "tune"),
         "api.wer": ("wer",),
         "formats.ctc.emissions": ("Emissions",),
+        "lattice.utterance": ("Word",),
         "lm.plugin": ("PluginModel",),
         "utils.errors": ("InputError",),
     }

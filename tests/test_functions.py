@@ -22,7 +22,8 @@ SAID = {"a-1": "the cat sat", "a-2": "the dog sat"}
 
 
 def commands():
-    for name, command in main.commands.items():
+    for name in main.list_commands(None):
+        command = main.get_command(None, name)
         if isinstance(command, click.Group):
             yield from ((f"{name}_{each}", x) for each, x in command.commands.items())
         else:

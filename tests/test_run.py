@@ -172,7 +172,7 @@ def test_tune_writes_a_config_that_repeats_its_result(rescore, write, toy, tmp_p
 
 def test_tune_goes_on_while_its_weights_uncover_bad_paths(rescore, write, toy, monkeypatch):
     """Cheap unknown words mend three lattices, and break six whose candidates at first lack one."""
-    monkeypatch.setattr("rescore.tuning.trials._PATHS_FROM_A_LATTICE", 2)
+    monkeypatch.setattr("rescore.tuning.tuner._PATHS_FROM_A_LATTICE", 2)
     monkeypatch.setattr("rescore.tuning.tuner._ROUNDS_WHEN_SCORES_MOVE", 1)
     monkeypatch.setattr("rescore.tuning.optimise._STEPS_FROM_START", ())
     said = ["zebra"] * 3 + ["cat"] * 6

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from rescore.lattice.lattice import Lattice
 from rescore.text.characters import without_needless_spaces
@@ -15,11 +15,15 @@ _Value = TypeVar("_Value")
 
 
 class Word(NamedTuple):
-    """A word with its times, in seconds, and any confidence and speaker that it came with."""
+    """One word of a hypothesis, with its times in seconds.
+
+    `confidence` is the probability that it is right, and every word of a `Result` has one. Only
+    there can `start` and `end` be None, if the input has no word times.
+    """
 
     word: str
-    start: float
-    end: float
+    start: float | Any  # a float to the type checker, which need not rule out None at each use
+    end: float | Any
     confidence: float | None = None
     speaker: str | None = None
 

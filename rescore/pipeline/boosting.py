@@ -75,15 +75,16 @@ class Booster:
             }
         return self._words[comparison]
 
-    def words_boosted(self, labels: Ints, table: WordTable) -> float:
-        """What a path with these labels earns for each unit of the weight."""
-        text = " ".join(table.spellings[label] for label in labels.tolist() if label > UNKNOWN)
-        return float(self._for_a_unit.earned([text])[0])
+    def earned_apart(self, labels: Ints, table: WordTable) -> list[float]:
+        """What a path earns by phrases with their own weights, and by each unit of `weight`."""
+        text = " ".join(table.spellings[x] if x > UNKNOWN else _UNLISTED for x in labels.tolist())
+        return [float(trie.earned([text])[0]) for trie in self._tries_apart]
 
     @cached_property
-    def _for_a_unit(self) -> PhraseTrie:
+    def _tries_apart(self) -> list[PhraseTrie]:
+        fixed = {text: own for text, own in self._own_weights.items() if own}
         units = {text: float(own is None) for text, own in self._own_weights.items()}
-        return PhraseTrie.of(self._by_form(units))
+        return [PhraseTrie.of(self._by_form(weights)) for weights in (fixed, units)]
 
     def _by_form(self, weights: dict[str, float]) -> dict[str, float]:
         bonuses = ((text, weight * self._units[text]) for text, weight in weights.items())

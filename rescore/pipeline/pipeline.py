@@ -37,7 +37,7 @@ from rescore.lm.normalizer import Normalizer
 from rescore.parallel.executor import WHOLE, Shards
 from rescore.pipeline.adaptation import Adapter, read_notes
 from rescore.pipeline.boosting import Booster, with_bonuses, with_boost
-from rescore.pipeline.correction.stage import Corrector, likely_paths, numbered
+from rescore.pipeline.correction.stage import Corrector, LearnedTables, likely_paths, numbered
 from rescore.pipeline.jobs import (
     SEARCHED,
     Faults,
@@ -108,6 +108,7 @@ class Pipeline:
         mixture: Mixture,
         old_lm: OldLm | None = None,
         wanted: Wanted = Wanted.ALL_PATHS,
+        tables: LearnedTables | None = None,  # in the place of the config's files
     ) -> None:
         self.config, self.mixture, self.old_lm, self.wanted = config, mixture, old_lm, wanted
         self.forget_spellings()
@@ -117,7 +118,7 @@ class Pipeline:
         )
         self._own_boosters: dict[tuple[tuple[str, float | None], ...], Booster] = {}
         self._decoder = Decoder(self.booster.bonuses if self.booster else {})
-        self._corrector = Corrector(config, self.booster)
+        self._corrector = Corrector(config, self.booster, tables or LearnedTables.read(config))
         self._notes = config.adapt_text and read_notes(
             config.adapt_text, self.search_mixture, config.unit
         )

@@ -16,7 +16,7 @@ from rescore.lattice.paths import NO_LABEL
 from rescore.lm.mixture import Mixing
 from rescore.metrics.evaluation import scored_words
 from rescore.pipeline.boosting import scaled_boost
-from rescore.pipeline.jobs import Rescored
+from rescore.pipeline.jobs import Rescored, Scored
 from rescore.pipeline.pipeline import Pipeline
 from rescore.pipeline.untuned import ListTerms, list_terms
 from rescore.pipeline.weighting import lengths, weights_for
@@ -55,24 +55,18 @@ class Group:
     def of(
         cls, rescored: Rescored, pipeline: Pipeline, paths: Sequence[Ints], errors: Sequence[int]
     ) -> "Group":
-        scored, config, booster = rescored.scored, pipeline.config, pipeline.booster
+        scored, config = rescored.scored, pipeline.config
         lattice, arcs = scored.lattice, np.concatenate(paths)
         firsts = np.cumsum([0, *map(len, paths[:-1])])
-        by_arc = (
-            lattice.first_pass_and_steering(),
-            lattice.lm,
-            lattice.graph_and_columns(),
-            lengths(config, lattice),
-        )
+        others = dict(lattice.columns)
+        others.pop(Column.BOOST, None)  # it has a weight of its own to tune
+        graph = replace(lattice, columns=others).graph_and_columns()
+        by_arc = lattice.first_pass_and_steering(), lattice.lm, graph, lengths(config, lattice)
         features, best = np.zeros((len(paths), 7)), 0
         features[:, :4] = np.add.reduceat(np.stack(by_arc, 1)[arcs], firsts)
-        if booster and Column.STEERING not in lattice.columns:
-            labels = (scored.labels[path] for path in paths)
-            features[:, 4] = [
-                booster.words_boosted(x[x != NO_LABEL], pipeline.table) for x in labels
-            ]
-            features[:, 4] *= scaled_boost(lattice, config)
-            features[:, 2] -= config.boost_weight * features[:, 4]
+        if pipeline.booster and Column.STEERING not in lattice.columns:
+            fixed, features[:, 4] = _boost_parts(scored, pipeline, paths)
+            features[:, 2] += fixed
         if lattice.profile:
             terms = list_terms(lattice, lattice.profile)
             places = np.argsort(np.argsort([path[-1] for path in paths]))
@@ -92,6 +86,26 @@ class Group:
             known=scored.known[used],
             recalled=None if scored.recalled is None else scored.recalled[used],
         )
+
+
+def _boost_parts(scored: Scored, pipeline: Pipeline, paths: Sequence[Ints]) -> Floats:
+    """`[2, paths]`: the boost from phrases with their own weights, and per unit of the rest.
+
+    The column says how much of a path's bonus was paid: a near miss gets none.
+    """
+    assert pipeline.booster
+    labels = (scored.labels[path] for path in paths)
+    parts = np.array(
+        [pipeline.booster.earned_apart(x[x != NO_LABEL], pipeline.table) for x in labels]
+    ).T
+    column, earned = (
+        scored.lattice.column(Column.BOOST),
+        parts[0] + pipeline.config.boost_weight * parts[1],
+    )
+    paid = np.array([column[path].sum() for path in paths])
+    scales = np.full(len(paths), scaled_boost(scored.lattice, pipeline.config))
+    scaled: Floats = parts * np.divide(paid, earned, out=scales, where=earned != 0)
+    return scaled
 
 
 class Candidates:

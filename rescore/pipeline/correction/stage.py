@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from rescore.lm.interface import WordTable
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.boosting import Booster
 from rescore.pipeline.correction.arcs import Step, with_alternatives
-from rescore.pipeline.correction.files import read_discriminative, read_table
+from rescore.pipeline.correction.files import Discriminative, read_discriminative, read_table
 from rescore.pipeline.correction.matching import Matcher
 from rescore.pipeline.correction.near_misses import NearMisses
-from rescore.pipeline.correction.rules import Correction, Transcript, Words
+from rescore.pipeline.correction.rules import Correction, Table, Transcript, Words
 from rescore.pipeline.jobs import Job, Labelled, Scored
 from rescore.pipeline.ngram_stage import ngram_pass
 from rescore.utils.arrays import Floats, Ints
@@ -31,13 +32,28 @@ _MOST_BRANCHES = 8  # from one hypothesis of a list that stays a list
 Found = Iterable[tuple[Ints, list[Correction]]]  # paths, and what could change along each
 
 
+class LearnedTables(NamedTuple):
+    """What a config's `corrections` and `discriminative` files hold."""
+
+    corrections: Table | None
+    discriminative: Discriminative | None
+
+    @classmethod
+    def read(cls, config: Config) -> "LearnedTables":
+        """Reads and checks the files that the config names."""
+        return cls(
+            read_table(config.corrections) if config.corrections else None,
+            read_discriminative(config.discriminative) if config.discriminative else None,
+        )
+
+
 class Corrector:
     """Adds the arcs and scores of a config's learned files, and the near misses of its list."""
 
-    def __init__(self, config: Config, booster: Booster | None) -> None:
+    def __init__(self, config: Config, booster: Booster | None, tables: LearnedTables) -> None:
         self._booster = booster if config.near_misses else None
-        self._matcher = config.corrections and Matcher(read_table(config.corrections))
-        self._model = model = config.discriminative and read_discriminative(config.discriminative)
+        self._matcher = tables.corrections and Matcher(tables.corrections)
+        self._model = model = tables.discriminative
         self.ngrams = Boost(model.ngrams) if model and model.ngrams else None
 
     @cached_property
