@@ -30,8 +30,7 @@ from rescore.formats.output import Output
 from rescore.lattice.nbest import from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
-from rescore.pipeline.combination.alignment import entries_of, matched
-from rescore.pipeline.combination.combiner import Combiner
+from rescore.pipeline.combination.combiner import Combiner, entries_of, matched
 from rescore.pipeline.combination.network import Network, network_of
 from rescore.pipeline.combination.voting import CONSTANTS, Constants
 from rescore.pipeline.pipeline import Pipeline, Wanted

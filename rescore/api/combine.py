@@ -27,8 +27,7 @@ from rescore.lattice.paths import best_path
 from rescore.metrics.evaluation import Evaluation, scored_lattice, scored_words
 from rescore.metrics.wer import WordErrors, fewest, oracle_errors
 from rescore.parallel.executor import Executor
-from rescore.pipeline.combination.alignment import Group, entries_of, matched
-from rescore.pipeline.combination.combiner import Combiner
+from rescore.pipeline.combination.combiner import Combiner, Group, entries_of, matched
 from rescore.pipeline.combination.network import Network, network_of
 from rescore.pipeline.pipeline import Wanted
 from rescore.report.records import CombineSummary, Record

@@ -1,20 +1,18 @@
-"""Setting confusion networks against each other, slot by slot (Evermann and Woodland 2000)."""
+"""Aligning confusion networks with each other, slot by slot (Evermann and Woodland 2000)."""
 
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from rapidfuzz.distance import Indel
 
 from rescore.lattice.nbest import Span
-from rescore.lattice.utterance import Utterance
 from rescore.pipeline.combination.network import NOTHING, Network, Slot, joined
 from rescore.text.alignment import runs
 from rescore.text.comparison import English
-from rescore.utils.arrays import Floats
 
 Column: TypeAlias = dict[int, Slot]  # by recogniser; one that is left out has no word here
 _Pair: TypeAlias = tuple[int | None, int | None]
@@ -27,11 +25,34 @@ _LONGEST_NUMBER = 200  # characters
 _BRACKETS = re.compile(r"[][()<>]")
 _A_FOR_ONE = re.compile(r"\ba(?= (hundred|thousand|[mb]illion))", re.IGNORECASE)
 
-_ROUNDING = 0.05  # seconds by which two inputs may differ on the same segment
+
+@dataclass(frozen=True)
+class Aligned:
+    """One utterance, with the recognisers' slots set against each other in columns."""
+
+    source: tuple[int, int]  # the input that names it, and its place there
+    recognisers: list[int]  # those that have it, the most accurate first
+    columns: list[Column]
+    spans: list[Span | None]  # of the columns, from `start`
+    start: float | None  # and the end, widened for words that its first input lacks
+    end: float | None
+
+    def tokens(self, number: int, ignored: Sequence[Span] = ()) -> list[str]:
+        """One recogniser's transcript, but for any words in the `ignored` spans."""
+        return [
+            token
+            for column, span in zip(self.columns, self.spans, strict=True)
+            if (slot := column.get(number)) and slot.best
+            if not (span and any(start <= sum(span) / 2 < end for start, end in ignored))
+            for token in slot.tokens[slot.best].split(" ")
+        ]
 
 
 def aligned(networks: Sequence[tuple[int, Network]]) -> list[Column]:
-    """Each numbered network joins the columns of those before it, so the best should come first."""
+    """Aligns networks, each given with its recogniser's number, into columns.
+
+    Each joins the columns of those before it, so the most accurate should come first.
+    """
     columns: list[Column] = []
     for number, network in networks:
         ours = [_posteriors(list(column.values())) for column in columns]
@@ -189,141 +210,3 @@ def _together(one: dict[str, float], other: dict[str, float]) -> float:
     first, second = next(iter(one)), next(iter(other))
     likeness = Indel.normalized_similarity(first, second) if first and second else 0.0
     return (1 - overlap) * (1 - _SPELLING * likeness)
-
-
-class Entry(NamedTuple):
-    place: int  # in its input
-    id: str
-    recording: str | None
-    channel: str
-    start: float | None
-    end: float | None
-
-
-# By recogniser. Each has one utterance, or all those of a recording, in the order spoken.
-Group: TypeAlias = dict[int, list[Entry]]
-
-
-def entries_of(utterances: Iterable[Utterance]) -> list[Entry]:
-    return [
-        Entry(place, x.id, x.recording, x.channel, x.start, x.end)
-        for place, x in enumerate(utterances)
-    ]
-
-
-def matched(inputs: Sequence[list[Entry]]) -> list[Group]:
-    """By id, in any letter case. A recording that the inputs cut differently is matched whole."""
-    groups: list[Group] = [x for x in _recordings(inputs) if not _are_cut_alike(x)]
-    taken = {(number, x.place) for group in groups for number in group for x in group[number]}
-    # As in `sclite`, case counts only where it tells two ids of an input apart.
-    has_case = any(len({x.id.casefold() for x in each}) < len(each) for each in inputs)
-    by_id = defaultdict[str, Group](dict)
-    for number, entries in enumerate(inputs):
-        for entry in entries:
-            if (number, entry.place) not in taken:
-                by_id[entry.id if has_case else entry.id.casefold()][number] = [entry]
-    return sorted([*groups, *by_id.values()], key=lambda x: (min(x), x[min(x)][0].place))
-
-
-def _recordings(inputs: Sequence[list[Entry]]) -> list[Group]:
-    """Those that some input places in time. Another may have one utterance of the same name."""
-    names = [{x.recording or x.id for x in each} for each in inputs]
-    # A service's output is named after its file, so `whisper.json` goes with `aws.json`.
-    is_lone = all(len(each) == 1 for each in names)
-    found = defaultdict[tuple[str, str], Group](dict)
-    for number, entries in enumerate(inputs):
-        for entry in sorted(entries, key=lambda each: each.start or 0.0):
-            name = entry.id if entry.start is None else entry.recording or entry.id
-            is_whole = is_lone and (entry.start is not None or len(entries) == 1)
-            key = "" if is_whole else name.casefold(), _channel(entry)
-            found[key].setdefault(number, []).append(entry)
-    return [
-        group
-        for group in found.values()
-        if len(group) > 1 and any(x[0].start is not None for x in group.values())
-    ]
-
-
-def _channel(entry: Entry) -> str:
-    return {"a": "1", "b": "2"}.get(entry.channel.casefold(), entry.channel.casefold())
-
-
-def _are_cut_alike(group: Group) -> bool:
-    """Each input shares some id with another, and an id has the same times wherever it has any."""
-    by_id = defaultdict[str, list[Entry]](list)
-    for entry in (each for entries in group.values() for each in entries):
-        by_id[entry.id.casefold()].append(entry)
-    edges = (
-        [time for time in times if time is not None]
-        for same in by_id.values()
-        for times in ([x.start for x in same], [x.end for x in same])
-    )
-    return all(max(times) - min(times) <= _ROUNDING for times in edges if times) and all(
-        any(len(by_id[x.id.casefold()]) > 1 for x in entries) for entries in group.values()
-    )
-
-
-@dataclass(frozen=True)
-class Aligned:
-    """One utterance, with the recognisers' slots set against each other in columns."""
-
-    source: tuple[int, int]  # the input that names it, and its place there
-    recognisers: list[int]  # those that have it, the most accurate first
-    columns: list[Column]
-    spans: list[Span | None]  # of the columns, from `start`
-    start: float | None  # and the end, widened for words that its first input lacks
-    end: float | None
-
-    def tokens(self, number: int, ignored: Sequence[Span] = ()) -> list[str]:
-        """One recogniser's transcript, but for any words in the `ignored` spans."""
-        return [
-            token
-            for column, span in zip(self.columns, self.spans, strict=True)
-            if (slot := column.get(number)) and slot.best
-            if not (span and any(start <= sum(span) / 2 < end for start, end in ignored))
-            for token in slot.tokens[slot.best].split(" ")
-        ]
-
-
-def cut(group: Group, networks: Mapping[int, Network], rates: Floats) -> Iterator[Aligned]:
-    """Aligns a group's networks, by recogniser, and cuts them as its first input is cut."""
-    order, lead = sorted(networks, key=lambda number: rates[number]), min(group)
-    entries = group[lead]
-    places = {entry.place: at for at, entry in enumerate(entries)}
-    shifts = {number: _clock_shift(entries, group[number]) for number in order}
-    parts, at = [list[tuple[Column, Span | None]]() for _ in entries], 0
-    columns = aligned([(number, networks[number]) for number in order])
-    # A column that the first input lacks may go to any utterance up to that of its next slot.
-    limits = [len(entries) - 1]
-    for column in reversed(columns):
-        limits.append(places[column[lead].index] if lead in column else limits[-1])
-    for column, limit in zip(columns, reversed(limits), strict=False):
-        timed = (_shifted(column[x].span, shifts[x]) for x in order if x in column)
-        span = next(filter(None, timed), None)
-        while at < limit and (lead in column or _is_nearer_next(span, *entries[at : at + 2])):
-            at += 1
-        parts[at].append((column, span))
-    for entry, part in zip(entries, parts, strict=True):
-        times = [time for _, span in part for time in span or ()]
-        start = None if entry.start is None else min([entry.start, *times])
-        end = None if entry.end is None else max([entry.end, *times])
-        spans = [_shifted(span, -(start or 0.0)) for _, span in part]
-        yield Aligned((lead, entry.place), order, [x for x, _ in part], spans, start, end)
-
-
-def _clock_shift(lead: list[Entry], own: list[Entry]) -> float:
-    """Where just one of two inputs places an utterance in its recording, their clocks differ."""
-    ours, theirs = own[0].start, lead[0].start
-    is_same = len(own) == len(lead) == 1 and own[0].id.casefold() == lead[0].id.casefold()
-    if not is_same or (ours is None) == (theirs is None):
-        return 0.0
-    return (theirs or 0.0) - (ours or 0.0)
-
-
-def _shifted(span: Span | None, seconds: float) -> Span | None:
-    return span and (span[0] + seconds, span[1] + seconds)
-
-
-def _is_nearer_next(span: Span | None, entry: Entry, following: Entry) -> bool:
-    start = following.start or 0.0
-    return span is not None and sum(span) > (start if entry.end is None else entry.end) + start

@@ -1,22 +1,20 @@
-"""A whole combination: error rates, alignment, the vote, and its result as a lattice.
+"""A whole combination: matching the inputs' utterances, aligning them, and taking the vote."""
 
-The result is written in the style of the first input.
-"""
-
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import regex
 
 from rescore.formats.collection import Collection
-from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice, Weights
+from rescore.formats.segments import ROUNDING, channel_number
 from rescore.lattice.nbest import Span
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.wer import WordErrors
-from rescore.pipeline.combination.alignment import Aligned, Group, cut
-from rescore.pipeline.combination.network import NOTHING, Network, Slot
+from rescore.pipeline.combination.alignment import Aligned, Column, aligned
+from rescore.pipeline.combination.network import Network
+from rescore.pipeline.combination.result import lattice_of
 from rescore.pipeline.combination.voting import (
     CONSTANTS,
     Constants,
@@ -24,203 +22,59 @@ from rescore.pipeline.combination.voting import (
     doubts_and_rates,
     with_references,
 )
-from rescore.text.normalize import is_non_speech, is_unknown_token, lower_case, prose_forms
 from rescore.utils.arrays import Floats
 from rescore.utils.spool import Spool
-
-_BEAM = 8.0  # natural logs behind a slot's best word; a recogniser's own best always stays
-_LM_SCALE = 0.1  # small, as an LM has had its say in each recogniser's doubts
-_WORD_COST = 5.0  # about what an LM charges for a word
-_BEFORE = regex.compile(r'[\p{Ps}\p{Pi}"¿¡—– ]*')
-_AFTER = regex.compile(r'(?r)[\p{Pe}”»",.:;!?…—–。，、？！ ]*$')
-_STOP = regex.compile(r"[.!?…。？！]")
-_ABBREVIATION = regex.compile(r"(?i)(?:\p{L}\.)+\p{L}|mrs?|ms|dr|prof|vs")
 
 _EM_STEPS, _EM_COLUMNS = 3, 20_000  # more steps would leave all the weight with one recogniser
 
 
-@dataclass(frozen=True)
-class _Written:
-    """A word, and the punctuation on each side of it."""
+class Entry(NamedTuple):
+    """Where an utterance is, in its input and in its recording. Inputs are matched by these."""
 
-    before: str = ""
-    word: str = ""
-    after: str = ""
-
-    @classmethod
-    def of(cls, text: str, *, is_last: bool = False) -> "_Written":
-        """The point of `Mr.` or `U.S.` is part of the word, unless it ends the utterance."""
-        start, end = len(_BEFORE.findall(text)[0]), len(text) - len(_AFTER.findall(text)[0])
-        if start >= end or is_non_speech(text) or is_unknown_token(text):
-            return cls(word=text)
-        if text[end : end + 1] == "." and not is_last:
-            end += bool(_ABBREVIATION.fullmatch(text[start:end]))
-        return cls(text[:start], text[start:end], text[end:])
-
-    @property
-    def ends_sentence(self) -> bool:
-        return bool(_STOP.search(self.after))
-
-    def tokens(self) -> list[str]:
-        after = self.after.removeprefix(".") if self.word.endswith(".") else self.after
-        return f"{self.before}{self.word}{after}".split(" ")
+    place: int  # in its input
+    id: str
+    recording: str | None
+    channel: str
+    start: float | None
+    end: float | None
 
 
-def lattice_of(utterance: Aligned, posteriors: list[dict[str, float]]) -> Lattice:
-    """A lattice with the words of each column side by side. `posteriors` are natural logs."""
-    arcs, numbers = [], {word: at for at, word in enumerate(RESERVED_WORDS)}
-    node, spans, places = 0, list[Span | None](), list[tuple[int, float, float]]()
-    winners = [max(scores, key=scores.__getitem__) for scores in posteriors]
-    columns = utterance.columns, utterance.spans, posteriors, _Style(utterance).written(winners)
-    for column, span, scores, written in zip(*columns, strict=True):
-        own = {column[x].best if x in column else NOTHING for x in utterance.recognisers}
-        kept = {word: score for word, score in scores.items() if score > -_BEAM or word in own}
-        if list(kept) == [NOTHING]:
-            continue
-        chains = [written[word].tokens() if word else [NOTHING] for word in kept]
-        fresh = itertools.count(node + 1)  # the nodes within words of several tokens
-        end = node + 1 + sum(len(tokens) - 1 for tokens in chains)
-        for tokens, score in zip(chains, kept.values(), strict=True):
-            nodes = [node, *itertools.islice(fresh, len(tokens) - 1), end]
-            for at, token in enumerate(tokens):
-                number = numbers.setdefault(token, len(numbers))
-                arcs.append((nodes[at], nodes[at + 1], number, 0.0 if at else score))
-                places.append((len(spans), at / len(tokens), (at + 1) / len(tokens)))
-        node = end
-        spans.append(span)
-    arcs.append((node, node + 1, FINAL, 0.0))
-    places.append((len(spans), 0.0, 1.0))
-    order = np.argsort([arc[0] for arc in arcs], kind="stable")
-    source, target, word, first_pass = (np.array(x)[order] for x in zip(*arcs, strict=True))
-    # The LM that rescoring replaces is a flat cost, which the penalty repays. So the lattice's own
-    # best path has the likeliest word of each slot, and a new LM does not favour empty slots.
-    return Lattice(
-        list(numbers),
-        source,
-        target,
-        word,
-        first_pass,
-        lm=np.where(word > FINAL, -_WORD_COST, 0.0),
-        graph=np.zeros(len(word)),
-        weights=Weights(_LM_SCALE, _LM_SCALE * _WORD_COST),
-        times=_times(spans, np.array(places)[order]),
-    )
+# By recogniser. Each has one utterance, or all those of a recording, in the order spoken.
+Group: TypeAlias = dict[int, list[Entry]]
 
 
-class _Style:
-    """The first input's case and punctuation, which stay in place whichever words win."""
-
-    def __init__(self, utterance: Aligned) -> None:
-        self._columns, numbers = utterance.columns, sorted(utterance.recognisers)
-        self._texts = {x: "".join(utterance.tokens(x)) for x in numbers}
-        self._first = next((x for x in numbers if self._texts[x]), min(numbers, default=0))
-        self._cases = {x: _one_case(text) for x, text in self._texts.items()}
-        slots = [column.get(self._first) for column in self._columns]
-        texts = {at: x.tokens[x.best] for at, x in enumerate(slots) if x and x.best}
-        last = max(texts, default=0)
-        self._own = {at: _Written.of(text, is_last=at == last) for at, text in texts.items()}
-        pairs = itertools.pairwise([None, *self._own])
-        self._opens = {y for x, y in pairs if x is None or self._own[x].ends_sentence}
-        self._not_names = {
-            _Written.of(token).word
-            for number in numbers
-            if not self._cases[number]
-            for token in utterance.tokens(number)
-        }
-
-    def written(self, winners: list[str]) -> Iterator[dict[str, _Written]]:
-        """For each column, how each word is written, if the other columns have their `winners`."""
-        marks = self._marks(winners)
-        has_capitals = any(self._own[at].word[0].isupper() for at in self._opens if at is not None)
-        opens = True
-        for at, column in enumerate(self._columns):
-            before, after = marks[at].before, marks[at].after
-            words: dict[str, str] = {}
-            for number, slot in sorted(column.items(), reverse=True):
-                words |= {x: self._word(at, number, slot, x) for x in slot.tokens}
-            if at in self._own:
-                words[column[self._first].best] = self._own[at].word
-            if has_capitals and not self._cases[self._first] and opens != (at in self._opens):
-                words = {x: self._moved(word, opens=opens) for x, word in words.items()}
-            yield {x: _Written(before, word, after) for x, word in words.items()}
-            opens = marks[at].ends_sentence if winners[at] else opens
-
-    def _marks(self, winners: list[str]) -> list[_Written]:
-        """Each column's punctuation. That of a word which lost to nothing goes to a neighbour."""
-        marks = [self._own.get(at, _Written()) for at in range(len(winners))]
-        final, last, waiting = max(self._own, default=0), None, ""
-        for at, winner in enumerate(winners):
-            own = marks[at]
-            if winner:
-                marks[at], waiting = replace(own, before=waiting + own.before), ""
-                if last is not None and at not in self._own and (at > final or self._closes(at)):
-                    marks[at] = replace(marks[at], after=marks[last].after)
-                    marks[last] = replace(marks[last], after="")
-                last = at
-                continue
-            waiting += own.before
-            if waiting and own.after.strip(",.:;!?…"):  # all that was quoted has gone
-                waiting, own = "", replace(own, after="".join(_STOP.findall(own.after)))
-            if last is not None and own.after and not marks[last].ends_sentence:
-                marks[last] = replace(
-                    marks[last], after=marks[last].after.rstrip(",:;") + own.after
-                )
-        return marks
-
-    def _closes(self, at: int) -> bool:
-        """Whether another input has a mark after its word in this column."""
-        return any(
-            x.best and _Written.of(x.tokens[x.best]).after for x in self._columns[at].values()
-        )
-
-    def _word(self, at: int, number: int, slot: Slot, spoken: str) -> str:
-        """A recogniser's word, in the case that it would have in the first input."""
-        word = _Written.of(slot.tokens[spoken]).word
-        if number == self._first or is_non_speech(word) or is_unknown_token(word):
-            return word
-        if case := self._cases[self._first]:
-            return case(word)
-        replaced = self._own.get(at, _Written()).word
-        is_capital = replaced[:1].isupper()
-        if self._cases[number]:
-            word = prose_forms(lower_case(word))[0]
-        elif at not in self._opens:
-            return word
-        is_pronoun = replaced.partition("'")[0] == "I" and at not in self._opens
-        return _capitalised(word) if is_capital and not is_pronoun else word
-
-    def _moved(self, word: str, *, opens: bool) -> str:
-        """A word that has come to open a sentence, or ceased to. It may be a name."""
-        if opens:
-            return _capitalised(word)
-        return lower_case(word) if lower_case(word) in self._not_names else word
+def entries_of(utterances: Iterable[Utterance]) -> list[Entry]:
+    """An entry for each utterance of one input."""
+    return [
+        Entry(place, x.id, x.recording, x.channel, x.start, x.end)
+        for place, x in enumerate(utterances)
+    ]
 
 
-def _one_case(text: str) -> Callable[[str], str] | None:
-    return str.upper if text.isupper() else lower_case if text.islower() else None
+def matched(inputs: Sequence[list[Entry]]) -> list[Group]:
+    """Groups the inputs' utterances by id, in any letter case.
 
-
-def _capitalised(word: str) -> str:
-    return word[:1].upper() + word[1:] if word.islower() else word
-
-
-def _times(spans: list[Span | None], places: Floats) -> Floats | None:
-    """`[arcs, 2]`, from each arc's column and the shares of it at which the arc starts and ends.
-
-    A column without times takes the pause where it falls.
+    A recording that the inputs cut differently is one group.
     """
-    edges = np.array([span or (np.nan, np.nan) for span in spans]).ravel()
-    if not len(known := np.flatnonzero(~np.isnan(edges))):
-        return None
-    ends = np.arange(len(edges) + 2)
-    steps = (ends + 1) // 2 + ends * 1e-6  # time passes within a column, and hardly between
-    filled = np.maximum.accumulate(np.interp(steps, steps[known], edges[known])).reshape(-1, 2)
-    start, end = np.hsplit(filled[places[:, 0].astype(int)], 2)
-    times: Floats = start * (1 - places[:, 1:]) + end * places[:, 1:]
-    return times
+    groups: list[Group] = [x for x in _recordings(inputs) if not _are_cut_alike(x)]
+    taken = {(number, x.place) for group in groups for number in group for x in group[number]}
+    # As in `sclite`, case counts only where it tells two ids of an input apart.
+    has_case = any(len({x.id.casefold() for x in each}) < len(each) for each in inputs)
+    by_id = defaultdict[str, Group](dict)
+    for number, entries in enumerate(inputs):
+        for entry in entries:
+            if (number, entry.place) not in taken:
+                by_id[entry.id if has_case else entry.id.casefold()][number] = [entry]
+    return sorted([*groups, *by_id.values()], key=lambda x: (min(x), x[min(x)][0].place))
 
 
 class Combiner:
+    """Aligns each group's networks, and estimates each recogniser's error rate from them.
+
+    `networks[i][j]` is that of utterance `j` of `inputs[i]`. Iterating gives the aligned
+    utterances.
+    """
+
     def __init__(
         self,
         inputs: Sequence[Collection],
@@ -240,7 +94,7 @@ class Combiner:
         self._vote = Vote(*doubts_and_rates(map(joined, groups), len(inputs)), constants)
         shared, columns = [], 0
         for group in groups:
-            for utterance in cut(group, joined(group), self._vote.rates):
+            for utterance in _aligned_utterances(group, joined(group), self._vote.rates):
                 if len(utterance.recognisers) > 1:
                     shared.append(len(self._aligned))
                     columns += len(utterance.columns)
@@ -254,27 +108,108 @@ class Combiner:
         return (self._aligned[index] for index in range(len(self._aligned)))
 
     def vote(self, without: str = "") -> Vote:
-        """The vote, by all the references but that of one utterance."""
+        """The vote, with error rates that use every reference but that of the id `without`."""
         own = np.array([each.get(without, (0, 0)) for each in self._counts])
         return replace(self._vote, rates=with_references(self._vote.rates, *(self._totals - own).T))
 
     def inform(self, errors: Sequence[Mapping[str, WordErrors]]) -> None:
-        """Each recogniser's errors, by id, on whichever utterances have references."""
+        """Sets each recogniser's errors, by id, on the utterances that have references."""
         self._counts = [{key: (x.errors, x.words) for key, x in each.items()} for each in errors]
         self._totals = np.array([np.sum([(0, 0), *each.values()], 0) for each in self._counts])
 
     def utterances(self) -> Iterator[Utterance]:
-        for aligned in self:
-            named = self._inputs[aligned.source[0]][aligned.source[1]]
+        """The combined utterances, each with a lattice of the vote's posteriors."""
+        for each in self:
+            named = self._inputs[each.source[0]][each.source[1]]
             yield Utterance(
                 named.id,
-                lattice_of(aligned, self.vote(named.id).posteriors(aligned)),
+                lattice_of(each, self.vote(named.id).posteriors(each)),
                 named.path,
                 named.line,
                 recording=named.recording,
-                start=aligned.start,
-                end=aligned.end,
+                start=each.start,
+                end=each.end,
                 reference=named.reference,
                 channel=named.channel,
                 speaker=named.speaker,
             )
+
+
+def _recordings(inputs: Sequence[list[Entry]]) -> list[Group]:
+    """Those that some input places in time. Another may have one utterance of the same name."""
+    names = [{x.recording or x.id for x in each} for each in inputs]
+    # A service's output is named after its file, so `whisper.json` goes with `aws.json`.
+    is_lone = all(len(each) == 1 for each in names)
+    found = defaultdict[tuple[str, str], Group](dict)
+    for number, entries in enumerate(inputs):
+        for entry in sorted(entries, key=lambda each: each.start or 0.0):
+            name = entry.id if entry.start is None else entry.recording or entry.id
+            is_whole = is_lone and (entry.start is not None or len(entries) == 1)
+            key = "" if is_whole else name.casefold(), channel_number(entry.channel)
+            found[key].setdefault(number, []).append(entry)
+    return [
+        group
+        for group in found.values()
+        if len(group) > 1 and any(x[0].start is not None for x in group.values())
+    ]
+
+
+def _are_cut_alike(group: Group) -> bool:
+    """Each input shares some id with another, and an id has the same times wherever it has any."""
+    by_id = defaultdict[str, list[Entry]](list)
+    for entry in (each for entries in group.values() for each in entries):
+        by_id[entry.id.casefold()].append(entry)
+    edges = (
+        [time for time in times if time is not None]
+        for same in by_id.values()
+        for times in ([x.start for x in same], [x.end for x in same])
+    )
+    return all(max(times) - min(times) <= ROUNDING for times in edges if times) and all(
+        any(len(by_id[x.id.casefold()]) > 1 for x in entries) for entries in group.values()
+    )
+
+
+def _aligned_utterances(
+    group: Group, networks: Mapping[int, Network], rates: Floats
+) -> Iterator[Aligned]:
+    """Aligns a group's networks, by recogniser, and cuts them as its first input is cut."""
+    order, lead = sorted(networks, key=lambda number: rates[number]), min(group)
+    entries = group[lead]
+    places = {entry.place: at for at, entry in enumerate(entries)}
+    shifts = {number: _clock_shift(entries, group[number]) for number in order}
+    parts, at = [list[tuple[Column, Span | None]]() for _ in entries], 0
+    columns = aligned([(number, networks[number]) for number in order])
+    # A column that the first input lacks may go to any utterance up to that of its next slot.
+    limits = [len(entries) - 1]
+    for column in reversed(columns):
+        limits.append(places[column[lead].index] if lead in column else limits[-1])
+    for column, limit in zip(columns, reversed(limits), strict=False):
+        timed = (_shifted(column[x].span, shifts[x]) for x in order if x in column)
+        span = next(filter(None, timed), None)
+        while at < limit and (lead in column or _is_nearer_next(span, *entries[at : at + 2])):
+            at += 1
+        parts[at].append((column, span))
+    for entry, part in zip(entries, parts, strict=True):
+        times = [time for _, span in part for time in span or ()]
+        start = None if entry.start is None else min([entry.start, *times])
+        end = None if entry.end is None else max([entry.end, *times])
+        spans = [_shifted(span, -(start or 0.0)) for _, span in part]
+        yield Aligned((lead, entry.place), order, [x for x, _ in part], spans, start, end)
+
+
+def _clock_shift(lead: list[Entry], own: list[Entry]) -> float:
+    """Where just one of two inputs places an utterance in its recording, their clocks differ."""
+    ours, theirs = own[0].start, lead[0].start
+    is_same = len(own) == len(lead) == 1 and own[0].id.casefold() == lead[0].id.casefold()
+    if not is_same or (ours is None) == (theirs is None):
+        return 0.0
+    return (theirs or 0.0) - (ours or 0.0)
+
+
+def _shifted(span: Span | None, seconds: float) -> Span | None:
+    return span and (span[0] + seconds, span[1] + seconds)
+
+
+def _is_nearer_next(span: Span | None, entry: Entry, following: Entry) -> bool:
+    start = following.start or 0.0
+    return span is not None and sum(span) > (start if entry.end is None else entry.end) + start

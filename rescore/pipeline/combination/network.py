@@ -23,7 +23,7 @@ from rescore.text.normalize import (
 )
 
 _MARKS = frozenset(',.:;!?…—–-¿¡«»“”„"()，。、？！')
-NOTHING = ""  # the word of a slot in which none was said
+NOTHING = ""  # the word of a slot that has none
 _LEAST_RIVAL, _MOST_RIVALS = 0.002, 6
 # A rival that is far behind this says little of what the truth would be, if the best were wrong.
 _UNSEEN_RIVALS = 0.05
@@ -49,7 +49,7 @@ Network: TypeAlias = list[Slot]
 
 
 def network_of(rescored: Rescored, config: Config) -> Network:
-    """A slot for each spoken word of the best path, and for each gap where others have one."""
+    """A slot for each spoken word of the best path, and each gap where other paths have one."""
     features = features_of(rescored.utterance, rescored.lattice)
     doubts = (1 - Confidences(features, config.calibration).best).tolist()
     timed = timed_words(replace(rescored.utterance, lattice=rescored.lattice), rescored.best_path)
@@ -72,14 +72,6 @@ def network_of(rescored: Rescored, config: Config) -> Network:
     return [part for slot in _written_forms(slots) for part in _by_spoken_word(slot)]
 
 
-@lru_cache(maxsize=1 << 16)
-def _slot_word(text: str) -> str:
-    """Without case or punctuation, and with digits and symbols in words: `twenty five dollars`."""
-    if is_non_speech(text) or is_unknown_token(text):
-        return compared_form(text)
-    return word_key(" ".join(spoken_words(text))) or compared_form(text)
-
-
 def joined(slots: Sequence[Slot]) -> Slot:
     """One slot for neighbours, each of which has a word. Their rivals are lost."""
     if len(slots) == 1:
@@ -95,12 +87,20 @@ def words_of(network: Network) -> list[str]:
     return [slot.best for slot in network if slot.best]
 
 
+@lru_cache(maxsize=1 << 16)
+def _slot_word(text: str) -> str:
+    """Without case or punctuation, and with digits and symbols in words: `twenty five dollars`."""
+    if is_non_speech(text) or is_unknown_token(text):
+        return compared_form(text)
+    return word_key(" ".join(spoken_words(text))) or compared_form(text)
+
+
 def _offered(features: WordFeatures) -> list[dict[str, float]]:
     """For each gap and word of the best path, the posterior of each token there."""
     spelled = {number: token for token, number in reversed(features.numbers.items())}
     found, count = features.slots, len(features.tokens)
     offered = [dict[str, float]() for _ in range(2 * count + 1)]
-    if len(found.best) == count:  # or else a tie went another way, in a piece of a long lattice
+    if len(found.best) == count:  # or else a tie went another way, in a segment of a long lattice
         columns = found.slot, found.word, found.posterior[1]
         for slot, word, posterior in zip(*map(np.ndarray.tolist, columns), strict=True):
             offered[slot][spelled[word]] = offered[slot].get(spelled[word], 0.0) + posterior

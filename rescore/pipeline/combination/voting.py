@@ -13,24 +13,27 @@ from rescore.pipeline.combination.network import NOTHING, Network, words_of
 from rescore.text.alignment import edit_distance
 from rescore.utils.arrays import Floats
 
-PRIOR_WORDS, PRIOR_RATE = 20, 0.1  # so that a few words cannot make a recogniser perfect
+_PRIOR_WORDS, _PRIOR_RATE = 20, 0.1  # so that a few words cannot make a recogniser perfect
 _ESTIMATE_WORDS = 200  # of references, that an estimate without them counts as
 # Standard deviations, in logs: of a rate about its mean doubt, and of a disagreement about the sum.
 _OF_DOUBTS, _OF_DISAGREEMENTS = 1.0, 0.05
+_LEAST_DOUBT, _MOST_DOUBT = 0.001, 0.85
+_DOUBT_IN_SILENCE = 0.5  # an empty transcript may as well be a failure
+_TIE = 1e-4  # for the word of the earliest input
 
 
 def doubts_and_rates(
     utterances: Iterable[Mapping[int, Network]], recognisers: int
 ) -> tuple[Floats, Floats]:
-    """Each one's mean doubt in its words, and its error rate as judged without references.
+    """Two `[recognisers]`: the mean `Slot.doubt`, and the error rate, without references.
 
-    Two recognisers agree about as often as both are right, so three give one another's rates.
-    Their own doubts settle what that leaves open, as with two.
+    Two recognisers agree about as often as both are right, so three give one another's rates. Their
+    own doubts settle what that leaves open, as with two.
     """
     from scipy.optimize import least_squares  # slow to load
 
-    words = np.full((recognisers, recognisers), float(PRIOR_WORDS))
-    errors = words * PRIOR_RATE * (2 - np.eye(recognisers))  # the diagonal has the doubts
+    words = np.full((recognisers, recognisers), float(_PRIOR_WORDS))
+    errors = words * _PRIOR_RATE * (2 - np.eye(recognisers))  # the diagonal has the doubts
     for networks in utterances:
         texts = {at: words_of(each) for at, each in networks.items()}
         for at, network in networks.items():
@@ -40,7 +43,7 @@ def doubts_and_rates(
             words[one, other] += max(len(texts[one]), len(texts[other]))
             errors[one, other] += edit_distance(texts[one], texts[other])
     losses = -np.log1p(-errors / words)  # these add up, where accuracies multiply
-    pairs = np.nonzero(np.triu(words, 1) > PRIOR_WORDS)
+    pairs = np.nonzero(np.triu(words, 1) > _PRIOR_WORDS)
     members = np.eye(recognisers)[pairs[0]] + np.eye(recognisers)[pairs[1]]
     spreads = np.append(
         np.hypot(errors[pairs] ** -0.5, _OF_DISAGREEMENTS), [_OF_DOUBTS] * len(words)
@@ -57,21 +60,21 @@ def doubts_and_rates(
 
 
 def with_references(estimates: Floats, errors: Floats, words: Floats) -> Floats:
-    """Each recogniser's error rate, from its estimate and its errors in `words` of references."""
+    """Smooths measured error rates toward their `estimates`. All are `[recognisers]`."""
     return (errors + _ESTIMATE_WORDS * estimates) / (words + _ESTIMATE_WORDS)
 
 
 class Constants(NamedTuple):
-    """They were fitted to development sets. `benchmarks/combination.py` tries others."""
+    """The vote's constants, fitted to dev sets. `benchmarks/combination.py` tries others."""
 
     # Shares of a recogniser's doubt in its word:
     offered: float = 0.7  # for all its rivals
     unoffered: float = 0.016  # for any other word
     inserted: float = 0.05  # for no word at all
-    # Its doubt where it heard nothing, beside:
+    # Its doubt where it has no word, beside:
     missed: float = 1.8  # that in the words on each side
     passed_over: float = 0.6  # the posterior of its rivals there
-    # Recognisers share errors, so their evidence is not all new, and a worse one's is less so.
+    # Recognisers share errors, so their votes are not independent, and a worse one's counts less.
     sharpness: float = 0.75
     discount: float = 0.55  # the power of its error rate, over the best one's
 
@@ -83,24 +86,23 @@ class _Opinion(NamedTuple):
 
 
 CONSTANTS = Constants()
-_LEAST_DOUBT, _MOST_DOUBT = 0.001, 0.85
-_DOUBT_IN_SILENCE = 0.5  # an empty transcript may as well be a failure
-_TIE = 1e-4  # for the word of the earliest input
 
 
 @dataclass(frozen=True)
 class Vote:
+    """A weighted vote among recognisers. `doubts` and `rates` are `[recognisers]`."""
+
     doubts: Floats  # each recogniser's mean doubt in its words
     rates: Floats  # and its error rate
     constants: Constants = CONSTANTS
 
     def weights(self, numbers: Sequence[int]) -> list[float]:
-        """Of these recognisers, where the best has 1."""
+        """The weight of each of these recognisers, from its error rate. The best has 1."""
         least = min(self.rates[list(numbers)], default=0.0)
         return [float((least / self.rates[x]) ** self.constants.discount) for x in numbers]
 
     def posteriors(self, utterance: Aligned) -> list[dict[str, float]]:
-        """In natural logs. Each recogniser's probability of a word is evidence; they multiply."""
+        """Each column's log posteriors: a weighted product of the recognisers' probabilities."""
         numbers, columns = sorted(utterance.recognisers), []
         sharpness = self.constants.sharpness if len(numbers) > 1 else 1.0
         powers = [sharpness * weight for weight in self.weights(numbers)]
@@ -117,9 +119,9 @@ class Vote:
         return columns
 
     def reestimated(self, utterances: Sequence[Aligned]) -> "Vote":
-        """With the error rates that its own posteriors imply: one step of EM."""
-        words = np.full(len(self.rates), float(PRIOR_WORDS))
-        errors = words * PRIOR_RATE
+        """The vote with the error rates that its own posteriors imply: one step of EM."""
+        words = np.full(len(self.rates), float(_PRIOR_WORDS))
+        errors = words * _PRIOR_RATE
         for utterance in utterances:
             for column, scores in zip(utterance.columns, self.posteriors(utterance), strict=True):
                 for number in utterance.recognisers:

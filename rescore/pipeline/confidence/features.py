@@ -1,4 +1,4 @@
-"""What tells whether a word of the best path is right."""
+"""The features from which a word's confidence is predicted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +25,8 @@ _LOWEST_LM = -20.0
 
 @dataclass(frozen=True)
 class WordFeatures:
+    """The features of each token of a best path, and the confusion network around it."""
+
     kind: str  # of the input
     tokens: list[str]
     values: Floats  # [tokens, FEATURES]
@@ -34,7 +36,7 @@ class WordFeatures:
 
 
 def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
-    """`lattice` is the utterance's, rescored."""
+    """Measures the best path of `lattice`, which is that of `read` after rescoring."""
     path, spellings = best_path(lattice), dict[str, int]()
     numbered, kind = _numbered(lattice, spellings), kind_of(read)
     # A list's scores may have been divided by a length, which would flatten its posteriors.
@@ -45,8 +47,8 @@ def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
     except TooLongError:  # its best path is then judged by itself
         kind, slots = "transcript", slot_posteriors(numbered.along([path]), scorings)
     tokens, words = lattice.spell(path), _words(numbered, path)
-    heard = _numbered(read.lattice, spellings)
-    is_kept = places_in(words, _words(heard, best_path(heard))) >= 0
+    original = _numbered(read.lattice, spellings)
+    is_kept = places_in(words, _words(original, best_path(original))) >= 0
     own = _own(replace(read, lattice=lattice), path)
     if kind == "transcript":  # a correction's arc has the confidence of the word that it replaces
         own[~is_kept] = np.nan
@@ -63,7 +65,7 @@ def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
             **_of_competitors(slots, words),
             **_of_lm(lattice, path),
             **_of_sound(lattice, path, letters),
-            **_of_input(heard, numbered, path),
+            **_of_input(original, numbered, path),
         }
         for name, column in columns.items():
             values[:, FEATURES.index(name)] = column
@@ -72,6 +74,7 @@ def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
 
 
 def kind_of(read: Utterance) -> str:
+    """Which of the `INPUT_KINDS` an utterance is. Each kind has its own calibration."""
     lattice = read.lattice
     if read.to_decode:
         return read.to_decode
@@ -83,7 +86,7 @@ def kind_of(read: Utterance) -> str:
 
 
 def places_in(words: Ints, others: Ints) -> Ints:
-    """For each word, the place of the same word that it aligns with, or -1."""
+    """For each of `words`, the index of the same word in `others` that it aligns with, or -1."""
     if np.array_equal(words, others):
         return np.arange(len(words))
     places, (ours, theirs) = np.full(len(words), -1), paired(words, others, only_equal=True)
@@ -126,7 +129,7 @@ def _of_competitors(slots: SlotPosteriors, words: Ints) -> dict[str, Floats]:
     found[:-1, slots.slot[is_best] // 2] = slots.posterior[:, is_best]
     entropy = np.bincount(slots.slot, -warm * np.log(warm + 1e-12), 2 * count + 1)
     found[-1, :-1] = entropy[1::2]
-    # A tie may go another way in a piece of a long lattice, and that word gets zeros.
+    # A tie may go another way in a segment of a long lattice, and that word gets zeros.
     cold, warm, hot, share, entropy = found[:, places_in(words, slots.best)]
     around = np.concatenate([[1, 1], warm, [1, 1]])
     return {
@@ -170,18 +173,18 @@ def _of_sound(lattice: Lattice, path: Ints, letters: Ints) -> dict[str, Floats]:
     }
 
 
-def _of_input(heard: Lattice, lattice: Lattice, path: Ints) -> dict[str, Floats]:
+def _of_input(original: Lattice, lattice: Lattice, path: Ints) -> dict[str, Floats]:
     """Of the arcs as read, unpruned, at the middle of each word (Wessel et al. 2001)."""
-    if heard.times is None or lattice.times is None or heard.is_tree:
+    if original.times is None or lattice.times is None or original.is_tree:
         return {}
     arcs = path[lattice.word[path] > FINAL]
-    middle, span = lattice.times[arcs].mean(1), np.ptp(heard.times) + 1
-    posterior = arc_posteriors(heard, heard.scores() / heard.weights.unit / 2)
+    middle, span = lattice.times[arcs].mean(1), np.ptp(original.times) + 1
+    posterior = arc_posteriors(original, original.scores() / original.weights.unit / 2)
     # Each word has a stretch of the time axis to itself.
-    apart = heard.times + span * heard.word[:, None], middle + span * lattice.word[arcs]
+    apart = original.times + span * original.word[:, None], middle + span * lattice.word[arcs]
     return {
         "input_posterior": _log_odds(_covering(*apart, posterior)),
-        "density": np.log1p(_covering(heard.times, middle, np.ones(len(heard))).clip(0)),
+        "density": np.log1p(_covering(original.times, middle, np.ones(len(original))).clip(0)),
     }
 
 

@@ -77,35 +77,40 @@ _PULL, _PULL_ON_BIAS = 20.0, 1.0
 _LEAST_DEVIATION = 0.05  # so that a feature which hardly varies here cannot get a huge weight
 
 
-def weights_of(kind: str, calibration: Calibration | None = None) -> Floats:
+def _weights_of(kind: str, calibration: Calibration | None = None) -> Floats:
+    """`[FEATURES]`: the calibration's weights for a kind of input, or else the default ones."""
     named = (calibration or {}).get(kind, DEFAULTS[kind])
     return np.array([named.get(name, 0.0) for name in FEATURES])
 
 
 def probabilities(values: Floats, weights: Floats) -> Floats:
+    """The logistic model: from `[words, FEATURES]` and `[FEATURES]` to `[words]`."""
     sure: Floats = 0.5 + np.tanh(values @ weights / 2) / 2
     return sure
 
 
 def rounded(confidences: Floats) -> Floats:
-    """No word is certain."""
+    """Confidences to the digits that a ctm file has, and never 0 or 1."""
     return confidences.clip(10**-_DIGITS, 1 - 10**-_DIGITS).round(_DIGITS)
 
 
 class Confidences:
-    """For any transcript from one rescored lattice.
+    """Word confidences for any transcript of one rescored lattice. `best` has the best's.
 
     Without a calibration for its kind of input, the recogniser's own confidences stand.
     """
 
     def __init__(self, features: WordFeatures, calibration: Calibration | None) -> None:
         self.features, own = features, features.own
-        self.best = rounded(probabilities(features.values, weights_of(features.kind, calibration)))
+        self.best = rounded(probabilities(features.values, _weights_of(features.kind, calibration)))
         if features.kind not in (calibration or {}):
             self.best = np.where(np.isnan(own), self.best, own)
 
     def of(self, tokens: Sequence[str]) -> Floats:
-        """A word that the best path lacks has a share of the doubt in the word that it replaces."""
+        """`[tokens]`: the confidences of a transcript that is on a path of the lattice.
+
+        A word that the best path lacks has a share of the doubt in the word that it replaces.
+        """
         if tokens == self.features.tokens:
             return self.best
         numbers = self.features.numbers
@@ -125,7 +130,7 @@ class Confidences:
         return confidences
 
     def on_paths(self, paths: Lattice) -> Lattice:
-        """`paths` share no arcs, as from `Lattice.along`."""
+        """Sets the `confidence` of a lattice whose paths share no arcs, as from `along`."""
         ends = np.flatnonzero(paths.word == FINAL)
         each = [self.of(paths.spell(x)) for x in np.split(np.arange(len(paths)), ends[:-1] + 1)]
         confidence = np.ones(len(paths))
@@ -198,7 +203,7 @@ def fit(examples: Sequence[Examples]) -> tuple[Calibration | None, list[Floats]]
     calibration, held_out = {}, list(map(_untuned, examples))
     for kind in sorted({each.kind for each in examples}):
         members = [at for at, each in enumerate(examples) if each.kind == kind]
-        some, default = [examples[at] for at in members], weights_of(kind)
+        some, default = [examples[at] for at in members], _weights_of(kind)
         values = np.concatenate([each.values[each.token] for each in some])
         is_correct = np.concatenate([each.is_correct for each in some])
         if min(is_correct.sum(), (~is_correct).sum()) < _FEWEST:
@@ -253,7 +258,7 @@ def named(weights: Floats) -> dict[str, float]:
 
 
 def _untuned(examples: Examples) -> Floats:
-    default = rounded(probabilities(examples.values, weights_of(examples.kind)))
+    default = rounded(probabilities(examples.values, _weights_of(examples.kind)))
     return np.where(np.isnan(examples.own), default, examples.own)
 
 
