@@ -235,6 +235,15 @@ def test_an_added_sentence_never_pays():
     assert toy.best({"Kuyper": 20.0}) == "hello"
 
 
+def test_a_sentence_that_takes_the_room_of_one_left_out_never_pays():
+    start, said, added = " as we all agreed last week", " he came home", " along with Kuyper"
+    lines = [(start + said).split(), (said + added).split()]
+    ways = {" ".join(["", *x[:at]]): {f" {x[at]}": 0.0} for x in lines for at in range(len(x))}
+    ways[""] = {" as": 0.0, " he": -3.0}
+    toy = Toy([x for way in ways.values() for x in way], lambda text: ways.get(text, {"": 0.0}))
+    assert best_words(toy.lattice({"Kuyper": 10.0})) == lines[0]
+
+
 def test_no_gains_lift_a_repeat_or_a_word_past_the_paid_letters():
     random, texts = np.random.default_rng(0), TokenTexts([b" ab", b" c", b"d", b",", b" "])
     state, checked = np.zeros(0, np.int64), 0

@@ -1,19 +1,21 @@
 """What the attention and transducer searches share: hypotheses, their bonuses, and the lattice.
 
 A scorer's gains could be earned again and again, so two bounds hold by construction. Words that
-repeat those just before them earn nothing, and nor do words past the length of greedy decoding's
-transcript. So neither a loop nor an added sentence ever outscores the text without it.
+repeat those just before them earn nothing, and nor do words that are added to greedy decoding's
+transcript. So no bonus ever pays for a loop or an invented sentence.
 """
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import regex
+from rapidfuzz.distance import Levenshtein
 
 from rescore.decode.scorer import Spellings
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Column, Lattice
@@ -24,14 +26,15 @@ from rescore.lattice.utterance import Word
 from rescore.text.characters import split_unspaced
 from rescore.utils.arrays import Floats, Ints
 
-SPARE_LETTERS = 8  # past greedy decoding's, that may still earn a bonus
+SPARE_LETTERS = 8  # that may be added to greedy decoding's, and still earn a bonus
 _MOST_FOR_A_USED_WORD = 2.0  # a recogniser readily copies its own words, and needs no more help
 _MERGED_AFTER = 3  # equal words
-_NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}'\u2019\udc80-\udcff]+")
+_MOST_MERGED = 40  # hypotheses of that kind in a lattice
+_NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}\udc80-\udcff]+")  # the last are parts of UTF-8
+_UNSPOKEN = regex.compile(r"[^\p{L}\p{M}\p{N}'\u2019]+")
 # Scripts without spaces are cut after their punctuation, so that subtitles can be.
-_WORD = regex.compile(
-    rb"(?:(?!%s)\S)+(?:%s)*" % ((b"|".join(x.encode() for x in "。、，！？"),) * 2)
-)
+_STOP = "。|、|，|！|？".encode()
+_WORD = regex.compile(rb"(?:(?!%s)\S)+(?:%s)*" % (_STOP, _STOP))
 
 
 class Limits(NamedTuple):
@@ -166,26 +169,41 @@ def lattice_of(found: Found, texts: TokenTexts, timed: Sequence[Word], span: Spa
     A hypothesis that differs only in case or punctuation has none. `first_pass` has the
     recogniser's scores, and the column `STEERING` the bonuses.
     """
-    line = found.finished[0].line()
-    best, places = _written(line, texts), {prefix: at for at, prefix in enumerate(line)}
-    rivals = [other.line() for other in found.finished[1:]]
-    for loser, winner in found.merged:
-        if winner in places:
-            logp, bonus = loser.logp - winner.logp, loser.bonus - winner.bonus
-            rest = line[places[winner] + 1 :]
-            shifted = (replace(x, logp=x.logp + logp, bonus=x.bonus + bonus) for x in rest)
-            rivals.append([*loser.line(), *shifted])
-    rivals.sort(key=lambda rival: -rival[-1].total)
-
+    greedy = _plain(_written(found.greedy.line(), texts))
+    best, *rivals = (_without_added_bonuses(_written(x, texts), greedy) for x in _lines(found))
     spans = [(word.start, word.end) for word in timed] + [(span[1], span[1])]
     arcs = [(at, at + 1, *word[:3], *spans[at]) for at, word in enumerate(best)]
-    plain, nodes = _plain(best), itertools.count(len(best) + 1)
-    seen = {plain}
-    for words in (_written(rival, texts) for rival in rivals):
+    nodes, seen = itertools.count(len(best) + 1), {_plain(best)}
+    for words in sorted(rivals, key=lambda words: -sum(x.logp + x.bonus for x in words)):
         if (key := _plain(words)) not in seen:
             seen.add(key)
-            arcs += _detour(best, words, plain, key, timed, span, nodes)
+            arcs += _detour(best, words, timed, span, nodes)
     return _from_arcs(arcs)
+
+
+def _lines(found: Found) -> Iterator[list[Prefix]]:
+    """The finished hypotheses, and then the best that were merged into the first, with its end."""
+    yield from (each.line() for each in found.finished)
+    line = found.finished[0].line()
+    places = {prefix: at for at, prefix in enumerate(line)}
+    merged = [(loser, winner) for loser, winner in found.merged if winner in places]
+    for loser, winner in sorted(merged, key=lambda x: x[1].total - x[0].total)[:_MOST_MERGED]:
+        logp, bonus = loser.logp - winner.logp, loser.bonus - winner.bonus
+        rest = line[places[winner] + 1 :]
+        yield loser.line() + [replace(x, logp=x.logp + logp, bonus=x.bonus + bonus) for x in rest]
+
+
+def _without_added_bonuses(words: list[_Scored], greedy: Sequence[str]) -> list[_Scored]:
+    """Words earn nothing where greedy decoding heard none, or far fewer letters."""
+    plain, words = _plain(words), list(words)
+    steps = Levenshtein.opcodes(plain, greedy).as_list()
+    for is_equal, group in itertools.groupby(steps, lambda step: step[0] == "equal"):
+        run = list(group)
+        ours, theirs = slice(run[0][1], run[-1][2]), slice(run[0][3], run[-1][4])
+        added = len("".join(plain[ours])) - len("".join(greedy[theirs]))
+        if not is_equal and added > SPARE_LETTERS:
+            words[ours] = [word._replace(bonus=min(word.bonus, 0.0)) for word in words[ours]]
+    return words
 
 
 def _written(line: Sequence[Prefix], texts: TokenTexts) -> list[_Scored]:
@@ -205,20 +223,20 @@ def _written(line: Sequence[Prefix], texts: TokenTexts) -> list[_Scored]:
     return [*words, _Scored("", *rest, (0, 0))]
 
 
-def _plain(words: Iterable[_Scored]) -> tuple[str | None, ...]:
-    return tuple(_NO_LETTERS.sub("", x.text.casefold()) if x.text else None for x in words)
+def _plain(words: Iterable[_Scored]) -> tuple[str, ...]:
+    """The end of the text is a space, which no word is."""
+    return tuple(_UNSPOKEN.sub("", x.text.casefold()) if x.text else " " for x in words)
 
 
 def _detour(
     best: list[_Scored],
     words: list[_Scored],
-    ours: Sequence[object],
-    theirs: Sequence[object],
     timed: Sequence[Word],
     span: Span,
-    nodes: "itertools.count[int]",
+    nodes: Iterator[int],
 ) -> list[tuple[Any, ...]]:
     """Arcs for the part of `words` that differs from `best`, which make up its whole score."""
+    ours, theirs = _plain(best), _plain(words)
     shortest = min(len(ours), len(theirs))
     first = next(at for at in range(shortest) if ours[at] != theirs[at])
     shared = 0
@@ -226,8 +244,8 @@ def _detour(
         shared += 1
     replaced, own = best[first : len(best) - shared], words[first : len(words) - shared]
     logp, bonus = (
-        (sum(x[at] for x in words + replaced) - sum(x[at] for x in best)) / len(own)
-        for at in (1, 2)
+        (sum(map(score, words + replaced)) - sum(map(score, best))) / len(own)
+        for score in (attrgetter("logp"), attrgetter("bonus"))
     )
     fitted = fit_times([word.text for word in words[:-1]], timed or [Word("", *span)])
     spans = [(word.start, word.end) for word in fitted] + [(span[1], span[1])]

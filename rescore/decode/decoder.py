@@ -94,5 +94,7 @@ def unrescored(utterance: Utterance, config: Config, *, has_alternatives: bool) 
     from rescore.decode.audio import Steering, transcribe
 
     assert isinstance(utterance, AudioUtterance)
-    found = transcribe(utterance, config, Steering(), {}, lambda x: [unsteered_lattice(x)])
-    return replace(joined(found[1]), weights=Weights()) if has_alternatives else found[0]
+    if not has_alternatives:
+        return transcribe(utterance, replace(config, beam=0.0), Steering(), {}, lambda _: [])[0]
+    _, segments = transcribe(utterance, config, Steering(), {}, lambda x: [unsteered_lattice(x)])
+    return replace(joined(segments), weights=Weights())
