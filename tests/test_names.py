@@ -213,3 +213,24 @@ def test_a_name_that_the_search_wrote_has_matched(toy, caplog):
     assert summary.transcripts["u"].lower() == "the kat sat"
     assert summary.unmatched_phrases == ["Zed"]
     assert "did nothing" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("take 50 mg of celebrax", "take 15 mg of celebrex", "take 50 mg of celebrax"),
+        ("do not take celebrax", "do take celebrex", "do not take celebrax"),
+        ("take vitamin a", "take vitamin d", "take vitamin a"),
+        ("rozmawiałem z kowalskim", "rozmawiałem z kowalski", "rozmawiałem z kowalskim"),
+        ("take 50 mg of celebrax", "take 50 mg of celebrex", "take 50 mg of celebrex"),
+    ],
+)
+def test_a_bonus_carries_no_number_negation_code_or_ending_with_it(toy, first, second, expected):
+    phrases = ["celebrex", "vitamin d", "kowalski"]
+    rescorer = Rescorer.load(lm=toy / "lm.bin", boost=phrases, near_misses=False)
+    assert rescorer.rescore([(first, -1.0), (second, -1.5)])[0].text == expected
+
+
+def test_a_name_that_was_offered_as_a_near_miss_has_matched(toy):
+    summary = run([["a picture of Carpathias"]], lm=toy / "lm.bin", boost=["Carpaccio", "Okonkwo"])
+    assert summary.unmatched_phrases == ["Okonkwo"]

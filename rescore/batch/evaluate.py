@@ -33,6 +33,7 @@ from rescore.pipeline.jobs import Rescored, Scored, alone
 from rescore.pipeline.pipeline import Pipeline, Wanted
 from rescore.pipeline.untuned import untuned_scale
 from rescore.pipeline.weighting import weights_for
+from rescore.text.names import Names
 from rescore.text.reference import Reference
 from rescore.utils.arrays import Ints
 
@@ -113,6 +114,13 @@ def corrections_in(rescored: Rescored, written: Lattice) -> list[Corrected]:
         Corrected(" ".join(x.heard), " ".join(x.written), {str(y): y.weight for y in x.rules})
         for x in ({} if path is None else corrections_of(searched, path)).values()
     ]
+
+
+def _matched(rescored: Rescored, written: Lattice, names: Names) -> list[str]:
+    """The listed phrases that the transcript holds, or that a correction offered."""
+    offers = () if rescored.fault else corrections_of(rescored.scored.lattice).values()
+    texts = [best_words(written), *(each.written for each in offers)]
+    return sorted({phrase for tokens in texts for phrase in names.held_by(tokens)})
 
 
 def _has_terms(pipeline: Pipeline, scored: Scored) -> bool:
@@ -212,7 +220,7 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         untuned=_untuned(rescored, pipeline.config),
         confidences=confidences,
         corrections=[] if rescored.fault else corrections_in(rescored, written.lattice),
-        phrases=booster.names.held_by(best_words(written.lattice)) if booster else (),
+        phrases=_matched(rescored, written.lattice, booster.names) if booster else (),
         examples=_examples(rescored, whole, pipeline, spec) if spec.calibrates else None,
     )
 

@@ -13,6 +13,8 @@ import regex
 from rescore.config import Config
 from rescore.decode.phrases import WORD_START, PhraseTrie, boost_scale, phrase_bonuses
 from rescore.lattice.lattice import Column, Lattice
+from rescore.lattice.nbest import path_sums
+from rescore.lattice.paths import best_paths
 from rescore.lm.interface import (
     END,
     NO_NODES,
@@ -25,7 +27,7 @@ from rescore.lm.interface import (
 )
 from rescore.lm.normalizer import Normalizer
 from rescore.pipeline.compose import TOO_LARGE, compose
-from rescore.pipeline.correction.protected import number_words
+from rescore.pipeline.correction.protected import changes_protected, number_words
 from rescore.pipeline.jobs import Faults, Job, Labelled
 from rescore.text.comparison import Comparison
 from rescore.text.frequency import ENGLISH
@@ -35,6 +37,8 @@ from rescore.text.phrases import LONGEST_PHRASE
 from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError, quote
 
+# A Roman numeral, or a letter that is not one of several, as those of "F B I" are.
+_LETTER_CODE = regex.compile(r"(?<!\S|\b\w )(?:[A-Zb-hj-z]|[IVX]{2,4}|i{2,3}|iv)(?!\S| \w\b)")
 _UNLISTED = "\ua66e"  # a letter that stands for an unknown word, and for the end of a sentence
 
 
@@ -96,8 +100,10 @@ def _without_numbers(text: str) -> list[str]:
     """The stretches of a phrase that earn a bonus.
 
     A list must not choose between 500 mg and 850 mcg. So a number or a code earns nothing, nor does
-    the word after it, which may be its unit.
+    the word after it, which may be its unit. Nor does the letter of "Vitamin D" or "Type II".
     """
+    if " " in text and len(pieces := _LETTER_CODE.split(text)) > 1:
+        return [x for piece in pieces if piece.strip() for x in _without_numbers(piece.strip())]
     numbers = number_words(ENGLISH)
     if text.replace(" ", "").isalpha() and numbers.isdisjoint(text.lower().split()):
         return [text]
@@ -137,12 +143,15 @@ class PhraseModel:
         self._trie = trie
 
     def knows(self, word: str) -> bool:
+        """False: a listed word is not thereby in the vocabulary."""
         return False
 
     def start(self) -> RowStates:
+        """The trie's state before a sentence."""
         return RowStates(np.array([[WORD_START]]))
 
     def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
+        """Each node's bonus, as `[nodes, 1]`, and the trie's states at the nodes in `keep`."""
         labels, word = np.unique(forest.word, return_inverse=True)
         texts = [forest.table.spellings[x] if x > UNKNOWN else _UNLISTED for x in labels.tolist()]
         states = starts.after_room_for(len(forest))
@@ -163,7 +172,26 @@ def with_boost(
         lattice = job.work.lattice
         scaled = {Column.BOOST: scaled_boost(lattice, config) * lattice.column(Column.BOOST)}
         lattice = replace(lattice, columns={**lattice.columns, **scaled})
+        if lattice.is_tree:
+            lattice = _without_unsafe_gains(lattice, booster.names)
         yield job.holding(Labelled(lattice, job.work.labels))
+
+
+def _without_unsafe_gains(nbest: Lattice, names: Names) -> Lattice:
+    """A hypothesis that changes a dose or a negation earns no more than the first pass's best.
+
+    Otherwise a well-spelled name would carry "15 mg" past a misspelt one with "50 mg".
+    """
+    bonuses = path_sums(nbest, nbest.column(Column.BOOST))
+    if not np.ptp(bonuses):
+        return nbest
+    first = path_sums(nbest, replace(nbest, columns={}).scores()).argmax()
+    paths = sorted(best_paths(nbest), key=lambda path: path[-1])
+    tokens, taken_back = nbest.spell(paths[first]), np.zeros(len(nbest))
+    for path, gain in zip(paths, bonuses - bonuses[first], strict=True):
+        if gain > 0 and changes_protected(tokens, nbest.spell(path), names.words):
+            taken_back[path[-1]] = -gain
+    return nbest.with_column(Column.BOOST, taken_back)
 
 
 def with_bonuses(
