@@ -24,7 +24,7 @@ from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Weights
 from rescore.lattice.paths import best_paths
 from rescore.metrics.wer import total
-from rescore.pipeline.jobs import Guided, Rescored
+from rescore.pipeline.jobs import Estimated, Rescored
 from rescore.pipeline.pipeline import Pipeline
 from rescore.pipeline.weighting import weights_for
 
@@ -48,27 +48,29 @@ def by_lattice(search: Pipeline, collection: Collection, beam: float) -> Results
 
 
 def by_tokens(search: Pipeline, collection: Collection, beam: float) -> Results:
-    jobs = list(with_beam(search, beam).guide(spoken_order(collection, context=True), []))
+    jobs = list(with_beam(search, beam).estimate(spoken_order(collection, context=True), []))
     results = pass_tokens(search, [job.work for job in jobs], [job.follows for job in jobs], beam)
     return {job.utterance.id: result for job, result in zip(jobs, results, strict=True)}
 
 
 def by_lists(search: Pipeline, collection: Collection, size: int) -> Results:
-    def as_list(work: Guided) -> Guided:
+    def as_list(work: Estimated) -> Estimated:
         zeros = np.zeros(len(work))
         ranked = replace(
-            work.lattice, first_pass=work.guide, lm=zeros, graph=zeros, weights=Weights()
+            work.lattice, first_pass=work.estimate, lm=zeros, graph=zeros, weights=Weights()
         )
         paths = best_paths(ranked, size)
         arcs = np.concatenate(paths)
-        return Guided(work.lattice.along(paths), work.labels[arcs], work.guide[arcs])
+        return Estimated(work.lattice.along(paths), work.labels[arcs], work.estimate[arcs])
 
     jobs = spoken_order(collection, context=True)
     if collection[0].lattice.lacks_lm:
-        guided = with_beam(search, _LIST_BEAM).guide(jobs, [])
-        lists = (job.holding(as_list(job.work)) for job in guided)
+        estimated = with_beam(search, _LIST_BEAM).estimate(jobs, [])
+        lists = (job.holding(as_list(job.work)) for job in estimated)
     else:
-        lists = search.guide((x.holding(x.work.along(best_paths(x.work, size))) for x in jobs), [])
+        lists = search.estimate(
+            (x.holding(x.work.along(best_paths(x.work, size))) for x in jobs), []
+        )
     return best_of(search.finish(search.push_forward(lists), []))
 
 

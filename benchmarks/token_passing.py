@@ -1,6 +1,6 @@
 """A baseline for the lattice search: tokens pushed through the networks, level by level.
 
-The frontier of every lattice advances together. A token's outlook is its score plus the guide's
+The frontier of every lattice advances together. A token's outlook is its score plus the n-gram's
 best score from its node to the end. Tokens too far behind their lattice's best outlook are
 dropped, and those that meet with the same last words are merged.
 """
@@ -14,17 +14,17 @@ from rescore.lattice.paths import NO_LABEL, best_backward, best_path
 from rescore.lm.interface import Forest, combine_keys
 from rescore.lm.mixture import MixtureStates
 from rescore.pipeline.compose import node_levels
-from rescore.pipeline.jobs import Guided
+from rescore.pipeline.jobs import Estimated
 from rescore.pipeline.pipeline import Pipeline
 from rescore.pipeline.weighting import arc_scores, weights_for
 from rescore.utils.arrays import Floats, Ints, ranges
 
 
 def start_states(
-    search: Pipeline, batch: Sequence[Guided], follows: Sequence[bool]
+    search: Pipeline, batch: Sequence[Estimated], follows: Sequence[bool]
 ) -> MixtureStates:
-    """Each lattice starts after the guide's best path through the one before."""
-    paths = [each.labels[best_path(each.lattice, each.guide)] for each in batch]
+    """Each lattice starts after the estimated best path through the one before."""
+    paths = [each.labels[best_path(each.lattice, each.estimate)] for each in batch]
     chains = [path[path != NO_LABEL] for path in paths]
     ends = np.cumsum([len(chain) for chain in chains]) - 1
     parent = np.arange(ends[-1] + 1) - 1
@@ -35,7 +35,7 @@ def start_states(
 
 
 def pass_tokens(
-    search: Pipeline, batch: Sequence[Guided], follows: Sequence[bool], beam: float
+    search: Pipeline, batch: Sequence[Estimated], follows: Sequence[bool], beam: float
 ) -> list[tuple[list[str], float]]:
     """The words and the total of each lattice's best token."""
     lattices, mixture = [each.lattice for each in batch], search.mixture
@@ -47,13 +47,13 @@ def pass_tokens(
         np.concatenate([getattr(each, end) for each in lattices]) + shift
         for end in ("source", "target")
     )
-    labels, guide = (
-        np.concatenate([getattr(each, name) for each in batch]) for name in ("labels", "guide")
+    labels, estimate = (
+        np.concatenate([getattr(each, name) for each in batch]) for name in ("labels", "estimate")
     )
     spelled = [each.words[word] if word > FINAL else "" for each in lattices for word in each.word]
     fixed = np.concatenate([arc_scores(search.config, each, 0.0) for each in lattices])
     backward = np.concatenate(
-        [best_backward(each.lattice.source, each.lattice.target, each.guide) for each in batch]
+        [best_backward(each.lattice.source, each.lattice.target, each.estimate) for each in batch]
     )
     level, owner = (
         node_levels(source, target, first_node[-1]),
@@ -72,7 +72,9 @@ def pass_tokens(
         due = np.flatnonzero(is_due)
         counts = np.diff(first_out)[node[due]]
         tokens, arcs = np.repeat(due, counts), by_source[ranges(first_out[node[due]], counts)]
-        hopeful = score[tokens] + guide[arcs] + backward[target[arcs]] >= floor[owner[node[tokens]]]
+        hopeful = (
+            score[tokens] + estimate[arcs] + backward[target[arcs]] >= floor[owner[node[tokens]]]
+        )
         tokens, arcs = tokens[hopeful], arcs[hopeful]
 
         spoken = labels[arcs] != NO_LABEL

@@ -16,11 +16,10 @@ from rescore.decode.ctc import decode, searched
 from rescore.decode.ctc_search import Options, Scorers
 from rescore.decode.ngram import WordModel
 from rescore.decode.phrases import PhraseTrie
-from rescore.lattice.cuts import joined
+from rescore.lattice.cuts import cut_if_long, joined
 from rescore.lattice.paths import best_words
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import Mixture
-from rescore.pipeline.jobs import cut_if_long
 from tests.toys import LETTERS, best_by_words, check_invariants, random_lattice, spoken, toy_text
 
 EXACT = Options(0.0, 0.0, beam=1e3, width=2000, lattice_beam=1e3, recombines=False)

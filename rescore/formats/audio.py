@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -199,7 +199,6 @@ class AudioUtterance(Utterance):
     audio: Audio
     digest: bytes
     language: str | None = None
-    phrases: Phrases = field(default_factory=dict)  # a boost list of its own
 
     @property
     def size(self) -> int:

@@ -10,10 +10,13 @@ import numpy as np
 from rescore.lattice.lattice import FINAL, NO_WORD, Alignment, Lattice, causes_of
 from rescore.lattice.paths import best_path, best_paths
 from rescore.text.alignment import paired
+from rescore.text.normalize import is_non_speech
 from rescore.utils.arrays import Floats, Ints
 
 _PAUSE = 0.5  # seconds
 _SHORTEST, _LONGEST = 2.0, 30.0
+_MOST_WORDS = 200  # in a lattice that stays whole
+_SECONDS_FOR_A_WORD = 0.4  # where there are no times
 
 
 def cut_nodes(lattice: Lattice) -> Ints:
@@ -49,6 +52,26 @@ def split_at(lattice: Lattice, cuts: Ints) -> list[Lattice]:
             segment.alignment.length[-1] = 0
         segments.append(segment)
     return segments
+
+
+def cut_if_long(lattice: Lattice) -> list[Lattice]:
+    """Cuts a long lattice at its best path's pauses, where every path crosses one node."""
+    if lattice.nodes <= _MOST_WORDS or lattice.is_tree:
+        return [lattice]
+    path = best_path(lattice)
+    arcs = path[lattice.word[path] > FINAL]
+    arcs = arcs[~np.array(list(map(is_non_speech, lattice.spell(arcs))), bool)]
+    if len(arcs) <= _MOST_WORDS:
+        return [lattice]
+    times = _SECONDS_FOR_A_WORD * (np.arange(len(arcs))[:, None] + np.arange(2.0))
+    if lattice.times is not None and lattice.times.any():
+        times = lattice.times[arcs]
+    # The first such node after each word, and whether it comes before the next word.
+    nodes = np.append(cut_nodes(lattice), lattice.nodes)
+    after = nodes[np.searchsorted(nodes, lattice.target[arcs[:-1]])]
+    gaps = np.flatnonzero(after <= lattice.source[arcs[1:]])
+    chosen = pauses_to_cut(times[gaps, 1], times[gaps + 1, 0], times[0, 0])
+    return split_at(lattice, after[gaps[chosen]])
 
 
 def in_segments(lattice: Lattice, words: int) -> list[Lattice]:

@@ -68,6 +68,8 @@ class Utterance:
     # By their tokens, the texts that have other spaces than plain ones, such as no-break spaces.
     texts: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     is_unspaced: bool = False  # its tokens part a script without spaces, and are joined again
+    # A boost list of its own, with any weights.
+    phrases: Mapping[str, float | None] = field(default_factory=dict)
 
     def text_of(self, tokens: Sequence[str]) -> str:
         """A hypothesis as it is written out, with the input's own spacing."""

@@ -1,4 +1,4 @@
-"""Scoring each utterance again, with what the user's notes and the other transcripts taught."""
+"""Adaptation: scoring each utterance again, after learning from notes and other transcripts."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from rescore.lm.chains import score_text
 from rescore.lm.interface import BATCH_TOKENS, END, UNKNOWN, Forest, WordTable
 from rescore.lm.mixture import Mixture
 from rescore.lm.normalizer import Normalizer
-from rescore.pipeline.jobs import Guided, Job, Scored, Session
+from rescore.pipeline.jobs import Estimated, Job, Scored, Session
 from rescore.pipeline.push_forward import history_tree
 from rescore.text.sentences import read_sentences
 from rescore.utils.arrays import Floats, Ints
@@ -25,7 +25,7 @@ from rescore.utils.spool import Spool
 
 
 class Adapter:
-    """`prepared` knows the user's notes, if any. Each block starts from it."""
+    """The adaptation stage. Each block starts from `prepared`, which knows the user's notes."""
 
     def __init__(
         self, prepared: AdaptiveSession, mixture: Mixture, config: Config, table: WordTable
@@ -61,14 +61,16 @@ class Adapter:
 
     def _adapted(self, static: Scored, adaptive: AdaptiveSession) -> Scored:
         arcs = np.flatnonzero(static.labels != NO_LABEL)
-        heard = TracedWords(self._table, static.labels, static.traces)
+        traced = TracedWords(self._table, static.labels, static.traces)
         logp, recalled = static.logp.copy(), np.zeros((len(static.labels), 2))
         logp[arcs], recalled[arcs] = adaptive.score(
-            heard if len(arcs) == len(logp) else heard.take(arcs), logp[arcs]
+            traced if len(arcs) == len(logp) else traced.take(arcs), logp[arcs]
         )
-        if adaptive.networks:  # they push forward again, with the static scores as the guide
-            guide = static.rescored(self._mixture, self._config).scores()
-            parent, word, nodes, _ = history_tree(Guided(static.lattice, static.labels, guide))
+        if adaptive.networks:  # they push forward again, with the static scores as the estimate
+            estimate = static.rescored(self._mixture, self._config).scores()
+            parent, word, nodes, _ = history_tree(
+                Estimated(static.lattice, static.labels, estimate)
+            )
             for column, network in adaptive.networks.items():
                 logp[arcs, column] = network.score(Forest(parent, word, self._table))[nodes[arcs]]
         return replace(static, logp=logp, recalled=recalled, static=static)
@@ -79,10 +81,29 @@ class Adapter:
         arcs = path[scored.labels[path] != NO_LABEL]
         weights = None
         if self._config.dynamic:
-            weights = 1.0 * (scored.labels[arcs] != UNKNOWN)  # <unk> is no one word to hear again
+            weights = 1.0 * (scored.labels[arcs] != UNKNOWN)  # <unk> is no one word that may recur
             if self._config.posteriors:
                 weights[:-1] *= _posteriors(lattice, scored.labels)  # the last ends the sentence
         adaptive.observe(TracedWords(self._table, scored.labels, scored.traces).take(arcs), weights)
+
+
+def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[TracedWords, Floats]:
+    """The words of `--adapt-text`, and `[tokens]` of their log-probabilities.
+
+    The file is prose, or has a sentence on each line.
+    """
+    normalizer, sentences, tokens = Normalizer(mixture, unit), [], 0
+    for words in filter(None, read_sentences(path, mixture.rules_version or 1)):
+        sentences.append(list(itertools.chain.from_iterable(normalizer.spell(words))))
+        if (tokens := tokens + len(sentences[-1]) + 1) > BATCH_TOKENS:
+            message = f"it has over {BATCH_TOKENS:,} words; use --text, or `train rnn --init`"
+            raise InputError(message, path)
+    if not any(sentences):
+        raise InputError("the file has no words", path)
+    [(forest, scores, _)] = score_text(mixture, sentences, normalizer.table)
+    return TracedWords(forest.table, forest.word, scores.traces), mixture.mix(
+        scores.logp, scores.known
+    )
 
 
 def _from_both_sides(forward: Scored, backward: Scored) -> Scored:
@@ -115,19 +136,3 @@ def _last_first(jobs: Iterable[Job[Scored]]) -> Iterator[Job[Scored]]:
     for place, job in enumerate(jobs):
         spool[place] = job
     return map(spool.__getitem__, reversed(range(len(spool))))
-
-
-def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[TracedWords, Floats]:
-    """Prose, or a sentence on each line. With the words come their log-probabilities."""
-    normalizer, sentences, tokens = Normalizer(mixture, unit), [], 0
-    for words in filter(None, read_sentences(path, mixture.rules_version or 1)):
-        sentences.append(list(itertools.chain.from_iterable(normalizer.spell(words))))
-        if (tokens := tokens + len(sentences[-1]) + 1) > BATCH_TOKENS:
-            message = f"it has over {BATCH_TOKENS:,} words; use --text, or `train rnn --init`"
-            raise InputError(message, path)
-    if not any(sentences):
-        raise InputError("the file has no words", path)
-    [(forest, scores, _)] = score_text(mixture, sentences, normalizer.table)
-    return TracedWords(forest.table, forest.word, scores.traces), mixture.mix(
-        scores.logp, scores.known
-    )

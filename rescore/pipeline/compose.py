@@ -22,17 +22,86 @@ from rescore.pipeline.weighting import arc_scores, beam_unit, weights_for
 from rescore.utils.arrays import Bools, Floats, GrowingArray, Ints, Numbering, stable_order
 from rescore.utils.compiled import compiled, inlined
 
-START = 0
+_START = 0
 _COPIES_PER_STEP = 8  # of stored states, which take far less time than the step
 
-Parts = tuple[Floats, Floats, Floats]  # by arc, the rest and the LM's scale; by step, the LM
+_Parts = tuple[Floats, Floats, Floats]  # by arc, the rest and the LM's scale; by step, the LM
 
 MAX_COMPOSED_ARCS = 100_000_000
 TOO_LARGE = f"scoring it exactly takes over {MAX_COMPOSED_ARCS:,} arcs; prune it first"
 
 
-class Automaton:
-    """States are numbered by their keys. A step is a state and a label, and is scored once."""
+@dataclass(frozen=True)
+class TokenBeam:
+    """How far composition may prune. The mixture and the config's weights rank the tokens."""
+
+    mixture: Mixture
+    config: Config
+    beam: float  # in natural logs of the LM
+    width: int  # tokens at one node
+
+
+def compose(
+    model: LanguageModel[Any],
+    table: WordTable,
+    batch: Sequence[Labelled],
+    token_beam: TokenBeam | None = None,
+) -> Iterator[Scored | None]:
+    """Scores each lattice, splitting nodes until each has one state of the model.
+
+    It gives None for a lattice that takes over `MAX_COMPOSED_ARCS`. Without a `token_beam`, the
+    result is exact.
+    """
+    if not batch:
+        return
+    lattices = [each.lattice for each in batch]
+    first_node = np.cumsum([0, *(each.nodes for each in lattices)])
+    first_arc = np.cumsum([0, *map(len, lattices)])
+    shift = np.repeat(first_node[:-1], np.diff(first_arc))
+    source = np.concatenate([each.source for each in lattices]) + shift
+    target = np.concatenate([each.target for each in lattices]) + shift
+    labels = np.concatenate([each.labels for each in batch])
+    automaton = _Automaton(model, table, len(labels))
+    pruner = _Pruner(token_beam, lattices, automaton, MAX_COMPOSED_ARCS) if token_beam else None
+    if not (passed := _pass_tokens(automaton, source, target, labels, first_node, pruner)):
+        for each in batch:
+            yield from compose(model, table, [each], token_beam) if len(batch) > 1 else [None]
+        return
+
+    copies, token_nodes = passed
+    if pruner:
+        copies = pruner.within_beam(copies, np.isin(token_nodes, first_node - 1))
+    token_order, first_token = _grouped(token_nodes, first_node)
+    number = np.empty_like(token_order)
+    number[token_order] = np.arange(len(number)) - np.repeat(first_token[:-1], np.diff(first_token))
+    copy_order, first_copy = _grouped(copies[:, 0], first_arc)
+    for place, each in enumerate(batch):
+        own = copies.take(copy_order[first_copy[place] : first_copy[place + 1]], 0)
+        arcs, before, after, steps = own.T.astype(np.int64, order="C")
+        arcs, source, target = arcs - first_arc[place], number[before], number[after]
+        if pruner:
+            lattice, useful = connected(each.lattice, arcs, source, target, 0, int(target[-1]))
+            arcs, steps = arcs[useful], steps[useful]
+        else:
+            lattice = each.lattice.select(arcs, source, target)
+        logp, known = (column.rows.take(steps, 0) for column in (automaton.logp, automaton.known))
+        yield Scored(lattice, each.labels[arcs], logp, known)
+
+
+@compiled
+def node_levels(source: Ints, target: Ints, nodes: int) -> Ints:
+    """`[nodes]`: the number of arcs on the longest path to each node."""
+    level = np.zeros(nodes, np.int64)
+    for arc in range(len(source)):
+        level[target[arc]] = max(level[target[arc]], level[source[arc]] + 1)
+    return level
+
+
+class _Automaton:
+    """A model as a finite-state machine that is built on demand.
+
+    States are numbered by their keys. A step is a state and a label, and is scored once.
+    """
 
     def __init__(self, model: LanguageModel[Any], table: WordTable, expected_steps: int) -> None:
         self._model, self._table = model, table
@@ -68,7 +137,7 @@ class Automaton:
                 known[:, column][spoken] = scores.known[:, column]
             next_state[spoken], new = self._keys.add(scores.states.keys().view(np.int64))
             self._store(scores.states.take(new), len(spoken))
-        next_state[labels == END] = START
+        next_state[labels == END] = _START
         self.next_state.extend(next_state)
         self.logp.extend(logp)
         self.known.extend(known)
@@ -94,19 +163,14 @@ class Automaton:
         return parts[0].join(parts[1:]), places[np.concatenate(order)]
 
 
-@dataclass(frozen=True)
-class TokenBeam:
-    mixture: Mixture
-    config: Config
-    beam: float  # in natural logs of the LM
-    width: int  # tokens at one node
+class _Pruner:
+    """Prunes tokens while they pass, and copies of arcs afterwards.
 
-
-class Pruner:
-    """A copy is a row of an arc, its two tokens and its step. Token `i` starts lattice `i`."""
+    A copy is a row of an arc, its two tokens and its step. Token `i` starts lattice `i`.
+    """
 
     def __init__(
-        self, near: TokenBeam, lattices: Sequence[Lattice], automaton: Automaton, most_arcs: int
+        self, near: TokenBeam, lattices: Sequence[Lattice], automaton: _Automaton, most_arcs: int
     ) -> None:
         config, sizes = near.config, [len(lattice) for lattice in lattices]
         self._mixture, self._automaton = near.mixture, automaton
@@ -142,19 +206,54 @@ class Pruner:
         return kept
 
     @property
-    def _parts(self) -> Parts:
+    def _parts(self) -> _Parts:
         return self._rest, self._scale, self._lm.rows
 
 
+def _pass_tokens(
+    automaton: _Automaton,
+    source: Ints,
+    target: Ints,
+    labels: Ints,
+    first_node: Ints,
+    pruner: _Pruner | None,
+) -> tuple[Ints, Ints] | None:
+    """Rows of an arc, its two tokens and its step; and each token's node."""
+    level = node_levels(source, target, first_node[-1])
+    by_level = stable_order(np.argsort(stable_order(level))[target])
+    spans = np.zeros((first_node[-1], 2), np.int64)  # each node's first token, and how many
+    starts = first_node[:-1]
+    _note_spans(starts, 0, spans)
+    tokens, copies = GrowingArray(np.int64), GrowingArray(np.int32, 4)
+    tokens.extend(starts << 32 | _START)
+    latest = GrowingArray(np.int64, 2)  # for each state, the node and number of its last token
+
+    for low, high in itertools.pairwise(np.cumsum(np.bincount(level[target])).tolist()):
+        arcs = by_level[low:high]
+        count = spans[:, 1][source[arcs]].sum()
+        if len(copies) + count > MAX_COMPOSED_ARCS:
+            return None
+        rows: Ints = np.empty((count, 4), np.int32)
+        rows[:, 3] = automaton.steps(*_depart(arcs, source, labels, spans, tokens.rows, rows))
+        latest.extend(np.full((automaton.states - len(latest), 2), -1))
+        new_tokens = _arrive(rows, target, automaton.next_state.rows, latest.rows, len(tokens))
+        if pruner:
+            rows, new_tokens = pruner.likeliest(rows, new_tokens)
+        _note_spans(new_tokens >> 32, len(tokens), spans)
+        copies.extend(rows)
+        tokens.extend(new_tokens)
+    return copies.rows, tokens.rows >> 32
+
+
 @inlined
-def _score(copies: Ints, row: int, parts: Parts) -> float:
+def _score(copies: Ints, row: int, parts: _Parts) -> float:
     rest, scale, lm = parts
     score: float = rest[copies[row, 0]] + scale[copies[row, 0]] * lm[copies[row, 3]]
     return score
 
 
 @compiled
-def _forward(copies: Ints, parts: Parts, earlier: Floats, tokens: int) -> Floats:
+def _forward(copies: Ints, parts: _Parts, earlier: Floats, tokens: int) -> Floats:
     forward = np.full(tokens, -np.inf)
     for row in range(len(copies)):
         token = copies[row, 2] - len(earlier)
@@ -175,7 +274,7 @@ def _best_at_each_node(nodes: Ints, forward: Floats, width: int) -> Bools:
 
 
 @compiled
-def _backward(copies: Ints, parts: Parts, backward: Floats) -> Floats:
+def _backward(copies: Ints, parts: _Parts, backward: Floats) -> Floats:
     for row in range(len(copies) - 1, -1, -1):
         before, after = copies[row, 1], copies[row, 2]
         backward[before] = max(backward[before], _score(copies, row, parts) + backward[after])
@@ -183,7 +282,7 @@ def _backward(copies: Ints, parts: Parts, backward: Floats) -> Floats:
 
 
 @compiled
-def _above(copies: Ints, parts: Parts, backward: Floats, floors: Floats) -> Bools:
+def _above(copies: Ints, parts: _Parts, backward: Floats, floors: Floats) -> Bools:
     """Each lattice's forward scores start from minus its floor."""
     forward, kept = np.full(len(backward), -np.inf), np.zeros(len(copies), np.bool_)
     for lattice in range(len(floors)):
@@ -197,97 +296,19 @@ def _above(copies: Ints, parts: Parts, backward: Floats, floors: Floats) -> Bool
     return kept
 
 
-def compose(
-    model: LanguageModel[Any],
-    table: WordTable,
-    batch: Sequence[Labelled],
-    token_beam: TokenBeam | None = None,
-) -> Iterator[Scored | None]:
-    """Each lattice, split until a node has one state; None if that takes too many arcs."""
-    if not batch:
-        return
-    lattices = [each.lattice for each in batch]
-    first_node = np.cumsum([0, *(each.nodes for each in lattices)])
-    first_arc = np.cumsum([0, *map(len, lattices)])
-    shift = np.repeat(first_node[:-1], np.diff(first_arc))
-    source = np.concatenate([each.source for each in lattices]) + shift
-    target = np.concatenate([each.target for each in lattices]) + shift
-    labels = np.concatenate([each.labels for each in batch])
-    automaton = Automaton(model, table, len(labels))
-    pruner = Pruner(token_beam, lattices, automaton, MAX_COMPOSED_ARCS) if token_beam else None
-    if not (passed := _pass_tokens(automaton, source, target, labels, first_node, pruner)):
-        for each in batch:
-            yield from compose(model, table, [each], token_beam) if len(batch) > 1 else [None]
-        return
-
-    copies, token_nodes = passed
-    if pruner:
-        copies = pruner.within_beam(copies, np.isin(token_nodes, first_node - 1))
-    token_order, first_token = _grouped(token_nodes, first_node)
-    number = np.empty_like(token_order)
-    number[token_order] = np.arange(len(number)) - np.repeat(first_token[:-1], np.diff(first_token))
-    copy_order, first_copy = _grouped(copies[:, 0], first_arc)
-    for place, each in enumerate(batch):
-        own = copies.take(copy_order[first_copy[place] : first_copy[place + 1]], 0)
-        arcs, before, after, steps = own.T.astype(np.int64, order="C")
-        arcs, source, target = arcs - first_arc[place], number[before], number[after]
-        if pruner:
-            lattice, useful = connected(each.lattice, arcs, source, target, 0, int(target[-1]))
-            arcs, steps = arcs[useful], steps[useful]
-        else:
-            lattice = each.lattice.select(arcs, source, target)
-        logp, known = (column.rows.take(steps, 0) for column in (automaton.logp, automaton.known))
-        yield Scored(lattice, each.labels[arcs], logp, known)
-
-
-def _pass_tokens(
-    automaton: Automaton,
-    source: Ints,
-    target: Ints,
-    labels: Ints,
-    first_node: Ints,
-    pruner: Pruner | None,
-) -> tuple[Ints, Ints] | None:
-    """Rows of an arc, its two tokens and its step; and each token's node."""
-    level = node_levels(source, target, first_node[-1])
-    by_level = stable_order(np.argsort(stable_order(level))[target])
-    spans = np.zeros((first_node[-1], 2), np.int64)  # each node's first token, and how many
-    starts = first_node[:-1]
-    _note_spans(starts, 0, spans)
-    tokens, copies = GrowingArray(np.int64), GrowingArray(np.int32, 4)
-    tokens.extend(starts << 32 | START)
-    latest = GrowingArray(np.int64, 2)  # for each state, the node and number of its last token
-
-    for low, high in itertools.pairwise(np.cumsum(np.bincount(level[target])).tolist()):
-        arcs = by_level[low:high]
-        count = spans[:, 1][source[arcs]].sum()
-        if len(copies) + count > MAX_COMPOSED_ARCS:
-            return None
-        rows: Ints = np.empty((count, 4), np.int32)
-        rows[:, 3] = automaton.steps(*_depart(arcs, source, labels, spans, tokens.rows, rows))
-        latest.extend(np.full((automaton.states - len(latest), 2), -1))
-        new_tokens = _arrive(rows, target, automaton.next_state.rows, latest.rows, len(tokens))
-        if pruner:
-            rows, new_tokens = pruner.likeliest(rows, new_tokens)
-        _note_spans(new_tokens >> 32, len(tokens), spans)
-        copies.extend(rows)
-        tokens.extend(new_tokens)
-    return copies.rows, tokens.rows >> 32
-
-
 @compiled
 def _depart(
     arcs: Ints, source: Ints, labels: Ints, spans: Ints, tokens: Ints, rows: Ints
 ) -> tuple[Ints, Ints]:
     """Begins a row for each arc and each token at its source. Returns their states and labels."""
-    states, said, row = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
+    states, arc_labels, row = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
     for arc in arcs:
         first = spans[source[arc], 0]
         for token in range(first, first + spans[source[arc], 1]):
             rows[row, 0], rows[row, 1] = arc, token
-            states[row], said[row] = tokens[token] & 0xFFFFFFFF, labels[arc]
+            states[row], arc_labels[row] = tokens[token] & 0xFFFFFFFF, labels[arc]
             row += 1
-    return states, said
+    return states, arc_labels
 
 
 @compiled
@@ -314,12 +335,3 @@ def _grouped(values: Ints, firsts: Ints) -> tuple[Ints, Ints]:
     """A stable order that groups `values` by their range in `firsts`; and where groups begin."""
     groups = np.repeat(np.arange(1, len(firsts)), np.diff(firsts))[values]
     return stable_order(groups), np.cumsum(np.bincount(groups))
-
-
-@compiled
-def node_levels(source: Ints, target: Ints, nodes: int) -> Ints:
-    """The number of arcs on the longest path to each node."""
-    level = np.zeros(nodes, np.int64)
-    for arc in range(len(source)):
-        level[target[arc]] = max(level[target[arc]], level[source[arc]] + 1)
-    return level

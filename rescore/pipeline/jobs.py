@@ -11,30 +11,29 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 
 from rescore.config import Config
-from rescore.lattice.cuts import cut_nodes, joined, pauses_to_cut, split_at
-from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.cuts import joined
+from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import NO_LABEL, best_path
 from rescore.lattice.utterance import Utterance
 from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import CONTEXT_BLOCK, States, Trace
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.weighting import with_new_lm
-from rescore.text.normalize import is_non_speech
 from rescore.utils.arrays import Bools, Floats, Ints
 from rescore.utils.errors import InputError
 
 Work = TypeVar("Work", covariant=True)
 Next = TypeVar("Next")
 
-SEARCHED = -1
-
-_MOST_WORDS = 200  # in a lattice that stays whole
-_SECONDS_FOR_A_WORD = 0.4  # where there are no times
+SEARCHED = -1  # in `Session.states`, the key of the models that push forward together
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """`labels` are entries of a word table. An arc with NO_LABEL bypasses the models."""
+    """A lattice, and `[arcs]` of labels: the entries of a word table that the models score.
+
+    An arc with NO_LABEL bypasses the models.
+    """
 
     lattice: Lattice
     labels: Ints
@@ -44,15 +43,17 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Guided(Labelled):
-    guide: Floats  # the best arc scores so far, which prune and choose the histories
+class Estimated(Labelled):
+    """A labelled lattice with its best arc scores so far, which prune and choose histories."""
+
+    estimate: Floats  # [arcs]
 
 
 @dataclass(frozen=True)
 class Scored(Labelled):
-    """The lattice still has the first pass's scores, so any weights can be applied to it.
+    """A labelled lattice with each model's scores. `logp` and `known` are `[arcs, models]`.
 
-    `logp` and `known` are `[arcs, models]`.
+    The lattice still has the first pass's scores, so any weights can be applied to it.
     """
 
     logp: Floats
@@ -75,6 +76,7 @@ class Scored(Labelled):
         return np.where(self.labels == NO_LABEL, 0.0, logp)
 
     def rescored(self, mixture: Mixture, config: Config) -> Lattice:
+        """The lattice with the mixture's scores as its LM, under the config's weights."""
         mixed = mixture.mix(self.logp, self.known, self.recalled)
         return with_new_lm(config, self.lattice, np.where(self.labels == NO_LABEL, 0.0, mixed))
 
@@ -84,7 +86,10 @@ Sized = TypeVar("Sized", bound=Lattice | Labelled)
 
 @dataclass(frozen=True)
 class Job(Generic[Work]):
-    """Each stage takes jobs with one type of work, and gives them back with another."""
+    """An utterance, or a segment of one, on its way through the pipeline.
+
+    Each stage takes jobs with one type of work, and gives them back with another.
+    """
 
     work: Work
     utterance: Utterance  # as it was read
@@ -92,13 +97,15 @@ class Job(Generic[Work]):
     recording: str = ""
     block: int = 0  # the index of its first utterance
     follows: bool = False  # whether the job before is its context
-    whole: Utterance | None = None  # what was read, if `utterance` is a piece or a search of that
+    whole: Utterance | None = None  # what was read, if `utterance` is a segment or a search of that
 
     def holding(self, work: Next) -> "Job[Next]":
+        """The same job, with the next stage's work."""
         place = self.index, self.recording, self.block, self.follows
         return Job(work, self.utterance, *place, self.whole)
 
     def failing(self, reason: str) -> "Job[InputError]":
+        """The same job, with an error that names its utterance as its work."""
         return self.holding(self.utterance.error(reason))
 
 
@@ -106,13 +113,66 @@ class Job(Generic[Work]):
 Faults: TypeAlias = list[Job[InputError]]
 
 
+@dataclass(frozen=True)
+class Rescored:
+    """What the pipeline gives for one utterance."""
+
+    index: int  # in the input
+    recording: str
+    utterance: Utterance  # as it was read
+    lattice: Lattice  # with the new scores and weights; as it was read, if there is a fault
+    outcome: Scored | InputError
+    choices: Lattice  # the utterance's own, or what its decoder found
+
+    @property
+    def fault(self) -> InputError | None:
+        """Why it could not be rescored, or None."""
+        return self.outcome if isinstance(self.outcome, InputError) else None
+
+    @property
+    def scored(self) -> Scored:
+        """Each model's score on each arc of `lattice`. Asking for it raises any fault."""
+        if isinstance(self.outcome, InputError):
+            raise self.outcome
+        return self.outcome
+
+    @cached_property
+    def best_path(self) -> Ints:
+        """The arcs of the transcript."""
+        return best_path(self.lattice)
+
+
+@dataclass
+class Session:
+    """What one recording carries from call to call: the models' states, and their adaptation."""
+
+    # After the last best path: the search's state, and that of each n-best model by its column.
+    states: dict[int, States] = field(default_factory=dict)
+    adaptive: AdaptiveSession | None = None
+    utterances: int = 0
+
+    def make_room(self) -> None:
+        """Starts afresh where a whole recording would be cut into blocks, so the two agree."""
+        if self.utterances == CONTEXT_BLOCK:
+            self.states, self.adaptive, self.utterances = {}, None, 0
+
+
 def alone(utterance: Utterance, index: int = 0) -> Job[Lattice]:
     """A job without context."""
     return Job(utterance.lattice, utterance, index, block=index)
 
 
+def as_jobs(
+    job: Job[Lattice], segments: Iterable[Lattice], context: bool
+) -> Iterator[Job[Lattice]]:
+    """A job for each segment of an utterance. With `context`, each follows the one before."""
+    for at, lattice in enumerate(segments):
+        utterance, follows = replace(job.utterance, lattice=lattice), context if at else job.follows
+        yield replace(job, work=lattice, utterance=utterance, follows=follows, whole=job.utterance)
+
+
 def with_context(jobs: Iterable[Job[Work]]) -> Iterator[Job[Work]]:
-    """A job follows nothing if all those before it in its block had faults."""
+    """Clears `follows` on a job if all those before it in its block had faults."""
     block = None
     for job in jobs:
         yield replace(job, follows=False) if job.follows and job.block != block else job
@@ -122,6 +182,10 @@ def with_context(jobs: Iterable[Job[Work]]) -> Iterator[Job[Work]]:
 def in_batches(
     jobs: Iterable[Job[Sized]], most_arcs: int, *, whole_contexts: bool = False
 ) -> Iterator[list[Job[Sized]]]:
+    """Groups jobs in order, up to `most_arcs` at a time. A larger job is alone.
+
+    With `whole_contexts`, a job is never parted from the one that it follows.
+    """
     batch: list[Job[Sized]] = []
     arcs = 0
     for job in jobs:
@@ -135,82 +199,17 @@ def in_batches(
         yield batch
 
 
-@dataclass(frozen=True)
-class Rescored:
-    index: int  # in the input
-    recording: str
-    utterance: Utterance  # as it was read
-    lattice: Lattice  # with the new scores and weights; as it was read, if there is a fault
-    outcome: Scored | InputError
-    choices: Lattice  # the utterance's own, or what the search of its emissions found
-
-    @property
-    def fault(self) -> InputError | None:
-        return self.outcome if isinstance(self.outcome, InputError) else None
-
-    @property
-    def scored(self) -> Scored:
-        """Each model's score on each arc of `lattice`. Asking for it raises any fault."""
-        if isinstance(self.outcome, InputError):
-            raise self.outcome
-        return self.outcome
-
-    @cached_property
-    def best_path(self) -> Ints:
-        return best_path(self.lattice)
-
-
-@dataclass
-class Session:
-    # After the last best path: the search's state, and that of each n-best model by its column.
-    states: dict[int, States] = field(default_factory=dict)
-    adaptive: AdaptiveSession | None = None
-    utterances: int = 0
-
-    def make_room(self) -> None:
-        """It starts again where a whole recording would be cut into blocks, so the two agree."""
-        if self.utterances == CONTEXT_BLOCK:
-            self.states, self.adaptive, self.utterances = {}, None, 0
-
-
-def cut_if_long(lattice: Lattice) -> list[Lattice]:
-    """At nodes that every path crosses, and among those at the best path's pauses."""
-    if lattice.nodes <= _MOST_WORDS or lattice.is_tree:
-        return [lattice]
-    path = best_path(lattice)
-    arcs = path[lattice.word[path] > FINAL]
-    arcs = arcs[~np.array(list(map(is_non_speech, lattice.spell(arcs))), bool)]
-    if len(arcs) <= _MOST_WORDS:
-        return [lattice]
-    times = _SECONDS_FOR_A_WORD * (np.arange(len(arcs))[:, None] + np.arange(2.0))
-    if lattice.times is not None and lattice.times.any():
-        times = lattice.times[arcs]
-    # The first such node after each word, and whether it comes before the next word.
-    nodes = np.append(cut_nodes(lattice), lattice.nodes)
-    after = nodes[np.searchsorted(nodes, lattice.target[arcs[:-1]])]
-    gaps = np.flatnonzero(after <= lattice.source[arcs[1:]])
-    chosen = pauses_to_cut(times[gaps, 1], times[gaps + 1, 0], times[0, 0])
-    return split_at(lattice, after[gaps[chosen]])
-
-
-def as_jobs(job: Job[Lattice], pieces: Iterable[Lattice], context: bool) -> Iterator[Job[Lattice]]:
-    """To the later stages, each piece is an utterance that was read so."""
-    for at, lattice in enumerate(pieces):
-        utterance, follows = replace(job.utterance, lattice=lattice), context if at else job.follows
-        yield replace(job, work=lattice, utterance=utterance, follows=follows, whole=job.utterance)
-
-
-def joined_scores(pieces: Sequence[Scored]) -> Scored:
-    """Each piece keeps the score of its end of sentence."""
-    if len(pieces) == 1:
-        return pieces[0]
-    recalled = [each.recalled for each in pieces if each.recalled is not None]
-    static = [each.static for each in pieces if each.static]
+def joined_scores(segments: Sequence[Scored]) -> Scored:
+    """Concatenates the segments of an utterance. Each keeps its end of sentence's score."""
+    if len(segments) == 1:
+        return segments[0]
+    recalled = [each.recalled for each in segments if each.recalled is not None]
+    static = [each.static for each in segments if each.static]
     return Scored(
-        joined([each.lattice for each in pieces]),
-        np.concatenate([each.labels for each in pieces]),
-        np.concatenate([each.logp for each in pieces]),
-        np.concatenate([each.known for each in pieces]),
+        joined([each.lattice for each in segments]),
+        np.concatenate([each.labels for each in segments]),
+        np.concatenate([each.logp for each in segments]),
+        np.concatenate([each.known for each in segments]),
         recalled=np.concatenate(recalled) if recalled else None,
         static=joined_scores(static) if static else None,
     )

@@ -1,11 +1,6 @@
 """The n-best stage: costly or right-to-left models score whole hypotheses, after the others.
 
-If only the winner is wanted, they score only as far as it takes to find it.
-
-They are the right-to-left ones, and the costly ones.
-
-Most of a hypothesis comes after its last difference from better ones, and scores much as it does
-there. So at first it borrows those scores. Only a close contest is then scored to its end.
+If only the winner is wanted, they score lazily: only as far as it takes to find it.
 """
 
 from collections import Counter
@@ -21,7 +16,7 @@ from rescore.lattice.paths import NO_LABEL, best_path, best_paths
 from rescore.lattice.prune import lowest_within
 from rescore.lm.interface import BATCH_TOKENS, END, WordTable
 from rescore.lm.mixture import Mixture, NbestModel, Reversed
-from rescore.pipeline.jobs import Guided, Job, Scored, Session, in_batches
+from rescore.pipeline.jobs import Estimated, Job, Scored, Session, in_batches
 from rescore.pipeline.push_forward import PushForward
 from rescore.utils.arrays import Bools, Floats, Ints
 
@@ -32,16 +27,129 @@ _CLOSE_BEAMS = 0.5
 _WORDS_TOGETHER = 600
 
 
+class NbestStage:
+    """Fills the columns of the models that were left out of the lattice search.
+
+    Paths over `beam` behind are dropped first, by `mixture` as it is before this stage. `final` is
+    what will choose the winner, if nothing else is wanted.
+    """
+
+    def __init__(
+        self,
+        mixture: Mixture,
+        config: Config,
+        table: WordTable,
+        beam: float,
+        final: tuple[Mixture, Config] | None = None,
+    ) -> None:
+        self._mixture, self._config, self._table, self._beam = mixture, config, table, beam
+        self._final = final
+        self._models: Mapping[int, NbestModel] = {
+            column: model
+            for column, model in enumerate(mixture.models)
+            if isinstance(model, NbestModel)
+        }
+
+    def score(self, jobs: Iterable[Job[Scored]], session: Session) -> Iterator[Job[Scored]]:
+        """Shortlists each job's paths and scores them. `session` carries the models' states."""
+        for batch in in_batches(map(self._shortlist, jobs), BATCH_TOKENS, whole_contexts=True):
+            self._fill_columns(batch, session)
+            yield from batch
+
+    def _shortlist(self, job: Job[Scored]) -> Job[Scored]:
+        if job.work.lattice.is_tree and self._beam == np.inf:
+            return job
+        lattice = self._so_far(job.work)
+        paths, scores = best_paths(lattice), lattice.scores()
+        floor = lowest_within(scores[paths[0]].sum(), self._beam * lattice.weights.unit)
+        # The untuned rule measures the others against the first pass's best.
+        is_cautious = job.work.lattice.profile and self._config.is_cautious
+        best = best_path(job.work.lattice)[-1] if is_cautious else None
+        return job.holding(
+            job.work.along([x for x in paths if scores[x].sum() >= floor or x[-1] == best])
+        )
+
+    def _fill_columns(self, jobs: list[Job[Scored]], session: Session) -> None:
+        follows = [job.follows for job in jobs]
+        estimated = [
+            Estimated(job.work.lattice, job.work.labels, self._estimate(job)) for job in jobs
+        ]
+        models = sorted(self._models.items(), key=lambda x: not isinstance(x[1], Reversed))
+        for column, model in models:
+            stage = PushForward(model.inner, self._table, session.states.get(column))
+            if isinstance(model, Reversed):
+                scores = _right_to_left(stage, estimated, follows)
+            else:
+                # Only the last model can tell which contests are close.
+                if self._final and column == models[-1][0]:
+                    rescored = partial(_with_column, jobs, column, *self._final)
+                    scored = score_lazily(stage, estimated, follows, rescored, self._final[1])
+                else:
+                    scored = stage.score(estimated, follows)
+                scores = [(x.logp[:, 0], x.known[:, 0]) for x in scored]
+                session.states[column] = stage.carried
+            for job, (logp, known) in zip(jobs, scores, strict=True):
+                job.work.logp[:, column], job.work.known[:, column] = logp, known
+
+    def _estimate(self, job: Job[Scored]) -> Floats:
+        """Whole lists keep the first pass as context, so their scores suit any weights."""
+        if job.utterance.lattice.is_tree and self._beam == np.inf:
+            return job.work.lattice.scores()
+        return self._so_far(job.work).scores()
+
+    def _so_far(self, scored: Scored) -> Lattice:
+        has_other_models = len(self._models) < len(self._mixture.models)
+        return scored.rescored(self._mixture, self._config) if has_other_models else scored.lattice
+
+
+def _with_column(
+    jobs: list[Job[Scored]], column: int, mixture: Mixture, config: Config, at: int, new: Scored
+) -> Lattice:
+    scored = jobs[at].work
+    scored.logp[:, column], scored.known[:, column] = new.logp[:, 0], new.known[:, 0]
+    return scored.rescored(mixture, config)
+
+
+def _right_to_left(
+    stage: PushForward, batch: list[Estimated], follows: list[bool]
+) -> list[tuple[Floats, Bools]]:
+    """Each path's score goes on its end of sentence. Its context is the utterances after it."""
+    paths = [best_paths(each.lattice) for each in batch]
+    mirrored = [_mirrored(*pair) for pair in zip(batch, paths, strict=True)]
+    backward = stage.score(mirrored[::-1], [False, *follows[:0:-1]])[::-1]
+    return [_by_arc(*each) for each in zip(batch, paths, backward, strict=True)]
+
+
+def _mirrored(estimated: Estimated, paths: list[Ints]) -> Estimated:
+    labels = [estimated.labels[path] for path in paths]
+    for path_labels in labels:
+        path_labels[path_labels > END] = path_labels[path_labels > END][::-1]
+    arcs = np.concatenate(paths)
+    return Estimated(
+        estimated.lattice.along(paths), np.concatenate(labels), estimated.estimate[arcs]
+    )
+
+
+def _by_arc(estimated: Estimated, paths: list[Ints], backward: Scored) -> tuple[Floats, Bools]:
+    arcs, logp = np.concatenate(paths), np.zeros(len(estimated.labels))
+    firsts = np.cumsum([0, *map(len, paths[:-1])])
+    logp[arcs[estimated.labels[arcs] == END]] = np.add.reduceat(backward.logp[:, 0], firsts)
+    return logp, ~np.isin(estimated.labels, backward.labels[~backward.known[:, 0]])
+
+
 def score_lazily(
     stage: PushForward,
-    batch: Sequence[Guided],
+    batch: Sequence[Estimated],
     follows: Sequence[bool],
     rescored: Callable[[int, Scored], Lattice],
     config: Config,
 ) -> list[Scored]:
     """As `stage.score`, but the scores serve only to choose each winner.
 
-    `rescored` gives the lattice that it is chosen from, for a place in `batch` and some scores.
+    Most of a hypothesis comes after its last difference from better ones, and scores much as it
+    does there. So at first it borrows those scores, and only a close contest is scored to its end.
+    `rescored` gives the lattice that the winner is chosen from, for a place in `batch` and some
+    scores.
     """
     done: list[Scored] = []
     for group in _in_groups(batch):
@@ -63,11 +171,11 @@ def score_lazily(
 class _Borrowing:
     """Each arc has the score of its lender, which may be itself. A graph borrows nothing."""
 
-    def __init__(self, guided: Guided) -> None:
-        lattice, labels = guided.lattice, guided.labels
+    def __init__(self, estimated: Estimated) -> None:
+        lattice, labels = estimated.lattice, estimated.labels
         paths = best_paths(lattice) if lattice.is_tree else []
-        self._paths = sorted(paths, key=lambda path: -guided.guide[path].sum())
-        self._lender, self._logp = np.arange(len(guided)), np.zeros(0)
+        self._paths = sorted(paths, key=lambda path: -estimated.estimate[path].sum())
+        self._lender, self._logp = np.arange(len(estimated)), np.zeros(0)
         spoken = [path[labels[path] != NO_LABEL] for path in self._paths]
         lenders: dict[tuple[tuple[int, ...], int], int] = {}
         beginnings = []
@@ -77,14 +185,14 @@ class _Borrowing:
             beginnings.append(arcs[arcs <= arcs[self._lender[arcs] == arcs].max(initial=-1)])
         for arcs in beginnings:  # the model must read these words anyway
             self._lender[arcs] = arcs
-        self.new_words = len(lenders) or len(guided)
+        self.new_words = len(lenders) or len(estimated)
 
         # The words that all begin with cannot change the winner, except by the untuned rule.
-        self._matters = np.ones(len(guided), bool)
+        self._matters = np.ones(len(estimated), bool)
         if spoken and not lattice.profile:
             shared = _shared_length([labels[arcs] for arcs in spoken])
             self._matters[np.concatenate([arcs[:shared] for arcs in spoken])] = False
-        self.needed: Bools = self._matters & (self._lender == np.arange(len(guided)))
+        self.needed: Bools = self._matters & (self._lender == np.arange(len(estimated)))
 
     def filled(self, scored: Scored) -> Scored:
         """Takes the scores that were needed, and lends them."""
@@ -120,118 +228,14 @@ def _shared_length(texts: list[Ints]) -> int:
     return int(np.append((starts == starts[0]).all(0), False).argmin())
 
 
-def _in_groups(batch: Sequence[Guided]) -> Iterator[list[_Borrowing]]:
+def _in_groups(batch: Sequence[Estimated]) -> Iterator[list[_Borrowing]]:
     group: list[_Borrowing] = []
     words = 0
-    for guided in batch:
-        group.append(_Borrowing(guided))
+    for estimated in batch:
+        group.append(_Borrowing(estimated))
         words += group[-1].new_words
         if words >= _WORDS_TOGETHER:
             yield group
             group, words = [], 0
     if group:
         yield group
-
-
-class NbestStage:
-    """Paths over `beam` behind are dropped, by `mixture` as it is before this stage.
-
-    `final` is what will choose the winner, if nothing else is wanted.
-    """
-
-    def __init__(
-        self,
-        mixture: Mixture,
-        config: Config,
-        table: WordTable,
-        beam: float,
-        final: tuple[Mixture, Config] | None = None,
-    ) -> None:
-        self._mixture, self._config, self._table, self._beam = mixture, config, table, beam
-        self._final = final
-        self._models: Mapping[int, NbestModel] = {
-            column: model
-            for column, model in enumerate(mixture.models)
-            if isinstance(model, NbestModel)
-        }
-
-    def score(self, jobs: Iterable[Job[Scored]], session: Session) -> Iterator[Job[Scored]]:
-        for batch in in_batches(map(self._shortlist, jobs), BATCH_TOKENS, whole_contexts=True):
-            self._fill_columns(batch, session)
-            yield from batch
-
-    def _shortlist(self, job: Job[Scored]) -> Job[Scored]:
-        if job.work.lattice.is_tree and self._beam == np.inf:
-            return job
-        lattice = self._so_far(job.work)
-        paths, scores = best_paths(lattice), lattice.scores()
-        floor = lowest_within(scores[paths[0]].sum(), self._beam * lattice.weights.unit)
-        # The untuned rule measures the others against the first pass's best.
-        is_cautious = job.work.lattice.profile and self._config.is_cautious
-        best = best_path(job.work.lattice)[-1] if is_cautious else None
-        return job.holding(
-            job.work.along([x for x in paths if scores[x].sum() >= floor or x[-1] == best])
-        )
-
-    def _fill_columns(self, jobs: list[Job[Scored]], session: Session) -> None:
-        follows = [job.follows for job in jobs]
-        guided = [Guided(job.work.lattice, job.work.labels, self._guide(job)) for job in jobs]
-        models = sorted(self._models.items(), key=lambda x: not isinstance(x[1], Reversed))
-        for column, model in models:
-            stage = PushForward(model.inner, self._table, session.states.get(column))
-            if isinstance(model, Reversed):
-                scores = _right_to_left(stage, guided, follows)
-            else:
-                # Only the last model can tell which contests are close.
-                if self._final and column == models[-1][0]:
-                    rescored = partial(_with_column, jobs, column, *self._final)
-                    scored = score_lazily(stage, guided, follows, rescored, self._final[1])
-                else:
-                    scored = stage.score(guided, follows)
-                scores = [(x.logp[:, 0], x.known[:, 0]) for x in scored]
-                session.states[column] = stage.carried
-            for job, (logp, known) in zip(jobs, scores, strict=True):
-                job.work.logp[:, column], job.work.known[:, column] = logp, known
-
-    def _guide(self, job: Job[Scored]) -> Floats:
-        """Whole lists keep the first pass as context, so their scores suit any weights."""
-        if job.utterance.lattice.is_tree and self._beam == np.inf:
-            return job.work.lattice.scores()
-        return self._so_far(job.work).scores()
-
-    def _so_far(self, scored: Scored) -> Lattice:
-        has_other_models = len(self._models) < len(self._mixture.models)
-        return scored.rescored(self._mixture, self._config) if has_other_models else scored.lattice
-
-
-def _with_column(
-    jobs: list[Job[Scored]], column: int, mixture: Mixture, config: Config, at: int, new: Scored
-) -> Lattice:
-    scored = jobs[at].work
-    scored.logp[:, column], scored.known[:, column] = new.logp[:, 0], new.known[:, 0]
-    return scored.rescored(mixture, config)
-
-
-def _right_to_left(
-    stage: PushForward, batch: list[Guided], follows: list[bool]
-) -> list[tuple[Floats, Bools]]:
-    """Each path's score goes on its end of sentence. Its context is the utterances after it."""
-    paths = [best_paths(each.lattice) for each in batch]
-    mirrored = [_mirrored(*pair) for pair in zip(batch, paths, strict=True)]
-    backward = stage.score(mirrored[::-1], [False, *follows[:0:-1]])[::-1]
-    return [_by_arc(*each) for each in zip(batch, paths, backward, strict=True)]
-
-
-def _mirrored(guided: Guided, paths: list[Ints]) -> Guided:
-    labels = [guided.labels[path] for path in paths]
-    for path_labels in labels:
-        path_labels[path_labels > END] = path_labels[path_labels > END][::-1]
-    arcs = np.concatenate(paths)
-    return Guided(guided.lattice.along(paths), np.concatenate(labels), guided.guide[arcs])
-
-
-def _by_arc(guided: Guided, paths: list[Ints], backward: Scored) -> tuple[Floats, Bools]:
-    arcs, logp = np.concatenate(paths), np.zeros(len(guided.labels))
-    firsts = np.cumsum([0, *map(len, paths[:-1])])
-    logp[arcs[guided.labels[arcs] == END]] = np.add.reduceat(backward.logp[:, 0], firsts)
-    return logp, ~np.isin(guided.labels, backward.labels[~backward.known[:, 0]])

@@ -20,7 +20,7 @@ from rescore.lm.kaldi import ConstArpaModel, GrammarFst
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.compose import TOO_LARGE, TokenBeam, compose
-from rescore.pipeline.jobs import Faults, Guided, Job, Labelled, Scored
+from rescore.pipeline.jobs import Estimated, Faults, Job, Labelled, Scored
 from rescore.text.normalize import is_non_speech, is_unknown_token
 from rescore.utils.errors import InputError, name_some
 
@@ -42,8 +42,11 @@ def ngram_pass(
     faults: Faults,
     *,
     keeps_all_paths: bool,
-) -> Iterator[Job[Guided | Scored]]:
-    """A lattice is `Scored` if there are only n-gram models. A list needs no composition."""
+) -> Iterator[Job[Estimated | Scored]]:
+    """Composes each lattice with the mixture's n-gram models. A list needs no composition.
+
+    A lattice comes back `Scored` if there are no other models, and otherwise `Estimated`.
+    """
     ngrams, has_network = mixture.ngram_part(), mixture.spans_sentences
     composed: Iterator[Scored | None] = iter(())
     if ngrams:
@@ -54,24 +57,19 @@ def ngram_pass(
     for job in batch:
         lattice = job.work.lattice
         if not ngrams or lattice.is_tree:
-            yield job.holding(Guided(lattice, job.work.labels, lattice.scores()))
+            yield job.holding(Estimated(lattice, job.work.labels, lattice.scores()))
         elif not (scored := next(composed)):
             faults.append(job.failing(TOO_LARGE))
         elif has_network:
-            guide = scored.rescored(ngrams, config).scores()
-            yield job.holding(Guided(scored.lattice, scored.labels, guide))
+            estimate = scored.rescored(ngrams, config).scores()
+            yield job.holding(Estimated(scored.lattice, scored.labels, estimate))
         else:
             yield job.holding(scored)
 
 
-def _token_beam(ngrams: Mixture, config: Config, has_network: bool) -> TokenBeam:
-    beam, width = config.beam, 4 + round(_TOKENS_PER_NODE_AND_BEAM * config.beam)
-    if not has_network:
-        beam, width = max(beam, MBR_BEAM), max(width, _NGRAM_TOKENS_PER_NODE)
-    return TokenBeam(ngrams, config, beam, width)
-
-
 class OldLm:
+    """The LM that is inside the graph scores of Kaldi's lattices: ARPA, G.fst or G.carpa."""
+
     def __init__(self, path: Path, symbols: Symbols | None) -> None:
         self._path = path
         self._model = _load(path, symbols)
@@ -118,6 +116,13 @@ class OldLm:
                 f"but the whole graph cost is {0.0 - graph:.1f}"
             )
         return None
+
+
+def _token_beam(ngrams: Mixture, config: Config, has_network: bool) -> TokenBeam:
+    beam, width = config.beam, 4 + round(_TOKENS_PER_NODE_AND_BEAM * config.beam)
+    if not has_network:
+        beam, width = max(beam, MBR_BEAM), max(width, _NGRAM_TOKENS_PER_NODE)
+    return TokenBeam(ngrams, config, beam, width)
 
 
 def _label(lattice: Lattice, table: WordTable) -> Labelled:

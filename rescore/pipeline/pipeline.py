@@ -1,9 +1,12 @@
 """The pipeline: from lattices to lattices that every model has scored.
 
-Whatever is not yet a lattice -> `decode` -> Lattice
-Lattice -> cut if long, prune, take out the old LM, add corrections -> Labelled -> boost,
-n-gram pass -> Guided -> prune, expand histories, push forward -> Scored -> n-best stage, adapt
--> Rescored
+Each type of work, and the stages that turn it into the next:
+
+    Lattice     decode or cut, prune, take out the old LM, add corrections
+    Labelled    boost, n-gram pass
+    Estimated   prune, expand histories, push forward
+    Scored      n-best stage, adapt, apply the weights
+    Rescored
 """
 
 import copy
@@ -21,9 +24,8 @@ import numpy as np
 
 from rescore.config import Config
 from rescore.decode.decoder import Decoder
-from rescore.formats.audio import AudioUtterance
 from rescore.formats.kaldi.symbols import Symbols
-from rescore.lattice.cuts import joined
+from rescore.lattice.cuts import cut_if_long, joined
 from rescore.lattice.lattice import Column, Lattice
 from rescore.lattice.paths import DEFAULT_PATHS, hoist_labels
 from rescore.lattice.phrases import recased
@@ -40,15 +42,14 @@ from rescore.pipeline.boosting import Booster, with_bonuses, with_boost
 from rescore.pipeline.correction.stage import Corrector, LearnedTables, likely_paths, numbered
 from rescore.pipeline.jobs import (
     SEARCHED,
+    Estimated,
     Faults,
-    Guided,
     Job,
     Labelled,
     Rescored,
     Scored,
     Session,
     as_jobs,
-    cut_if_long,
     in_batches,
     joined_scores,
     with_context,
@@ -64,37 +65,11 @@ logger = logging.getLogger(__name__)
 
 _MOST_OWN_BOOSTERS = 100  # about as many as a task has utterances
 _COMPOSED_TOGETHER = 100_000  # arcs, before they are split
-_BEAMS_AFTER_A_NETWORK = 0.5  # for the shortlist; a network is a better guide than an n-gram
-
-
-def load_mixture(config: Config, shards: Shards = WHOLE, *, is_small_job: bool = False) -> Mixture:
-    placement = Placement(config.device, config.precision, shards)
-    if is_small_job and placement == ON_CPU and can_avoid_torch(config):
-        placement = Placement(avoids_torch=True)
-    return mixture_of(config, [load_model(name, placement) for name in config.models])
-
-
-def can_avoid_torch(config: Config) -> bool:
-    """Adaptation needs it, and so does any model that is not a file of ours."""
-    return not config.adapts and all(isinstance(name, Path) for name in config.models)
-
-
-def mixture_of(config: Config, models: Sequence[LanguageModel[Any]]) -> Mixture:
-    shares = config.weights or default_weights(models)
-    mixing = Mixing(
-        tuple(share / sum(shares) for share in shares),
-        config.log_linear,
-        config.unseen_words,
-        config.raw_unk,
-        config.exponents or (),
-        tuple(column for column, model in enumerate(models) if isinstance(model, Reversed)),
-        config.cache_weight if config.adapts else 0.0,
-    )
-    return Mixture(models, mixing)
+_BEAMS_AFTER_A_NETWORK = 0.5  # for the shortlist; a network ranks paths better than an n-gram
 
 
 class Wanted(Enum):
-    """The less of the result is wanted, the more the pipeline may skip."""
+    """How much of the result is wanted. The less it is, the more the pipeline may skip."""
 
     ALL_PATHS = auto()
     LIKELY_PATHS = auto()  # as for confidences; a list is still scored whole
@@ -102,6 +77,18 @@ class Wanted(Enum):
 
 
 class Pipeline:
+    """Rescores lattices with the models and settings of a `Config`.
+
+    >>> from rescore.lattice.nbest import by_rank
+    >>> from rescore.pipeline.jobs import alone
+    >>> from rescore.utils.bundled import MODELS
+    >>> pipeline = Pipeline.load(Config(models=(MODELS / "english.bin",), lm_scale=1.0))
+    >>> utterance = Utterance("first", by_rank(["once upon a thyme", "once upon a time"]))
+    >>> [rescored] = pipeline.rescore([alone(utterance)])
+    >>> rescored.lattice.spell(rescored.best_path)
+    ['once', 'upon', 'a', 'time']
+    """
+
     def __init__(
         self,
         config: Config,
@@ -113,9 +100,9 @@ class Pipeline:
         self.config, self.mixture, self.old_lm, self.wanted = config, mixture, old_lm, wanted
         self.forget_spellings()
         self._warnings: set[str] = set()
-        self.booster = config.boost and Booster(
-            read_phrases(config.boost), config.boost_weight, self._normalizer, config.boost
-        )
+        self.booster = None
+        if path := config.boost:
+            self.booster = Booster(read_phrases(path), config.boost_weight, self._normalizer, path)
         self._own_boosters: dict[tuple[tuple[str, float | None], ...], Booster] = {}
         self._decoder = Decoder(self.booster.bonuses if self.booster else {})
         self._corrector = Corrector(config, self.booster, tables or LearnedTables.read(config))
@@ -133,6 +120,7 @@ class Pipeline:
         *,
         is_small_job: bool = False,
     ) -> "Pipeline":
+        """Loads the models that the config names. `symbols` spell the word ids of an old LM."""
         mixture = load_mixture(config, shards, is_small_job=is_small_job)
         old_lm = OldLm(config.old_lm, symbols) if config.old_lm else None
         return cls(config, mixture, old_lm, wanted)
@@ -140,18 +128,21 @@ class Pipeline:
     def rescore(
         self, jobs: Iterable[Job[Lattice]], session: Session | None = None
     ) -> Iterator[Rescored]:
-        """With a `session`, there is one job, which goes on from it and adds to it."""
+        """Runs every stage. The jobs come in the order spoken; those with faults end last.
+
+        With a `session`, there is one job, which goes on from it and adds to it.
+        """
         faults: Faults = []
         return self.finish(self.score(jobs, faults, session), faults, session)
 
     def score(
         self, jobs: Iterable[Job[Lattice]], faults: Faults, session: Session | None = None
     ) -> Iterator[Job[Scored]]:
-        """Every stage before adaptation."""
-        guided = expanded(self.guide(jobs, faults), self.config, faults)
+        """Runs every stage before adaptation. A job that fails moves to `faults`."""
+        estimated = expanded(self.estimate(jobs, faults), self.config, faults)
         if self.wanted is Wanted.BEST_PATH and self.can_prune_lists:
-            guided = pruned_lists(guided, self.mixture.ngram_part(), self.config, self.table)
-        scored = self.push_forward(guided if session else with_context(guided), session)
+            estimated = pruned_lists(estimated, self.mixture.ngram_part(), self.config, self.table)
+        scored = self.push_forward(estimated if session else with_context(estimated), session)
         return self._nbest_stage(scored, session) if self.has_nbest_stage else scored
 
     def finish(
@@ -161,17 +152,19 @@ class Pipeline:
         if self.config.adapts:
             adapter = Adapter(self._prepared, self.mixture, self.config, self.table)
             jobs = adapter.adapt(jobs, session)
-        for _, pieces in itertools.groupby(jobs, lambda job: job.index):
-            done = list(pieces)
+        for _, segments in itertools.groupby(jobs, lambda job: job.index):
+            done = list(segments)
             if all(each.index != done[0].index for each in faults):
                 yield self._rescored(done)
         for each in {each.index: each for each in faults}.values():
             read = each.whole or each.utterance
             yield Rescored(each.index, each.recording, read, read.lattice, each.work, read.lattice)
 
-    def guide(self, jobs: Iterable[Job[Lattice]], faults: Faults) -> Iterator[Job[Guided | Scored]]:
-        """The stages up to the n-gram pass."""
-        for batch in in_batches(self._pruned(self._in_pieces(jobs), faults), _COMPOSED_TOGETHER):
+    def estimate(
+        self, jobs: Iterable[Job[Lattice]], faults: Faults
+    ) -> Iterator[Job[Estimated | Scored]]:
+        """Runs the stages up to and including the n-gram pass."""
+        for batch in in_batches(self._pruned(self._in_segments(jobs), faults), _COMPOSED_TOGETHER):
             lattices = self.old_lm.take_out(batch, faults) if self.old_lm else batch
             labelled = list(map(self._labelled, self._corrected(list(lattices))))
             labelled = list(self._boosted(labelled, faults))
@@ -184,12 +177,13 @@ class Pipeline:
             )
 
     def push_forward(
-        self, jobs: Iterable[Job[Guided | Scored]], session: Session | None = None
+        self, jobs: Iterable[Job[Estimated | Scored]], session: Session | None = None
     ) -> Iterator[Job[Scored]]:
+        """Scores the estimated lattices with `search_mixture`, in batches."""
         states, adapts = session.states if session else {}, self.config.adapts
         stage = PushForward(self.search_mixture, self.table, states.get(SEARCHED), traced=adapts)
         for batch in in_batches(jobs, BATCH_TOKENS):
-            waiting = [(x.work, x.follows) for x in batch if isinstance(x.work, Guided)]
+            waiting = [(x.work, x.follows) for x in batch if isinstance(x.work, Estimated)]
             scored = iter(self._pushed(stage, *zip(*waiting, strict=True)) if waiting else ())
             states[SEARCHED] = stage.carried
             yield from (
@@ -198,7 +192,7 @@ class Pipeline:
 
     def booster_for(self, utterance: Utterance) -> Booster | None:
         """The config's boost list, with any phrases that a manifest gives this utterance."""
-        if not (isinstance(utterance, AudioUtterance) and utterance.phrases):
+        if not utterance.phrases:
             return self.booster
         if (key := tuple(utterance.phrases.items())) not in self._own_boosters:
             if len(self._own_boosters) == _MOST_OWN_BOOSTERS:
@@ -237,28 +231,36 @@ class Pipeline:
 
     @property
     def adds_arcs(self) -> bool:
+        """Whether words can enter that the recogniser did not offer."""
         return self._corrector.adds_arcs
 
     @property
     def can_prune_lists(self) -> bool:
-        """The n-best stage draws up a shortlist of its own, and n-gram models alone need none."""
+        """Whether lists may be shortened before the networks see them.
+
+        The n-best stage draws up a shortlist of its own, and n-gram models alone need none.
+        """
         return self.mixture.spans_sentences and not (self.config.exact or self.has_nbest_stage)
 
     @property
     def can_score_lazily(self) -> bool:
-        """Adaptation comes later, and might make a contest close that was not."""
+        """Whether a pretrained model may stop once it knows the winner.
+
+        Adaptation comes later, and might make a contest close that was not.
+        """
         has_pretrained = any(isinstance(name, Pretrained) for name in self.config.models)
         return has_pretrained and not (self.config.exact or self.config.adapts)
 
     @property
     def costly_columns(self) -> list[int]:
-        """Pretrained models see only a shortlist, if there are other models to draw one up."""
+        """The pretrained models' columns, if other models can draw up a shortlist for them."""
         names, backward = self.config.models, self.mixture.mixing.reversed_columns
         costly = [column for column, name in enumerate(names) if isinstance(name, Pretrained)]
         return costly if len(costly) + len(backward) < len(names) else []
 
     @property
     def has_nbest_stage(self) -> bool:
+        """Whether some model scores only whole hypotheses, after the others."""
         return bool(self.costly_columns or self.mixture.mixing.reversed_columns)
 
     @property
@@ -276,7 +278,7 @@ class Pipeline:
             prepared.study(*self._notes)
         return prepared
 
-    def _in_pieces(self, jobs: Iterable[Job[Lattice]]) -> Iterator[Job[Lattice]]:
+    def _in_segments(self, jobs: Iterable[Job[Lattice]]) -> Iterator[Job[Lattice]]:
         """N-gram models score a lattice of any length exactly, so only networks need it cut."""
         config, mixture = self.config, self.search_mixture
         may_cut = self.mixture.spans_sentences and not config.exact
@@ -287,8 +289,8 @@ class Pipeline:
                     decoder = decoder.with_bonuses(booster.bonuses)
                 read, segments = decoder.decode(job.utterance, mixture, config.for_shortlist())
                 yield from as_jobs(replace(job, utterance=read), segments, config.context)
-            elif may_cut and len(pieces := cut_if_long(job.work)) > 1:
-                yield from as_jobs(job, pieces, config.context)
+            elif may_cut and len(segments := cut_if_long(job.work)) > 1:
+                yield from as_jobs(job, segments, config.context)
             else:
                 yield job
 
@@ -297,7 +299,7 @@ class Pipeline:
         return self.wanted is Wanted.BEST_PATH and self.can_score_lazily
 
     def _pushed(
-        self, stage: PushForward, batch: Sequence[Guided], follows: Sequence[bool]
+        self, stage: PushForward, batch: Sequence[Estimated], follows: Sequence[bool]
     ) -> list[Scored]:
         config, mixture = self.config, self.mixture
         if self._wants_only_winners and all(isinstance(x, Pretrained) for x in config.models):
@@ -306,12 +308,12 @@ class Pipeline:
             )
         return stage.score(batch, follows)
 
-    def _rescored(self, pieces: list[Job[Scored]]) -> Rescored:
-        first, scored = pieces[0], joined_scores([job.work for job in pieces])
+    def _rescored(self, segments: list[Job[Scored]]) -> Rescored:
+        first, scored = segments[0], joined_scores([job.work for job in segments])
         read, lattice = first.whole or first.utterance, scored.rescored(self.mixture, self.config)
         choices = read.lattice
         if read.to_decode:
-            choices = joined([job.utterance.lattice for job in pieces])
+            choices = joined([job.utterance.lattice for job in segments])
         if booster := self.booster_for(read):
             lattice = recased(lattice, booster.names)
         return Rescored(first.index, first.recording, read, lattice, scored, choices)
@@ -389,3 +391,31 @@ class Pipeline:
         if message not in self._warnings:
             self._warnings.add(message)
             logger.warning(message)
+
+
+def load_mixture(config: Config, shards: Shards = WHOLE, *, is_small_job: bool = False) -> Mixture:
+    """Loads the config's models as one mixture. A small job does without torch if it can."""
+    placement = Placement(config.device, config.precision, shards)
+    if is_small_job and placement == ON_CPU and _can_avoid_torch(config):
+        placement = Placement(avoids_torch=True)
+    return mixture_of(config, [load_model(name, placement) for name in config.models])
+
+
+def mixture_of(config: Config, models: Sequence[LanguageModel[Any]]) -> Mixture:
+    """Mixes models that are already loaded, by the config's weights and other settings."""
+    shares = config.weights or default_weights(models)
+    mixing = Mixing(
+        tuple(share / sum(shares) for share in shares),
+        config.log_linear,
+        config.unseen_words,
+        config.raw_unk,
+        config.exponents or (),
+        tuple(column for column, model in enumerate(models) if isinstance(model, Reversed)),
+        config.cache_weight if config.adapts else 0.0,
+    )
+    return Mixture(models, mixing)
+
+
+def _can_avoid_torch(config: Config) -> bool:
+    """Adaptation needs it, and so does any model that is not a file of ours."""
+    return not config.adapts and all(isinstance(name, Path) for name in config.models)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rescore.lattice.paths import NO_LABEL, best_forward
 from rescore.lm.interface import Forest, LanguageModel, States, WordTable
-from rescore.pipeline.jobs import Guided, Scored
+from rescore.pipeline.jobs import Estimated, Scored
 from rescore.utils.arrays import Bools, Ints
 from rescore.utils.compiled import compiled
 
@@ -19,7 +19,7 @@ _FRESH, _CARRIED = ~0, ~1
 
 
 class PushForward:
-    """Keeps the state after each batch's last best path, for the next batch to go on from."""
+    """Scores batches with one model. `carried` is its state after the last best path so far."""
 
     def __init__(
         self,
@@ -33,17 +33,18 @@ class PushForward:
         self.carried = carried or model.start()
 
     def score(
-        self, batch: Sequence[Guided], follows: Sequence[bool], needed: Sequence[Bools] = ()
+        self, batch: Sequence[Estimated], follows: Sequence[bool], needed: Sequence[Bools] = ()
     ) -> list[Scored]:
-        """Where `follows[i]`, lattice `i` is heard after the best path of the one before.
+        """Scores every arc. Where `follows[i]`, lattice `i` goes on from the one before.
 
-        With `needed`, only those arcs of each lattice are sure to get their true scores.
+        Its context is that lattice's best path. With `needed`, `[arcs]` for each lattice, only
+        those arcs are sure to get their true scores.
         """
         parents, words, arc_nodes = [], [], []
         size, previous = 0, _CARRIED
-        for guided, has_context in zip(batch, follows, strict=True):
+        for estimated, has_context in zip(batch, follows, strict=True):
             root = previous if has_context else _FRESH
-            parent, word, arc_node, previous = history_tree(guided, root, size)
+            parent, word, arc_node, previous = history_tree(estimated, root, size)
             parents.append(parent)
             words.append(word)
             arc_nodes.append(arc_node)
@@ -62,24 +63,26 @@ class PushForward:
         traces = scores.traces if self._is_traced else {}
         return [
             Scored(
-                guided.lattice,
-                guided.labels,
+                estimated.lattice,
+                estimated.labels,
                 logp[nodes],
                 known[nodes],
                 {column: trace.take(nodes) for column, trace in traces.items()},
             )
-            for guided, nodes in zip(batch, arc_nodes, strict=True)
+            for estimated, nodes in zip(batch, arc_nodes, strict=True)
         ]
 
 
-def history_tree(guided: Guided, root: int = ~0, first: int = 0) -> tuple[Ints, Ints, Ints, int]:
+def history_tree(
+    estimated: Estimated, root: int = ~0, first: int = 0
+) -> tuple[Ints, Ints, Ints, int]:
     """Forest nodes from `first` on, one for each distinct history and label.
 
     Returns their parents and words, each arc's node, and the node that ends the best path.
     """
-    source, target = guided.lattice.source, guided.lattice.target
-    _, entry = best_forward(source, target, guided.guide)
-    return _tree(source, target, guided.labels, entry, root, first)
+    source, target = estimated.lattice.source, estimated.lattice.target
+    _, entry = best_forward(source, target, estimated.estimate)
+    return _tree(source, target, estimated.labels, entry, root, first)
 
 
 @compiled

@@ -15,16 +15,16 @@ from rescore.utils.arrays import Floats, Ints
 
 # For an end-to-end recogniser, with `--no-cautious`: between an n-gram's best and a network's.
 END_TO_END_WEIGHTS = Weights(lm_scale=0.5, word_penalty=-0.5)
-HYBRID_WEIGHTS = Weights(lm_scale=10.0)  # where Kaldi's and HTK's recipes begin
+_HYBRID_WEIGHTS = Weights(lm_scale=10.0)  # where Kaldi's and HTK's recipes begin
 # A word costs an end-to-end recogniser under one natural log, and an HMM's frames hundreds.
 _LOWEST_END_TO_END_PER_WORD = -20.0
 
 
 def weights_for(config: Config, lattice: Lattice) -> Weights:
-    """The first pass's own weights suit the new LM too, if the input has them."""
+    """The config's weights. Any that it leaves open are the first pass's own, or defaults."""
     default = lattice.weights
     if default.lm_scale == 0 and config.lm_scale is None:
-        default = HYBRID_WEIGHTS if _has_acoustic_scores(lattice) else END_TO_END_WEIGHTS
+        default = _HYBRID_WEIGHTS if _has_acoustic_scores(lattice) else END_TO_END_WEIGHTS
         default = default if config.unit == "word" else Weights(default.lm_scale)
     return Weights(
         default.lm_scale if config.lm_scale is None else config.lm_scale,
@@ -34,7 +34,10 @@ def weights_for(config: Config, lattice: Lattice) -> Weights:
 
 
 def beam_unit(config: Config, lattice: Lattice) -> float:
-    """What a beam is measured in. Under tiny scores, no correction would fall outside it."""
+    """The score difference that is one unit of `--beam`.
+
+    With corrections it shrinks with the LM scale, or under tiny scores none would fall outside.
+    """
     weights = weights_for(config, lattice)
     if config.corrections and weights.lm_scale:
         return min(weights.unit, weights.lm_scale / END_TO_END_WEIGHTS.lm_scale)
@@ -42,7 +45,10 @@ def beam_unit(config: Config, lattice: Lattice) -> float:
 
 
 def arc_scores(config: Config, lattice: Lattice, new_lm: Floats | float) -> Floats:
-    """Each arc's share of the total. `lattice` still has the first pass's scores."""
+    """`[arcs]`: each arc's share of the total, with `new_lm`, of that shape, as the LM.
+
+    `lattice` still has the first pass's scores.
+    """
     # The input's own penalty is for each word, whatever the unit.
     words = lengths(config, lattice) if config.word_penalty else 1 * (lattice.word > FINAL)
     first_pass, graph = lattice.first_pass_and_steering(), lattice.graph_and_columns()
@@ -59,12 +65,12 @@ def with_new_lm(
     or join the first pass's score if the scale is 0.
     """
     weights, first_pass = weights_for(config, lattice), lattice.first_pass
-    if lattice.profile and config.is_cautious:
+    if (profile := lattice.profile) and config.is_cautious:
         if config.lm_scale is None:
-            own, lattice = untuned(lattice, lattice.profile, lm, config, is_estimate=is_estimate)
+            own, lattice = untuned(lattice, profile, lm, config, is_estimate=is_estimate)
             weights = replace(own, old_lm_weight=weights.old_lm_weight)
         else:
-            lattice = with_list_terms(lattice, lattice.profile, lm)
+            lattice = with_list_terms(lattice, profile, lm)
     scale, old_weight = weights.lm_scale, weights.old_lm_weight
     if old_weight and scale + old_weight > 0:
         # With `lm`, the column interpolates the two LMs, and so has no scale baked in.
@@ -90,7 +96,7 @@ def with_profile(lattice: Lattice) -> Lattice:
 
 
 def lengths(config: Config, lattice: Lattice) -> Ints:
-    """Of each arc's word, in the config's unit."""
+    """`[arcs]`: the length of each arc's word, in the config's unit."""
     if config.unit == "word":
         return (lattice.word > FINAL).astype(np.int64)
     return np.array(list(map(len, map(ByCharacter().words_of, lattice.words))))[lattice.word]
