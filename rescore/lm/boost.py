@@ -12,7 +12,7 @@ Phrase = tuple[str, ...]
 
 
 class Boost:
-    """An n-gram earns its bonus at its last word, in any letter case, whatever else ends there.
+    """Gives each n-gram its bonus at its last word, in any letter case, whatever else ends there.
 
     A state is the longest run of last words that begins some phrase.
     """

@@ -34,6 +34,7 @@ class WordTable:
         self._numbers = {SENTENCE_END: END, UNKNOWN_WORD: UNKNOWN}
 
     def add(self, words: Iterable[str]) -> list[int]:
+        """Each word's entry. Those that are new are appended."""
         numbers = []
         for word in words:
             if word not in self._numbers:
@@ -80,7 +81,7 @@ class Forest:
         return len(self.word)
 
     def depths(self) -> Ints:
-        """The number of ancestors of each node, by pointer doubling."""
+        """The number of ancestors of each node, `[nodes]`, by pointer doubling."""
         ancestor = self.parent.copy()
         depth = (ancestor >= 0).astype(np.int64)
         while (climbing := np.flatnonzero(ancestor >= 0)).size:
@@ -100,13 +101,14 @@ class States(Protocol):
 
     def __len__(self) -> int: ...
 
-    def take(self, rows: Ints) -> Self: ...
+    def take(self, rows: Ints) -> Self:
+        """The states at those rows, which may repeat."""
 
     def join(self, others: Sequence[Self]) -> Self:
         """These states, followed by those of `others`."""
 
     def keys(self) -> Hashes:
-        """Equal for histories that a search may merge."""
+        """A hash for each state, `[states]`. It is equal for histories that a search may merge."""
 
 
 StatesT = TypeVar("StatesT", bound=States)
@@ -114,10 +116,10 @@ StatesT = TypeVar("StatesT", bound=States)
 
 @dataclass(frozen=True)
 class Head:
-    """The softmax that chooses a frequent word, or a cluster of rarer ones.
+    """A network's first softmax, which chooses a frequent word or a cluster of rarer ones.
 
-    A rank holds the choices from `first` on, and `join` makes its target logits and its
-    log-normalisers into those of the whole softmax.
+    `vectors` are `[choices, width]`. A rank holds the choices from `first` on, and `join` makes its
+    target logits and its log-normalisers into those of the whole softmax.
     """
 
     vectors: Floats
@@ -129,7 +131,10 @@ class Head:
 
 @dataclass(frozen=True)
 class Trace:
-    """Node `i` is the next `lengths[i]` tokens: a word, its pieces, or nothing."""
+    """What a network's head saw of a forest, so that an adapted head can score it again.
+
+    Node `i` is the next `lengths[i]` tokens: a word, its pieces, or nothing.
+    """
 
     contexts: Floats  # [distinct contexts, width]
     rows: Ints  # each token's context
@@ -139,17 +144,19 @@ class Trace:
 
     @cached_property
     def firsts(self) -> Ints:
+        """Each node's first token, `[nodes]`."""
         firsts: Ints = np.cumsum(self.lengths) - self.lengths
         return firsts
 
     def take(self, nodes: Ints) -> "Trace":
-        """Node -1 has no tokens."""
+        """The trace of those nodes, with only the contexts that they use. Node -1 has no tokens."""
         lengths = np.where(nodes < 0, 0, self.lengths[nodes])
         tokens = ranges(self.firsts[nodes], lengths)
         used, rows = np.unique(self.rows[tokens], return_inverse=True)
         return Trace(self.contexts[used], rows, self.choices[tokens], self.rest[tokens], lengths)
 
     def by_node(self, by_token: Floats) -> Floats:
+        """Sums values of `[tokens]` into `[nodes]`."""
         nodes = len(self.lengths)
         sums = np.bincount(np.repeat(np.arange(nodes), self.lengths), by_token, nodes)
         return sums.astype(np.float64, copy=False)
@@ -157,7 +164,7 @@ class Trace:
 
 @dataclass(frozen=True)
 class Scores(Generic[StatesT]):
-    """`logp` and `known` are `[nodes, models]`.
+    """A scored forest. `logp` and `known` are `[nodes, models]`; `states` follow the kept nodes.
 
     Where a model does not know a word, `logp` is that of all its unknown words together.
     """
@@ -169,6 +176,8 @@ class Scores(Generic[StatesT]):
 
 
 class LanguageModel(Protocol[StatesT]):
+    """A model of words, with its own type of states."""
+
     @property
     def vocabulary_sizes(self) -> tuple[int, ...]:
         """For each column of the scores, how many words that model knows."""
@@ -179,19 +188,20 @@ class LanguageModel(Protocol[StatesT]):
 
     @property
     def spans_sentences(self) -> bool:
-        """Whether all that was said before can matter, as in a network, or only the last words."""
+        """Whether the whole history can matter, as in a network, or only the last words."""
 
-    def knows(self, word: str) -> bool: ...
+    def knows(self, word: str) -> bool:
+        """Whether this very spelling is scored as itself, and not as `<unk>`."""
 
     def start(self) -> StatesT:
-        """One state: the start of a sentence, with nothing said before it."""
+        """One state: the start of a sentence, with no history."""
 
     def score(self, starts: StatesT, forest: Forest, keep: Ints = NO_NODES) -> Scores[StatesT]:
         """Each node's natural-log probability, and the states after the nodes in `keep`."""
 
 
 class TableView:
-    """Maps tables to one model's word ids, and looks each spelling up only once."""
+    """One model's ids for the entries of word tables. Each spelling is looked up only once."""
 
     def __init__(self, find: Callable[[str], int | None]) -> None:
         self._find = find
@@ -218,6 +228,8 @@ class TableView:
 
 @dataclass(frozen=True)
 class RowStates:
+    """States that are each a row of integers, `[states, width]`. Equal rows may merge."""
+
     rows: Ints
 
     def __len__(self) -> int:
@@ -260,6 +272,7 @@ class ObjectStates:
 
 
 def combine_keys(columns: Sequence[Ints | Hashes]) -> Hashes:
+    """One hash for each row, from columns that are each `[states]`."""
     keys = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         keys = (keys ^ column.astype(np.uint64)) * KEY_FACTOR

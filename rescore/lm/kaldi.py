@@ -33,7 +33,7 @@ _EPSILON = 0
 
 
 class _SteppingModel:
-    """Where it has no probability for a word, `logp` is minus infinity."""
+    """A model that scores a level at a time. A word without a probability gets minus infinity."""
 
     spans_sentences = False
     rules_version = 0
@@ -74,7 +74,7 @@ class _SteppingModel:
 
 
 class ConstArpaModel(_SteppingModel):
-    """Column `k` of a state is the trie node of the last `k + 1` words, or -1."""
+    """`G.carpa`. Column `k` of a state is the trie node of the last `k + 1` words, or -1."""
 
     def __init__(self, path: Path, symbols: Symbols) -> None:
         self._lm = lm = read_const_arpa(path)
@@ -163,6 +163,8 @@ def _child(cells: Ints, overflow: Ints, node: int, link: int) -> int:
 
 
 class GrammarFst(_SteppingModel):
+    """`G.fst`. A state is the FST states that the words reach, with their extra costs."""
+
     def __init__(self, path: Path, symbols: Symbols) -> None:
         fst = read_acceptor(path)
         if len(strangers := fst.label[~np.isin(fst.label, [_EPSILON, *symbols.spellings])]):

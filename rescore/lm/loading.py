@@ -46,6 +46,7 @@ _NOT_WORDS = RESERVED | {UNKNOWN_WORD.upper()}
 
 
 def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[Any]:
+    """Opens whatever `--lm` names, as a model of words."""
     if isinstance(name, Plugin):
         return ForeignModel(name)
     if isinstance(name, Pretrained):
@@ -64,6 +65,7 @@ def load_model(name: ModelName, placement: Placement = ON_CPU) -> LanguageModel[
 def load_file(
     path: Path, placement: Placement = ON_CPU
 ) -> "KenlmModel | ProbingModel | CountModel | JointModel | RnnModel":
+    """Opens a model file by its content. The model scores in its own unit and direction."""
     head = read_magic(path)
     if head == BINARY_MAGIC:
         return _load_binary(path)
@@ -85,7 +87,7 @@ def load_file(
 
 
 def needs_torch(name: ModelName) -> bool:
-    """A guess that is quick and raises nothing: loading reports the faults."""
+    """Whether this seems to be a network or a pretrained model. It is quick, and never raises."""
     with suppress(OSError):
         if isinstance(name, Path) and name.is_file():
             return stored_kind(name) == "network"
@@ -93,7 +95,7 @@ def needs_torch(name: ModelName) -> bool:
 
 
 def listed_words(model: Any, name: ModelName) -> list[str]:
-    """Those of a stored model, or its pieces, without `</s>` and `<unk>`."""
+    """The words or pieces of a stored model, without `<s>`, `</s>` and `<unk>`."""
     if not isinstance(name, Path):
         raise InputError(f"{name} cannot be sampled: it does not list its words")
     words = getattr(model, "vocabulary", model).words  # a network's, or an n-gram model's
@@ -128,7 +130,7 @@ def _load_binary(path: Path) -> "KenlmModel | ProbingModel":
 
 
 def read_tables(path: Path) -> NgramTables:
-    """Those of an ARPA file or of our own `.bin`, verified whatever its size."""
+    """The tables of an ARPA file or of our own `.bin`, which is verified whatever its size."""
     magic = read_magic(path)
     if is_safetensors(magic):
         raise InputError("this is no back-off n-gram model, so ARPA cannot hold it", path)
@@ -143,7 +145,7 @@ def read_tables(path: Path) -> NgramTables:
 
 
 def map_tables(path: Path, header: NgramHeader) -> NgramTables:
-    """Those of a binary of ours, read in place."""
+    """The tables of our own `.bin`, mapped into memory and not read."""
     counts = _supported(header, path).counts
     *starts, end = table_offsets(counts)
     data = np.asarray(np.memmap(path, np.uint8, "r"))

@@ -26,10 +26,12 @@ _MOST_ROUNDS, _SETTLED = 500, 1e-6  # of EM
 
 @dataclass(frozen=True)
 class Mixing:
-    """The weights sum to one. With `I` for the interpolation, `P = I^(1 - sum e) * prod P_j^e_j`.
+    """How columns of scores become one: interpolation weights, exponents and a cache.
 
-    A right-to-left model cannot be interpolated word by word, so its weight is an exponent.
-    A cache multiplies `P` by what it does to `I`, so no exponent can weaken or invert it.
+    The weights sum to one. With `I` for the interpolation, `P = I^(1 - sum e) * prod P_j^e_j`.
+
+    A right-to-left model cannot be interpolated word by word, so its weight is an exponent. A cache
+    multiplies `P` by what it does to `I`, so no exponent can weaken or invert it.
 
     To compare models, each is spread over the same number of words: the largest vocabulary, plus
     `unseen_words`. A model's `<unk>` is shared equally by those of them that it does not know.
@@ -50,6 +52,10 @@ class Mixing:
         vocabulary_sizes: Sequence[int],
         recalled: Floats | None = None,
     ) -> Floats:
+        """Each node's mixed log-probability, from `logp` and `known` of `[nodes, models]`.
+
+        `recalled`, `[nodes, 2]`, has the odds for the cache, and the part of those for the word.
+        """
         weights = np.array(self.weights, float)
         exponents = np.array(self.exponents or 0 * weights, float)
         for column in self.reversed_columns:
@@ -73,7 +79,7 @@ class Mixing:
     def shared(
         self, logp: Floats, known: Bools, vocabulary_sizes: Sequence[int], models: Sequence[int]
     ) -> Floats:
-        """`[models, nodes]`, in which an unknown word has only its share of `<unk>`."""
+        """Those columns as `[models, nodes]`. An unknown word has only its share of `<unk>`."""
         strangers = max(vocabulary_sizes) + self.unseen_words - np.array(vocabulary_sizes)
         shares = np.log(strangers) * (not self.raw_unk)
         return np.stack([logp[:, model] - shares[model] * ~known[:, model] for model in models])
@@ -97,6 +103,8 @@ class Mixing:
 
 @dataclass(frozen=True)
 class MixtureStates:
+    """Each model's states for the same histories."""
+
     members: tuple[States, ...]
 
     def __len__(self) -> int:
@@ -115,7 +123,7 @@ class MixtureStates:
 
 
 class Mixture:
-    """Its scores keep a column for each model, so that other weights can be tried on them."""
+    """Several models as one. Its scores keep a column for each, to try other weights on."""
 
     def __init__(self, models: Sequence[LanguageModel[Any]], mixing: Mixing | None = None) -> None:
         self.models = models
@@ -126,7 +134,7 @@ class Mixture:
         self.spans_sentences = any(model.spans_sentences for model in models)
 
     def knows(self, word: str) -> bool:
-        """Models that list their words decide, since one that can spell anything loses nothing."""
+        """Whether any model knows it. One that spells words counts only if none lists them."""
         return any(model.knows(word) for model in self._listing or self.models)
 
     def start(self) -> MixtureStates:
@@ -145,6 +153,7 @@ class Mixture:
         )
 
     def mix(self, logp: Floats, known: Bools, recalled: Floats | None = None) -> Floats:
+        """`Mixing.combine`, with this mixture's weights and vocabularies."""
         return self.mixing.combine(logp, known, self.vocabulary_sizes, recalled)
 
     def heads(self) -> dict[int, Head]:
@@ -162,7 +171,7 @@ class Mixture:
         return Mixture([self.models[column] for column in columns], mixing)
 
     def ngram_part(self) -> "Mixture | None":
-        """The mixture without its networks, to guide a search."""
+        """The mixture without its networks, for the n-gram pass. None if nothing is left."""
         columns = [at for at, model in enumerate(self.models) if not model.spans_sentences]
         if len(columns) in (0, len(self.models)):
             return self if columns else None
@@ -194,7 +203,7 @@ def default_weights(models: Sequence[LanguageModel[Any]]) -> tuple[float, ...]:
 
 
 def fit_weights(logp: Floats) -> Floats:
-    """By expectation-maximisation, from `[models, tokens]` log-probabilities."""
+    """The likeliest interpolation weights for `[models, tokens]` log-probabilities, by EM."""
     likelihood = np.exp(logp - logp.max(0))
     weights: Floats = np.full(len(logp), 1 / len(logp))
     for _ in range(_MOST_ROUNDS):
@@ -205,7 +214,7 @@ def fit_weights(logp: Floats) -> Floats:
 
 
 class NbestModel:
-    """Its column holds zeros, until the search has whole hypotheses to give to `inner`."""
+    """Stands in for `inner` with a column of zeros, until the search has whole hypotheses."""
 
     spans_sentences = True
 
@@ -225,4 +234,4 @@ class NbestModel:
 
 
 class Reversed(NbestModel):
-    """`inner` reads from right to left."""
+    """A model that reads from right to left, and so can score only whole hypotheses."""

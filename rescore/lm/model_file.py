@@ -1,6 +1,7 @@
-"""Versioned model files of arrays, with their checksum and the form of their training text.
+"""Model files: telling their kind, and reading and writing those of arrays.
 
-They are safetensors files, so opening one never runs code.
+Files of arrays are safetensors, so opening one never runs code. Each has a JSON header with its
+kind, version and checksum.
 """
 
 import json
@@ -31,6 +32,8 @@ _CHECKSUM_WITHIN = 128  # bytes of the file's start
 
 @dataclass(frozen=True)
 class TextForm:
+    """How a model's training text was prepared, and so how words must be given to it."""
+
     rules_version: int = 0  # of `--normalize`, or 0
     in_pieces: bool = False
     is_reversed: bool = False
@@ -38,12 +41,15 @@ class TextForm:
 
 @dataclass(frozen=True)
 class ArrayFile:
+    """One kind of safetensors file, with the newest version of that kind."""
+
     kind: str
     version: int  # which is written; this and any older one is read
 
     framework: ClassVar[str] = "numpy"
 
     def write(self, path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+        """Writes the arrays and a header, to which it adds the kind, version and checksum."""
         stored = {"crc32": "0" * 8, "kind": self.kind, "version": self.version, **header}
         packed = memoryview(self._packed(arrays, {"rescore": json.dumps(stored)}))
         field = _CHECKSUM.search(packed)
@@ -86,7 +92,7 @@ class ArrayFile:
 
 
 def verify_arrays(path: Path) -> bool:
-    """False if the file has no checksum."""
+    """Refuses a file of arrays whose checksum is wrong. Returns whether it has one."""
     with path.open("rb") as file:
         field = _CHECKSUM.search(file.read(_CHECKSUM_WITHIN))
     if field:
@@ -95,7 +101,7 @@ def verify_arrays(path: Path) -> bool:
 
 
 def verify_checksum(path: Path, field: range, expected: int) -> None:
-    """The sum covers every byte but those of the `field` that stores it."""
+    """Refuses a file unless `expected` is the CRC-32 of all its bytes outside `field`."""
     with path.open("rb") as file:
         found = zlib.crc32(file.read(field.start))
         file.seek(field.stop)
@@ -119,12 +125,12 @@ def read_magic(path: Path) -> bytes:
 
 
 def is_safetensors(head: bytes) -> bool:
-    """Such a file begins with its header's length, in eight bytes, and then the header's JSON."""
+    """Whether a file begins as safetensors do: a length in eight bytes, and then JSON."""
     return head[4:9] == b"\0\0\0\0{"
 
 
 def stored_kind(path: Path) -> object:
-    """None for a damaged file, which its reader then describes."""
+    """The kind that a file of arrays says it is. None if it is damaged, or no such file."""
     return _header(path).get("kind")
 
 
@@ -141,6 +147,7 @@ def stored_rules(path: Path) -> int:
 
 
 def has_checksum(path: Path) -> bool:
+    """Whether a file of arrays was written with a checksum. It is not verified."""
     return "crc32" in _header(path)
 
 

@@ -22,6 +22,7 @@ class Pretrained:
         return f"{PRETRAINED}{self.source}"
 
     def resolve(self) -> "Pretrained":
+        """The same model, with any folder made absolute."""
         return Pretrained(self.source.resolve()) if isinstance(self.source, Path) else self
 
 
@@ -36,6 +37,7 @@ class Plugin:
         return f"{self.plugin}:{self.source}"
 
     def resolve(self) -> "Plugin":
+        """The same model, with any path made absolute."""
         return (
             replace(self, source=self.source.resolve()) if isinstance(self.source, Path) else self
         )
@@ -45,7 +47,7 @@ ModelName = Path | Pretrained | Plugin
 
 
 def model_name(text: str, folder: Path = Path()) -> ModelName:
-    """Paths are relative to `folder`."""
+    """Parses what `--lm` takes: `hf:NAME`, `PLUGIN:SOURCE` or a path, relative to `folder`."""
     prefix, colon, source = text.partition(":")
     if prefix.lower() + colon == PRETRAINED:
         return Pretrained(_source(source, folder))
@@ -55,6 +57,7 @@ def model_name(text: str, folder: Path = Path()) -> ModelName:
 
 
 def model_path(text: str, folder: Path = Path()) -> Path:
+    """The file that a path names, relative to `folder`, or that `bundled:NAME` does."""
     if text.lower().startswith(bundled.PREFIX):
         return bundled.MODELS / text[len(bundled.PREFIX) :]
     return folder / text
@@ -78,6 +81,8 @@ RECOGNISER = replace(MODEL, wanted="a name or a path", convert=recogniser_name)
 
 @dataclass(frozen=True)
 class Placement:
+    """Where and how a network is loaded: its device, its precision and this rank's rows."""
+
     device: str = "cpu"
     precision: str = "fp32"  # of recurrent matrices, and all those of a pretrained model
     shards: Shards = WHOLE

@@ -37,12 +37,14 @@ END_LETTERS = 4  # what the end of the sentence counts as
 
 
 class Normalizer:
-    """A token that some model knows, in any letter case, is scored whole.
+    """Turns a recogniser's tokens into entries of `table`, spelled to suit the models.
 
-    Any other loses its punctuation, which may leave no word or several. Non-speech is no word.
-    A written form such as `$5` becomes the spoken words, if the models were trained so.
-    With `guesses_forms`, it also does where they know those words, but not the form.
-    With the unit `char`, each character of a script without spaces is a word.
+    A token that some model knows, in any letter case, is scored whole.
+
+    Any other loses its punctuation, which may leave no word or several. Non-speech is no word. A
+    written form such as `$5` becomes the spoken words, if the models were trained so. With
+    `guesses_forms`, it also does where they know those words, but not the form. With the unit
+    `char`, each character of a script without spaces is a word.
     """
 
     def __init__(
@@ -112,7 +114,7 @@ class Normalizer:
         )
 
     def is_unknown(self, label: int) -> bool:
-        """Whether no model has that entry of the table."""
+        """Whether no model knows that entry of the table."""
         if label not in self._is_unknown:
             forms = self.table.forms(self.table.spellings[label])
             self._is_unknown[label] = not any(
@@ -121,6 +123,7 @@ class Normalizer:
         return self._is_unknown[label]
 
     def split(self, token: str) -> list[str]:
+        """The token in the unit that is scored: itself, or its characters in an unspaced script."""
         return split_unspaced(token) if self._unit == "char" else [token]
 
     def _words_of(self, token: str) -> list[str]:

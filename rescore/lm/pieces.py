@@ -19,7 +19,9 @@ RESERVED = frozenset({SENTENCE_START, SENTENCE_END, UNKNOWN_WORD})
 
 
 def fewest_pieces(word: str, is_piece: Callable[[str], bool]) -> list[str]:
-    """Among equals, the longer pieces come first. An unknown character is `<unk>`.
+    """Spells a word in as few pieces as it can. An unknown character is `<unk>`.
+
+    Among equals, the longer pieces come first.
 
     In a script without spaces, characters that the model has only as whole words are such words.
     Stored models rely on these rules: with them, a model's vocabulary is all its tokeniser.
@@ -47,7 +49,7 @@ def _of_one_word(word: str, is_piece: Callable[[str], bool]) -> list[str]:
 
 
 class PieceModel:
-    """Each word gets the product of its pieces' probabilities."""
+    """Scores each word as the product of its pieces' probabilities under `inner`."""
 
     vocabulary_sizes = (0,)  # it lists no words
 

@@ -33,7 +33,7 @@ class PluginModel(Protocol):
 
 
 class ForeignModel:
-    """The search treats it as a network, and asks it for a level of the forest at a time."""
+    """A plugin's model. The search treats it as a network, and asks it a level at a time."""
 
     spans_sentences = True
     rules_version = 0

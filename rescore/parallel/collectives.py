@@ -1,11 +1,10 @@
-"""What ranks exchange, as JSON and the bytes of arrays. No pickle crosses the network.
+"""What ranks exchange: sums of tensors, with their gradients, and messages of any value.
 
-Every rank makes the same calls in the same order.
+Every rank makes the same calls in the same order. Each computes the same loss from the same values,
+so a gradient is summed over the ranks only where one value feeds each rank's own rows.
 
-Each rank computes the same loss from the same values, so a gradient is summed over the ranks only
-where one value feeds each rank's own rows.
-
-A message can name no class or function outside this package, and reading it calls none of them.
+A message is JSON and the bytes of arrays, so no pickle crosses the network. It can name no class or
+function outside this package, and reading it calls none of them.
 """
 
 import atexit
@@ -42,12 +41,12 @@ _SENT_FILES = defaultdict[tuple[int, ...], set[str]](set)  # by the ranks that g
 
 
 class LostRankError(InputError):
-    pass
+    """Another rank has failed, or cannot be reached."""
 
 
 @contextmanager
 def connecting() -> Iterator[None]:
-    """In some releases of torch, gloo greets on standard output, where the results go."""
+    """Wraps the joining of a group, and hides the greeting that gloo may print."""
     with _exchanging(), Path(os.devnull).open("wb") as nowhere:
         output = os.dup(_STANDARD_OUTPUT)
         os.dup2(nowhere.fileno(), _STANDARD_OUTPUT)
@@ -67,18 +66,22 @@ def _exchanging() -> Iterator[None]:
 
 
 def summed(part: Tensor) -> Tensor:
+    """The sum of each rank's `part`, on every rank. Its gradient passes through unchanged."""
     whole: Tensor = cast(Any, _Summed).apply(part)
     return whole
 
 
 def feeding_all(value: Tensor) -> Tensor:
-    """Marks a value that every rank has, as it goes into the rank's own rows."""
+    """A value that every rank has, unchanged, but with its gradient summed over the ranks."""
     marked: Tensor = cast(Any, _FeedingAll).apply(value)
     return marked
 
 
 def join_softmax(targets: Tensor, normalisers: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole target logits and log-normalisers. A rank gives 0 for a target that it lacks."""
+    """Target logits and log-normalisers of a whole softmax, from each rank's over its rows.
+
+    A rank gives 0 for a target that it lacks.
+    """
     top = _reduced(normalisers.detach(), distributed.ReduceOp.MAX)
     both = summed(torch.cat([targets, (normalisers - top).exp()]))
     return both[: len(targets)], top + both[len(targets) :].log()
@@ -120,6 +123,7 @@ def gathered(value: Value) -> list[Value]:
 
 
 def send(value: Any, *ranks: int) -> None:
+    """Sends a value to those ranks, each of which must call `received`."""
     message = torch.frombuffer(encode(value, _SENT_FILES[ranks]), dtype=torch.uint8)
     with _exchanging():
         for rank in ranks:
@@ -128,6 +132,7 @@ def send(value: Any, *ranks: int) -> None:
 
 
 def received(rank: int) -> Any:
+    """Waits for the next value that `rank` sends."""
     with _exchanging():
         distributed.recv(size := torch.tensor([0]), rank)
         distributed.recv(message := torch.empty(int(size), dtype=torch.uint8), rank)
@@ -135,13 +140,14 @@ def received(rank: int) -> Any:
 
 
 def encode(value: Any, sent: set[str] | None = None) -> bytearray:
-    """A scratch file goes along with its path, unless `sent` shows that it went before."""
+    """A value as a message. A scratch file goes with its path, unless it is among those `sent`."""
     arrays = bytearray()
     text = json.dumps(_described(value, arrays, set() if sent is None else sent)).encode()
     return bytearray().join([_LENGTH.pack(len(text)), text, arrays])
 
 
 def decode(message: memoryview) -> Any:
+    """The value that `encode` made into this message."""
     end = _LENGTH.size + _LENGTH.unpack_from(message)[0]
     return _rebuilt(json.loads(bytes(message[_LENGTH.size : end])), message[end:])
 

@@ -18,7 +18,7 @@ Work = Callable[[State, Task], Iterable[Result]]
 
 @dataclass(frozen=True)
 class Layout:
-    """`workers` each do their own tasks, or `ranks` all do every task together."""
+    """The processes of a job: `workers` that share its tasks, or `ranks` that all do each one."""
 
     workers: int = 1
     ranks: int = 1
@@ -28,12 +28,12 @@ class Layout:
 
     @property
     def leader_threads(self) -> int | None:
-        """A leader of workers starts no threads, so that it can fork."""
+        """The leader's own threads. A leader of workers starts none, so that it can fork."""
         return 1 if self.workers > 1 else self.threads
 
 
 class Executor(Protocol[State]):
-    """Read each iterator to its end before asking for more."""
+    """Runs `work(state, task)` in some processes. Read each iterator to its end before the next."""
 
     state: State  # the leader's own
     workers: int  # how many tasks it does at once
@@ -46,6 +46,8 @@ class Executor(Protocol[State]):
 
 
 class Alone(Generic[State]):
+    """The executor in which the leader does every task itself."""
+
     workers = 1
 
     def __init__(self, state: State) -> None:
@@ -61,15 +63,18 @@ class Alone(Generic[State]):
 
 @dataclass(frozen=True)
 class Shards:
+    """One rank's place among the `count` that split the rows of a matrix."""
+
     rank: int = 0
     count: int = 1
 
     @property
     def is_last(self) -> bool:
+        """Whether this is the last rank, which also holds what is not split."""
         return self.rank == self.count - 1
 
     def rows(self, size: int) -> range:
-        """The ranks' rows follow one another, and differ in number by one at most."""
+        """This rank's rows of `size`. The ranks' follow one another, and are as even as can be."""
         return range(size * self.rank // self.count, size * (self.rank + 1) // self.count)
 
 

@@ -11,7 +11,7 @@ from rescore.parallel.resources import limited_threads
 def open_executor(
     layout: Layout, factory_for: Callable[[Shards], Factory[State]]
 ) -> Iterator[Executor[State]]:
-    """No process outlives the block."""
+    """Starts a layout's processes, each with a state from its factory. None outlives the block."""
     with limited_threads(layout.leader_threads):
         if layout.ranks > 1:
             from rescore.parallel.ranks import open_ranks

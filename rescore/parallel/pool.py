@@ -35,6 +35,8 @@ class _Message(Enum):
 
 
 class Pool(Generic[State]):
+    """The executor that gives each task to an idle worker, and relays its results and logs."""
+
     def __init__(self, state: State, processes: dict[Connection, BaseProcess]) -> None:
         self.state, self.workers, self._processes = state, len(processes), processes
         self._logged: set[str] = set()
@@ -86,6 +88,7 @@ class Pool(Generic[State]):
 
 @contextmanager
 def open_pool(layout: Layout, factory: Factory[State]) -> Iterator[Pool[State]]:
+    """Starts the layout's workers. Forked ones share one state, and spawned ones make their own."""
     with Children(layout) as children:
         if children.are_forked:
             factory = _Made(factory())
@@ -151,14 +154,20 @@ class _Forwarding(logging.Handler):
 
 
 def may_fork(layout: Layout) -> bool:
-    """OpenMP's threads and CUDA do not survive a fork. A start method that was set is obeyed."""
+    """Whether forking is safe: OpenMP's threads and CUDA do not survive it.
+
+    A start method that the user has set is obeyed.
+    """
     has_no_threads = IS_COMMAND.get() and layout.leader_threads == 1
     is_safe = sys.platform == "linux" and has_no_threads and layout.device == "cpu"
     return is_safe and multiprocessing.get_start_method(allow_none=True) in (None, "fork")
 
 
 class Children:
-    """They are forked where that is safe, since they then share all that the parent has loaded."""
+    """Child processes that are killed when the block ends, and that die with their parent.
+
+    They are forked where that is safe, since they then share all that the parent has loaded.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self.are_forked = may_fork(layout)
@@ -177,6 +186,7 @@ class Children:
             process.join()
 
     def start(self, main: Callable[..., None], *arguments: Any) -> BaseProcess:
+        """Runs `main(*arguments)` in a new child."""
         process: BaseProcess = self._context.Process(
             target=_live, args=(self._threads, main, *arguments), daemon=True
         )
@@ -192,6 +202,7 @@ class Children:
         return process
 
     def check(self) -> None:
+        """Raises an `InputError` if a child has ended."""
         for process in self._processes:
             if not process.is_alive():
                 raise _loss_of(process)

@@ -33,6 +33,8 @@ _SECONDS_BETWEEN_BEATS, _SECONDS_TO_NOTICE = 1.0, 30.0
 
 
 class Ranks(Alone[State]):
+    """The executor whose leader sends each task to the other ranks, and then does it with them."""
+
     def share(self, work: Work[State, Task, Result], tasks: Iterable[Task]) -> Iterator[Result]:
         for task in tasks:
             _announce((work, task))
@@ -43,7 +45,7 @@ class Ranks(Alone[State]):
 def open_ranks(
     layout: Layout, factory_for: Callable[[Shards], Factory[State]]
 ) -> Iterator[Ranks[State]]:
-    """Starts the other ranks, unless a launcher did and `launched` has joined them."""
+    """Gives each rank its state, and starts the ranks unless `launched` has joined them already."""
     with ExitStack() as stack:
         if not distributed.is_initialized():
             stack.enter_context(_local_ranks(layout))
@@ -154,7 +156,7 @@ def _announce(value: Any) -> None:
 
 @contextmanager
 def heartbeat() -> Iterator[None]:
-    """A thread of each rank meets the others every second, however long their work takes."""
+    """Ends this process if a host falls silent. A thread of each rank meets the others."""
     with connecting():
         group = distributed.new_group(backend="gloo", timeout=_LONGEST_SILENCE)
     has_ended = threading.Event()

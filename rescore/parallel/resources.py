@@ -16,7 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def allowed_cores(*, is_rank: bool = False) -> int:
-    """Within the affinity mask, a container's quota and the user's OMP_NUM_THREADS."""
+    """The cores to use, within the affinity mask, a container's quota and OMP_NUM_THREADS."""
     from joblib import cpu_count
 
     asked = "" if is_rank and _has_torchruns_threads() else os.environ.get("OMP_NUM_THREADS", "")
@@ -25,7 +25,7 @@ def allowed_cores(*, is_rank: bool = False) -> int:
 
 
 def limit_threads(threads: int) -> None:
-    """A library that is not loaded yet reads the environment, as does any child process."""
+    """Sets the threads of BLAS and torch for good, also for libraries and children yet to start."""
     os.environ.update(dict.fromkeys(_VARIABLES, str(threads)))
     if "numpy" in sys.modules:
         from threadpoolctl import threadpool_limits
@@ -37,7 +37,7 @@ def limit_threads(threads: int) -> None:
 
 @contextmanager
 def limited_threads(threads: int | None) -> Iterator[None]:
-    """Outside a command, the caller's own settings come back after the block."""
+    """Sets the threads for the block. Outside a command, the caller's own come back after it."""
     if not threads or IS_COMMAND.get():
         if threads:
             limit_threads(threads)
@@ -61,7 +61,7 @@ def limited_threads(threads: int | None) -> Iterator[None]:
 
 
 def reuse_freed_memory() -> None:
-    """glibc hands each step's matrices back to the kernel, and page faults then slow the next."""
+    """Makes glibc keep freed memory, or each step's matrices would cost new page faults."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
@@ -69,19 +69,20 @@ def reuse_freed_memory() -> None:
 
 
 def share_freed_memory() -> None:
-    """glibc gives each thread a heap of its own, and their peaks add up."""
+    """Makes threads share one heap. glibc gives each its own, and their peaks add up."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def launched_ranks() -> int:
-    """1, unless this process is one of several that were started together."""
+    """How many ranks a launcher such as `torchrun` started, or 1 if none did."""
     size = os.environ.get("WORLD_SIZE", "")
     is_launched = size.isdecimal() and {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys()
     return int(size) if is_launched else 1
 
 
 def ranks_on_this_host() -> int:
+    """How many of the launcher's ranks share this machine."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 

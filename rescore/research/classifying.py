@@ -50,22 +50,25 @@ def linear_part(config: Config) -> tuple[Mixture, list[ModelName]]:
 
 @dataclass
 class ScoredDocument(Generic[Key]):
+    """One document's log-probability under each class, with its counts of tokens."""
+
     key: Key
     logp: Floats  # of the tokens that some class knows, under each class
     tokens: int = 0
     oov: int = 0
 
     def posteriors(self, priors: Floats) -> Floats:
+        """Each class's posterior, `[classes]`, given their priors."""
         joint = self.logp + np.log(priors)
         posteriors: Floats = np.exp(joint - np.logaddexp.reduce(joint))
         return posteriors
 
 
 class Classifier:
-    """Every class scores the same tokens, and is spread over the same number of words.
+    """Scores documents with a mixture for each class, on the same tokens and number of words.
 
-    Two things keep the size of a vocabulary from deciding. A word that no class knows does
-    not count, since a small model has a large `<unk>`. And each class gives `smoothing` of its
+    Two things keep the size of a vocabulary from deciding. A word that no class knows does not
+    count, since a small model has a large `<unk>`. And each class gives `smoothing` of its
     probability to the mean of them all, which bounds what the lack of one word can cost it.
 
     A model that has read more is also better at all text. So where the classes differ in size, a
@@ -89,7 +92,7 @@ class Classifier:
     def weigh(
         self, documents: Iterable[tuple[Key, Iterable[list[str]]]], *, any_case: bool
     ) -> Iterator[ScoredDocument[Key]]:
-        """In order, and for documents without words too."""
+        """Scores each document, given as its key and sentences, in order and even if it is empty."""
         table = WordTable(any_case=any_case)
         waiting = deque[ScoredDocument[Key]]()  # read ahead, with all the tokens read so far
 

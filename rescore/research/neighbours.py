@@ -12,7 +12,7 @@ _FIRST_WORD = 2  # after </s> and <unk>
 
 
 def find_word(model: RnnModel, word: str, path: Path) -> str:
-    """The model's spelling of it, which must have a vector of its own."""
+    """The model's spelling of a word. One without a vector of its own is an `InputError`."""
     if model.form.in_pieces:
         raise InputError("this network has vectors for pieces of words, and none for words", path)
     vocabulary = model.vocabulary
@@ -26,7 +26,7 @@ def find_word(model: RnnModel, word: str, path: Path) -> str:
 
 @torch.inference_mode()
 def closest_words(model: RnnModel, word: str, count: int) -> list[tuple[str, float]]:
-    """By the cosine of the output vectors, the closest first."""
+    """The closest other words, each with the cosine of its output vector to this word's."""
     vocabulary = model.vocabulary
     vectors = model.network.output_embedding(torch.arange(_FIRST_WORD, vocabulary.outputs))
     own = vocabulary.ids[word] - _FIRST_WORD

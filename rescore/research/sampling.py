@@ -30,7 +30,7 @@ _CONTINUES = regex.compile(r"'?[\p{L}\p{M}\p{N}]+")
 
 @dataclass(frozen=True)
 class Chooser:
-    """A temperature of 0 takes the likeliest. The probabilities need not sum to one."""
+    """Draws from log-probabilities, with a temperature and top-k. At 0 it takes the likeliest."""
 
     generator: np.random.Generator
     temperature: float = 1.0
@@ -38,9 +38,11 @@ class Chooser:
 
     @property
     def is_plain(self) -> bool:
+        """Whether it draws from the distribution as it is."""
         return self.temperature == 1 and self.top_k is None
 
     def choose(self, logp: Floats) -> int:
+        """The index that is drawn. The probabilities need not sum to one."""
         if self.temperature == 0 or self.top_k == 1:
             return int(logp.argmax())
         kept = np.arange(len(logp))
@@ -79,7 +81,9 @@ class Chooser:
 
 
 class Sampler:
-    """For each word, one sampler is chosen by its weight, and then all of them read its word.
+    """Generates sentences from a mixture, after a prompt.
+
+    For each word, one sampler is chosen by its weight, and then all of them read its word.
 
     The models that list their words share one sampler. Each that spells words has its own.
     """
@@ -115,7 +119,7 @@ class Sampler:
         self.unknown = [x for x in words if not any(map(mixture.knows, self._table.forms(x)))]
 
     def sentence(self, most_words: int) -> list[str]:
-        """The words after the prompt. With it, they are never an empty sentence."""
+        """Draws the words after the prompt. With no prompt, there is at least one."""
         states, words = self._starts, list[str]()
         while len(words) < most_words:
             at = self._chooser.generator.choice(len(self._samplers), p=self._shares)
@@ -195,7 +199,7 @@ class _PieceSampler:
 
 
 class _TokenSampler:
-    """It says what it is given to score: words, and no punctuation but the closing full stop.
+    """Draws a pretrained model's tokens: words, and no punctuation but the closing full stop.
 
     A word ends when the token drawn is one that would begin another.
     """
@@ -243,7 +247,7 @@ def _piece_sampler(model: Any, name: ModelName) -> _WordSampler:
 def _state_after(
     model: LanguageModel[Any], state: Any, words: Sequence[int], table: WordTable
 ) -> Any:
-    """The state once those entries of `table` have been said."""
+    """The state after those entries of `table`."""
     if not words:
         return state
     chain = Forest.chain(np.array(words), table)

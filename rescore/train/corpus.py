@@ -28,20 +28,24 @@ _SUSPICIOUS_UNKNOWN_RATE = 0.3
 
 @dataclass(frozen=True)
 class Corpus:
-    """`words` is `</s>`, `<unk>`, then the rest by first appearance. END ends each sentence."""
+    """A text as `tokens`, which number its `words`. END ends each sentence.
+
+    `words` is `</s>`, `<unk>`, then the rest by first appearance.
+    """
 
     words: list[str]
     tokens: Ints
     form: TextForm = field(default_factory=TextForm)
 
     def counts(self) -> Ints:
+        """How often each of `words` occurs."""
         counts = np.zeros(len(self.words), np.int64)
         for chunk in in_chunks(self.tokens):
             counts += np.bincount(chunk, minlength=len(counts))
         return counts
 
     def restricted_to(self, vocabulary: Sequence[str]) -> "Corpus":
-        """Other words become `<unk>`. Listed words that the text lacks are still words."""
+        """The text with all other words as `<unk>`. Listed words that it lacks are still words."""
         allowed = {SENTENCE_END, UNKNOWN_WORD, *vocabulary}
         seen = [word for word in self.words if word in allowed]
         numbers = {word: number for number, word in enumerate(dict.fromkeys([*seen, *vocabulary]))}
@@ -49,12 +53,13 @@ class Corpus:
         return Corpus(list(numbers), renumbered(self.tokens, new), self.form)
 
     def respelled(self, spell: Callable[[str], str]) -> "Corpus":
+        """The text with `spell` applied to each word. Words that become the same are merged."""
         table = WordTable()
         numbers = np.array([END, UNKNOWN, *table.add(map(spell, self.words[2:]))], np.int32)
         return Corpus(table.spellings, renumbered(self.tokens, numbers), self.form)
 
     def reversed(self) -> "Corpus":
-        """The last word first. Each sentence still has its END after it."""
+        """The text from its last word to its first. Each sentence still has its END after it."""
         tokens = stored([*in_chunks(self.tokens[-2::-1]), self.tokens[-1:]])
         return Corpus(self.words, tokens, replace(self.form, is_reversed=True))
 
@@ -66,6 +71,11 @@ def read_corpus(
     *,
     keeps_marks: bool = False,
 ) -> Corpus:
+    """Reads text files as one corpus, with words outside any `vocabulary` as `<unk>`.
+
+    With a `rules_version` of `--normalize`, they are prose. Typeset marks become typed ones, unless
+    it `keeps_marks`.
+    """
     allowed = _read_vocabulary(vocabulary, prose=bool(rules_version)) if vocabulary else None
     numbers: dict[str, int] = defaultdict(itertools.count(2).__next__)
     numbers.update({SENTENCE_END: END, UNKNOWN_WORD: UNKNOWN, UNKNOWN_WORD.upper(): UNKNOWN})
@@ -119,7 +129,7 @@ def _read_vocabulary(path: Path, *, prose: bool = False) -> list[str]:
 
 
 def stored(chunks: Iterable[Ints]) -> Ints:
-    """There must be a token. The file has no name, and goes when the array does."""
+    """Joins chunks, not all empty, into an array mapped from a temporary file."""
     with reporting_scratch_faults(), tempfile.TemporaryFile() as file:
         for chunk in chunks:
             file.write(np.ascontiguousarray(chunk, np.int32).data)
@@ -130,7 +140,7 @@ def stored(chunks: Iterable[Ints]) -> Ints:
 
 
 def in_chunks(tokens: Ints, size: int = CHUNK_TOKENS) -> Iterator[Ints]:
-    """The pages that were read are given back, or they would add up in the process's memory."""
+    """Consecutive slices of the tokens. Mapped pages are given back, or they would add up."""
     mapped: object = tokens
     while isinstance(mapped, np.ndarray):
         mapped = mapped.base
@@ -141,4 +151,5 @@ def in_chunks(tokens: Ints, size: int = CHUNK_TOKENS) -> Iterator[Ints]:
 
 
 def renumbered(tokens: Ints, numbers: Ints) -> Ints:
+    """`numbers[tokens]`, as a stored array."""
     return stored(numbers[chunk] for chunk in in_chunks(tokens))

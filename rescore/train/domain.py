@@ -26,7 +26,7 @@ _SHARED_RUN = 8  # words in a row, which two texts seldom share unless one copie
 
 
 def write_domain_model(texts: Sequence[Path], unit: str, path: Path) -> float:
-    """Returns the share of a mixture that suits it."""
+    """Writes a `.bin` of the texts, and returns the share of a mixture that suits it."""
     corpus, order = read_corpus(texts, RULES_VERSION), _WORD_ORDER
     words = int(np.count_nonzero(corpus.tokens != END))
     if unit == "char":
@@ -38,7 +38,7 @@ def write_domain_model(texts: Sequence[Path], unit: str, path: Path) -> float:
 def without_references(
     texts: list[Path], references: Iterable[Sequence[str]], rest: Path
 ) -> list[Path]:
-    """The texts if they share nothing with the references, or else any `rest` of them.
+    """The texts, less what they share with the references. If they change, they go to `rest`.
 
     Shared sentences go, and so do long runs of shared words, wherever either side cuts them.
     """

@@ -24,7 +24,10 @@ _LONGEST_WORD = 1000  # among those that SentencePiece learns from
 
 
 def in_usual_case(corpus: Corpus) -> Corpus:
-    """Stray letters of the other case go, or any word could be spelled in them."""
+    """The corpus in one letter case, if it has only stray letters of the other.
+
+    Otherwise any word could be spelled in those.
+    """
     pairs = list(zip(corpus.words[2:], corpus.counts()[2:].tolist(), strict=True))
     upper, lower = (
         sum(count * sum(map(is_of_case, word)) for word, count in pairs)
@@ -36,7 +39,7 @@ def in_usual_case(corpus: Corpus) -> Corpus:
 
 
 def choose_pieces(corpus: Corpus, unit: str, subwords: int | None = None) -> list[str]:
-    """Each character, both within a word and ending one; then any subwords."""
+    """A vocabulary of pieces: each character, within a word and ending one; then any subwords."""
     alphabet = sorted(set("".join(corpus.words[2:])))
     # Where spaces are optional, a model of characters must not learn where this text has them.
     within = [letter for letter in alphabet if unit == "subword" or not is_unspaced(letter)]
@@ -54,6 +57,7 @@ def choose_pieces(corpus: Corpus, unit: str, subwords: int | None = None) -> lis
 
 
 def in_pieces(corpus: Corpus, pieces: list[str]) -> Corpus:
+    """The corpus with each word spelled in the fewest of these pieces."""
     table, is_piece = WordTable(), set(pieces).__contains__
     table.add(pieces)
     spelled = [[END], [UNKNOWN]]

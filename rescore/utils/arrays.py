@@ -25,7 +25,7 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
 
 
 def stable_order(keys: Ints) -> Ints:
-    """The keys are not negative. NumPy sorts those of up to 16 bits in linear time."""
+    """A stable argsort of keys that are not negative. Up to 16 bits, it takes linear time."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
 
 
@@ -40,6 +40,7 @@ class GrowingArray:
         return len(self.rows)
 
     def extend(self, rows: NDArray[Any]) -> None:
+        """Appends rows. An earlier view of `rows` does not show them."""
         used, needed = len(self.rows), len(self.rows) + len(rows)
         if needed > len(self._room):
             self._room = np.empty((2 * needed, *self._room.shape[1:]), self._room.dtype)
@@ -49,6 +50,8 @@ class GrowingArray:
 
 
 class Numbering:
+    """A hash table that numbers 64-bit keys from 0, in the order that they first appear."""
+
     def __init__(self, expected: int = 256) -> None:
         self._slots = _empty_slots(expected)
         self._count = 0

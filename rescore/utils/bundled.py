@@ -13,5 +13,8 @@ PREFIX = "bundled:"  # names a model wherever the package is installed
 
 
 def holds(path: Path) -> bool:
-    """`path` is in a resolved folder. A user may keep models of their own beside ours."""
+    """Whether a path, whose folder is resolved, is one of the bundled models or configs.
+
+    A user may keep models of their own in the same folder.
+    """
     return path.parent == MODELS.resolve() and path.stem in ("default", "english", "modern")

@@ -25,6 +25,7 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
 
 def compiled(function: Function, **options: Any) -> Function:
+    """Compiles a loop with numba at its first call. `options` are those of `njit`."""
     # No loop is passed as a value, so none needs the wrapper for that, which is slow to compile.
     loop: Any = numba.njit(function, no_cfunc_wrapper=True, **options)
     with suppress(RuntimeError):  # a read-only installation and home leave no place for the cache
@@ -33,17 +34,17 @@ def compiled(function: Function, **options: Any) -> Function:
 
 
 def compiled_for_threads(function: Function) -> Function:
-    """Other threads run while it does."""
+    """Compiles a loop that releases the GIL, so that other threads run while it does."""
     return compiled(function, nogil=True)
 
 
 def vectorised(function: Function) -> Function:
-    """Its sums may be taken in any order, and its divisions are not checked."""
+    """Compiles a loop whose sums may be taken in any order, and whose divisions are unchecked."""
     return compiled(function, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 def inlined(function: Function) -> Function:
-    """A part of a compiled loop. It may allocate nothing, and Python cannot call it.
+    """Compiles a part of another loop. It may allocate nothing, and Python cannot call it.
 
     Counting references to its arrays would otherwise be most of the cost of a call.
     """

@@ -26,6 +26,7 @@ class UsageError(InputError):
 
 @contextmanager
 def reporting_write_faults(path: Path, advice: str = "") -> Iterator[None]:
+    """Turns an `OSError` in the block into "cannot write", with `path` and any `advice`."""
     try:
         yield
     except BrokenPipeError:  # the reader has gone, which is no fault
@@ -36,6 +37,7 @@ def reporting_write_faults(path: Path, advice: str = "") -> Iterator[None]:
 
 @contextmanager
 def reporting_file_faults() -> Iterator[None]:
+    """Turns an `OSError` in the block into an `InputError` with the same text."""
     try:
         yield
     except BrokenPipeError:
@@ -45,6 +47,7 @@ def reporting_file_faults() -> Iterator[None]:
 
 
 def reporting_scratch_faults() -> AbstractContextManager[None]:
+    """Reports an `OSError` in the block as a lack of room for temporary files."""
     advice = "; set TMPDIR to a folder with more room"
     return reporting_write_faults(Path(tempfile.gettempdir()), advice)
 
@@ -59,5 +62,6 @@ def quote(value: object) -> str:
 
 
 def name_some(names: list[str], most: int = 5) -> str:
+    """The first few names, quoted, and how many more there are."""
     shown = ", ".join(quote(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -24,6 +24,8 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Kind:
+    """The values that an option or a TOML key accepts, and how they are parsed and converted."""
+
     wanted: str  # the words for what it accepts
     accepts: Callable[[Any], bool]
     convert: Callable[[Any], Any] = lambda value: value  # of what it accepts
@@ -42,10 +44,12 @@ def plain(value: Any) -> Any:
 
 
 def is_list(value: Any) -> bool:
+    """Whether it is an ordered collection of items: not a string, a mapping or a set."""
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
 
 
 def number(lowest: float = -_LARGEST, highest: float = _LARGEST) -> Kind:
+    """The kind of a real number in that range, with both ends included."""
     return Kind(
         f"a number{_range(lowest, highest)}",
         lambda value: type(value) in (int, float) and lowest <= value <= highest,
@@ -56,6 +60,7 @@ def number(lowest: float = -_LARGEST, highest: float = _LARGEST) -> Kind:
 
 
 def whole(lowest: int = 1, highest: float = math.inf) -> Kind:
+    """The kind of an integer in that range, with both ends included."""
     return Kind(
         f"a whole number{_range(lowest, highest)}",
         lambda value: type(value) is int and lowest <= value <= highest,
@@ -71,11 +76,12 @@ def _range(lowest: float, highest: float) -> str:
 
 
 def narrowed(kind: Kind, wanted: str, test: Callable[[Any], bool]) -> Kind:
+    """A kind whose values must also pass `test`. `wanted` describes them in messages."""
     return replace(kind, wanted=wanted, accepts=lambda value: kind.accepts(value) and test(value))
 
 
 def choice(*names: str) -> Kind:
-    """In any letter case."""
+    """The kind of one of these names, in any letter case."""
     return Kind(
         " or ".join(f'"{name}"' for name in names),
         lambda value: isinstance(value, str) and value.lower() in names,
@@ -131,7 +137,7 @@ def named(item: Kind) -> Kind:
 
 
 def size(lowest: str) -> Kind:
-    """Of memory. In Python, a number of bytes will do."""
+    """The kind of an amount of memory, such as 4G. In Python, a number of bytes will do."""
 
     def in_bytes(value: Any) -> int:
         if type(value) is int:
@@ -144,6 +150,7 @@ def size(lowest: str) -> Kind:
 
 
 def file(holds: str = "", metavar: str = "FILE") -> Kind:
+    """The kind of a path. If `holds` names its content, Python data can stand in for the file."""
     return replace(STRING, wanted="a path", convert=Path, metavar=metavar, holds=holds)
 
 
@@ -184,6 +191,8 @@ Numbers: TypeAlias = Converted[Iterable[float] | None, tuple[float, ...] | None]
 
 @dataclass(frozen=True)
 class Option:
+    """One declared option: its kind, help and default, and how it appears as a flag or a key."""
+
     kind: Kind
     help: str
     default: Any = MISSING
@@ -198,11 +207,12 @@ class Option:
 
     @property
     def flag(self) -> str:
+        """Its name on the command line."""
         return flag_of(self.name)
 
     @property
     def described(self) -> str:
-        """Its help, and its default."""
+        """Its help, followed by its default."""
         shown = self.shown
         if self.off and isinstance(self.default, bool):
             shown = (self.flag if self.default else self.off).lstrip("-")
@@ -211,7 +221,7 @@ class Option:
         return f"{self.help}  [default: {shown}]".lstrip() if shown else self.help
 
     def checked(self, value: Any) -> Any:
-        """The value as the program holds it."""
+        """The value, converted to what the program holds. A wrong one is a `UsageError`."""
         if not (item := self.kind.item):
             return self._one(self.kind, value)
         if isinstance(value, Mapping) and not item.accepts(value):
@@ -233,6 +243,7 @@ class Option:
 
 
 def flag_of(name: str) -> str:
+    """The flag for a field's name: `--lm-scale` for `lm_scale`, and `--from` for `from_`."""
     return "--" + name.rstrip("_").replace("_", "-")
 
 
@@ -247,12 +258,15 @@ def option(
 # mypy forgets what an inherited `Converted` holds if it is told that the class is frozen.
 @dataclass_transform(kw_only_default=True, field_specifiers=(option,))
 def options(cls: type[Value]) -> type[Value]:
-    """A frozen dataclass. Its `without`, if it has one, names inherited fields that it refuses."""
+    """Makes a class of options a frozen dataclass.
+
+    Its `without`, if it has one, names inherited fields that it refuses.
+    """
     return dataclass(frozen=True, kw_only=True)(cls)
 
 
 def options_of(cls: Any) -> dict[str, Option]:
-    """By name, the arguments first."""
+    """The options that a class declares, by name, with the arguments first."""
     declared = [
         dataclasses.replace(field.metadata["option"], name=field.name)
         for field in dataclasses.fields(cls)
@@ -262,7 +276,7 @@ def options_of(cls: Any) -> dict[str, Option]:
 
 
 def checked(cls: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Keywords for `cls`, as the program holds them."""
+    """Checks and converts keywords for `cls`. An unknown or missing one is a `UsageError`."""
     declared = options_of(cls)
     for name in keywords.keys() - declared.keys():
         raise UsageError(f"unknown setting {quote(name)}; expected one of {', '.join(declared)}")
@@ -273,4 +287,5 @@ def checked(cls: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def all_but(cls: Any, *names: str) -> tuple[str, ...]:
+    """The names of the other options of `cls`, for a subclass's `without`."""
     return tuple(name for name in options_of(cls) if name not in names)

@@ -16,19 +16,21 @@ FORMATS, MODELS = "rescore.formats", "rescore.models"
 
 @cache
 def installed(group: str) -> dict[str, "EntryPoint"]:
-    """By their names in lower case. Listing them runs none of their code."""
+    """A group's entry points, by their names in lower case. It runs none of their code."""
     from importlib.metadata import entry_points
 
     return {entry.name.lower(): entry for entry in entry_points(group=group)}
 
 
 def load_plugin(group: str, name: str) -> Any:
+    """Imports and returns what an entry point names."""
     with reporting_plugin_faults(name):
         return installed(group)[name].load()
 
 
 @contextmanager
 def reporting_plugin_faults(name: str, path: Path | None = None) -> Iterator[None]:
+    """Turns what a plugin raises in the block into an `InputError` that names the plugin."""
     try:
         yield
     except (InputError, BrokenPipeError, MemoryError):

@@ -69,7 +69,7 @@ def read_blocks(path: Path) -> Iterator[str]:
 
 
 def read_text(path: Path, *, keeps_bytes: bool = False) -> str:
-    """With `keeps_bytes`, those that are not UTF-8 come as surrogates, and are no fault."""
+    """A whole file. With `keeps_bytes`, those that are not UTF-8 come as surrogates."""
     with _reporting_faults(path), _open_text(path) as file:
         blocks: list[str] = []
         while block := file.read(MAX_LINE_LENGTH):
@@ -90,6 +90,7 @@ def check_lines(path: Path) -> None:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
+    """Opens a file to read its bytes, decompressed if need be."""
     with _reporting_faults(path), _open_decompressed(path) as file:
         yield file
 
@@ -114,6 +115,7 @@ def rereadable(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def errors_naming(original: Path, copy: Path) -> Iterator[None]:
+    """Makes the block's errors about `copy` name `original` in its place."""
     try:
         yield
     except InputError as error:
@@ -128,6 +130,7 @@ def printable_path(path: object) -> str:
 
 
 def without_compression(path: Path) -> Path:
+    """The path without a suffix of compression: `lm.arpa` for `lm.arpa.gz`."""
     return path.with_suffix("") if path.suffix.lower() in _COMPRESSION_SUFFIXES else path
 
 
@@ -137,6 +140,7 @@ def content_suffix(path: Path) -> str:
 
 
 def check_text(text: str, path: Path, first_line: int) -> None:
+    """Refuses text with NULs or bytes that are not UTF-8, naming the line or the kind of file."""
     if ("\0" in text or not text.isascii()) and (fault := _NOT_TEXT.search(text)):
         line = first_line + text.count("\n", 0, fault.start())
         if content := _binary_content(path, text):
@@ -187,7 +191,7 @@ def _open_text(path: Path) -> TextIO:
 
 
 def _open_decompressed(path: Path, stream: BinaryIO | None = None) -> BinaryIO:
-    """With a `stream`, the path only names it."""
+    """Opens `path`, or the `stream` that it names, within the limit on expansion."""
     file = xopen(stream or path, "rb", threads=0)
     if file is stream or isinstance(getattr(file, "raw", None), io.FileIO):
         return file
@@ -195,6 +199,8 @@ def _open_decompressed(path: Path, stream: BinaryIO | None = None) -> BinaryIO:
 
 
 class _Expanded(io.RawIOBase):
+    """A decompressing reader that refuses a file that expands over `MAX_EXPANSION` times."""
+
     def __init__(self, file: BinaryIO, path: Path, *, probes: bool) -> None:
         self._file, self._path, self._position = cast(io.BufferedIOBase, file), path, 0
         self._next_probe = _PROBE_EVERY if probes else math.inf

@@ -21,14 +21,15 @@ _FEWEST_NARROWED = 2000  # elements
 
 
 class Pickled(bytes):
-    """An item that is only being passed on. Its bytes never leave this machine."""
+    """The pickle of an item that is only being passed on. It never leaves this machine."""
 
     def load(self) -> Any:
+        """The item itself."""
         return pickle.loads(self)
 
 
 class Spool(Generic[Item]):
-    """The file has no name and holds only what this program pickled."""
+    """Items by index, pickled into a file that has no name and that only this program writes."""
 
     def __init__(self, file: IO[bytes] | None = None) -> None:
         self._file = file or tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
@@ -53,13 +54,14 @@ class Spool(Generic[Item]):
         return item
 
     def pickled(self, index: int) -> Pickled:
+        """An item as it is stored, to send to a worker without unpickling it here."""
         start, size = self._spans[index]
         self._file.seek(start)
         return Pickled(self._file.read(size))
 
 
 class SharedSpool(Spool[Item]):
-    """A forked child can fill it and send it back. Only the places of its items travel."""
+    """A spool that a forked child can fill and send back. Only its items' places travel."""
 
     def __init__(self) -> None:
         with reporting_scratch_faults():

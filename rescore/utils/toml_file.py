@@ -1,4 +1,4 @@
-"""TOML files that users write, and the rules for their values."""
+"""TOML files that users write: their limits, their version, and checking their values."""
 
 import re
 import tomllib
@@ -17,7 +17,7 @@ _LONGEST, LONGEST_TABLE = 1 << 16, 1 << 24  # characters: of settings, and of le
 
 
 class TomlFile:
-    """`table` is its content, without the version."""
+    """A parsed file of a version up to `newest_version`. `table` is all but the version."""
 
     def __init__(
         self, path: Path, newest_version: int, text: str | None = None, longest: int = _LONGEST
@@ -46,6 +46,7 @@ class TomlFile:
         where: str = "",
         line: int | None = None,
     ) -> None:
+        """Refuses a key that `kinds` lacks, or a wrong value. `where` opens the message."""
         for name, value in table.items():
             if name not in kinds:
                 fault = f"unknown setting {quote(name)}; expected one of {', '.join(kinds)}"
@@ -66,7 +67,7 @@ class TomlFile:
         return cls(**table)
 
     def lines_of(self, tables: Sized) -> Sequence[int | None]:
-        """Where the file's only array of tables has each, if each begins a line."""
+        """The line of each table in the file's only array of tables, if each begins a line."""
         lines = enumerate(self._text.split("\n"), 1)
         found = [at for at, line in lines if line.lstrip().startswith(("{", "[["))]
         return found if len(found) == len(tables) else [None] * len(tables)

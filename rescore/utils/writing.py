@@ -26,6 +26,7 @@ _NO_LOCK = (OSError, NotImplementedError)  # it is held, or this file system has
 
 @contextmanager
 def write_text(path: Path) -> Iterator[TextIO]:
+    """Opens a UTF-8 file to write, as `write_bytes` does."""
     with write_bytes(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="\n")
         try:
@@ -36,7 +37,10 @@ def write_text(path: Path) -> Iterator[TextIO]:
 
 @contextmanager
 def write_bytes(path: Path, *, compress: bool = True) -> Iterator[BinaryIO]:
-    """The file is compressed if its name says so. `-` is standard output."""
+    """Opens a file to write, which appears only if the block ends without an error.
+
+    It is compressed if its name says so. `-` is standard output.
+    """
     check_writable(path)
     if not is_stream(path):
         with (
@@ -60,6 +64,7 @@ def write_bytes(path: Path, *, compress: bool = True) -> Iterator[BinaryIO]:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
+    """An empty folder to fill, which becomes `path` if the block ends without an error."""
     check_new_folder(path)
     with _replacing(path) as temporary:
         temporary.mkdir()
@@ -67,7 +72,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def check_writable(path: Path) -> None:
-    """Lets a long job fail before it starts, and not when it has its result."""
+    """Refuses a path that cannot be written, so that a long job fails before it starts."""
     if path.is_dir():
         raise InputError("this is a folder; give the name of a file to write", path)
     if not is_stream(path):
@@ -75,6 +80,7 @@ def check_writable(path: Path) -> None:
 
 
 def check_new_folder(path: Path) -> None:
+    """Refuses a path that is neither an empty folder nor one that can be made."""
     if path == STANDARD_STREAM:
         raise InputError("this format is a folder of files; name the folder with -o")
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
@@ -91,6 +97,7 @@ def _check_parent(path: Path) -> None:
 
 
 def is_stream(path: Path) -> bool:
+    """Whether the path is standard output, a pipe or a device, which cannot be replaced."""
     is_descriptor = path.as_posix().startswith(("/dev/std", "/dev/fd/"))
     return path == STANDARD_STREAM or is_descriptor or (path.exists() and not path.is_file())
 
@@ -105,7 +112,7 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 def replace_keeping_mode(new: Path, old: Path) -> None:
-    """As after a shell's redirection, the same people can read the file as before."""
+    """Renames `new` over `old`, and keeps the group and mode that `old` had."""
     if old.exists():
         with suppress(OSError):  # the group may not be one of this user's
             shutil.chown(new, group=old.stat().st_gid)

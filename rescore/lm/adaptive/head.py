@@ -14,6 +14,8 @@ _BIAS_STEP = 0.125  # against the effect on a logit of its vector's step
 
 
 class AdaptedHead:
+    """One recording's copy of a head, which scores traces and learns from them in NumPy."""
+
     def __init__(self, stored: Head, rule: UpdateRule) -> None:
         self._stored, self._rule = stored, rule
         # No array is changed in place, so nothing is copied until there is something to learn.
@@ -23,10 +25,11 @@ class AdaptedHead:
 
     @property
     def head(self) -> Head:
+        """The head as it now is."""
         return replace(self._stored, vectors=self._vectors, bias=self._bias)
 
     def score(self, trace: Trace) -> Floats:
-        """Each node's log-probability."""
+        """Each node's log-probability under the present weights, `[nodes]`."""
         targets: Floats = np.zeros(len(trace.rows))
         normalisers: Floats = np.empty(len(trace.contexts))
         held, choices = self._held(trace.choices)
@@ -42,7 +45,7 @@ class AdaptedHead:
         return trace.by_node(trace.rest + targets - normalisers[trace.rows])
 
     def observe(self, trace: Trace, weights: Floats) -> None:
-        """`weights` says how much of a step each node is worth."""
+        """Learns from the nodes in order. `weights`, `[nodes]`, scale each one's gradient."""
         weights = np.repeat(weights, trace.lengths).astype(np.float32)
         for first in range(0, len(weights) if self._rule.rate else 0, TOKENS_PER_STEP):
             tokens = slice(first, first + TOKENS_PER_STEP)

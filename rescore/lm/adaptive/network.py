@@ -1,4 +1,4 @@
-"""A whole network, which keeps learning (Mikolov et al. 2010; Krause et al. 2018)."""
+"""Dynamic evaluation of a whole network (Mikolov et al. 2010; Krause et al. 2018)."""
 
 import copy
 import math
@@ -27,7 +27,10 @@ _TINY = 1e-12
 
 
 class AdaptedNetwork:
-    """It scores after the words that it last read. The weights are copied at the first step."""
+    """One recording's copy of a network, which scores after the words that it last read.
+
+    The weights are copied at the first step.
+    """
 
     def __init__(self, stored: LanguageModel[Any], rule: UpdateRule) -> None:
         self._pieces = stored if isinstance(stored, PieceModel) else None
@@ -37,24 +40,25 @@ class AdaptedNetwork:
         self._optimizer: _Rms | _Sgd | None = None
 
     def fresh(self) -> "AdaptedNetwork":
-        """What this one has learned is the stored state of the new one."""
+        """One for a new recording, which starts from, and decays toward, these weights."""
         fresh = copy.copy(self)
         fresh._optimizer = None
         fresh.forget_context()
         return fresh
 
     def forget_context(self) -> None:
+        """Goes back to the start state, and keeps what was learned."""
         self._state = self.model.start()
 
     def score(self, forest: Forest) -> Floats:
-        """Each node's log-probability. There is one start state."""
+        """Each node's log-probability, `[nodes]`, after the words read so far."""
         tokens, lengths = self._in_tokens(forest)
         return _by_node(self.model.score(self._state, tokens).logp[:, 0], lengths)
 
     def read(self, table: WordTable, words: Ints, weights: Floats | None) -> Floats:
-        """Each word's log-probability, from before it is learned.
+        """Advances over `words`, and returns each one's log-probability from before it is learned.
 
-        `weights` says how much of a step each is worth. Without them, nothing is learned.
+        `weights`, `[words]`, scale each one's gradient. Without them, nothing is learned.
         """
         tokens, lengths = self._in_tokens(Forest.chain(words, table))
         worth = None if weights is None else np.repeat(weights, lengths)
@@ -110,8 +114,10 @@ class _Sgd:
 
 
 class _Rms:
-    """Krause et al. (2018) measure each gradient's usual size on the training text, which a model
-    does not hold. Here an output word's follows from its count, and the other weights' from the
+    """Divides each gradient by its usual size, and decays toward the stored weights.
+
+    Krause et al. (2018) measure each gradient's usual size on the training text, which a model does
+    not hold. Here an output word's follows from its count, and the other weights' from the
     gradients so far.
     """
 

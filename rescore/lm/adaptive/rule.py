@@ -1,4 +1,4 @@
-"""How far and how fast a network learns."""
+"""The settings of dynamic evaluation. `Config` imports them, so this module needs no NumPy."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,9 @@ TOKENS_PER_STEP = 64  # at most: a step is the sum of their gradients
 
 @dataclass(frozen=True)
 class UpdateRule:
-    """`sgd` is plain gradient descent (Mikolov et al. 2010).
+    """How dynamic evaluation changes the weights, and whether those of the head or all.
+
+    `sgd` is plain gradient descent (Mikolov et al. 2010).
 
     `rms` divides each step by the gradient's usual size, and decays toward the stored weights
     (Krause et al. 2018).

@@ -37,14 +37,16 @@ class TracedWords:
     traces: Mapping[int, Trace]
 
     def take(self, nodes: Ints) -> "TracedWords":
+        """Those nodes, in that order."""
         traces = {column: trace.take(nodes) for column, trace in self.traces.items()}
         return TracedWords(self.table, self.words[nodes], traces)
 
 
 class AdaptiveSession:
-    """A head for each network, and one cache, whose keys are the first network's contexts.
+    """One recording's adapted heads or networks, and its cache.
 
-    A head learns from traces. A whole network runs again, after the words that it last read.
+    The cache's keys are the first network's contexts. A head learns from traces. A whole network
+    runs again, after the words that it last read.
     """
 
     def __init__(self, mixture: Mixture, rule: UpdateRule) -> None:
@@ -67,35 +69,42 @@ class AdaptiveSession:
         self._unknown = TableView(lambda word: hash(word_key(word)))
 
     def fresh(self) -> "AdaptiveSession":
-        """A session for a new recording. What this one has learned is its stored state."""
+        """A session for a new recording, which starts from what this one has learned."""
         fresh = copy.copy(self)
         fresh._heads = {at: AdaptedHead(x.head, self._rule) for at, x in self._heads.items()}
         fresh.networks = {column: each.fresh() for column, each in self.networks.items()}
         return fresh
 
     def forget_context(self) -> None:
-        """The next words follow nothing. What was learned stays."""
+        """Makes the next words follow nothing. What was learned stays."""
         for each in self.networks.values():
             each.forget_context()
 
     def score(self, traced: TracedWords, static: Floats) -> tuple[Floats, Floats]:
-        """The columns `static` with the heads as they now are, and what the cache recalls."""
+        """The columns `static`, `[nodes, models]`, under the adapted heads; and the cache's terms.
+
+        Those are `[nodes, 2]`, as `Mixing.combine` takes them in `recalled`.
+        """
         logp = static.copy()
         for column, head in self._heads.items():
             logp[:, column] = head.score(traced.traces[column])
         return logp, self._cache.recall(*self._entries(traced))
 
     def observe(self, traced: TracedWords, weights: Floats | None) -> dict[int, Floats]:
-        """`traced` is in the order spoken. Without `weights` it is only context.
+        """Learns from words in the order spoken, each by its weight.
 
-        Returns the whole networks' columns for it, from before they learned.
+        Without `weights` they are only context. Returns the whole networks' columns for them, from
+        before they learned.
         """
         if weights is not None:
             self._cache = self._cache.adding(*self._entries(traced), weights)
         return self._learn(traced, weights)
 
     def study(self, notes: TracedWords, logp: Floats) -> None:
-        """Before anything is traced. The notes' least likely words stay in the cache for good."""
+        """Learns from the user's notes, before any speech.
+
+        The words with the lowest `logp`, `[words]`, stay in the cache for good.
+        """
         self._learn(notes, confidence := 1.0 * (notes.words != UNKNOWN))
         keys, words = self._entries(notes)
         kept = np.argsort(logp, kind="stable")[:_MOST_PINNED]
@@ -120,7 +129,7 @@ class AdaptiveSession:
 
 @dataclass(frozen=True)
 class _Cache:
-    """The first `pinned` entries never age."""
+    """Past contexts, and the word that followed each. The first `pinned` entries never age."""
 
     keys: Floats  # [entries, width]; the width may be 0
     words: Ints

@@ -29,7 +29,10 @@ class BackoffPath(NamedTuple):
 
 
 def paths_of(order: int) -> list[BackoffPath]:
-    """The last words, their tags, and the word before the last. Stored models rely on these."""
+    """The back-off paths: the last words, their tags, and the word before the last.
+
+    Stored models rely on these.
+    """
     last = tuple(range(order - 1))
     paths = [BackoffPath(False, last, len(last)), BackoffPath(True, last, min(len(last), 2))]
     return paths + [BackoffPath(False, (1,), 1)] * (order > 2)
@@ -68,7 +71,7 @@ class Factor:
         return probability, events
 
     def bins(self, contexts: Sequence[Ints]) -> Ints:
-        """By the longest context that was seen, and how far it can be trusted."""
+        """Each node's bin, by its longest seen context and that one's back-off weight."""
         rows = np.stack(contexts)
         depth = (rows[1:] != ABSENT).sum(0)
         bins: Ints = depth * BINS_OF_A_DEPTH + np.digitize(self.backoff[rows.max(0)], _BIN_EDGES)
@@ -85,14 +88,17 @@ class Tree:
 
 
 class Estimates(NamedTuple):
-    """Of one factor."""
+    """Each back-off path's estimate of one factor, and the bins whose weights mix them."""
 
     by_path: Floats  # [paths, nodes]
     bins: Ints
 
 
 class JointModel(LexiconModel):
-    """A state is the last words. `weights` are `[2, bins, paths]`, for the tag and the word."""
+    """The joint model, whose state is the last words.
+
+    `weights` are `[2, bins, paths]`, for the tag and the word.
+    """
 
     def __init__(
         self, lexicon: Lexicon, order: int, trees: Sequence[Tree], weights: Floats, form: TextForm
@@ -122,7 +128,7 @@ class JointModel(LexiconModel):
         return states
 
     def estimates(self, histories: Ints, ids: Ints) -> tuple[Estimates, Estimates]:
-        """Of each word's tag, and of the word given its tag."""
+        """Estimates of P(tag) and P(word | tag), after `histories` of `[nodes, order - 1]`."""
         tag_of, width = self.lexicon.symbol, len(self.lexicon.words)
         any_tag, any_word = np.full(len(ids), 1 / self.tags), np.exp(self.lexicon.log_share[ids])
         of_tags, of_words, bins = [], [], list[Ints]()

@@ -18,7 +18,10 @@ BINS = 32  # a context's bin is the number of binary digits in its count
 
 @dataclass(frozen=True)
 class Lexicon:
-    """`words` begins with `</s>` and `<unk>`. A word's symbol stands for it or for its class."""
+    """A count model's words, and the symbol that its n-grams have for each: itself or its class.
+
+    `words` begins with `</s>` and `<unk>`.
+    """
 
     words: list[str]
     symbol: Ints
@@ -26,7 +29,7 @@ class Lexicon:
 
 
 class LexiconModel:
-    """What the count models share."""
+    """The vocabulary's side of `LanguageModel`, which the count models share."""
 
     spans_sentences = False
 
@@ -38,6 +41,7 @@ class LexiconModel:
 
     @property
     def words(self) -> list[str]:
+        """Its spellings, by id."""
         return self.lexicon.words
 
     def knows(self, word: str) -> bool:
@@ -46,7 +50,7 @@ class LexiconModel:
 
 @dataclass(frozen=True)
 class _Matches:
-    """Column `k` has the rows of n-grams of `k + 1` symbols, or ABSENT."""
+    """The trie's rows for each node. Column `k` is of `k + 1` symbols, or ABSENT."""
 
     ngrams: Ints  # that end with each node
     contexts: Ints  # that end just before it; one column fewer
@@ -55,8 +59,10 @@ class _Matches:
 
 @dataclass(frozen=True)
 class Trie:
-    """An n-gram's key is `suffix * symbols + first`, where `suffix` is the row of all but its
-    first symbol. Its own row is its key's place among the sorted `keys`, which hold every order.
+    """The n-grams of every order, as one sorted array of keys.
+
+    An n-gram's key is `suffix * symbols + first`, where `suffix` is the row of all but its first
+    symbol. Its own row is its key's place among the sorted `keys`, which hold every order.
 
     Row `k` is the unigram of symbol `k`, and its key is negative: `k - symbols`.
     """
@@ -67,7 +73,7 @@ class Trie:
 
     @classmethod
     def from_orders(cls, firsts: Sequence[Ints], suffixes: Sequence[Ints]) -> "Trie":
-        """Each order is sorted, and its suffixes number the rows of the order below."""
+        """Joins sorted orders, given each n-gram's first symbol and its suffix's row below."""
         symbols = len(firsts[0])
         keys, below = [np.arange(-symbols, 0, dtype=np.int64)], 0
         for first, suffix in zip(firsts[1:], suffixes[1:], strict=True):
@@ -76,9 +82,11 @@ class Trie:
         return cls(np.concatenate(keys), symbols, len(firsts))
 
     def start(self) -> RowStates:
+        """The state at the start of a sentence."""
         return RowStates(np.array([[START_ID, *[ABSENT] * (self.order - 2)]], np.int64))
 
     def match(self, starts: RowStates, parent: Ints, symbols: Ints) -> _Matches:
+        """Finds the n-grams that end at each node of a forest, whose words are `symbols`."""
         nodes, (fresh,) = len(symbols), self.start().rows
         states, ngrams = starts.after_room_for(nodes), np.full((nodes, self.order), ABSENT)
         ngrams[:, 0] = symbols
@@ -95,12 +103,13 @@ class Trie:
 
 @dataclass(frozen=True)
 class Backoff:
-    """As in an ARPA file, but in natural logs."""
+    """Each n-gram's probability and back-off weight, as in an ARPA file but in natural logs."""
 
     log_probability: Floats
     log_backoff: Floats
 
     def logp(self, matches: _Matches, trie: Trie) -> Floats:
+        """Each node's log-probability, `[nodes]`, from its longest n-gram and the back-offs."""
         logp: Floats = self.log_probability[matches.ngrams[:, 0]].astype(float)
         for ngram, context in zip(matches.ngrams.T[1:], matches.contexts.T, strict=True):
             backed_off = logp + np.where(context == ABSENT, 0, self.log_backoff[context])
@@ -108,6 +117,7 @@ class Backoff:
         return logp
 
     def fits(self, trie: Trie) -> bool:
+        """Whether the arrays, as read from a file, are valid for this trie."""
         arrays = self.log_probability, self.log_backoff
         return all(each.shape == trie.keys.shape and np.isfinite(each).all() for each in arrays)
 
@@ -120,12 +130,13 @@ class Interpolation:
     weights: Floats  # for each bin: of the uniform distribution, unigram, bigram and trigram
 
     def logp(self, matches: _Matches, trie: Trie) -> Floats:
+        """Each node's log-probability, `[nodes]`."""
         weights = self.weights[self.bins(matches)]
         logp: Floats = np.log(np.einsum("nk,kn->n", weights, self.estimates(matches, trie)))
         return logp
 
     def estimates(self, matches: _Matches, trie: Trie) -> Floats:
-        """`[4, nodes]`. After a context that was never seen, the order below stands in."""
+        """The probability by each order, `[4, nodes]`. After an unseen context, the one below."""
         unigram, *longer = self._counts_of(matches.ngrams).T
         tokens = self.counts[: trie.symbols].sum() - self.counts[START_ID]
         estimates = [np.full(len(unigram), 1 / (trie.symbols - 1)), unigram / tokens]
@@ -134,11 +145,13 @@ class Interpolation:
         return np.stack(estimates)
 
     def bins(self, matches: _Matches) -> Ints:
+        """Each node's row of `weights`, by the count of its context."""
         last, last_two = matches.contexts.T
         bins: Ints = np.frexp(self._counts_of(np.where(last == START_ID, last, last_two)))[1]
         return bins
 
     def fits(self, trie: Trie) -> bool:
+        """Whether the arrays, as read from a file, are valid for this trie."""
         return bool(
             (trie.order, self.counts.shape, self.weights.shape) == (3, trie.keys.shape, (BINS, 4))
             and self.counts.dtype == np.int32
@@ -152,6 +165,8 @@ class Interpolation:
 
 
 class CountModel(LexiconModel):
+    """An n-gram model of words or classes, smoothed by back-off or by interpolation."""
+
     def __init__(
         self, lexicon: Lexicon, trie: Trie, smoothing: Backoff | Interpolation, form: TextForm
     ) -> None:

@@ -25,6 +25,7 @@ _FACTORS = ("tags", "words")
 
 
 def save_count_model(model: CountModel | JointModel, path: Path) -> None:
+    """Writes a model of classes, a deleted-interpolation trigram or a joint model."""
     arrays = {
         "words": np.frombuffer("\n".join(model.lexicon.words).encode(), np.uint8),
         "symbol": model.lexicon.symbol,
@@ -47,6 +48,7 @@ def save_count_model(model: CountModel | JointModel, path: Path) -> None:
 
 
 def load_count_model(path: Path) -> CountModel | JointModel:
+    """Reads a count model, and checks that no look-up can leave its arrays."""
     with _FILE.read(path) as (header, arrays):
         words = arrays.pop("words").tobytes().decode().split("\n")
         lexicon = Lexicon(words, arrays.pop("symbol"), arrays.pop("log_share"))

@@ -1,1 +1,1 @@
-"""Recurrent networks as language models. Importing these modules, bar `shape`, loads torch."""
+"""Networks as language models. All but `shape`, `description`, `light` and `kernels` load torch."""

@@ -22,9 +22,10 @@ _LARGEST_NORM = 1e8
 
 
 class Vocabulary:
-    """`</s>`, `<unk>`, then words by falling count. Words from `outputs` on are in the rare class.
+    """A network's words: `</s>`, `<unk>`, then the rest by falling count.
 
-    A word's probability is that of its `output`, times its share of that output.
+    Those from `outputs` on share the rare class. A word's probability is that of its `output`,
+    times its share of that output.
     """
 
     def __init__(self, words: Sequence[str], counts: Ints, outputs: int) -> None:
@@ -48,7 +49,7 @@ class Vocabulary:
 
     @classmethod
     def from_counts(cls, words: Sequence[str], counts: Ints, min_count: int) -> "Vocabulary":
-        """`words` begins with `</s>` and `<unk>`, as a word table does."""
+        """Sorts words that begin with `</s>` and `<unk>`. Those under `min_count` are rare."""
         by_count = np.argsort(-counts[2:], kind="stable") + 2
         order = np.concatenate([[END, UNKNOWN], by_count])
         outputs = 2 + int(np.count_nonzero(counts[2:] >= min_count))
@@ -56,6 +57,8 @@ class Vocabulary:
 
 
 class Description(NamedTuple):
+    """All that a network's file holds but its weights."""
+
     shape: Shape
     clusters: list[Cluster]
     vocabulary: Vocabulary
@@ -63,7 +66,7 @@ class Description(NamedTuple):
 
 
 def take_description(header: dict[str, Any], arrays: dict[str, Any]) -> Description:
-    """Only the weights are left in `arrays`."""
+    """Reads the description from a file's parts, and leaves only the weights in `arrays`."""
     words = np.asarray(arrays.pop("words")).tobytes().decode().split("\n")
     counts = np.asarray(arrays.pop("counts")).copy()
     shape, clusters = Shape(**header["shape"]), [Cluster(**cluster) for cluster in header["bands"]]
@@ -77,11 +80,14 @@ def take_description(header: dict[str, Any], arrays: dict[str, Any]) -> Descript
 
 
 def check_norms(norms: list[Any]) -> None:
+    """Raises `ValueError` if the norms of a file's weights show that it is damaged."""
     if not all(norm < _LARGEST_NORM for norm in norms):
         raise ValueError("a weight is not a number, or is huge")
 
 
 class Level(NamedTuple):
+    """The rows that a network advances in one step."""
+
     rows: slice
     sources: Ints  # for each row, the place of its state in the level before
     kept: Ints  # the places in `keep` of the nodes that are predicted from this level
@@ -89,7 +95,10 @@ class Level(NamedTuple):
 
 
 class Levels:
-    """A row is a start state, or a node that is read. A leaf is only predicted, so it has none."""
+    """A forest as the steps of a network, one for each depth.
+
+    A row is a start state, or a node that is read. A leaf is only predicted, so it has none.
+    """
 
     def __init__(self, forest: Forest, starts: int, keep: Ints) -> None:
         parent = forest.parent
@@ -122,7 +131,7 @@ class _Histories(Protocol):
 
 
 def recent_words(starts: _Histories, forest: Forest, outputs: Ints, keep: Ints) -> Ints:
-    """The last words of each kept node's history, the latest first."""
+    """The last outputs of each kept node's history, `[keep, MERGE_WORDS]`, the latest first."""
     recent = np.empty((len(keep), MERGE_WORDS), np.int64)
     node = keep.copy()
     taken_from_start = np.zeros(len(keep), np.int64)

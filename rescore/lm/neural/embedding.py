@@ -24,6 +24,8 @@ _HIGHWAYS = 2
 
 
 class ClusterVectors(nn.Module):
+    """This rank's vectors of one cluster's words, and the matrix that widens narrow ones."""
+
     def __init__(self, cluster: Cluster, width: int, shards: Shards) -> None:
         super().__init__()
         self.shards, self.rows = shards, shards.rows(cluster.words)
@@ -33,15 +35,18 @@ class ClusterVectors(nn.Module):
         )
 
     def initialise(self) -> None:
+        """Draws random weights."""
         nn.init.normal_(self.vectors, std=INITIAL_SPREAD)
         if self.widening is not None:
             nn.init.orthogonal_(self.widening)
 
     def forward(self, words: Tensor) -> Tensor:
+        """`[words, width]`, for words numbered within the cluster."""
         vectors = self._from_all(words) if self.shards.count > 1 else self._own(words)
         return vectors if self.widening is None else linear(vectors, self.widening)
 
     def narrowed(self, contexts: Tensor) -> Tensor:
+        """Projects `[rows, width]` contexts down to the width of this cluster's vectors."""
         return contexts if self.widening is None else linear(contexts, self.widening.T)
 
     def _own(self, words: Tensor) -> Tensor:
@@ -54,6 +59,8 @@ class ClusterVectors(nn.Module):
 
 
 class Embedding(nn.Module):
+    """A vector for each output. Rarer clusters may store narrower ones."""
+
     def __init__(self, clusters: Sequence[Cluster], width: int, shards: Shards) -> None:
         super().__init__()
         self.width = width
@@ -64,6 +71,7 @@ class Embedding(nn.Module):
             self.add_module(f"band{number}", vectors)  # as in stored files
 
     def initialise(self) -> None:
+        """Draws random weights."""
         for cluster in self.clusters:
             cluster.initialise()
 
@@ -75,6 +83,7 @@ class Embedding(nn.Module):
                 yield number, places, words[places] - first
 
     def forward(self, words: Tensor) -> Tensor:
+        """`[words, width]`, for the numbers of outputs."""
         vectors = self.clusters[0].vectors.new_empty(len(words), self.width)
         for number, places, members in self.by_cluster(words):
             vectors.index_copy_(0, places, self.clusters[number](members).to(vectors.dtype))
@@ -82,7 +91,7 @@ class Embedding(nn.Module):
 
 
 def spell(words: Sequence[str]) -> Ints:
-    """`[words, LETTERS]`. A word that is too long loses its middle."""
+    """Each word's bytes, padded to `[words, LETTERS]`. A word that is too long loses its middle."""
     half, rows = LETTERS // 2, []
     for word in words:
         row = _BEGIN + word.encode(errors="replace") + _END
@@ -103,7 +112,7 @@ class _Highway(nn.Module):
 
 
 class CharCnn(nn.Module):
-    """Filters of each width, their maxima over the word, and highway layers."""
+    """Word vectors from spelling: filters, their maxima over the word, and highway layers."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -116,13 +125,14 @@ class CharCnn(nn.Module):
         self.narrowing = nn.Parameter(torch.empty(width, features))
 
     def initialise(self) -> None:
+        """Draws random weights."""
         for weight in self.parameters():
             if weight.dim() > 1:
                 nn.init.orthogonal_(weight)
         nn.init.normal_(self.letter_vectors, std=0.5)
 
     def forward(self, spellings: Tensor) -> Tensor:
-        """Only the windows that start at a letter are computed, so short words are cheap."""
+        """From `[words, LETTERS]` to `[words, width]`. Padding costs no work."""
         is_letter = spellings != _BLANK[0]
         padded = nn.functional.pad(spellings, (0, _WIDEST_FILTER - 1), value=_BLANK[0])
         letters = padded.unfold(1, _WIDEST_FILTER, 1)[is_letter].long()

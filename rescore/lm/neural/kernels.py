@@ -1,8 +1,5 @@
 """Compiled loops for the LSTM without torch: matrix products, gates and softmax sums.
 
-NumPy's BLAS would lay it out again for each product. Here a tile of the result stays in registers
-while a panel of the matrix streams past (Goto and van de Geijn 2008).
-
 Every constant is a `float32`, or numba would compute in 64 bits.
 """
 
@@ -32,6 +29,12 @@ _SERIES = tuple(float32(math.log(2) ** power / math.factorial(power)) for power 
 
 
 class Packed:
+    """A weight matrix, `[outputs, inputs]`, laid out once for many products.
+
+    NumPy's BLAS would lay it out again for each. Here a tile of the result stays in registers while
+    a panel of the matrix streams past (Goto and van de Geijn 2008).
+    """
+
     def __init__(self, weight: Floats, bias: Floats | None = None) -> None:
         self.outputs, inputs = weight.shape
         panels = -(-self.outputs // _PANEL)
@@ -46,7 +49,7 @@ class Packed:
         return self.padded(inputs)[:, : self.outputs]
 
     def padded(self, inputs: Floats) -> Floats:
-        """The same, with zeros to the end of the last panel, so that it is contiguous."""
+        """The product, with columns of zeros to the end of the last panel, so it is contiguous."""
         if inputs.shape[1:] != self._panels.shape[1:2]:
             raise ValueError("its sizes disagree")
         result = np.empty((len(inputs), self._bias.shape[1]), np.float32)
@@ -136,7 +139,11 @@ def _gated_tanh(gate: float32, x: float32) -> float32:
 def lstm_step(
     recurrent_terms: Floats, memories: Floats, sources: Ints, input_terms: Floats, words: Ints
 ) -> tuple[Floats, Floats]:
-    """The output and the memory of each state `sources[i]`, once it has read `words[i]`."""
+    """The output and the memory of each state `sources[i]`, once it has read `words[i]`.
+
+    Both are `[rows, width]`. The terms have the four gates side by side: `recurrent_terms` for each
+    state, and `input_terms` for each word.
+    """
     width = memories.shape[1]
     outputs = np.empty((len(sources), width), float32)
     after, gates = np.empty((len(sources), width), float32), np.empty(4 * width, float32)
@@ -159,7 +166,7 @@ def lstm_step(
 
 @vectorised
 def log_normalisers(logits: Floats, tops: Floats, width: int) -> Floats:
-    """Of the first `width` logits of each row, whose highest is in `tops`."""
+    """The log-sum-exp of the first `width` logits of each row, whose highest is in `tops`."""
     normalisers = np.empty(len(logits))
     for row in range(len(logits)):
         total = float32(0)

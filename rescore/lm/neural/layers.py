@@ -14,22 +14,24 @@ from rescore.lm.neural.linear import Frozen, has_fast_bf16, linear
 
 
 class Layer(nn.Module):
-    """Scoring takes one `step` for each word. Training takes many words at once, in `forward`."""
+    """A layer with a state. Scoring takes a `step` for each word, and training a `forward`."""
 
     width: int
     state_size: int
 
     def initialise(self) -> None:
+        """Draws random weights."""
         raise NotImplementedError
 
     def freeze(self, precision: str) -> None:
         """May make `step` faster. The layer must not learn or move after this."""
 
     def input_term(self, inputs: Tensor) -> Tensor:
-        """The part of a step that does not depend on the state."""
+        """The part of a step that depends only on the `[batch, width]` inputs."""
         return inputs
 
     def step(self, input_term: Tensor, state: Tensor) -> Tensor:
+        """The next state, `[batch, state_size]`."""
         raise NotImplementedError
 
     def forward(self, inputs: Tensor, state: Tensor, dropout: float) -> tuple[Tensor, Tensor]:
@@ -37,6 +39,7 @@ class Layer(nn.Module):
         raise NotImplementedError
 
     def input_terms(self, inputs: Tensor) -> Tensor:
+        """`input_term` of `[time, batch, width]` inputs, in one product."""
         return torch.unflatten(self.input_term(inputs.flatten(0, 1)), 0, inputs.shape[:2])
 
 
@@ -46,6 +49,8 @@ def drop_units(signal: Tensor, rate: float) -> Tensor:
 
 
 class Cell(Layer):
+    """A recurrent layer, with one matrix for its input and one for its last output."""
+
     gates = 1
     state_parts = 1
 

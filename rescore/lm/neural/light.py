@@ -39,7 +39,7 @@ _Product = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class LightStates:
-    """As in `RnnStates`, the layer has yet to read the last word."""
+    """The LSTM's states. As in `RnnStates`, the layer has yet to read the last word."""
 
     layer: Floats  # [states, 2, hidden]: its output and its memory
     recent: Ints
@@ -84,6 +84,8 @@ class _Cluster:
 
 
 class LightLstm:
+    """One tied LSTM layer and its clustered softmax, from the weights of a stored network."""
+
     spans_sentences = True
 
     def __init__(self, description: Description, weights: Mapping[str, Floats]) -> None:
@@ -165,7 +167,7 @@ class LightLstm:
 
 
 def load_light(path: Path) -> LightLstm | None:
-    """None for any other kind of network."""
+    """Opens a network without torch, or gives None if it is not of the default kind."""
     with ArrayFile(KIND, VERSION).read(path) as (header, arrays):
         shape = Shape(**header["shape"])
         if shape != Shape(hidden=shape.hidden, embedding=shape.embedding, softmax=shape.softmax):

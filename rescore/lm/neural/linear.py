@@ -25,7 +25,7 @@ INPUT_STEPS, INPUT_ZERO, _WEIGHT_STEPS = 63, 64, 127
 
 
 def find_device(name: str) -> torch.device:
-    """`cpu`, `cuda` or `cuda:N`."""
+    """The device `cpu`, `cuda` or `cuda:N`. A GPU that is not there is an `InputError`."""
     kind, _, number = name.partition(":")
     if kind == "cuda" and int(number or 0) >= (found := torch.cuda.device_count()):
         raise InputError(f"there is no device {quote(name)}: this torch sees {found} GPUs")
@@ -33,7 +33,7 @@ def find_device(name: str) -> torch.device:
 
 
 def has_fast_bf16(device: torch.device) -> bool:
-    """Other processors would emulate it, more slowly than they run fp32."""
+    """Whether the device has bf16. Others would emulate it, more slowly than they run fp32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
@@ -53,7 +53,10 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 
 class Frozen:
-    """Gives `inputs @ weight.T` in fp32. For int8, the inputs must lie between -1 and 1."""
+    """A weight that no longer changes, laid out for quick products in fp32, bf16 or int8.
+
+    A call gives `inputs @ weight.T` in fp32. For int8, the inputs must lie between -1 and 1.
+    """
 
     def __init__(self, weight: Tensor, precision: str = "fp32") -> None:
         self._precision, self._has_onednn = precision, weight.is_cpu and has_onednn()
@@ -85,7 +88,7 @@ class Frozen:
         return torch.nn.functional.linear(inputs.to(self._weight.dtype), self._weight).float()
 
     def of_rounded(self, inputs: Tensor) -> Tensor:
-        """For int8, with inputs that are already counted in steps from `INPUT_ZERO`."""
+        """The int8 product, of inputs that are already counted in steps from `INPUT_ZERO`."""
         return _in_usual_sizes(self._integer_product, inputs)
 
     def _integer_product(self, inputs: Tensor) -> Tensor:

@@ -33,7 +33,10 @@ _PROJECTED_AT_ONCE = 200  # rows, at least: a level has too few for an efficient
 
 @dataclass(frozen=True)
 class RnnStates:
-    """The layers have yet to read the last word: a state that a search drops costs no step."""
+    """Each history's layers, `[states, width]`, and its last words.
+
+    The layers have yet to read the last word, so a state that a search drops costs no step.
+    """
 
     layers: Tensor
     recent: Ints  # [states, MERGE_WORDS], the last word first
@@ -61,6 +64,8 @@ class RnnStates:
 
 
 class RnnModel:
+    """A network of any family, with its vocabulary. Its scores come with a trace."""
+
     spans_sentences = True
 
     def __init__(
@@ -109,8 +114,7 @@ class RnnModel:
         return logp + logp.new_tensor(self.vocabulary.log_share[ids])
 
     def along(self, start: RnnStates, chain: Forest) -> tuple[Tensor, Tensor, RnnStates]:
-        """Of nodes that each follow the one before, with gradients: the log-probabilities, the
-        contexts, and the last state."""
+        """Reads a chain, with gradients: its log-probabilities, its contexts and the last state."""
         network, (ids, _) = self.network, self._view.look_up(chain)
         outputs, nodes = self.vocabulary.output[ids], np.arange(len(chain))
         inputs, rows = map(self._tensor, self._inputs(start, chain, outputs, nodes[:-1]))
@@ -122,6 +126,7 @@ class RnnModel:
         return logp + logp.new_tensor(self.vocabulary.log_share[ids]), contexts, after
 
     def head(self) -> Head:
+        """The first softmax as NumPy arrays, for dynamic evaluation."""
         head = self.network.softmax.head(self.network.output_embedding)
         vectors, bias = (part.detach().cpu().numpy() for part in (head.vectors, head.bias))
         counts = np.bincount(self._choices, self.vocabulary.counts, head.first + len(bias))

@@ -14,7 +14,7 @@ from rescore.parallel.executor import WHOLE, Shards
 
 
 class Network(nn.Module):
-    """Its weights are undefined until `initialise` or `load_state_dict` sets them."""
+    """A network of that shape. `initialise` or `load_state_dict` must set its weights."""
 
     def __init__(self, shape: Shape, clusters: Sequence[Cluster], shards: Shards = WHOLE) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class Network(nn.Module):
         clusters: Sequence[Cluster],
         shards: Shards,
     ) -> "Network":
-        """Those very tensors become its weights, and no other memory is taken."""
+        """A network whose weights are those very tensors, so it takes no other memory."""
         with torch.device("meta"):
             network = cls(shape, clusters, shards)
         network.load_state_dict(weights, assign=True)
@@ -67,13 +67,16 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where its weights are."""
         return self.softmax.bias.device
 
     @property
     def output_embedding(self) -> Embedding:
+        """The softmax's word vectors, which are the input's if the two are tied."""
         return self.untied_embedding or self.embedding
 
     def initialise(self, counts: Tensor) -> None:
+        """Draws random weights, and starts the softmax as the unigram model of `counts`."""
         for part in (self.embedding, self.untied_embedding, self.char_cnn, *self.cells):
             if part is not None:
                 part.initialise()
@@ -87,11 +90,11 @@ class Network(nn.Module):
             cell.freeze(precision)
 
     def blank_state(self, batch: int) -> Tensor:
-        """The states of all layers, side by side."""
+        """Zeros for the states of all layers, side by side: `[batch, width]`."""
         return self.softmax.bias.new_zeros(batch, sum(cell.state_size for cell in self.cells))
 
     def embed(self, words: Tensor) -> Tensor:
-        """`words` are outputs' numbers or, with a character CNN, spellings."""
+        """`[words, embedding]`, for outputs' numbers or, with a character CNN, for spellings."""
         if self.char_cnn:
             return self.char_cnn.forward(words)
         return self.embedding.forward(words) * INPUT_GAIN
@@ -101,6 +104,7 @@ class Network(nn.Module):
         return self.cells[0].input_term(self.embed(words))
 
     def step(self, input_term: Tensor, state: Tensor) -> Tensor:
+        """The state of all layers, `[batch, width]`, after each row reads one word."""
         before = state.chunk(len(self.cells), 1)
         after = [self.cells[0].step(input_term, before[0])]
         for cell, layer_state in zip(self.cells[1:], before[1:], strict=True):
@@ -108,15 +112,16 @@ class Network(nn.Module):
         return torch.cat(after, 1) if len(after) > 1 else after[0]
 
     def output(self, state: Tensor) -> Tensor:
-        """The top layer's."""
+        """The top layer's output, within a state of all layers."""
         top = state.shape[1] - self.cells[-1].state_size
         return state[:, top : top + self.cells[-1].width]
 
     def contexts(self, outputs: Tensor) -> Tensor:
-        """What the softmax sees of each output."""
+        """What the softmax sees of the top layer's outputs: `[rows, shape.context]`."""
         return outputs if self.projection is None else linear(outputs, self.projection)
 
     def logp(self, contexts: Tensor, words: Tensor) -> Tensor:
+        """ln P(`words[i]` | `contexts[i]`), for outputs' numbers."""
         of_head, in_cluster = self.softmax.forward(self.output_embedding, contexts, words)
         return of_head + in_cluster
 

@@ -25,6 +25,8 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Shape:
+    """A network's family and sizes. Stored files have these fields' names."""
+
     cell: str = "lstm"
     layers: int = 1
     hidden: int = 512

@@ -118,7 +118,7 @@ class FactoredSoftmax(nn.Module):
         return self.head(embedding).logp(contexts, choices, rows), in_cluster
 
     def head(self, embedding: Embedding) -> Outputs:
-        """The first cluster's words, and then the other clusters."""
+        """The softmax over the first cluster's words, and then the other clusters."""
         cluster = embedding.clusters[0]
         vectors, bias = cluster.vectors[:], self.bias[: self._sizes[0]]
         if len(self.band_bias):

@@ -22,6 +22,8 @@ _FEWEST_MAPPED = 1 << 19  # weights
 
 
 class TensorFile(ArrayFile):
+    """An `ArrayFile` of torch's tensors."""
+
     framework = "pt"
 
     def _packed(self, arrays: Mapping[str, Tensor], metadata: dict[str, str]) -> bytes:
@@ -33,7 +35,7 @@ _FILE = TensorFile(KIND, VERSION)
 
 
 def save_rnn(model: RnnModel, path: Path, *, half: bool = False, run: str = "") -> None:
-    """With `half`, weights are stored in 16 bits. They are always used in 32."""
+    """Writes a network, with `half` in 16 bits. `run` is the digest of its training's settings."""
     header = {
         "shape": asdict(model.network.shape),
         "bands": [asdict(cluster) for cluster in model.network.clusters],
@@ -49,12 +51,13 @@ def save_rnn(model: RnnModel, path: Path, *, half: bool = False, run: str = "") 
 
 
 def run_that_made(path: Path) -> str:
+    """The `run` that a network was saved with, or ""."""
     with _FILE.read(path) as (header, _):
         return str(header.get("run", ""))
 
 
 def load_rnn(path: Path, shards: Shards = WHOLE) -> RnnModel:
-    """Weights of 32 bits stay in the mapped file, so all processes share them."""
+    """Opens a network. Large weights of 32 bits stay mapped, so all processes share them."""
     with _FILE.read(path) as (header, tensors):
         shape, clusters, vocabulary, form = take_description(header, tensors)
         weights = {
@@ -71,7 +74,7 @@ def _in_fp32(weight: Tensor) -> Tensor:
 
 
 def own_spans(name: str, clusters: Sequence[Cluster], shards: Shards) -> list[slice] | None:
-    """None for a weight that every rank holds whole."""
+    """The rows of the named weight that this rank holds. None if every rank holds it whole."""
     rows = [shards.rows(cluster.words) for cluster in clusters]
     if cluster := re.search(r"\.band([0-9]+)\.vectors$", name):
         return [slice(rows[int(cluster[1])].start, rows[int(cluster[1])].stop)]
@@ -84,7 +87,7 @@ def own_spans(name: str, clusters: Sequence[Cluster], shards: Shards) -> list[sl
 
 
 def own_part(name: str, whole: Tensor, clusters: Sequence[Cluster], shards: Shards) -> Tensor:
-    """A view where that can be, so that the other rows of a mapped file are never read."""
+    """This rank's rows of a weight: a view if it can be, so a mapped file's others go unread."""
     if shards.count == 1 or not whole.dim() or not (spans := own_spans(name, clusters, shards)):
         return whole
     return torch.cat([whole[span] for span in spans]) if len(spans) > 1 else whole[spans[0]]
@@ -93,6 +96,7 @@ def own_part(name: str, whole: Tensor, clusters: Sequence[Cluster], shards: Shar
 def put_back(
     name: str, whole: Tensor, part: Tensor, clusters: Sequence[Cluster], shards: Shards
 ) -> None:
+    """Copies what `own_part` gave a rank back into the whole weight."""
     if not whole.dim() or not (spans := own_spans(name, clusters, shards)):
         whole.copy_(part)
         return

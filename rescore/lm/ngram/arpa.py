@@ -51,6 +51,7 @@ _OTHER_FORMATS = {
 
 
 def read_arpa_header(path: Path) -> NgramHeader:
+    """Reads the counts and any stamp of ours, and none of the n-grams."""
     refuse_other_formats(read_head(path), path)
     lines, version, rules_version, in_pieces = read_lines(path), 0, 0, False
     for _, line in itertools.islice(lines, _MOST_PREAMBLE_LINES):
@@ -81,18 +82,20 @@ def read_arpa_header(path: Path) -> NgramHeader:
 
 
 def refuse_other_formats(head: bytes, path: Path) -> None:
+    """Refuses a model in another toolkit's own format, and says how to convert it."""
     for magic, message in _OTHER_FORMATS.items():
         if re.match(magic, head, re.DOTALL):
             raise InputError(message, path)
 
 
 def arpa_comment(form: TextForm) -> str:
-    """Verbatim models are plain ARPA: the standard is their format, and every tool reads it."""
+    """The stamp that opens an ARPA file. A verbatim model of words has none, and is plain ARPA."""
     stamp = f"# rescore format={FORMAT_VERSION} normalize={form.rules_version}\n"
     return "" if form == TextForm() else stamp + f"{_IN_PIECES}\n" * form.in_pieces
 
 
 def read_arpa(path: Path, header: NgramHeader) -> NgramTables:
+    """Reads the n-grams of the file that has this header."""
     counts = header.counts
     if sum(counts) > MAX_EXPANSION * path.stat().st_size:
         raise InputError("the ARPA file is truncated: its header counts far more n-grams", path)

@@ -29,23 +29,27 @@ _STAMP_MAGIC, _IN_PIECES = b"rscore", 0x80
 
 @dataclass(frozen=True)
 class NgramHeader:
+    """What an ARPA or binary file says of itself."""
+
     counts: tuple[int, ...]  # for each order
     format_version: int = 0  # 0: another program wrote the file
     form: TextForm = field(default_factory=TextForm)
     checksum: int = 0  # 0: it has none
 
     def verify(self, path: Path) -> None:
+        """Refuses the binary at `path` if it has a checksum that does not match."""
         if self.checksum:
             start = len(binary_header(self.counts))
             verify_checksum(path, range(start, start + CHECKSUM.size), self.checksum)
 
 
 def table_slots(entries: int) -> int:
+    """How many slots KenLM gives a hash table of that many entries."""
     return max(entries + 1, int(np.float32(_SLOTS_PER_ENTRY) * np.float32(entries)))
 
 
 def binary_header(counts: Sequence[int]) -> bytes:
-    """All that comes before the checksum."""
+    """The bytes of a probing binary that come before the checksum."""
     parameters = _PARAMETERS.pack(len(counts), _SLOTS_PER_ENTRY, _PROBING, 1, 0)
     return _SANITY + parameters + struct.pack(f"<{len(counts)}Q", *counts)
 
@@ -59,12 +63,13 @@ def table_offsets(counts: Sequence[int]) -> list[int]:
 
 
 def binary_stamp(form: TextForm) -> bytes:
-    """It fills the spare unigram that KenLM keeps for a missing <unk>. Our models have one."""
+    """Our stamp. It fills the spare unigram that KenLM keeps for a model without `<unk>`."""
     rules_and_unit = form.rules_version | _IN_PIECES * form.in_pieces
     return _STAMP.pack(_STAMP_MAGIC, FORMAT_VERSION, rules_and_unit)
 
 
 def read_binary_header(path: Path) -> NgramHeader:
+    """Reads the header of any KenLM binary, with the stamp if it is ours."""
     try:
         with path.open("rb") as file:
             file.seek(len(_SANITY))

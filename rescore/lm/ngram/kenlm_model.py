@@ -24,6 +24,8 @@ _HIGHEST_ORDER = 6  # of `kenlm` as pip builds it
 
 @dataclass(frozen=True)
 class KenlmStates:
+    """States that are `kenlm`'s own objects."""
+
     states: NDArray[Any]  # of kenlm.State, which holds only the words that can still matter
 
     def __len__(self) -> int:
@@ -40,6 +42,7 @@ class KenlmStates:
 
 
 def open_kenlm(path: Path, header: NgramHeader, *, lazily: bool = False) -> kenlm.Model:
+    """Opens a binary with `kenlm`. With `lazily`, its tables are mapped and not read."""
     config = kenlm.Config()
     config.show_progress = False
     if lazily:
@@ -53,6 +56,8 @@ def open_kenlm(path: Path, header: NgramHeader, *, lazily: bool = False) -> kenl
 
 
 class KenlmModel:
+    """A binary in any of KenLM's layouts, scored by a Python call for each word."""
+
     spans_sentences = False
 
     def __init__(self, path: Path, header: NgramHeader) -> None:
@@ -68,7 +73,7 @@ class KenlmModel:
 
     @property
     def words(self) -> list[str]:
-        """`kenlm` will not list them, but they end the file, and <unk> is the first."""
+        """Its spellings. `kenlm` will not list them, but they end the file, from <unk> on."""
         with (
             self._path.open("rb") as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,

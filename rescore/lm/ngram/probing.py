@@ -31,9 +31,10 @@ Tables = tuple[Cells, Floats, Ints]  # the cells, the same as floats, and where 
 
 
 class ProbingModel:
-    """A state has the last words that can still matter, the latest first, padded with -1.
+    """A back-off model from an ARPA file or our own `.bin`.
 
-    Each is packed above the 32 bits of the back-off of the n-gram that it begins.
+    A state has the last words that can still matter, the latest first, padded with -1. Each is
+    packed above the 32 bits of the back-off of the n-gram that it begins.
     """
 
     spans_sentences = False
@@ -53,10 +54,12 @@ class ProbingModel:
 
     @property
     def words(self) -> list[str]:
+        """Its spellings, without `<unk>`."""
         return list(self._ids)
 
     @property
     def tables(self) -> Tables:
+        """The arrays that the compiled `step` reads."""
         cells = self._cells.view()
         cells.flags.writeable = False  # as a mapped file is, so that one compiled loop serves both
         return cells, cells.view("<f4"), self._tables
@@ -96,7 +99,7 @@ def _walk(
 
 @inlined
 def step(model: Tables, states: Ints, before: int, word: int, node: int, log10: Floats) -> None:
-    """Fills in the state and the log10 probability of `node`, which says `word` after `before`."""
+    """Fills in row `node` of `states` and `log10`, for `word` after the state in row `before`."""
     cells, floats, tables = model
     width = states.shape[1]
     key, entry, matched, kept = np.uint64(word), tables[0, 0] + 2 * word, 0, 0

@@ -34,7 +34,7 @@ _FULLEST = 0.8  # past this share of its slots, a table is slow to search
 
 @dataclass(frozen=True)
 class NgramTables:
-    """The suffix and the context of each n-gram are in them too. The order is 2 or more."""
+    """A model of order 2 or more. It holds the suffix and the context of each n-gram too."""
 
     spellings: list[bytes]  # by id; <unk> is 0
     form: TextForm
@@ -43,6 +43,7 @@ class NgramTables:
 
     @property
     def order(self) -> int:
+        """The length of its longest n-grams."""
         return len(self.places)
 
     def entries(self, length: int) -> tuple[Hashes, Cells]:
@@ -57,16 +58,18 @@ class NgramTables:
 
 
 def slot_cells(length: int, order: int) -> int:
+    """How many cells an n-gram of that length takes, in a model of that order."""
     return 2 if length == 1 else 3 if length == order else 4
 
 
 def longer_keys(suffixes: Hashes, first_words: Ints) -> Hashes:
+    """The keys of n-grams, from those of their suffixes and the ids of their first words."""
     return suffixes * KEY_FACTOR ^ (first_words + 1).astype(np.uint64) * WORD_FACTOR
 
 
 @compiled
 def find(cells: Cells, first: int, slots: int, width: int, key: Any) -> int:
-    """The cell of the n-gram's probability, or -1."""
+    """The cell of the probability of the n-gram with that key, or -1. A slot has `width` cells."""
     slot = np.int64(key % np.uint64(slots))
     for _ in range(slots):
         cell = first + slot * width
@@ -87,7 +90,7 @@ def _find_all(cells: Cells, first: int, slots: int, width: int, keys: Hashes) ->
 
 @compiled
 def insert_all(cells: Cells, first: int, slots: int, keys: Hashes, weights: Cells) -> int:
-    """Returns how many keys were new; the others keep their weights. There must be room."""
+    """Adds keys with their rows of weights, and returns how many were new. There must be room."""
     added, width = 0, 2 + weights.shape[1]
     for row in range(len(keys)):
         slot = np.int64(keys[row] % np.uint64(slots))
@@ -106,7 +109,9 @@ def insert_all(cells: Cells, first: int, slots: int, keys: Hashes, weights: Cell
 
 
 class TableBuilder:
-    """Pruning can leave an n-gram without its suffix or its context, and a look-up needs both.
+    """Fills tables with n-grams, which must come from the shortest on.
+
+    Pruning can leave an n-gram without its suffix or its context, and a look-up needs both.
 
     Those are added with the probability that backing off gives them, so no score changes.
     """
@@ -120,7 +125,7 @@ class TableBuilder:
         self._filled = [0] * len(slots)
 
     def add(self, ngrams: Ints, log10: Floats, backoff: Floats) -> None:
-        """`ngrams` has a row of word ids for each."""
+        """Adds `[n-grams, length]` word ids, with their log10 probabilities and back-offs."""
         if ngrams.shape[1] == 1:
             self.tables.entries(1)[1][ngrams[:, 0]] = _weights(log10, backoff)
         else:

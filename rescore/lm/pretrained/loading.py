@@ -30,6 +30,7 @@ _LEAST_SCALE_BITS = int(np.float32(1e-12).view(np.int32))
 
 
 def load_pretrained(name: Pretrained, placement: Placement) -> PretrainedModel:
+    """Opens a causal Transformer from safetensors, and runs none of its own code."""
     with loading(name):
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
             name.source, trust_remote_code=False
@@ -52,7 +53,7 @@ def load_pretrained(name: Pretrained, placement: Placement) -> PretrainedModel:
 
 @contextmanager
 def loading(name: Pretrained) -> Iterator[None]:
-    """Any fault in the block is one `InputError`. Only a command draws progress bars."""
+    """Turns any fault in the block into one `InputError`. Only a command draws progress bars."""
     if isinstance(name.source, Path) and not (name.source / "config.json").is_file():
         raise InputError("expected a folder with a config.json, from transformers", name.source)
     if hides_bars := utils.logging.is_progress_bar_enabled() and not IS_COMMAND.get():
@@ -68,7 +69,10 @@ def loading(name: Pretrained) -> Iterator[None]:
 
 
 def require_safetensors(name: Pretrained) -> None:
-    """Without them, `transformers` would ask the hub to open a pull request that converts them."""
+    """Raises `OSError` for a model on the hub whose weights are not in safetensors.
+
+    Otherwise `transformers` would ask the hub to open a pull request that converts them.
+    """
     for weights in (utils.SAFE_WEIGHTS_NAME, utils.SAFE_WEIGHTS_INDEX_NAME):
         with suppress(OSError):
             if isinstance(name.source, Path) or utils.cached_file(name.source, weights):
@@ -78,7 +82,10 @@ def require_safetensors(name: Pretrained) -> None:
 
 @torch.no_grad()
 def replace_products(network: Any, precision: str) -> None:
-    """The layers keep their weights, which some architectures read for themselves."""
+    """Makes the linear layers use our matrix products, in that precision.
+
+    The layers keep their weights, which some architectures read for themselves.
+    """
     # torch's own choice, MKL, is the faster unless there is an AVX-512 for it to leave unused.
     keeps_fp32 = torch.backends.cpu.get_cpu_capability() != "AVX512"
     for layer in network.modules():

@@ -31,7 +31,7 @@ class Texts(ObjectStates):
 
 
 class TokenModel:
-    """A full stop ends each sentence.
+    """A Transformer as a model of its own tokens. A full stop ends each sentence.
 
     A text that outgrows the window loses its older part in one cut, not token by token, so that
     keys and values stay of use in between.
@@ -76,7 +76,7 @@ class TokenModel:
         return Scores(logp[:, None], known[:, None], Texts([kept[x] for x in keep.tolist()]))
 
     def next_logp(self, text: Text) -> Floats:
-        """Of every token. The text may have outgrown the window."""
+        """ln P of every token after `text`, which may have outgrown the window."""
         is_long = len(text) > self._attention.window
         return self._attention.next_logp(self._cut(text) if is_long else text)
 
@@ -105,17 +105,19 @@ class TokenModel:
 
 
 class PretrainedModel(PieceModel):
+    """A Transformer as a model of words, which its tokeniser spells."""
+
     def __init__(self, tokens: TokenModel, tokenizer: Any) -> None:
         super().__init__(tokens)
         self.tokens, self.tokenizer = tokens, tokenizer
         self._lead = len(tokenizer.tokenize("."))
 
     def knows(self, word: str) -> bool:
-        """It is given no punctuation but the full stop that ends each sentence."""
+        """True of any word without punctuation: it is given none but each sentence's full stop."""
         return plain_words(word) == [word]
 
     def split(self, forms: tuple[str, ...]) -> list[str]:
-        """A word without case takes the case with fewer tokens, which restores most names'."""
+        """A word's tokens. An uncased word takes the case with fewer, which restores most names'."""
         forms = prose_forms(forms[0])
         return min(map(self._tokens_of, forms), key=len) or [UNKNOWN_WORD]
 

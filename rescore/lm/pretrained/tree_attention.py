@@ -24,7 +24,7 @@ _ROWS_NORMALISED_TOGETHER = 4  # they stay in the processor's cache
 
 
 class _PrefixCache:
-    """Any entry can be worked out again, so losing one costs only time."""
+    """The keys and values of each recent text's last token. Losing one costs only time."""
 
     def __init__(self) -> None:
         self._entries: OrderedDict[Text, torch.Tensor] = OrderedDict()  # all the layers in a row
@@ -100,7 +100,7 @@ class _Pass:
 
 
 class TreeAttention:
-    """Texts share a pass, and the work on any prefix that they or recent ones have in common."""
+    """Scores many texts in one pass, and shares the work on their prefixes and recent ones'."""
 
     def __init__(self, network: Any) -> None:
         self._network = network
@@ -126,7 +126,10 @@ class TreeAttention:
         return logp
 
     def is_obeyed(self) -> bool:
-        """An encoder sees later tokens, and a recurrent or ALiBi model ignores the tree."""
+        """Whether the network gives the same scores under the tree's mask as on plain text.
+
+        An encoder sees later tokens, and a recurrent or ALiBi model ignores the tree.
+        """
         if "local" in getattr(self._network.config, "attention_layers", ()):
             return False  # GPT-Neo's window counts places in the cache, which no short probe shows
         try:

@@ -22,11 +22,13 @@ _SUSPICIOUS_UNKNOWN_RATE = 0.3
 
 
 class Labelled(NamedTuple):
+    """One attribute's values, and the sentences that have each."""
+
     values: list[str]
     sentences: list[list[Ints]]  # of each value
 
     def draw(self, count: int, generator: np.random.Generator) -> tuple[list[Ints], Ints]:
-        """Sentences and their values. Each value is as likely, however few sentences it has."""
+        """Random sentences and their values. Each value is as likely, however few it has."""
         values = generator.integers(len(self.values), size=count)
         groups = (self.sentences[value] for value in values)
         return [group[generator.integers(len(group))] for group in groups], values
@@ -34,6 +36,8 @@ class Labelled(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingData:
+    """The text, with where each sentence that is kept lies in it, and each attribute's labels."""
+
     words: list[str]
     tokens: Ints
     starts: Ints
@@ -41,6 +45,7 @@ class TrainingData:
     labelled: dict[str, Labelled]
 
     def sentences(self, numbers: Ints) -> list[Ints]:
+        """The words of those sentences, without END."""
         spans = zip(self.starts[numbers].tolist(), self.lengths[numbers].tolist(), strict=True)
         return [self.tokens[start : start + length] for start, length in spans]
 
@@ -52,6 +57,7 @@ class TrainingData:
         return [batches[at] for at in generator.permutation(len(batches))]
 
     def checksums(self) -> dict[str, int]:
+        """Of the text and of the labels, by which a checkpoint knows its run."""
         labels = [
             (name, each.values, [[row.tolist() for row in group] for group in each.sentences])
             for name, each in self.labelled.items()
@@ -64,6 +70,7 @@ class TrainingData:
 
 
 def commonest_words(corpus: Corpus, count: int) -> list[str]:
+    """A vocabulary: `</s>`, `<unk>`, and that many words by falling count."""
     numbers = np.argsort(-corpus.counts()[2:], kind="stable")[:count] + 2
     return [corpus.words[number] for number in (END, UNKNOWN, *numbers)]
 
@@ -71,7 +78,10 @@ def commonest_words(corpus: Corpus, count: int) -> list[str]:
 def training_data(
     corpus: Corpus, labels: Mapping[str, Sequence[Example]], words: list[str], max_words: int
 ) -> TrainingData:
-    """`words` begins with `</s>` and `<unk>`."""
+    """Numbers the text and labels by `words`, and leaves out sentences over `max_words`.
+
+    `words` begins with `</s>` and `<unk>`.
+    """
     numbers = {word: number for number, word in enumerate(words)}
     tokens = renumbered(corpus.tokens, np.array([numbers.get(x, UNKNOWN) for x in corpus.words]))
     if tokens.max() <= UNKNOWN:

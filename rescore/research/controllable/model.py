@@ -25,6 +25,8 @@ _ROWS = 256  # sentences that are generated together
 
 @dataclass
 class ControllableModel:
+    """Trained networks, with their vocabulary and the values of their attributes."""
+
     networks: Networks
     words: list[str]  # `</s>`, `<unk>`, and then by falling count
     attributes: dict[str, dict[str, float]]  # each value's share of the text: the prior p(c)
@@ -32,6 +34,7 @@ class ControllableModel:
 
 
 def save_controllable(model: ControllableModel, path: Path) -> None:
+    """Writes the model as safetensors."""
     header = {
         "vocabulary": len(model.words),
         "parameters": sum(weight.numel() for weight in model.networks.parameters()),
@@ -46,6 +49,7 @@ def save_controllable(model: ControllableModel, path: Path) -> None:
 
 
 def load_controllable(path: Path) -> ControllableModel:
+    """Reads a model onto the CPU, and checks its sizes and weights."""
     with _FILE.read(path) as (header, tensors):
         words = tensors.pop("words").numpy().tobytes().decode().split("\n")
         attributes = {name: dict(shares) for name, shares in header["attributes"].items()}
@@ -66,7 +70,10 @@ def load_controllable(path: Path) -> ControllableModel:
 
 
 class ControlledSampler:
-    """Each draw has its own z. It gives one sentence, or one for each value that is varied."""
+    """Generates sentences with some attributes `fixed`, and the others drawn from their priors.
+
+    Each draw has its own z. It gives one sentence, or one for each value that is varied.
+    """
 
     def __init__(
         self,
@@ -100,7 +107,7 @@ class ControlledSampler:
         self.unknown = [x for x, at in zip(prompt, self._prompt, strict=True) if at == UNKNOWN]
 
     def sentences(self, draws: int, most_words: int) -> Iterator[list[str]]:
-        """The words after the prompt."""
+        """The words after the prompt, for each draw and each value that is varied."""
         together = max(_ROWS // max(len(self.values), 1), 1)
         for first in range(0, draws, together):
             generators = self._chooser.generator.spawn(min(together, draws - first))

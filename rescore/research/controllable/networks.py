@@ -19,7 +19,7 @@ _FIRST_SPREAD = 0.1  # of word vectors
 
 @dataclass(frozen=True)
 class Sentences:
-    """`words` is sentences by positions. Each row has an END, and is then padded with more."""
+    """A batch, `[sentences, positions]`. Each row has an END, and is then padded with more."""
 
     words: Tensor
     # For generated sentences: the distribution that each word of `mask` was drawn from.
@@ -27,6 +27,7 @@ class Sentences:
 
     @classmethod
     def of(cls, rows: Sequence[Ints], device: torch.device) -> "Sentences":
+        """Pads rows of word numbers into a batch."""
         words = np.full((len(rows), max(map(len, rows)) + 1), END)
         for padded, row in zip(words, rows, strict=True):
             padded[: len(row)] = row
@@ -34,13 +35,14 @@ class Sentences:
 
     @property
     def mask(self) -> Tensor:
-        """The words, and the first END."""
+        """True at each row's words and its first END."""
         return torch.cat([torch.ones_like(self.words[:, :1]), self.words[:, :-1]], 1) != END
 
     def embedded(self, table: nn.Embedding) -> Tensor:
-        """A generated word has its own vector, and the gradient of its distribution's mean vector.
+        """`[sentences, positions, width]`. A generated word has the gradient of its distribution.
 
-        This is the straight-through estimator (Bengio et al. 2013).
+        That is taken at the distribution's mean vector: the straight-through estimator (Bengio et
+        al. 2013).
         """
         vectors: Tensor = table(self.words)
         if self.drawn_from is None:
@@ -51,6 +53,8 @@ class Sentences:
 
 @dataclass(frozen=True)
 class Sizes:
+    """The widths of the networks. Stored models have these fields' names."""
+
     embedding: int
     hidden: int
     latent: int
@@ -151,7 +155,7 @@ class _Discriminator(nn.Module):
 
 
 class Networks(nn.Module):
-    """`values` has the number of each attribute's values. c is their one-hot codes, joined."""
+    """All three parts. `values` counts each attribute's values; c joins their one-hot codes."""
 
     def __init__(self, words: int, sizes: Sizes, values: Sequence[int]) -> None:
         super().__init__()
@@ -164,10 +168,11 @@ class Networks(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where their weights are."""
         return self.generator.bias.device
 
     def condition(self, z: Tensor, chosen: Tensor) -> Tensor:
-        """`chosen` is sentences by attributes, and holds the numbers of values."""
+        """z and c side by side, from the values `chosen` for `[sentences, attributes]`."""
         codes = map(functional.one_hot, chosen.unbind(1), self.values)
         return torch.cat([z, *codes], 1)
 

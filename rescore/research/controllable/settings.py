@@ -29,22 +29,26 @@ Labels = Path | Mapping[str, Iterable[str]]  # a file, or each value's sentences
 
 
 def plain_name(typed: str) -> str:
+    """An attribute or a value as it is stored: in lower case, with single spaces."""
     return " ".join(typed.lower().split())
 
 
 def place_of(typed: str, names: list[str], fault: str) -> int:
+    """The index of a typed name. Another is a `UsageError` that opens with `fault`."""
     if (name := plain_name(typed)) not in names:
         raise UsageError(f"{fault} {quote(typed)}; choose from {name_some(names, len(names))}.")
     return names.index(name)
 
 
 class Example(NamedTuple):
+    """One labelled sentence."""
+
     value: str  # in lower case
     words: list[str]
 
 
 def read_labels(attribute: str, source: Labels, rules_version: int = 0) -> list[Example]:
-    """With a version of the `--normalize` rules, the sentences are prose."""
+    """Reads and checks an attribute's sentences. With a `rules_version`, they are prose."""
     path = source if isinstance(source, Path) else Path(f"labels[{attribute!r}]")
     examples, first_lines = [], dict[str, int | None]()
     for line, typed, sentence in _entries(source):
@@ -82,6 +86,8 @@ def _entries(source: Labels) -> Iterator[tuple[int | None, str, str]]:
 
 @dataclass(frozen=True)
 class ControllableSettings:
+    """The hyperparameters. Checkpoints store these fields' names."""
+
     epochs: int | None = None
     wake_sleep_steps: int | None = None
     batch_size: int = 64
@@ -95,6 +101,8 @@ class ControllableSettings:
 
 
 class Moment(NamedTuple):
+    """One step's phase, and the rate, weight and temperature that it is taken with."""
+
     phase: str
     step: int  # within the phase
     steps: int
@@ -120,6 +128,7 @@ class Schedule:
         *,
         is_trained: bool = False,
     ) -> "Schedule":
+        """The schedule for that much text and labels. A trained model gets only wake-sleep."""
         batches = math.ceil(sentences / options.batch_size)
         steps = batches * (options.epochs or min(math.ceil(_USUAL_STEPS / batches), _MOST_EPOCHS))
         first = math.ceil(_PASSES_OVER_LABELS * labelled / options.batch_size)
@@ -131,9 +140,11 @@ class Schedule:
 
     @property
     def steps(self) -> int:
+        """Those of all the phases together."""
         return self.discriminators + self.autoencoder + self.wake_sleep
 
     def at(self, step: int) -> Moment:
+        """The settings of a step, counted from the start of training."""
         if step < self.discriminators:
             return Moment(DISCRIMINATORS, step, self.discriminators, 1 - step / self.discriminators)
         if (step := step - self.discriminators) < self.autoencoder:

@@ -47,16 +47,20 @@ Terms = dict[str, Tensor]  # for the log
 
 @dataclass
 class TrainingState:
+    """All that a checkpoint holds."""
+
     networks: Networks
     moments: dict[str, dict[str, Tensor]]  # the optimiser's, by weight
     settings: dict[str, Any]  # a checkpoint continues only the run that these describe
     step: int = 0
 
     def save(self, path: Path) -> None:
+        """Writes a checkpoint."""
         _FILE.write(path, {"settings": self.settings, "step": self.step}, self._tensors())
 
     @torch.no_grad()
     def restore(self, path: Path) -> None:
+        """Takes on the state in a checkpoint, which must be from a run with the same settings."""
         with _FILE.read(path) as (header, tensors):
             check_same_run(header["settings"], self.settings, path)
             if (step := int(header["step"])) < 0:
@@ -74,6 +78,8 @@ class TrainingState:
 
 
 class Trainer:
+    """Trains new networks of the sizes `start`, or goes on with trained ones."""
+
     def __init__(
         self,
         data: TrainingData,
@@ -106,6 +112,7 @@ class Trainer:
         self.state = TrainingState(networks, moments, settings)
 
     def train(self, checkpoint: Path) -> ControllableModel:
+        """Runs the schedule, from `checkpoint` if that exists, and saves there every minute."""
         state, saved, history = self.state, time.monotonic(), defaultdict[str, list[float]](list)
         if checkpoint.exists():
             state.restore(checkpoint)
@@ -197,6 +204,8 @@ def _checksum(networks: Networks) -> int:
 
 
 class Generated(NamedTuple):
+    """Sampled sentences, with the z and the values that they were asked to have."""
+
     sentences: Sentences
     z: Tensor
     chosen: Tensor  # sentences by attributes
@@ -221,7 +230,7 @@ def autoencoder_losses(
 
 
 def generate(networks: Networks, count: int, most_words: int, temperature: float) -> Generated:
-    """z is from its prior, and each value is as likely."""
+    """Samples sentences, with z from its prior and each attribute's values equally likely."""
 
     def choose(logits: Tensor) -> Tensor:
         totals = (logits / temperature).softmax(1).cumsum(1)

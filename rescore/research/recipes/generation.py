@@ -29,6 +29,8 @@ _NOT_WITH_INIT = [name.replace("_", "-") for name in SETTLED_BY_INIT]
 
 @dataclass(frozen=True)
 class Attribute:
+    """An `[attributes]` table: where its labelled sentences come from, and what judges it."""
+
     files: dict[str, str] | list[str]  # each value's sentences; or those that the judge labels
     sentences: int  # of each value, at most
     judge: str
@@ -36,6 +38,8 @@ class Attribute:
 
 @dataclass(frozen=True)
 class GenerationRow:
+    """A `[[rows]]` table: one model to train and sample."""
+
     name: str
     flags: Flags = field(default_factory=dict)
     init: str | None = None
@@ -45,6 +49,8 @@ class GenerationRow:
 
 @dataclass(frozen=True)
 class GenerationRecipe:
+    """A whole recipe of controllable generation."""
+
     name: str
     title: str
     text: list[str]
@@ -104,7 +110,7 @@ _ROW: dict[str, Kind] = {
 
 
 def read_generation_recipe(path: Path) -> GenerationRecipe | None:
-    """None for a recipe without attributes, which is one of perplexity and WER."""
+    """Reads and checks a recipe. None if it has no attributes, and so is one for `read_recipe`."""
     file = TomlFile(path, RECIPE_VERSION)
     if "attributes" not in (top := file.table):
         return None
@@ -124,7 +130,10 @@ def read_generation_recipe(path: Path) -> GenerationRecipe | None:
 
 
 class GenerationPlan:
-    """A quick one trains for one epoch on a few sentences, and draws few."""
+    """The steps that train, sample and judge each row.
+
+    A quick one trains for one epoch on a few sentences, and draws few.
+    """
 
     def __init__(self, recipe: GenerationRecipe, data: Data, *, quick: bool) -> None:
         self.recipe, self.data, self.quick = recipe, data, quick

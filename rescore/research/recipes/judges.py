@@ -39,11 +39,12 @@ class Judge:
     _lock: ClassVar = threading.Lock()
 
     def check_installed(self) -> None:
+        """Refuses a judge whose package is missing, before any training."""
         if not find_spec(package := "transformers" if self.classifier else "textblob"):
             raise InputError(f"the recipe's judge needs the package `{package}`; install it")
 
     def labels(self, sentences: Sequence[str], expected: Sequence[str] = ()) -> list[str | None]:
-        """It must be able to give each `expected` value."""
+        """Each sentence's value, or None. A judge that never gives one `expected` is refused."""
         with self._lock:
             if self.classifier:
                 return _classified(self.classifier, sentences, expected)
@@ -82,7 +83,7 @@ def _check_values(judge: object, known: Sequence[str], expected: Sequence[str]) 
 
 
 def tense_of(words: Sequence[str]) -> str | None:
-    """None unless it has finite verbs, and they agree."""
+    """The tense of an English sentence. None unless it has finite verbs, and they agree."""
     found = set(_tenses(words))
     return found.pop() if len(found) == 1 else None
 
@@ -105,16 +106,18 @@ def _tenses(words: Sequence[str]) -> Iterator[str]:
 
 
 def write_sentences(count: int, paths: Sequence[Path], output: Path) -> None:
+    """Writes a seeded sample of the files' sentences."""
     with write_text(output) as file:
         file.writelines(f"{sentence}\n" for sentence in _some(_lines(paths), count))
 
 
 def write_labelled(values: Sequence[str], count: int, paths: Sequence[Path], output: Path) -> None:
-    """Each file has the sentences of one value."""
+    """Writes `count` labelled sentences of each value, from a file for each."""
     _write_some({x: _lines([path]) for x, path in zip(values, paths, strict=True)}, count, output)
 
 
 def write_model_labelled(judge: Judge, count: int, paths: Sequence[Path], output: Path) -> None:
+    """Writes `count` sentences of each value, as the judge labels them."""
     sentences, groups = _lines(paths), defaultdict(list)
     for value, sentence in zip(judge.labels(sentences), sentences, strict=True):
         if value:
@@ -123,7 +126,10 @@ def write_model_labelled(judge: Judge, count: int, paths: Sequence[Path], output
 
 
 def write_figures(judge: Judge, paths: Sequence[Path], output: Path) -> None:
-    """The first file is from `sample --vary`, and the others are the training text."""
+    """Writes how accurate and varied generated sentences are, as JSON.
+
+    The first file is from `sample --vary`, and the others are the training text.
+    """
     draws = read_draws(paths[0])
     asked, sentences = zip(*(pair for draw in draws for pair in draw.items()), strict=True)
     judged, seen = judge.labels(sentences, list(draws[0])), set(_lines(paths[1:]))
@@ -139,7 +145,7 @@ def write_figures(judge: Judge, paths: Sequence[Path], output: Path) -> None:
 
 
 def read_draws(path: Path) -> list[dict[str, str]]:
-    """For each z, the sentence of each value."""
+    """Reads the output of `sample --vary`: for each z, the sentence of each value."""
     draws: list[dict[str, str]] = []
     for _, line in read_lines(path):
         value, sentence = line.split("\t")

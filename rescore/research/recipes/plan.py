@@ -36,7 +36,10 @@ _TURNED_OFF = {off[2:]: flag[2:] for flag, off in _OFF.items()}
 
 
 class Plan:
-    """A quick one trains for one epoch on the start of each text, and tunes nothing."""
+    """A recipe's steps, in order, with the last one of each model and each cell.
+
+    A quick one trains for one epoch on the start of each text, and tunes nothing.
+    """
 
     def __init__(self, recipe: Recipe, data: Data, *, quick: bool) -> None:
         recipe = _for_data(recipe, data)
@@ -122,7 +125,7 @@ class Plan:
         return Step(label, ("weights", network), ".toml", action=copy_config_beside)
 
     def _guided(self, row: Row, guide: str | None) -> Row:
-        """A guide only prunes the lattices, for networks that have no n-gram model beside them."""
+        """A measure's `guide` only prunes the lattices, for networks without an n-gram model."""
         if not guide or any(self.recipe.models[name].train not in NETWORKS for name in row.models):
             return row
         if row.learn is not None:

@@ -26,6 +26,8 @@ _is_string, _is_positive = STRING.accepts, number(1e-9).accepts
 
 @dataclass(frozen=True)
 class Text:
+    """A `[texts]` table: training files, and how many of their words to use."""
+
     files: list[str]
     valid: str
     words: int | None = None
@@ -34,18 +36,21 @@ class Text:
 
 @dataclass(frozen=True)
 class Model:
+    """A `[models]` table: a family of `rescore train`, its text and its flags."""
+
     train: str
     text: str
     flags: Flags = field(default_factory=dict)
 
     @property
     def seed(self) -> int | None:
+        """The seed of a network. Other models have none."""
         return self.flags.get("seed", 1) if self.train in NETWORKS else None
 
 
 @dataclass(frozen=True)
 class Measure:
-    """The perplexity of `text`, or the WER of `speech`."""
+    """A `[measures]` table: a column with the perplexity of `text`, or the WER of `speech`."""
 
     beside: str = ""
     text: str | None = None
@@ -60,7 +65,7 @@ class Measure:
 
 @dataclass(frozen=True)
 class Row:
-    """Without models, and unless it is the first pass, it is shown only as published."""
+    """A `[[rows]]` table. Without models, and unless it is the first pass, it is only published."""
 
     name: str
     models: list[str] = field(default_factory=list)
@@ -79,11 +84,14 @@ class Row:
 
     @property
     def trains_on_speech(self) -> bool:
+        """Whether it learns from the development set, beyond tuning its weights."""
         return self.learn is not None or self.mwer is not None
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A whole recipe of perplexity and WER."""
+
     name: str
     title: str
     texts: dict[str, Text]
@@ -96,9 +104,11 @@ class Recipe:
 
     @property
     def published_columns(self) -> list[str]:
+        """The names of the rows' published figures, as they first appear."""
         return list(dict.fromkeys(column for row in self.rows for column in row.published))
 
     def baseline_of(self, row: Row) -> Row | None:
+        """The other row that this one is compared with, if any."""
         name = row.against or self.against
         return next((each for each in self.rows if each.name == name and each is not row), None)
 
@@ -153,6 +163,7 @@ _TEXT: dict[str, Kind] = {
 
 
 def find_recipe(name: str) -> Path:
+    """The file of a bundled recipe with that name, or else that path."""
     paths = {
         x.stem: x for x in sorted(bundled.MODELS.resolve().glob("*.toml")) if not bundled.holds(x)
     }
@@ -164,6 +175,7 @@ def find_recipe(name: str) -> Path:
 
 
 def read_recipe(path: Path) -> Recipe:
+    """Reads a recipe, and checks its values and all that they refer to."""
     file = TomlFile(path, RECIPE_VERSION)
     top = file.table
     file.check(dict.fromkeys(("title", "texts", "models", "measures", "rows")) | top, _TOP)

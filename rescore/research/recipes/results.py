@@ -43,6 +43,7 @@ _COLUMNS = ("distinct", "new", "overlap", "overlap by chance")
 
 
 def gather(plan: Plan, records: Mapping[Step, Record]) -> Results:
+    """The results of a recipe of perplexity and WER, from its steps' records."""
     recipe = plan.recipe
 
     def published(row: Row) -> _Figures:
@@ -77,6 +78,7 @@ def gather(plan: Plan, records: Mapping[Step, Record]) -> Results:
 def gather_generation(
     plan: GenerationPlan, records: Mapping[Step, Record], workshop: Workshop
 ) -> Results:
+    """The results of a recipe of generation, from its judges' figures."""
     recipe, names = plan.recipe, list(plan.recipe.attributes)
 
     def measured(row: GenerationRow) -> _Figures:
@@ -162,11 +164,13 @@ def _step(step: Step, record: Record) -> dict[str, Any]:
 
 
 def for_terminal(results: Results) -> Group:
+    """The results as tables and notes, for `rich` to print."""
     tables = map(_terminal_table, [_cells(results, "\n"), *_examples(results)])
     return Group(Text(_title_of(results), "bold"), *tables, *map(Text, _notes(results)))
 
 
 def as_markdown(results: Results, plot: str | None) -> str:
+    """The results as a page, with a link to any `plot`, and the seeds, versions and checksums."""
     tables = map(_markdown_table, [_cells(results, " "), *_examples(results)])
     parts = [f"# {_escaped(_title_of(results))}", *tables, *map(_escaped, _notes(results))]
     if plot:
@@ -238,6 +242,7 @@ def _escaped(text: str) -> str:
 
 
 def write_plot(results: Results, x_axis: str, path: Path) -> None:
+    """Writes an SVG of the rows that lie on curves, with a panel for each column."""
     import matplotlib
 
     settings = matplotlib.rc_context({"text.parse_math": False, "svg.hashsalt": "rescore"})

@@ -38,22 +38,29 @@ _RESCORE = (sys.executable, "-P", "-m", "rescore")
 
 @dataclass(frozen=True)
 class Source:
+    """A file or folder of the data."""
+
     name: str
     path: Path
     key: str  # the checksum
 
 
 class Data:
-    """`scratch` takes the Penn Treebank, if that has to come from its package."""
+    """The folder of data, and the checksums of what a recipe has used of it.
+
+    `scratch` takes the Penn Treebank, if that has to come from its package.
+    """
 
     def __init__(self, folder: Path, scratch: Path) -> None:
         self._folder, self._scratch = folder.resolve(), scratch
         self.checksums: dict[str, str] = {}
 
     def has(self, name: str) -> bool:
+        """Whether the folder has that file."""
         return (self._folder / name).exists()
 
     def one(self, name: str) -> Source:
+        """The file of that name. A missing one is an `InputError`."""
         path = self._folder / name
         if not path.exists():
             path = self._from_treebank(name)
@@ -62,6 +69,7 @@ class Data:
         return Source(name, path, self.checksums[name])
 
     def matching(self, pattern: str) -> list[Source]:
+        """The files that match a glob pattern, by name. There must be one."""
         names = sorted(glob.glob(pattern, root_dir=self._folder))  # noqa: PTH207 (may be absolute)
         return [self.one(name) for name in names or [pattern]]
 
@@ -95,7 +103,7 @@ def _of_file(path: Path, *_state: int) -> str:
 
 
 class Prefix(str):
-    """It and the next argument are one word, as in NAME=FILE."""
+    """An argument that is joined to the next one, as `NAME=` is to a file."""
 
 
 @dataclass(frozen=True)
@@ -115,16 +123,21 @@ class Step:
 
     @cached_property
     def key(self) -> str:
+        """The stem of its files: its first word, and a digest of its arguments and inputs."""
         parts = [each if isinstance(each, str) else [each.key] for each in self.arguments]
         return f"{parts[0]}-{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]}"
 
     @property
     def needs(self) -> list["Step"]:
+        """The steps whose outputs are among its arguments."""
         return [each for each in self.arguments if isinstance(each, Step)]
 
     @property
     def lineage(self) -> list["Step"]:
-        """All the steps that lead to it, in order, and itself. A config only names its models."""
+        """All the steps that lead to it, in order, and then itself.
+
+        A config only names its models, so a step depends on more than its own inputs.
+        """
         return list(dict.fromkeys([*(x for each in self.needs for x in each.lineage), self]))
 
 
@@ -133,7 +146,7 @@ Argument = str | Source | Step
 
 @dataclass(frozen=True)
 class Record:
-    """`checksums` are those of the outputs of its lineage."""
+    """What is stored of a finished step. `checksums` are those of its lineage's outputs."""
 
     checksums: list[str]
     seconds: float
@@ -143,17 +156,22 @@ class Record:
 
 
 class Workshop:
+    """The folder that holds each step's output, log and record."""
+
     def __init__(self, work: Path) -> None:
         self.folder = work.resolve() / "steps"
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def file(self, step: Step, suffix: str) -> Path:
+        """The step's file with that suffix."""
         return self.folder / (step.key + suffix)
 
     def path(self, made: Source | Step) -> Path:
+        """Where a source is, or a step's output."""
         return made.path if isinstance(made, Source) else self.file(made, made.suffix)
 
     def command(self, step: Step, device: str) -> list[str]:
+        """The arguments of the `rescore` command that does the step."""
         words: list[str] = []
         for each in step.arguments:
             word = each if isinstance(each, str) else str(self.path(each))
@@ -163,7 +181,7 @@ class Workshop:
         return words + (["--device", device] if step.takes_device else [])
 
     def record_of(self, step: Step) -> Record | None:
-        """None unless the step is finished, and its files are still as they were then."""
+        """The step's record, if it is finished and its files are still as they were then."""
         path = self.file(step, ".json")
         try:
             stored = json.loads(path.read_bytes())
@@ -175,9 +193,11 @@ class Workshop:
             return None
 
     def is_finished(self, step: Step) -> bool:
+        """Whether the step, and all that it needs, can be reused."""
         return all(map(self.is_finished, step.needs)) and bool(self.record_of(step))
 
     def finish(self, step: Step, seconds: float, summary: dict[str, Any]) -> Record:
+        """Writes the record of a step that has just been done."""
         record = Record(self._checksums(step), round(seconds, 1), summary)
         with write_text(self.file(step, ".json")) as file:
             json.dump(asdict(record), file)
@@ -190,13 +210,15 @@ class Workshop:
 
 
 class Execution:
+    """Runs steps, up to `jobs` at once, and reuses those that are finished."""
+
     def __init__(self, workshop: Workshop, jobs: int, threads: int, device: str) -> None:
         self._workshop, self._jobs, self._device = workshop, jobs, device
         self._environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
         self._stopping = threading.Event()
 
     def records(self, steps: Sequence[Step]) -> dict[Step, Record]:
-        """A step starts as soon as it can, the earliest first. One failure stops them all."""
+        """Runs each step as soon as it can, the earliest first. One failure stops them all."""
         done: dict[Step, Record] = {}
         running: dict[Future[Record], Step] = {}
         waiting = list(steps)
@@ -258,7 +280,7 @@ class Execution:
 
 
 def write_excerpt(words: int, paths: Sequence[Path], output: Path) -> None:
-    """The first sentences, until there are that many words."""
+    """Writes the files' first sentences, until there are that many words."""
     with write_text(output) as file:
         for sentence in (each for path in paths for each in read_sentences(path)):
             print(*sentence, file=file)
@@ -267,12 +289,13 @@ def write_excerpt(words: int, paths: Sequence[Path], output: Path) -> None:
 
 
 def copy_config_beside(paths: Sequence[Path], output: Path) -> None:
-    """The one that minimum-WER training leaves beside its network."""
+    """Copies the config that minimum-WER training leaves beside its network."""
     with write_text(output) as file:
         file.write(Path(f"{paths[0]}.toml").read_text("utf-8"))
 
 
 def write_without_ids(paths: Sequence[Path], output: Path) -> None:
+    """Writes the words of each transcript on a line, as text for `ppl`."""
     with write_text(output) as file:
         for transcript in (each for path in paths for each in read_transcripts(path).values()):
             print(*transcript.tokens(), file=file)

@@ -34,6 +34,7 @@ Neighbours = tuple[Ints, Ints, Ints]
 
 
 def estimate_with_classes(corpus: Corpus, of_word: Ints, order: int) -> CountModel:
+    """Estimates a class-based model, in which `of_word` gives each word's class."""
     names = [*corpus.words[:2], *map(str, range(2, of_word.max() + 1))]
     in_classes = Corpus(names, renumbered(corpus.tokens, of_word))
     orders = [

@@ -19,7 +19,7 @@ _TINY = 1e-300
 
 
 def estimate_interpolated(corpus: Corpus, held_out: Iterable[list[str]]) -> CountModel:
-    """The counts are those of `corpus`, and the weights are the likeliest for `held_out`."""
+    """A trigram with the counts of `corpus`, and the likeliest weights for `held_out`."""
     tables = count_ngrams(corpus, _ORDER)
     trie = Trie.from_orders([table.first for table in tables], [table.suffix for table in tables])
     lexicon = Lexicon(corpus.words, ngram_ids(corpus), np.zeros(len(corpus.words), np.float32))
@@ -36,7 +36,7 @@ def estimate_interpolated(corpus: Corpus, held_out: Iterable[list[str]]) -> Coun
 
 
 def held_out_tokens(model: CountModel | JointModel, sentences: Iterable[list[str]]) -> Ints:
-    """Words are matched in any letter case, as they are in a recogniser's output."""
+    """The sentences as the model's ids, each with its END. Words match in any letter case."""
     numbers = {word: number for number, word in enumerate(model.lexicon.words)}
     forms, split = WordTable(any_case=True).forms, PieceModel(model).split
     spelled: dict[str, list[int]] = {model.lexicon.words[UNKNOWN]: [UNKNOWN]}
@@ -57,5 +57,8 @@ def held_out_tokens(model: CountModel | JointModel, sentences: Iterable[list[str
 
 
 def likeliest_weights(estimates: Floats) -> Floats:
-    """Each estimate is granted one token that it alone explains, so no weight falls to zero."""
+    """The weights that best mix `[estimates, tokens]` probabilities.
+
+    Each estimate is granted one token that it alone explains, so no weight falls to zero.
+    """
     return fit_weights(np.log(np.hstack([estimates, np.eye(len(estimates))]).clip(_TINY)))

@@ -28,7 +28,7 @@ _EXTRA_DISCOUNT = 0.2
 def estimate_joint(
     corpus: Corpus, tag_of: Ints, order: int, held_out: Iterable[list[str]]
 ) -> JointModel:
-    """The counts are those of `corpus`, and the weights are the likeliest for `held_out`."""
+    """A joint model with the counts of `corpus`, and the likeliest weights for `held_out`."""
     lexicon = Lexicon(corpus.words, tag_of, -np.log(np.bincount(tag_of)[tag_of]).astype(np.float32))
     trees = [_tree(corpus.tokens, tag_of, path) for path in paths_of(order)]
     weights = np.empty((2, order * BINS_OF_A_DEPTH, len(trees)))

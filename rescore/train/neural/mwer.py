@@ -22,7 +22,10 @@ _NUDGE = 1e-4  # of a log-probability, to find the mixture's slope
 
 @dataclass(frozen=True)
 class Example:
-    """One utterance. Words are entries of a word table, and END closes each sentence."""
+    """One utterance's reference and scored hypotheses.
+
+    Words are entries of a word table, and END closes each sentence.
+    """
 
     context: Ints  # the last words before it
     reference: Ints
@@ -34,18 +37,19 @@ class Example:
     known: Bools
 
     def posteriors(self, change: Floats | float = 0.0) -> Floats:
-        """If the mixture's log-probability of each hypothesis changes by that much."""
+        """Each hypothesis's posterior, if the mixture's log-probability of it moves by `change`."""
         totals = self.totals + self.scale * change
         odds: Floats = np.exp(totals - totals.max())
         return odds / float(odds.sum())
 
     @property
     def expected_errors(self) -> float:
+        """The hypotheses' word errors, weighted by their posteriors."""
         return float(self.posteriors() @ self.errors)
 
 
 class MwerOptimizer:
-    """It changes the network in `column` of the mixture. The other models stay as they are."""
+    """Trains the network in `column` of the mixture. The other models stay as they are."""
 
     def __init__(
         self, mixture: Mixture, column: int, table: WordTable, schedule: MwerSchedule
@@ -76,11 +80,11 @@ class MwerOptimizer:
             raise InputError("training diverged; run again with a lower --learning-rate")
 
     def weights(self) -> dict[str, Tensor]:
-        """A copy, which later steps leave alone."""
+        """A copy of the network's weights, which later steps leave alone."""
         return self.model.network.copied_weights()
 
     def loss(self, batch: Sequence[Example]) -> Tensor:
-        """Its gradient is that of the expected errors plus the cross-entropy, for each word said.
+        """A scalar with the gradient of the expected errors plus the cross-entropy, per word.
 
         The mixture and the posteriors are worked out in NumPy, and enter as constant slopes.
         """

@@ -22,13 +22,13 @@ _DECAYING_PART = 0.8
 
 
 def blank_moments(weight: Tensor) -> dict[str, Tensor]:
-    """What AdamW remembers of one weight's gradients, under torch's names."""
+    """AdamW's state for one weight before any step, under torch's names."""
     means = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
     return {"step": weight.new_zeros(()), **means}
 
 
 class Optimizer:
-    """It changes `moments` in place. Each rank of `columns` has its own part of the loss."""
+    """AdamW with clipping, on `moments` in place. Each rank of `columns` has a part of the loss."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Optimizer:
         self._peaks = [(group, group["lr"]) for group in self._adam.param_groups]
 
     def step(self, loss: Tensor, factor: float) -> Tensor:
-        """Returns the gradient's norm, before clipping."""
+        """Takes a step at `factor` times the peak rate. Returns the gradient's norm, unclipped."""
         for group, peak in self._peaks:
             group["lr"] = peak * factor
         self._network.zero_grad()
@@ -113,13 +113,14 @@ class Schedule:
     best_perplexity: float | None = None
 
     def next_factor(self) -> float:
+        """Counts a step, and returns its share of the peak rate."""
         self.step += 1
         warming = self.step / min(_WARM_UP_STEPS, 1 + self.total_steps // 10)
         decaying = (self.total_steps - self.step + 1) / (self.total_steps * _DECAYING_PART)
         return min(warming, 1.0, decaying) * 0.5**self.halvings
 
     def record(self, perplexity: float) -> bool:
-        """Returns whether this is the best validation so far."""
+        """Notes a validation's perplexity, and returns whether it is the best so far."""
         if self.best_perplexity is None or perplexity < self.best_perplexity:
             self.best_perplexity, self.failures_in_a_row = perplexity, 0
             return True

@@ -1,4 +1,4 @@
-"""The settings of a training run."""
+"""The hyperparameters of training, and the presets that choose them by the size of the text."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ _FEWEST_TOKENS_PER_STREAM = 6400
 
 @dataclass(frozen=True)
 class Hyperparameters:
+    """How a network is trained on text. Checkpoints store these fields' names."""
+
     epochs: int
     batch_size: int
     dropout: float
@@ -34,6 +36,8 @@ class Hyperparameters:
 
 @dataclass(frozen=True)
 class MwerSchedule:
+    """How a network is fine-tuned for the fewest expected word errors."""
+
     epochs: int = 3
     batch_size: int = 16  # utterances
     learning_rate: float = 0.0002
@@ -58,6 +62,7 @@ _WINDOWED_SHAPES = {
 
 
 def preset(name: str, tokens: int, family: str = "rnn") -> tuple[Shape, Hyperparameters]:
+    """A preset's shape and hyperparameters, for a text of that many tokens."""
     shape, options = _recurrent(name, tokens)
     if family in _WINDOWED_SHAPES:
         return _WINDOWED_SHAPES[family][name], replace(options, weight_dropout=0.0)
@@ -101,7 +106,7 @@ def _best(tokens: int, standard: Hyperparameters) -> tuple[Shape, Hyperparameter
 
 
 def fine_tuning(name: str, tokens: int) -> Hyperparameters:
-    """Short steps and few of them, so that the network keeps what it knew."""
+    """A preset's hyperparameters for `--init`: few short steps, so the network forgets little."""
     _, options = preset(name, tokens)
     return replace(
         options,

@@ -1,4 +1,4 @@
-"""One process's hold on the network in training, and how several processes share the work."""
+"""The network as each process of a training run holds it, and how they share the work."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -27,6 +27,8 @@ Tensors = dict[str, dict[str, Tensor]]
 
 @dataclass(frozen=True)
 class Round:
+    """One task: a batch of passages, which is read from a blank state, a window at a time."""
+
     text: Ints  # [time + 1, batch], of the vocabulary's ids
     factors: list[float]  # of the learning rate, for each window
     seed: int
@@ -43,7 +45,7 @@ class RoundStats:
 
 @dataclass(frozen=True)
 class Blueprint:
-    """A replica changes these very tensors, so those that share them share what they learn."""
+    """What a replica is built from. It changes these very tensors, which workers may share."""
 
     shape: Shape
     clusters: Sequence[Cluster]
@@ -57,6 +59,7 @@ class Blueprint:
     is_shared: bool = False  # with other workers
 
     def with_rows(self, rows: Shards) -> "Blueprint":
+        """A copy with only one rank's rows of the word vectors."""
         own = {
             name: {
                 kind: own_part(name, tensor, self.clusters, rows).to("cpu", copy=True)
@@ -67,10 +70,11 @@ class Blueprint:
         return replace(self, tensors=own, rows=rows)
 
     def with_columns(self, columns: Shards) -> "Blueprint":
-        """The leader works on the original."""
+        """One for a rank that trains on its share of each batch. The leader's is no copy."""
         return replace(self.with_rows(WHOLE) if columns.rank else self, columns=columns)
 
     def take_rows(self, of_ranks: Sequence[Tensors]) -> None:
+        """Copies the rows that each rank has trained back into these whole tensors."""
         for rank, parts in enumerate(of_ranks):
             for name, tensors in parts.items():
                 for kind, part in tensors.items():
@@ -79,6 +83,8 @@ class Blueprint:
 
 
 class Replica:
+    """One process's network and optimiser."""
+
     def __init__(self, blueprint: Blueprint) -> None:
         _prepare_process()
         self._blueprint, self._options = blueprint, blueprint.options
@@ -95,7 +101,7 @@ class Replica:
         self._spellings = None if spellings is None else spellings.to(blueprint.device)
 
     def learn(self, task: Round) -> Iterator[tuple[RoundStats, list[Tensors]]]:
-        """Truncated back-propagation through time. Each rank's rows come with the result."""
+        """Trains on a round by truncated back-propagation, and gathers any ranks' rows."""
         network, blueprint, device = self._network, self._blueprint, self._network.device
         own = blueprint.columns.rows(task.text.shape[1])
         text = torch.from_numpy(task.text[:, own.start : own.stop]).to(device, torch.long)
@@ -132,7 +138,7 @@ class Replica:
 def open_replicas(
     blueprint: Blueprint, layout: Layout
 ) -> AbstractContextManager[Executor[Replica]]:
-    """Ranks split the word vectors or each batch. Workers each take whole rounds."""
+    """Starts the replicas. Ranks split the word vectors or each batch; workers, the rounds."""
     if layout.workers > 1:
         _share_memory(blueprint)
         blueprint = replace(blueprint, is_shared=True)

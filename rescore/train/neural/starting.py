@@ -33,6 +33,7 @@ _UNLESS_STORED = {
 
 
 def fresh_model(corpus: Corpus, shape: Shape, options: Hyperparameters) -> RnnModel:
+    """An untrained network, with the corpus's vocabulary and seeded random weights."""
     vocabulary = Vocabulary.from_counts(corpus.words, corpus.counts(), options.min_count)
     network = Network(shape, shape.clusters(vocabulary.outputs))
     counts = np.bincount(vocabulary.output, vocabulary.counts).astype(np.int64)
@@ -43,7 +44,7 @@ def fresh_model(corpus: Corpus, shape: Shape, options: Hyperparameters) -> RnnMo
 
 
 def in_form_of(model: RnnModel, corpus: Corpus) -> Corpus:
-    """The text in that model's direction, letter case and unit."""
+    """The corpus in that model's direction, letter case and unit."""
     known = model.vocabulary.ids
     corpus = corpus.reversed() if model.form.is_reversed else corpus
     corpus = corpus.respelled(model.vocabulary.in_usual_case)
@@ -54,7 +55,10 @@ def in_form_of(model: RnnModel, corpus: Corpus) -> Corpus:
 
 
 def extended_model(model: RnnModel, corpus: Corpus, min_count: int) -> RnnModel:
-    """Words that the new text has often enough get outputs; its other new words are rare ones."""
+    """A copy of the model that also knows the corpus's words, for fine-tuning.
+
+    New words get outputs if they occur `min_count` times, and otherwise join the rare class.
+    """
     old, network = model.vocabulary, model.network
     seen = Counter(dict(zip(corpus.words, corpus.counts().tolist(), strict=True)))
     counts = seen.copy()
@@ -88,6 +92,8 @@ def shape_settings(shape: Shape) -> dict[str, Any]:
 
 @dataclass
 class TrainingState:
+    """All that a checkpoint holds."""
+
     network: Network
     average: Network  # of the weights so far; `network` itself in a run without averaging
     moments: dict[str, dict[str, Tensor]]  # the optimiser's, by weight
@@ -97,10 +103,12 @@ class TrainingState:
 
     @torch.no_grad()
     def update_average(self, share: float) -> None:
+        """Moves the averaged weights that share of the way to the present ones."""
         for mean, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
             mean.lerp_(weight, share)
 
     def save(self, path: Path) -> None:
+        """Writes a checkpoint."""
         tensors = {f"best/{name}": weight for name, weight in self.best_weights.items()}
         if self.average is not self.network:
             tensors |= {f"average/{name}": mean for name, mean in self.average.named_parameters()}
@@ -111,6 +119,7 @@ class TrainingState:
         _FILE.write(path, {"settings": self.settings, "schedule": asdict(self.schedule)}, tensors)
 
     def restore(self, path: Path) -> None:
+        """Takes on the state in a checkpoint, which must be from a run with the same settings."""
         with _FILE.read(path) as (header, tensors):
             check_same_run(
                 _UNLESS_STORED | header["settings"], _UNLESS_STORED | self.settings, path

@@ -43,6 +43,8 @@ _FURTHEST_SENTENCE_START = 64
 
 @dataclass(frozen=True)
 class Progress:
+    """Where training stands after a round."""
+
     epoch: float
     epochs: int
     words_per_second: float
@@ -55,7 +57,7 @@ class Progress:
 
 
 class Trainer:
-    """It changes `model`'s weights, on the device that holds them."""
+    """Trains `model` in place, on the device that holds it, and validates it on `valid`."""
 
     def __init__(
         self,
@@ -114,12 +116,13 @@ class Trainer:
 
     @property
     def best_perplexity(self) -> float | None:
+        """The lowest on the validation text so far."""
         return self._state.schedule.best_perplexity
 
     def train(
         self, checkpoint: Path, layout: Layout, checkpoint_seconds: float = 60
     ) -> Generator[Progress, None, None]:
-        """Resumes from `checkpoint` if it exists. At the end, `model` has the best weights."""
+        """Trains, or resumes from `checkpoint`. At the end, `model` has the best weights."""
         state, passages = self._state, self._passages
         if checkpoint.exists():
             state.restore(checkpoint)

@@ -22,6 +22,7 @@ _TAB, _NEWLINE = b"\t\n"
 
 
 def write_arpa(model: BackoffModel, path: Path) -> None:
+    """Writes the model, with seven decimals. It is compressed if its name says so."""
     with write_bytes(path) as file:
         sizes = (f"ngram {n}={count}\n" for n, count in enumerate(model.counts, 1))
         file.write(f"{arpa_comment(model.form)}\\data\\\n{''.join(sizes)}".encode())

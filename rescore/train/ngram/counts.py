@@ -44,11 +44,12 @@ class Counts:
 
 
 def ngram_vocabulary(corpus: Corpus) -> list[str]:
+    """The corpus's words in KenLM's order: `<unk>`, `<s>`, `</s>` and the rest."""
     return [UNKNOWN_WORD, SENTENCE_START, SENTENCE_END, *corpus.words[2:]]
 
 
 def ngram_ids(corpus: Corpus) -> Ints:
-    """Where each of its words is in `ngram_vocabulary`."""
+    """The place in `ngram_vocabulary` of each of the corpus's words."""
     ids = np.arange(1, len(corpus.words) + 1, dtype=np.int32)
     ids[[END, UNKNOWN]] = END_ID, UNKNOWN_ID
     return ids
@@ -60,6 +61,7 @@ def _check_length(tokens: int) -> None:
 
 
 def count_ngrams(corpus: Corpus, order: int) -> list[Counts]:
+    """The raw counts of each order, from the unigrams on, all in memory."""
     text = _with_sentence_starts(corpus)
     size = len(corpus.words) + 1
     empty = np.zeros(size, np.int32)
@@ -104,9 +106,10 @@ def _run_starts(values: Ints) -> Bools:
 
 @dataclass(frozen=True)
 class AdjustedCounts:
-    """One order. A row is an n-gram's words, its count and its flags. No context spans blocks.
+    """Kneser-Ney's counts of one order. A row is an n-gram's words, its count and its flags.
 
-    The count is of the words that it follows, or is raw where no longer n-gram can say.
+    The count is of the words that it follows, or is raw where no longer n-gram can say. No context
+    spans blocks.
     """
 
     blocks: deque[Stored]
@@ -117,7 +120,7 @@ class AdjustedCounts:
 def count_adjusted(
     corpus: Corpus, thresholds: Sequence[int], workspace: Workspace
 ) -> list[AdjustedCounts]:
-    """There is a threshold for each order. An n-gram is kept if it is seen more often."""
+    """The adjusted counts of each order. An n-gram is kept if seen over its order's threshold."""
     order, words = len(thresholds), len(corpus.words) + 1
     _check_length(len(corpus.tokens))
     limits = np.array([min(threshold, _NO_WORD) for threshold in thresholds], np.int64)

@@ -41,7 +41,7 @@ _NO_CONTEXT = -1.0  # in place of a back-off weight
 
 @dataclass(frozen=True)
 class Ngrams:
-    """Some n-grams of one order."""
+    """A block of n-grams of one order, with their probabilities and back-off weights."""
 
     words: Cells  # a row for each
     probability: Floats
@@ -52,7 +52,7 @@ class Ngrams:
 
 @dataclass(frozen=True)
 class BackoffModel:
-    """`orders()` gives each order's blocks, which must be read before those of the next."""
+    """A model to write. `orders()` gives each order's blocks, to read before those of the next."""
 
     words: list[str]
     counts: list[int]
@@ -110,6 +110,10 @@ def estimate(
 
 
 def discounts_of(seen: list[int]) -> tuple[float, ...] | None:
+    """The discounts for counts of 1, 2 and more, from how many n-grams have counts of 1 to 4.
+
+    None if those are too few to estimate them.
+    """
     if 0 in seen[:3]:
         return None
     scale = seen[0] / (seen[0] + 2 * seen[1])

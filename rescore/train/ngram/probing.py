@@ -23,6 +23,8 @@ _64_BITS = (1 << 64) - 1
 
 
 def write_probing(model: BackoffModel, path: Path) -> None:
+    """Writes an estimated model as a `.bin`."""
+
     def entries(ngrams: Ngrams) -> _Entries:
         keys = ngrams.words[:, -1].astype(np.uint64)
         for words in ngrams.words.T[-2::-1]:
@@ -35,7 +37,7 @@ def write_probing(model: BackoffModel, path: Path) -> None:
 
 
 def write_tables(tables: NgramTables, path: Path) -> list[int]:
-    """Returns the number of n-grams of each order."""
+    """Writes loaded tables as a `.bin`, and returns the number of n-grams of each order."""
     lengths = range(1, tables.order + 1)
     counts = [len(tables.entries(length)[0]) for length in lengths]
     workspace = Workspace(max(counts))

@@ -52,6 +52,7 @@ class _Order:
 
 
 def list_ngrams(tables: NgramTables, path: Path) -> BackoffModel:
+    """Recovers the words of every n-gram in the tables. `path` names them if they are damaged."""
     words = [word.decode(errors="surrogateescape") for word in tables.spellings]
     empty = np.zeros(len(words), np.int32)
     keys, weights = tables.entries(1)

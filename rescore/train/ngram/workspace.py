@@ -31,7 +31,10 @@ _FEWEST_ROWS, _ROWS_PER_ROOT = 1 << 17, 100
 
 
 class Workspace:
-    """Half of `memory` is for the blocks at work. The rest holds tables, until they go to disk."""
+    """The threads, the size of blocks and the memory for a job on that many rows.
+
+    Half of `memory` is for the blocks at work. The rest holds tables, until they go to disk.
+    """
 
     def __init__(self, rows: int, memory: int = DEFAULT_MEMORY, threads: int = 1) -> None:
         self._threads = min(threads, _MOST_THREADS)
@@ -40,7 +43,7 @@ class Workspace:
         self._room, self._lock = memory // 2, threading.RLock()
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """In order. Unlike an executor's own `map`, it takes only a few items ahead."""
+        """`work` on each item in threads, in order. It takes only a few items ahead."""
         if self._threads == 1:
             yield from map(work, items)
             return
@@ -54,7 +57,7 @@ class Workspace:
                 yield pending.popleft().result()
 
     def holds(self, rows: Cells) -> bool:
-        """Whether there is room for them, which is then theirs for as long as they live."""
+        """Whether there is memory for these rows. If so, it is theirs for as long as they live."""
         with self._lock:
             if rows.nbytes > self._room:
                 return False
@@ -68,12 +71,13 @@ class Workspace:
 
 
 class Store:
-    """Blocks that are needed equally long. Its file has no name, and goes when they do."""
+    """Keeps blocks in memory while there is room, and then in a file that goes when they all do."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock = workspace, threading.Lock()
 
     def put(self, rows: Cells) -> "Stored":
+        """Stores a block. Slicing the result reads it back."""
         if not rows.size or self._workspace.holds(rows):
             return rows
         with self._lock, reporting_scratch_faults():
@@ -83,6 +87,7 @@ class Store:
         return _OnDisk(self, offset, rows.shape)
 
     def read(self, offset: int, shape: tuple[int, ...]) -> Cells:
+        """Reads an array of that shape from that byte of the file."""
         with self._lock, reporting_scratch_faults():
             self._file.seek(offset)
             self._file.readinto((rows := np.empty(shape, np.uint32)).data)
@@ -120,6 +125,7 @@ class Reader:
         self._blocks, self._left = iter(blocks), np.empty(0, np.uint32)
 
     def take(self, count: int) -> Cells:
+        """The next `count` values."""
         parts = [self._left[:count]]
         while (count := count - len(parts[-1])) > 0:
             self._left = next(self._blocks)[:]
@@ -131,7 +137,7 @@ class Reader:
 def merge_sorted(
     workspace: Workspace, rows_of: Callable[[Item], Cells], items: Iterable[Item], bits: int
 ) -> Iterator[Cells]:
-    """Blocks of all the items' rows, in order of every column but the last. A cell has `bits`."""
+    """All the items' rows in blocks, sorted by every column but the last. A cell has `bits`."""
     store = Store(workspace)
     runs = list(workspace.map(lambda item: store.put(_sorted(rows_of(item), bits)), items))
     merging = _next_rows([_Run(run, max(workspace.block // len(runs), 1)) for run in runs])
@@ -198,7 +204,7 @@ def _next_rows(runs: list[_Run]) -> Iterator[list[Cells]]:
 
 
 class Buckets:
-    """The items' rows, whose first column is a place below `places`, by even ranges of that.
+    """Groups the items' rows by even `ranges` of their first column, which is below `places`.
 
     A bucket has its rows in the order that they came.
     """
@@ -223,6 +229,7 @@ class Buckets:
         self._blocks = list(workspace.map(stored, items))
 
     def rows(self, bucket: int) -> Cells:
+        """Reads back one bucket's rows."""
         return np.concatenate([rows[at[bucket] : at[bucket + 1]] for rows, at in self._blocks])
 
 
