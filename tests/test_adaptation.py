@@ -11,7 +11,7 @@ import torch
 from rescore.lm.adaptive.head import AdaptedHead
 from rescore.lm.adaptive.rule import UpdateRule
 from rescore.lm.adaptive.session import AdaptiveSession, TracedWords
-from rescore.lm.boost import Boost
+from rescore.lm.discriminative import NgramBonuses
 from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.loading import load_model
 from rescore.lm.mixture import Mixing, Mixture
@@ -215,7 +215,7 @@ def test_a_boost_matches_as_a_plain_search_does(seed):
     generator, table = random.Random(seed), WordTable()
     phrases = [tuple(generator.choices("abc", k=generator.randint(1, 4))) for _ in range(6)]
     bonuses = {phrase: float(len(phrase)) for phrase in phrases}
-    text, boost = generator.choices("abc", k=80), Boost(bonuses)
+    text, boost = generator.choices("abc", k=80), NgramBonuses(bonuses)
     chain = Forest(np.arange(len(text) + 1) - 1, np.array([*table.add(text), END]), table)
     expected = [
         sum(len(each) * (tuple(text[:end][-len(each) :]) == each) for each in bonuses)

@@ -10,8 +10,8 @@ WITHOUT_TORCH = """
 import shlex, sys
 
 def refuse(event, arguments):
-    if event == "import" and arguments[0] == "torch":
-        raise AssertionError("torch is imported")
+    if event == "import" and arguments[0] in ("torch", "matplotlib"):
+        raise AssertionError(f"{arguments[0]} is imported")
 
 sys.addaudithook(refuse)
 from rescore.cli import main
@@ -49,6 +49,7 @@ def test_n_gram_commands_do_not_import_torch(write):
     done = python(
         *("-c", WITHOUT_TORCH, "train ngram text --order 3 -o lm.bin", "ppl text --lm lm.bin"),
         *(f"run {lattices} --to kaldi -o out --jobs 2", f"tune {lattices} -o best.toml"),
+        "sample --lm lm.bin --count 1",
     )
     assert done.returncode == 0, done.stderr
 

@@ -92,7 +92,7 @@ class Classifier:
     def weigh(
         self, documents: Iterable[tuple[Key, Iterable[list[str]]]], *, any_case: bool
     ) -> Iterator[ScoredDocument[Key]]:
-        """Scores each document, given as its key and sentences, in order and even if it is empty."""
+        """Scores each document, given as its key and sentences, in order, even if empty."""
         table = WordTable(any_case=any_case)
         waiting = deque[ScoredDocument[Key]]()  # read ahead, with all the tokens read so far
 

@@ -117,7 +117,7 @@ class PretrainedModel(PieceModel):
         return plain_words(word) == [word]
 
     def split(self, forms: tuple[str, ...]) -> list[str]:
-        """A word's tokens. An uncased word takes the case with fewer, which restores most names'."""
+        """A word's tokens. An uncased word takes the case with fewer, which restores names'."""
         forms = prose_forms(forms[0])
         return min(map(self._tokens_of, forms), key=len) or [UNKNOWN_WORD]
 

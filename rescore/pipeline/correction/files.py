@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 
 from rescore.lattice.nbest import ListFeatures
-from rescore.lm.boost import Phrase
+from rescore.lm.discriminative import Phrase
 from rescore.pipeline.correction.matching import PATTERNS
 from rescore.pipeline.correction.rules import Rule, Table, Words, plain
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START

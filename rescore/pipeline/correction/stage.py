@@ -13,7 +13,7 @@ from rescore.lattice.nbest import list_features
 from rescore.lattice.paths import best_paths
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
-from rescore.lm.boost import Boost
+from rescore.lm.discriminative import NgramBonuses
 from rescore.lm.interface import WordTable
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.boosting import Booster
@@ -54,7 +54,7 @@ class Corrector:
         self._booster = booster if config.near_misses else None
         self._matcher = tables.corrections and Matcher(tables.corrections)
         self._model = model = tables.discriminative
-        self.ngrams = Boost(model.ngrams) if model and model.ngrams else None
+        self.ngrams = NgramBonuses(model.ngrams) if model and model.ngrams else None
 
     @cached_property
     def _near_misses(self) -> NearMisses | None:

@@ -15,7 +15,7 @@ from rescore.config import Config
 from rescore.lattice.lattice import Column, causes_of
 from rescore.lattice.nbest import ListFeatures
 from rescore.lattice.paths import NO_LABEL, best_paths
-from rescore.lm.boost import Phrase, folded
+from rescore.lm.discriminative import Phrase, folded
 from rescore.lm.loading import load_model
 from rescore.lm.names import Placement
 from rescore.pipeline.correction.rules import Correction, Rule, Words, plain

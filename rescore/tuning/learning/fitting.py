@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rescore.lattice.nbest import ListFeatures
-from rescore.lm.boost import Phrase
+from rescore.lm.discriminative import Phrase
 from rescore.pipeline.correction.files import LARGEST_WEIGHT, Discriminative
 from rescore.tuning.candidates import Candidates, Prior, fewest_expected_errors
 from rescore.tuning.learning import DISCRIMINATIVE, REFERENCES

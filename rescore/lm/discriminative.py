@@ -11,7 +11,7 @@ from rescore.utils.arrays import Ints
 Phrase = tuple[str, ...]
 
 
-class Boost:
+class NgramBonuses:
     """Gives each n-gram its bonus at its last word, in any letter case, whatever else ends there.
 
     A state is the longest run of last words that begins some phrase.
