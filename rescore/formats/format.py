@@ -73,6 +73,11 @@ class Sample:
     path: Path
     head: bytes
 
+    @classmethod
+    def of(cls, path: Path) -> Sample:
+        """Reads the first 64 KB of a file."""
+        return cls(path, read_head(path))
+
     @cached_property
     def suffix(self) -> str:
         return content_suffix(self.path)

@@ -4,14 +4,24 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 
-SAMPLE = 1000  # lines, to tell what a file holds
+import regex
+
+from rescore.utils.reading import content_suffix, read_lines
+
+_SAMPLE = 1000  # lines, to tell what a file holds
 TEXT_COLUMN = (
     r"(?:[a-z]+_)?(?:text|transcript[a-z_]*|sentence)|reference|hypothesis|prediction|words|wrd"
 )
 RTTM = (
     r"(?i:(?:speaker|spkr-info|lexeme|non-lex|non-speech|segment|su|edit|filler|ip)"
     r"\s+\S+\s+\S+(?:\s+(?:[\d.*]+|<na>)){2}(?:\s+\S+){4,5}$)"
+)
+# `Ann:`, `Dr. Ann Lee:`, `Speaker 2:` or `[SPEAKER_00]:`, at the start of a line.
+SPEAKER = regex.compile(
+    r"\[?((?:[\p{Lu}\p{Lo}]|speaker)[\w.'’-]{0,30}+(?: [\p{Lu}\d][\w.'’-]{0,30}+){0,2})\]?"
+    r"(?: ?:(?:\s|$)|：)"
 )
 _ID_COLUMN = r"[a-z_]*(?:id|path|name)|(?:utt|file)[a-z_]*|key|start"
 _ID = r"(?=[^\s,;|]{0,200}[\d_])[A-Za-z0-9][\w.:/#+-]{0,200}+"
@@ -20,6 +30,8 @@ _CLOCK = r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?"
 _CONVERT = "; convert them to srt or vtt"
 _CSV = "CSV; save the id and the words with a tab or a space between, and no header"
 _TABLE = "a table; remove its header, and any column but the id and the words"
+
+_OTHER_SUBTITLES = (".sbv", ".ass", ".ssa", ".ttml", ".dfxp", ".scc", ".smi", ".lrc")
 
 # What a file's first lines announce.
 _OTHER_STARTS = {
@@ -67,9 +79,10 @@ _OTHER_LINES = {
     r"\d+\.\d+\s+\d+\.\d+\s|\d+\t\d+\t": "labels with a start and an end; save them as stm or srt",
     rf"[\[(]{_CLOCK}[\])]|{_CLOCK}(?:\s|$)": "lines that start with times; save them as srt",
     r"(?:\S+\s+\[\s*)?(?:-?\d+\.\d+(?:e-?\d+)?[\s,\]]*+){2,}$": "a matrix of numbers",
-    rf'{_NAMED_ID}[,;|](?:\s|\D|\d\S*[,;|])|"[^"]*"[,;] ?"'
+    rf'(?!\S{{0,200}}\d\s|\S+\t){_NAMED_ID}[,;|](?:\s|\D|\d\S*[,;|])|"[^"]*"[,;] ?"'
     r"|\d+[,;|]\D|[A-Za-z./-]+[,;|]\"?[A-Za-z]+ ": _CSV,
-    r".*[,;]\d+\.\d+[,;]\d+\.\d+(?:$|[,;])|(?:[^,]*+,(?! |\d{3}\b|[^\x00-\x7f])){3}": _CSV,
+    r".*[,;]\d+\.\d+[,;]\d+\.\d+(?:$|[,;])": _CSV,
+    rf"(?!{_ID}\s)(?:[^,]*+,(?! |\d{{3}}\b|[^\x00-\x7f])){{3}}": _CSV,
     rf"(?!{_ID}\s).*[,;|] ?{_NAMED_ID}$|(?!{_ID}\s).*\D[,;|]\d+$": (
         "CSV with the id last; put the id first, with a space after it"
     ),
@@ -77,7 +90,7 @@ _OTHER_LINES = {
     r"[^\t]+\t[^\t]+\t.* |[^\t]+\t[^\t]* [^\t]*\t": (
         "a table of several columns; keep only the id and the words"
     ),
-    r"[^\s:=]+ ?[:=](?:\s|(?![AB]\s)[\"']?[^\W\d_]+(?:['’]\w+)?[.,?!]?(?:\s|$)|$)"
+    r"(?!\S*[^\s:=]\t)[^\s:=]+ ?[:=](?:\s|(?![ABLR]\s)[\"']?[^\W\d_]+(?:['’]\w+)?[.,?!]?(?:\s|$)|$)"
     r"|[^\s:=]+[:=][^\x00-\x7f]|(?i:speaker) \w+: ": (
         "`id:words`, or speakers' names; put only a space after an id, and leave out the names"
     ),
@@ -97,6 +110,17 @@ _OPENING_WORD = re.compile(
     "okay|on|our|please|she|so|thank|that|the|then|there|these|they|this|to|we|well|what|when|"
     "where|who|why|yeah|yes|you"
 )
+
+
+def first_lines(path: Path) -> list[str]:
+    """Enough lines that are not blank to tell what a file holds."""
+    return list(itertools.islice((line for _, line in read_lines(path) if line), _SAMPLE))
+
+
+def other_suffix(path: Path) -> str | None:
+    """The format that a file's name announces, if it is one that is not read."""
+    suffix = content_suffix(path)
+    return f"{suffix} subtitles{_CONVERT}" if suffix in _OTHER_SUBTITLES else None
 
 
 def other_file(lines: Sequence[str], *, takes_prose: bool = False) -> str | None:
@@ -129,6 +153,22 @@ def other_content(lines: Sequence[str]) -> str | None:
 
 def _are_mostly(pattern: str | re.Pattern[str], lines: Sequence[str]) -> bool:
     return 2 * sum(map(bool, map(re.compile(pattern).match, lines))) > len(lines)
+
+
+def with_plain_ids(lines: Sequence[str], names: Collection[str] | None) -> list[str]:
+    """The lines, with an ordinary id in place of each of these names, however odd those look."""
+    known = set(names or ())
+    return [re.sub(r"^\S+", lambda x: "u1" if x[0] in known else x[0], line) for line in lines]
+
+
+def is_dialogue(lines: Sequence[str], names: Collection[str]) -> bool:
+    """Whether lines start with speakers' names, and not with ids, such as `names`, and a colon."""
+    labels = Counter(match[1] for line in lines if (match := SPEAKER.match(line)))
+    if any(label in names or f"{label}:" in names for label in labels):
+        return False
+    recurring = sum(count > 1 for count in labels.values())
+    are_ids = not recurring and all(re.fullmatch(rf"(?!(?i:speaker)){_ID}", x) for x in labels)
+    return recurring > 1 or (2 * labels.total() > len(lines) > 1 and not are_ids)
 
 
 def surely_have_ids(lines: Sequence[str]) -> bool:
@@ -176,7 +216,7 @@ def _are_arcs(lines: Sequence[str]) -> bool:
 
 def lacks_ids(lines: Sequence[str]) -> bool:
     """Whether most lines start with a plain word, and many of those are seen to be speech."""
-    lines = [line for line in lines[:SAMPLE] if line]
+    lines = [line for line in lines[:_SAMPLE] if line]
     firsts = first_words(lines)
     if 2 * len(firsts) <= len(lines):
         return False

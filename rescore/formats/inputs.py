@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rescore.formats.fields import keyed_lines, natural_order
-from rescore.formats.format import Holds, ReadOptions, Sample, read_head
+from rescore.formats.format import Holds, ReadOptions, Sample
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.formats.registry import FORMAT_NAMES, load_format
 from rescore.lattice.lattice import FINAL, Lattice
@@ -38,7 +38,7 @@ def detect_format(path: Path) -> str:
     suffix = path.suffix.lower().lstrip(".")
     if suffix and suffix not in FORMAT_NAMES and suffix in plugins.installed(plugins.FORMATS):
         return suffix
-    sample = Sample(path, read_head(path))
+    sample = Sample.of(path)
     for name in FORMAT_NAMES:
         if (recognises := load_format(name).recognises) and recognises(sample):
             return name

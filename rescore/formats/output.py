@@ -21,7 +21,7 @@ from rescore.utils.errors import InputError, quote
 from rescore.utils.reading import content_suffix
 from rescore.utils.writing import check_new_folder, check_writable, is_stream
 
-_SUREST = 0.999
+SUREST = 0.999  # the highest posterior that is written
 
 logger = logging.getLogger(__name__)
 
@@ -62,11 +62,11 @@ def _never_certain(path: Lattice, given: Lattice) -> Lattice:
     """Raw posteriors stop short of 1, since they leave out all that the recogniser pruned."""
     if given.is_one_path:
         # One path of Kaldi's is a pruned lattice like its others, and Kaldi gives it posteriors.
-        return replace(path, confidence=np.full(len(path), _SUREST)) if given.alignment else path
+        return replace(path, confidence=np.full(len(path), SUREST)) if given.alignment else path
     is_unscored = given.is_tree and are_ranks(score for _, score in totals(given))
     if is_unscored or path.confidence is None:
         return replace(path, confidence=None)
-    return replace(path, confidence=np.minimum(path.confidence, _SUREST))
+    return replace(path, confidence=np.minimum(path.confidence, SUREST))
 
 
 @dataclass

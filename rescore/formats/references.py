@@ -15,13 +15,14 @@ from typing import Literal
 from rescore.formats import ids
 from rescore.formats.collection import timeline_of
 from rescore.formats.fields import name_of, natural_order, unique
-from rescore.formats.format import ReadOptions, Sample, read_head
+from rescore.formats.format import ReadOptions, Sample
 from rescore.formats.inputs import detect_format
 from rescore.formats.json_values import Json, json_records
 from rescore.formats.lists.nemo import manifest_entries
+from rescore.formats.nist import nist_format
 from rescore.formats.registry import load_format
 from rescore.formats.segments import Passage
-from rescore.formats.transcripts import LINE, READERS, first_lines, nist_format, read_transcripts
+from rescore.formats.transcripts import LINE, READERS, read_transcripts
 from rescore.lattice.lattice import FINAL
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import spread, timed_words
@@ -38,6 +39,10 @@ Role = Literal["reference", "hypothesis", "prose"]
 _SUBTITLES = ("srt", "vtt")
 _SUFFIXES = (".srt", ".vtt", ".json", ".jsonl", ".txt", ".lab", ".trn", ".stm", ".ctm")
 _ID_KEYS = ("id", "utt_id", "utterance_id", "utt", "key", "file_name", "file", "path", "audio")
+# Timed records with ids of their own. A recogniser only counts its segments.
+_NAMED_SEGMENT = re.compile(
+    r'\s*(?:\[\s*)?\{(?=[^{}]*"start")[^{}]*"(?:id|utt_id|utterance_id|utt|key)"\s*:\s*"(?!seg|\d+")'
+)
 _TEXT_KEYS = ("text", "transcript", "transcription", "sentence", "reference", "txt")
 _HYPOTHESIS_KEYS = ("pred_text", "prediction", "hypothesis")
 
@@ -89,7 +94,7 @@ def doubtful_ids(path: Path) -> set[str] | None:
     """The first words of a plain file's lines, if those might be speech. None if it is clear."""
     if path.is_dir() or _structured_format(path) or nist_format(path):
         return None
-    if ids.surely_have_ids(lines := first_lines(path)):
+    if ids.surely_have_ids(lines := ids.first_lines(path)) and not ids.other_layout(lines):
         return None
     firsts = {ids.bare_name(line.split()[0]) for line in lines}
     return set() if ids.lacks_ids(lines) or len(firsts) < len(lines) else firsts
@@ -126,7 +131,7 @@ def passage_of(utterance: Utterance, *, has_channels: bool = True) -> Passage:
 
 def _structured_format(path: Path) -> str | None:
     """The format of subtitles or of JSON."""
-    is_json, format = Sample(path, read_head(path)).is_json, detect_format(path)
+    is_json, format = Sample.of(path).is_json, detect_format(path)
     return format if is_json or format in _SUBTITLES else None
 
 
@@ -147,9 +152,11 @@ def _read_file(
 
 
 def _structured(path: Path, format: str, role: Role) -> Iterator[tuple[int, str, Reference]]:
-    sample = Sample(path, read_head(path))
+    sample = Sample.of(path)
     is_list = sample.has_key("hypotheses|alternatives|result|partial")
-    if sample.has_key("audio_filepath") or (format in ("jsonl", "vosk") and not is_list):
+    are_rows = format in ("jsonl", "vosk") and not is_list
+    are_rows |= format == "whisper" and bool(_NAMED_SEGMENT.match(sample.text))
+    if sample.has_key("audio_filepath") or are_rows:
         yield from _json_rows(path, role, is_manifest=sample.has_key("audio_filepath"))
         return
     for utterance in load_format(format).read(path, ReadOptions()):
@@ -198,7 +205,7 @@ def _id_of(record: Json) -> str | None:
 
 def _prose_of(path: Path) -> Iterator[str]:
     if not (format := _structured_format(path) or nist_format(path)):
-        lines = first_lines(path)
+        lines = ids.first_lines(path)
         if column := _text_column(path, lines):
             yield from (line for cell in column for line in (cell, ""))
             return

@@ -9,9 +9,8 @@ from typing import Any
 from rescore.formats.collection import timeline_of
 from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.json_values import Json, json_records, write_json
-from rescore.formats.transcription import Alternative, Segment, utterances_of
-from rescore.lattice.paths import best_path
-from rescore.lattice.timing import timed_words
+from rescore.formats.transcription import Alternative, Segment, span_of, utterances_of
+from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance, Word
 
 
@@ -52,14 +51,12 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
 
 def _entry(utterance: Utterance) -> dict[str, Any]:
     """meeteval needs a speaker, so the channel stands in for one that is not known."""
-    path, start, end = best_path(utterance.lattice), utterance.start, utterance.end
-    if (start is None or end is None) and (words := timed_words(utterance, path)):
-        start, end = words[0].start, words[-1].end
+    start, end = span_of(utterance) or (utterance.start, None)
     untimed = utterance.recording or utterance.id
     entry: dict[str, Any] = {
         "session_id": timeline_of(utterance) if start is not None else untimed,
         "speaker": utterance.speaker or utterance.channel,
-        "words": utterance.text_of(utterance.lattice.spell(path)),
+        "words": utterance.text_of(best_words(utterance.lattice)),
     }
     if start is not None and end is not None:
         entry |= {"start_time": round(start, 6), "end_time": round(end, 6)}

@@ -1,28 +1,24 @@
 """SubRip and WebVTT: a file for each recording."""
 
 import html
-import io
 import itertools
 import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import srt
-import webvtt
-from webvtt.errors import MalformedCaptionError
-from webvtt.models import Timestamp
 
 from rescore.formats.collection import timeline_of
-from rescore.formats.ctm import check_spans
 from rescore.formats.cues import LINE_LENGTH, LONGEST, Cue, cues_of, needs_no_space, scheduled
 from rescore.formats.fields import file_for
 from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
-from rescore.formats.transcription import Alternative, Segment, utterances_of
+from rescore.formats.transcription import Alternative, Segment, check_spans, utterances_of
 from rescore.lattice.paths import best_path
 from rescore.lattice.timing import spread, timed_parts
 from rescore.lattice.utterance import Utterance, Word
@@ -115,19 +111,18 @@ def _captions(kind: str, path: Path) -> Iterator[_Caption]:
 
 
 def _span(line: str, path: Path, number: int) -> tuple[float, float]:
-    try:
-        if match := _TIMING.fullmatch(line):
+    if match := _TIMING.fullmatch(line):
+        with suppress(srt.TimestampParseError, OverflowError):
             return _seconds(match[1]), _seconds(match[2])
-    except (MalformedCaptionError, srt.TimestampParseError, OverflowError):
-        pass
     message = f"expected a cue's times, as in 00:01:02,500 --> 00:01:04,000, found {quote(line)}"
     raise InputError(message, path, number)
 
 
 def _seconds(time: str) -> float:
-    """Either format's way is found in the other's files."""
+    """WebVTT's times, found in SubRip files too, may lack hours and end in a decimal fraction."""
     if "." in time or time.count(":") < 2:
-        return Timestamp.from_string(time.replace(",", ".")).in_milliseconds() / 1000
+        clock, _, fraction = time.replace(",", ".").partition(".")
+        time = f"{'0:' * (2 - clock.count(':'))}{clock},{fraction:0<3}"
     return float(srt.srt_timestamp_to_timedelta(time).total_seconds())
 
 
@@ -171,7 +166,11 @@ def _unrolled(captions: list[_Caption]) -> list[_Caption]:
         bool(count) and (count < len(x.lines) or x.end - x.start <= _INSTANT)
         for x, count in zip(shown, carried, strict=False)
     )
-    if not signs or 3 * signs < sum(bool(x.lines) for x in shown) - 1:
+    # Speech may repeat a line once. Only automatic captions have word times or such brief cues.
+    is_automatic = any(
+        x.end - x.start <= _INSTANT or _WORD_TIME.search("".join(x.lines)) for x in captions
+    )
+    if signs < 2 - is_automatic or 3 * signs < sum(bool(x.lines) for x in shown) - 1:
         return captions
     new = (x._replace(lines=x.lines[count:]) for x, count in zip(shown, carried, strict=True))
     return [caption for caption in new if caption.lines]
@@ -320,14 +319,13 @@ def _as_srt(captions: list[_Caption]) -> str:
 
 
 def _as_vtt(captions: list[_Caption], cues: list[Cue]) -> str:
-    document = webvtt.WebVTT()
-    for (start, end, (first, *others)), cue in zip(captions, cues, strict=True):
-        if voice := " ".join((cue.speaker or "").split()):
-            first = f"<v {html.escape(voice, quote=False)}>{first}"
-        times = [str(Timestamp.from_seconds(time)) for time in (start, end)]
-        document.captions.append(webvtt.Caption(times[0], times[1], [first, *others]))
-    document.write(buffer := io.StringIO(), format="vtt")
-    return f"{buffer.getvalue().rstrip()}\n\n"
+    blocks = ["WEBVTT"]
+    for (start, end, lines), cue in zip(captions, cues, strict=True):
+        voice = html.escape(" ".join((cue.speaker or "").split()), quote=False)
+        times = (srt.timedelta_to_srt_timestamp(timedelta(seconds=x)) for x in (start, end))
+        text = f"<v {voice}>" * bool(voice) + "\n".join(lines)
+        blocks.append(f"{' --> '.join(times).replace(',', '.')}\n{text}")
+    return "".join(f"{block}\n\n" for block in blocks)
 
 
 def _is_srt(sample: Sample) -> bool:

@@ -11,16 +11,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rescore.formats.fields import name_of
+from rescore.formats.format import WriteOptions
 from rescore.formats.json_values import json_line
+from rescore.lattice.lattice import FINAL
 from rescore.lattice.nbest import Hypothesis, Span, from_nbest, rank_scores
-from rescore.lattice.timing import fit_parts, is_closing, is_opening
+from rescore.lattice.paths import best_path
+from rescore.lattice.timing import fit_parts, is_closing, is_opening, timed_words
 from rescore.lattice.utterance import Utterance, Word
 from rescore.text.characters import is_unspaced
 from rescore.text.sentences import ends_sentence
 
 LONG_PAUSE = 1.5  # seconds
 _MOST_WORDS = 100  # of a segment that is cut from a longer transcript
-_PLAIN_SPACES = re.compile(r"[^\S\xa0\u2000-\u200a\u202f\u205f\u3000]+")
+# White space, but for no-break and typographic spaces, which are part of a text.
+PLAIN_SPACES = re.compile(r"[^\S\xa0\u2000-\u200a\u202f\u205f\u3000]+")
 
 
 class Alternative(NamedTuple):
@@ -89,7 +93,7 @@ def _utterance(segment: Segment, key: str, recording: str, path: Path, is_timed:
 
 def texts_by_tokens(texts: Iterable[str]) -> dict[tuple[str, ...], str]:
     """What `Utterance.texts` holds. A run of spaces, tabs and line ends is one space."""
-    kept = (_PLAIN_SPACES.sub(" ", text.strip()) for text in texts if not text.isascii())
+    kept = (PLAIN_SPACES.sub(" ", text.strip()) for text in texts if not text.isascii())
     return {tuple(text.split()): text for text in kept if text != " ".join(text.split())}
 
 
@@ -159,3 +163,30 @@ def in_order(segments: Iterable[Segment]) -> list[Segment]:
 def is_break(word: Word, following: Word) -> bool:
     """Whether the speaker changes between two words, or pauses for long."""
     return following.speaker != word.speaker or following.start - word.end > LONG_PAUSE
+
+
+def span_of(utterance: Utterance) -> Span | None:
+    """An utterance's start and end in seconds: its own, or else those of its best words."""
+    if utterance.start is not None and utterance.end is not None:
+        return utterance.start, utterance.end
+    words = timed_words(utterance, best_path(utterance.lattice))
+    return (words[0].start, words[-1].end) if words else None
+
+
+def check_times(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Refuses an utterance whose words have no times."""
+    for utterance in utterances:
+        has_times = utterance.timed or utterance.lattice.times is not None
+        if has_times or not (utterance.lattice.word > FINAL).any():
+            continue
+        if utterance.lattice.alignment is None:
+            raise utterance.error("this output needs word times, and the input has none")
+        raise utterance.error(
+            "Kaldi's lattices have word times only after lattice-align-words; run it, "
+            "then give --word-aligned and --frame-shift (0.01, or 0.03 for chain models)"
+        )
+
+
+def check_spans(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Refuses an utterance that has neither word times, nor a start and an end."""
+    check_times((each for each in utterances if None in (each.start, each.end)), path, options)

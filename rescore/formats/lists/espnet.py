@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rescore.formats.fields import keyed_lines, parse_score, same_ids, unique
 from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
+from rescore.formats.transcription import texts_by_tokens
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 from rescore.utils.errors import InputError
@@ -62,7 +63,8 @@ def _read_job(job: Path) -> Iterator[Utterance]:
             lists[key].append((text, parse_score(score, score_file, score_line)))
     for key, pairs in lists.items():
         hypotheses = [Hypothesis(text.split(), score) for text, score in pairs]
-        yield Utterance(key, from_nbest(hypotheses), first_file, first_lines[key])
+        spaced = texts_by_tokens(text for text, _ in pairs)
+        yield Utterance(key, from_nbest(hypotheses), first_file, first_lines[key], texts=spaced)
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from rescore.formats.fields import name_of
 from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
 from rescore.formats.json_values import Json, json_document, write_json
+from rescore.formats.transcription import texts_by_tokens
 from rescore.lattice.nbest import Hypothesis, from_nbest, rank_scores, totals
 from rescore.lattice.utterance import Utterance
 
@@ -23,6 +24,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             path,
             recording=key,
             reference=record.optional_text("output"),
+            texts=texts_by_tokens(entry.text() for entry in _entries(record)),
         )
 
 

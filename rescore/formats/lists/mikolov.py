@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rescore.formats.fields import keyed_lines
 from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
+from rescore.formats.transcription import texts_by_tokens
 from rescore.formats.transcripts import check_ids
 from rescore.lattice.nbest import by_rank, totals
 from rescore.lattice.utterance import Utterance
@@ -17,7 +18,8 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         check_ids(path, "; if it is not, give --from mikolov")
     for key, group in itertools.groupby(keyed_lines(path), lambda row: row[1]):
         rows = list(group)
-        yield Utterance(key, by_rank([text for _, _, text in rows]), path, rows[0][0])
+        texts = [text for _, _, text in rows]
+        yield Utterance(key, by_rank(texts), path, rows[0][0], texts=texts_by_tokens(texts))
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

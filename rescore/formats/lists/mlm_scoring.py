@@ -7,6 +7,7 @@ from typing import Any
 from rescore.formats.fields import natural_order
 from rescore.formats.format import Format, Holds, ReadOptions, WriteOptions
 from rescore.formats.json_values import json_document, write_json
+from rescore.formats.transcription import texts_by_tokens
 from rescore.lattice.nbest import Hypothesis, from_nbest, totals
 from rescore.lattice.utterance import Utterance
 
@@ -20,7 +21,9 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         hypotheses = [
             Hypothesis(entry["text"].text().split(), entry["score"].number()) for entry in entries
         ]
-        yield Utterance(key, from_nbest(hypotheses), path, reference=record.optional_text("ref"))
+        texts = texts_by_tokens(entry["text"].text() for entry in entries)
+        reference = record.optional_text("ref")
+        yield Utterance(key, from_nbest(hypotheses), path, reference=reference, texts=texts)
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:

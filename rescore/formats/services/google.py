@@ -31,6 +31,8 @@ def _results(response: Json) -> list[Json]:
     results = response.each("results")
     if nested := next((result for result in results if "results" in result), None):
         raise nested.error("holds more results, as IBM Watson's do; only Google's are read")
+    if word := next((x for x in results if "start_time" in x and "type" in x), None):
+        raise word.error("is a single word, as Speechmatics' are; only Google's results are read")
     return [result for result in results if not _is_interim(result)]
 
 
@@ -44,7 +46,7 @@ def _inline_transcript(files: Json) -> Json:
 
 
 def _is_interim(result: Json) -> bool:
-    final = result.get("isFinal", "is_final")
+    final = result.get("isFinal", "is_final", "final")  # the last is IBM Watson's
     return not final.value if final else "stability" in result
 
 
