@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("[dlm]*/*.md"))]
 # These need Kaldi, other hosts, large data, a shell or a download. Their flags are checked.
 ONLY_PARSED = re.compile(
     r"run lattices|lattices\.txt|exp/|lang|words\.txt|"
-    r"BOOKS|DATA|hf:|\$|JOB|--softmax-shards|run -|demo|reviews\.vae"
+    r"\.(mp3|wav|flac)\b|BOOKS|DATA|hf:|\$|JOB|--softmax-shards|run -|demo|reviews\.vae"
 )
 OTHERS_FLAGS = re.compile(r"--(decode-mbr|name)\b")  # of other programs, or placeholders
 STAND_INS = {

@@ -18,7 +18,7 @@ _FORMATS = f"Formats: {', '.join(FORMAT_NAMES)}."
 
 @command(speech.RunOptions, epilog=_FORMATS)
 def run(keywords: Keywords) -> None:
-    """Rescore n-best lists or lattices.
+    """Transcribe audio, or rescore n-best lists, lattices or emissions.
 
     An INPUT is a file, a folder, a Kaldi specifier, or - for standard input.
     """
