@@ -116,8 +116,8 @@ def test_a_fold_is_taught_neither_its_recordings_nor_its_prompts():
     prompt = ["please", "call", "stella", "and", "ask", "her", "to", "bring", "these", "things"]
     references = {0: prompt, 1: ["yes"], 2: prompt, 3: ["yes"], 4: ["no"]}
     folds = Folds(references, dict(enumerate("aabbc")))
-    assert [at for at in references if folds.teaches(at, folds.of[0])] == [3, 4]
-    assert all(folds.teaches(at, ALL) for at in references)
+    assert [at for at in references if folds.trains(at, folds.of[0])] == [3, 4]
+    assert all(folds.trains(at, ALL) for at in references)
 
 
 @pytest.mark.parametrize(

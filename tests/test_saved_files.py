@@ -120,7 +120,7 @@ def test_tune_replaces_only_files_that_it_wrote(write):
 
 def patterns_taught_by(*mistakes):
     pairs = [Pair([plain(x.split())], plain(y.split())) for x, y in mistakes * 20]
-    spellings = spellings_of(pair.meant for pair in pairs)
+    spellings = spellings_of(pair.reference for pair in pairs)
     maker = RuleMaker(spellings, lambda _: True, Comparison())
     rules = maker.rules(count_rules(pairs, confused_phrases(pairs)), sorted(spellings)).rules
     return {rule.pattern for rule in rules if rule.pattern}

@@ -159,3 +159,26 @@ def test_a_run_with_text_resumes_though_its_model_is_made_in_a_newer_version(res
     models = "--lm", STORED / "ngram-1.bin", "--text", TEXT
     resumed = rescore("run", write("in", jsonl(lists)), *models, "-o", "out", "--resume")
     assert "resuming: 2 of 2 utterances are done" in resumed.stderr
+
+
+def test_a_config_of_version_5_keeps_its_scope():
+    assert read_config(STORED / "config-5-scope.toml") == Config(
+        models=(STORED / "ngram-1.bin",), weights=(1.0,), adapt_text=TEXT, dynamic_scope="all"
+    )
+
+
+def test_a_run_resumes_with_its_corrections_and_confidences(rescore, write):
+    """The file holds the results of recording b."""
+    lists = {
+        f"{name}-{n}": [("the cat sat", -n), ("the cap sat", -1.5)] for name in "ab" for n in (1, 2)
+    }
+    references = write("ref", "".join(f"{key} the cat sat\n" for key in lists))
+    rules = 'version = 1\nrules = [{ heard = "sat", meant = "slept", weight = 500 }]\n'
+    command = "run", write("in", jsonl(lists)), "--lm", STORED / "ngram-1.bin", "--ref", references
+    command += "--corrections", write("rules.toml", rules), "--to", "jsonl", "--json", "-o", "out"
+    shutil.copy(STORED / "progress-4", "out.progress")
+    resumed = rescore(*command, "--resume")
+    assert "resuming: 2 of 4 utterances are done" in resumed.stderr
+    assert json.loads(resumed.stdout)["corrections"] == 4
+    best = json.loads(Path("out").read_text().splitlines()[-1])["hypotheses"][0]
+    assert [word["word"] for word in best["words"] if word["confidence"]][-1] == "slept"

@@ -90,7 +90,7 @@ def combine(options: CombineOptions) -> CombineSummary:
 
 
 def _format_of(output: str | None) -> str | None:
-    """Lattices, unless the name asks for something else."""
+    """The format that the output's name asks for, or else SLF."""
     if output is None or Specifier.parse(output):
         return None
     named = content_suffix(Path(output)).lstrip(".").replace("txt", "text")
@@ -145,7 +145,7 @@ def _networks_of_task(worker: Worker, task: Task) -> Iterator[tuple[int, Network
 def _errors_of_inputs(
     combiner: Combiner, ids: list[str], evaluation: Evaluation
 ) -> list[dict[str, WordErrors]]:
-    """Of each one rescored, on the utterances that it has."""
+    """Each recogniser's errors after rescoring, by id, on the utterances that it has."""
     errors = [dict[str, WordErrors]() for _ in combiner.vote().rates]
     for key, aligned in zip(ids, combiner, strict=True):
         if (reference := evaluation.references.get(key)) is not None:

@@ -1,4 +1,4 @@
-"""From a function of checked options to a public function, whose files are checked first."""
+"""Makes a command's public function, which checks its keywords and files before any work."""
 
 import functools
 import inspect
@@ -23,15 +23,80 @@ from rescore.utils.options import Option, checked, options_of
 # The options that name outputs. Any other that holds a path names an input.
 _OUTPUTS = ("output", "report", "write_words", "out_decode")
 
-Named = tuple[str, Path]  # a flag, and one of its files
+_Named = tuple[str, Path]  # a flag, and one of its files
 
 Keywords = ParamSpec("Keywords")
-Options = TypeVar("Options")
+Checked = TypeVar("Checked")
 Result = TypeVar("Result")
 
 
-def check_files(options: Any) -> None:
-    """No text is missing, and no output is an input or another output, under any of its names."""
+def command(
+    cls: Callable[Keywords, Checked],
+) -> Callable[[Callable[[Checked], Result]], Callable[Keywords, Result]]:
+    """Turns a function of an options object into one that takes `cls`'s fields as keywords.
+
+    The new function's signature and docstring list them.
+    """
+    declared = options_of(cls)
+    places = [name for name, each in declared.items() if each.is_argument]
+
+    def decorate(function: Callable[[Checked], Result]) -> Callable[Keywords, Result]:
+        @functools.wraps(function, assigned=("__module__", "__name__", "__qualname__"))
+        def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:
+            placed = dict(zip(places, arguments, strict=False))
+            if len(arguments) > len(places) or placed.keys() & keywords.keys():
+                wanted = ", ".join(places) or "nothing"
+                raise UsageError(f"{function.__name__} takes {wanted} by place, and then keywords")
+            with built(cls, placed | keywords) as options:
+                _check_files(options)
+                return function(options)
+
+        lines = [f"    {name}: {x.described}" for name, x in declared.items() if not x.is_argument]
+        call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *lines])
+        signature = inspect.signature(function)
+        parameters = list(map(_parameter, declared.values()))
+        vars(call)["__signature__"] = signature.replace(parameters=parameters)
+        return call
+
+    return decorate
+
+
+@contextmanager
+def built(cls: Callable[..., Checked], keywords: Mapping[str, Any]) -> Iterator[Checked]:
+    """Checks keywords, and yields them as an instance of `cls`. None counts as left out.
+
+    Python data is written to temporary files, which last until the `with` block ends.
+    """
+    values = {name: value for name, value in keywords.items() if value is not None}
+    if isinstance(boost := values.get("boost"), list | tuple | Set) and not boost:
+        # An empty list of names is no list, whatever settings come with it.
+        values = {
+            x: y for x, y in values.items() if x not in ("boost", "boost_weight", "near_misses")
+        }
+    if variant := getattr(cls, "variant", None):  # one keyword decides what the others mean
+        cls = variant(values)
+    with reporting_file_faults(), in_files(options_of(cls), values) as (files, emissions):
+        given, in_memory = frozenset(values), frozenset(files)
+        yield cls(
+            **checked(cls, values | files), given=given, in_memory=in_memory, emissions=emissions
+        )
+
+
+def _parameter(option: Option) -> inspect.Parameter:
+    kinds = inspect.Parameter
+    kind = kinds.POSITIONAL_OR_KEYWORD if option.is_argument else kinds.KEYWORD_ONLY
+    return kinds(
+        option.name, kind, default=kinds.empty if option.default is MISSING else option.default
+    )
+
+
+def beside(config: Path, suffix: str) -> Path:
+    """Where `tune` or `learn` saves a file that its config needs."""
+    return config.with_name(f"{config.stem}.{suffix}")
+
+
+def _check_files(options: Any) -> None:
+    """Refuses a missing text, and an output that is an input or another output by any name."""
     given = [(x, getattr(options, name)) for name, x in options_of(type(options)).items()]
     if isinstance(options, ModelOptions) and not options.lm and options.config is None:
         given.append((options_of(ModelOptions)["config"], bundled.CONFIG))
@@ -45,7 +110,7 @@ def check_files(options: Any) -> None:
         saved += [PARTS[x] for x in set(options.parts)] if isinstance(options, LearnOptions) else []
         saved += [f"{name}.txt" for name in options.in_memory & options_of(Config).keys()]
         given += [(options_of(TuneOptions)["output"], beside(options.output, x)) for x in saved]
-    written: dict[object, Named] = {}
+    written: dict[object, _Named] = {}
     for flag, path in (x for each in given if each[0].name in _OUTPUTS for x in _outputs(*each)):
         if (key := _identity(path)) in written:
             raise InputError(f"{flag} needs a file of its own, but {written[key][0]} has it", path)
@@ -62,13 +127,8 @@ def check_files(options: Any) -> None:
             )
 
 
-def beside(config: Path, suffix: str) -> Path:
-    """Where `tune` or `learn` saves a file that its config needs."""
-    return config.with_name(f"{config.stem}.{suffix}")
-
-
 def _identity(path: Path) -> object:
-    """None for a stream, which is never replaced."""
+    """A key that all names of one file share. None for a stream, which is never replaced."""
     if str(path) == "-":
         return None
     try:
@@ -83,7 +143,7 @@ def _flag(option: Option) -> str:
     return option.name.upper() if option.is_argument else option.short or option.flag
 
 
-def _outputs(option: Option, value: str | Path | None) -> list[Named]:
+def _outputs(option: Option, value: str | Path | None) -> list[_Named]:
     paths = list(_paths(value))
     if isinstance(value, str):
         from rescore.formats.inputs import files_written
@@ -94,7 +154,7 @@ def _outputs(option: Option, value: str | Path | None) -> list[Named]:
     return [(_flag(option), path) for path in paths]
 
 
-def _inputs(option: Option, value: Any) -> list[Named]:
+def _inputs(option: Option, value: Any) -> list[_Named]:
     paths: list[Path] = []
     if (option.kind.item or option.kind) in (INPUT, SYSTEM) or option.name == "in_decode":
         from rescore.formats.inputs import files_read
@@ -135,57 +195,3 @@ def _paths(value: object) -> Iterator[Path]:
     elif isinstance(value, tuple | dict):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _paths(each)
-
-
-def command(
-    cls: Callable[Keywords, Options],
-) -> Callable[[Callable[[Options], Result]], Callable[Keywords, Result]]:
-    """The function takes the fields of `cls` as its arguments, and documents them."""
-    declared = options_of(cls)
-    places = [name for name, each in declared.items() if each.is_argument]
-
-    def decorate(function: Callable[[Options], Result]) -> Callable[Keywords, Result]:
-        @functools.wraps(function, assigned=("__module__", "__name__", "__qualname__"))
-        def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:
-            placed = dict(zip(places, arguments, strict=False))
-            if len(arguments) > len(places) or placed.keys() & keywords.keys():
-                wanted = ", ".join(places) or "nothing"
-                raise UsageError(f"{function.__name__} takes {wanted} by place, and then keywords")
-            with built(cls, placed | keywords) as options:
-                check_files(options)
-                return function(options)
-
-        lines = [f"    {name}: {x.described}" for name, x in declared.items() if not x.is_argument]
-        call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *lines])
-        signature = inspect.signature(function)
-        parameters = list(map(_parameter, declared.values()))
-        vars(call)["__signature__"] = signature.replace(parameters=parameters)
-        return call
-
-    return decorate
-
-
-@contextmanager
-def built(cls: Callable[..., Options], keywords: Mapping[str, Any]) -> Iterator[Options]:
-    """None is as good as leaving a keyword out. Python data waits in files until the block ends."""
-    values = {name: value for name, value in keywords.items() if value is not None}
-    if isinstance(boost := values.get("boost"), list | tuple | Set) and not boost:
-        # An empty list of names is no list, whatever settings come with it.
-        values = {
-            x: y for x, y in values.items() if x not in ("boost", "boost_weight", "near_misses")
-        }
-    if variant := getattr(cls, "variant", None):  # one keyword decides what the others mean
-        cls = variant(values)
-    with reporting_file_faults(), in_files(options_of(cls), values) as (files, emissions):
-        given, in_memory = frozenset(values), frozenset(files)
-        yield cls(
-            **checked(cls, values | files), given=given, in_memory=in_memory, emissions=emissions
-        )
-
-
-def _parameter(option: Option) -> inspect.Parameter:
-    kinds = inspect.Parameter
-    kind = kinds.POSITIONAL_OR_KEYWORD if option.is_argument else kinds.KEYWORD_ONLY
-    return kinds(
-        option.name, kind, default=kinds.empty if option.default is MISSING else option.default
-    )

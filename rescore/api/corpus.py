@@ -11,26 +11,30 @@ from rescore.train.corpus import Corpus, read_corpus
 from rescore.utils.errors import InputError, UsageError
 
 
-class Rules(NamedTuple):
+class TextRules(NamedTuple):
+    """How training text is normalised."""
+
     version: int  # of `--normalize`, or 0
     as_typed: bool  # whether typeset marks become typed ones
 
 
-def rules_for(options: TextOptions, *earlier: Path) -> Rules:
-    """How the text is read. A run that left `earlier` files goes on as it began."""
+def rules_for(options: TextOptions, *earlier: Path) -> TextRules:
+    """The rules for the options. A run that left `earlier` files keeps those it began with."""
     version = next(filter(None, map(stored_rules, earlier)), RULES_VERSION)
     # Runs kept their text's marks until their files had checksums.
     keeps_marks = any(stored_kind(path) and not has_checksum(path) for path in earlier)
-    return Rules(version * options.normalize, not keeps_marks)
+    return TextRules(version * options.normalize, not keeps_marks)
 
 
-def in_words(options: TextOptions, rules: Rules) -> Corpus:
+def in_words(options: TextOptions, rules: TextRules) -> Corpus:
+    """Reads the training text as a corpus of words."""
     if options.subwords and options.unit != "subword":
         raise UsageError("--subwords needs --unit subword.")
     return read_corpus(options.texts, rules.version, options.vocab, keeps_marks=not rules.as_typed)
 
 
 def in_units(corpus: Corpus, options: TextOptions) -> Corpus:
+    """Splits a corpus of words into subwords or characters, if `--unit` asks for that."""
     if options.unit is None or options.unit == "word":
         return corpus
     from rescore.train.pieces import choose_pieces, in_pieces, in_usual_case
@@ -39,7 +43,8 @@ def in_units(corpus: Corpus, options: TextOptions) -> Corpus:
     return in_pieces(corpus, choose_pieces(corpus, options.unit, options.subwords))
 
 
-def held_out(path: Path, rules: Rules) -> list[list[str]]:
+def held_out(path: Path, rules: TextRules) -> list[list[str]]:
+    """The words of each validation sentence. An empty list ends a document."""
     spell = as_typed if rules.as_typed else str
     sentences = [list(map(spell, each)) for each in read_sentences(path, rules.version)]
     if not any(sentences):

@@ -25,24 +25,24 @@ _LATTICES = bundled.SAMPLES / "slf"
 @command(DemoOptions)
 def demo(options: DemoOptions) -> DemoSummary:
     """Rescores the bundled samples with the bundled models: lists, and whole lattices."""
-    said, files = _transcripts("ref.txt"), sorted(bundled.SAMPLES.glob("*.jsonl"))
+    references, files = _transcripts("ref.txt"), sorted(bundled.SAMPLES.glob("*.jsonl"))
     summary = DemoSummary()
     after: dict[str, str] = {}
 
     def on_lists() -> None:
-        lists = run(files, ref=said, threads=options.threads)
+        lists = run(files, ref=references, threads=options.threads)
         summary.update(lists)
         after.update(lists.transcripts)
 
     def the_rest(threads: int | None) -> tuple[RunSummary, dict[str, str]]:
-        return _on_lattices(said, threads), convert(files).transcripts
+        return _on_lattices(references, threads), convert(files).transcripts
 
     if not options.threads and allowed_cores() > 1 and may_fork(Layout()):
         summary["lattices"], before = in_a_fork(partial(the_rest, 1), on_lists)
     else:
         on_lists()
         summary["lattices"], before = the_rest(options.threads)
-    summary.changes = list(_changes(said, before, after))
+    summary.changes = list(_changes(references, before, after))
     return summary
 
 
@@ -50,27 +50,27 @@ def _transcripts(name: str) -> dict[str, str]:
     return convert(bundled.SAMPLES / name, from_="text").transcripts
 
 
-def _on_lattices(said: Mapping[str, str], threads: int | None) -> RunSummary:
+def _on_lattices(references: Mapping[str, str], threads: int | None) -> RunSummary:
     """These lattices have no LM scores, so the first pass is the recogniser's own transcripts."""
     theirs = _transcripts("first-pass.txt")
     ids = sorted(name_of(path, ".slf") for path in _LATTICES.iterdir())
-    references, heard = ({key: each[key] for key in ids} for each in (said, theirs))
+    own, first_pass = ({key: each[key] for key in ids} for each in (references, theirs))
     logger = logging.getLogger("rescore.batch.spec")
     logger.disabled = True  # it would advise the very comparison that follows
     try:
-        summary = run(_LATTICES, ref=references, jobs=1, threads=threads)
+        summary = run(_LATTICES, ref=own, jobs=1, threads=threads)
     finally:
         logger.disabled = False
-    counted = wer(references, summary.transcripts, against=heard)
-    changed = sum(summary.transcripts[key] != heard[key] for key in ids)
+    counted = wer(own, summary.transcripts, against=first_pass)
+    changed = sum(summary.transcripts[key] != first_pass[key] for key in ids)
     summary.update(first_pass=counted.against, paired=counted.paired, changed=changed)
     return summary
 
 
 def _changes(*transcripts: Mapping[str, str]) -> Iterator[Change]:
-    said, before, after = transcripts
+    references, before, after = transcripts
     for key in after:
-        reference = Reference(tuple(said[key].split()))
+        reference = Reference(tuple(references[key].split()))
         old, new = (count_errors(reference, x[key].split(), Comparison()) for x in (before, after))
         if gain := old.errors - new.errors:
-            yield Change(before[key], after[key], said[key], gain)
+            yield Change(before[key], after[key], references[key], gain)

@@ -36,7 +36,10 @@ class HeldOutDomain:
 def with_held_out_domain(
     config: Config, options: DomainOptions, references: Iterable[Sequence[str]]
 ) -> Iterator[HeldOutDomain]:
-    """For tuning, which would trust too much a model that had seen its `references`."""
+    """Adds a model of any `--text` that was trained without the `references`.
+
+    Tuning would give too much weight to a model that had seen them.
+    """
     if not options.text:
         yield HeldOutDomain(config)
         return
@@ -55,7 +58,7 @@ def with_held_out_domain(
 
 @contextmanager
 def _as_prose(path: Path, copy: Path) -> Iterator[Path]:
-    """Transcripts lose their ids, times and markup."""
+    """A copy of a text without any ids, times and markup."""
     with write_text(copy) as text:
         text.writelines(f"{line}\n" for line in read_prose(path))
     with errors_naming(path, copy):

@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,7 +26,7 @@ from rescore.utils.errors import (
 from rescore.utils.options import Option, is_list, plain
 from rescore.utils.scratch import scratch_folder
 
-Held = dict[tuple[Path, str], Any]  # each `Emissions`, by the file and the id of its empty entry
+_Held = dict[tuple[Path, str], Any]  # each `Emissions`, by the file and the id of its empty entry
 
 _HAS_SUFFIX = re.compile(r"\.\w{1,5}$")
 
@@ -35,8 +34,11 @@ _HAS_SUFFIX = re.compile(r"\.\w{1,5}$")
 @contextmanager
 def in_files(
     declared: Mapping[str, Option], values: dict[str, Any]
-) -> Iterator[tuple[dict[str, Any], Held]]:
-    """New values for the options that were given data, and the emissions, which stay in memory."""
+) -> Iterator[tuple[dict[str, Any], _Held]]:
+    """Writes each of `values` that is Python data to a temporary file.
+
+    Yields those options' new values, and any `Emissions` in the data, which stay in memory.
+    """
     parts = {
         name: _parts(declared[name], value)
         for name, value in values.items()
@@ -47,18 +49,58 @@ def in_files(
         yield {}, {}
         return
     with scratch_folder() as folder:
-        held: Held = {}
+        held: _Held = {}
         yield {name: _written(declared[name], parts[name], folder, held) for name in names}, held
 
 
+def utterance_of(value: Any, options: ReadOptions, name: str = "hypotheses") -> Utterance:
+    """One utterance from a list of hypotheses, emissions, or the path of a file."""
+    if isinstance(value, Emissions):
+        return CtcUtterance.of(name, value.frames)
+    if isinstance(value, os.PathLike):
+        return _only_utterance(path_of(value, name), options)
+    if isinstance(value, str):
+        raise InputError(f"{name} must be a list, or a pathlib.Path, not the string {quote(value)}")
+    entries = _hypotheses_of(value, name)
+    try:
+        record = Json({"id": name, "hypotheses": entries}, Path(), None)
+        return replace(jsonl.utterance_of(record), path=None)
+    except InputError as error:
+        raise InputError(name + error.message.removeprefix("hypotheses")) from None
+
+
+def utterances_in(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """Reads the utterances of a file or folder."""
+    # An absolute path is never taken for standard input, or for a Kaldi specifier with a command.
+    return read_inputs([str(path.absolute())], options)
+
+
 def items_of(value: Any, name: str) -> list[Any]:
+    """The items of a list or other iterable. An error calls it `name`."""
     if not is_list(value):
         raise InputError(f"{name} must be a list, not {quote(value)}")
     return list(value)
 
 
-def hypotheses_of(value: Any, name: str) -> list[dict[str, Any]]:
-    """As `jsonl` has them."""
+def path_of(value: Any, name: str) -> Path:
+    """A string or path-like value as a `Path`. An error calls it `name`."""
+    if not isinstance(text := plain(value), str) or "\0" in text:
+        raise InputError(f"{name} must be a path, not {quote(value)}")
+    return Path(text)
+
+
+@reporting_file_faults()
+def _only_utterance(path: Path, options: ReadOptions) -> Utterance:
+    utterance, *others = itertools.islice(utterances_in(path, options), 2)
+    if others:
+        raise InputError("there are several utterances in here; use rescore_file", path)
+    if utterance.damage:
+        raise utterance.error(utterance.damage.reason)
+    return utterance
+
+
+def _hypotheses_of(value: Any, name: str) -> list[dict[str, Any]]:
+    """A list of texts, pairs or dicts, as the hypotheses of a `jsonl` record."""
 
     def entry(at: int, hypothesis: Any) -> dict[str, Any]:
         match hypothesis:
@@ -96,19 +138,19 @@ def _are_sentences(items: list[Any]) -> bool:
 
 
 def _is_path(value: Any) -> bool:
-    """Or a value that is no data either, which the option's own check will refuse."""
-    return not (is_list(value) or isinstance(value, Mapping) or _is_emissions(value))
+    """Whether a value is not Python data. If it is no path either, its option refuses it."""
+    return not (is_list(value) or isinstance(value, Mapping | Emissions))
 
 
-def _written(option: Option, parts: list[Any], folder: Path, held: Held) -> Any:
+def _written(option: Option, parts: list[Any], folder: Path, held: _Held) -> Any:
     paths = []
     for number, part in enumerate(parts):
         path = folder / (option.name if len(parts) == 1 else f"{option.name}[{number}]")
         paths.append(part if _is_path(part) else path)
         if not _is_path(part):
             if option.kind.holds in ("utterances", "system"):
-                part = dict(_with_ids([part] if _is_emissions(part) else part))
-                held |= {(path, str(key)): x for key, x in part.items() if _is_emissions(x)}
+                part = dict(_with_ids([part] if isinstance(part, Emissions) else part))
+                held |= {(path, str(key)): x for key, x in part.items() if isinstance(x, Emissions)}
             lines = _LINES[option.kind.holds](part, path.name)
             with reporting_scratch_faults(), path.open("wb") as file:
                 file.writelines(f"{line}\n".encode(errors="surrogatepass") for line in lines)
@@ -141,13 +183,13 @@ def _utterances(data: Any, name: str) -> Iterator[str]:
     """Each is a `jsonl` record, or its hypotheses alone. In a list, those get ids from 1."""
 
     def record(key: Any, value: Any) -> dict[str, Any]:
-        if _is_emissions(value):
+        if isinstance(value, Emissions):
             return {"id": str(key), "hypotheses": [{"text": ""}]}
         fields = {
             "id": str(key),
             **(value if isinstance(value, Mapping) else {"hypotheses": value}),
         }
-        hypotheses = hypotheses_of(fields.get("hypotheses"), f"{name}[{fields['id']!r}]")
+        hypotheses = _hypotheses_of(fields.get("hypotheses"), f"{name}[{fields['id']!r}]")
         return fields | {"hypotheses": hypotheses}
 
     return _records((record(*pair) for pair in _with_ids(data)), name)
@@ -162,12 +204,6 @@ def _with_ids(data: Any) -> Iterable[tuple[Any, Any]]:
     return data.items() if isinstance(data, Mapping) else enumerate(data, 1)
 
 
-def _is_emissions(value: Any) -> bool:
-    """Without importing their module, which is slow. Whoever made some has imported it."""
-    module = sys.modules.get("rescore.formats.ctc.emissions")
-    return module is not None and isinstance(value, module.Emissions)
-
-
 _LINES: dict[str, Callable[[Any, str], Iterator[str]]] = {
     "lines": _lines,
     "table": _table,
@@ -175,42 +211,3 @@ _LINES: dict[str, Callable[[Any, str], Iterator[str]]] = {
     "utterances": _utterances,
     "system": _system,
 }
-
-
-def path_of(value: Any, name: str) -> Path:
-    if not isinstance(text := plain(value), str) or "\0" in text:
-        raise InputError(f"{name} must be a path, not {quote(value)}")
-    return Path(text)
-
-
-def utterances_in(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    # An absolute path is never taken for standard input, or for a Kaldi specifier with a command.
-    return read_inputs([str(path.absolute())], options)
-
-
-def utterance_of(value: Any, options: ReadOptions, name: str = "hypotheses") -> Utterance:
-    """`value` is a list of hypotheses, emissions, or the path of a file with one utterance."""
-    if isinstance(value, Emissions):
-        return CtcUtterance.of(name, value.frames)
-    if len(getattr(value, "shape", ())) > 1 and "float" in str(getattr(value, "dtype", "")):
-        raise InputError(f"{name} is a matrix; give it as Emissions(matrix, tokens)")
-    if isinstance(value, os.PathLike):
-        return _only_utterance(path_of(value, name), options)
-    if isinstance(value, str):
-        raise InputError(f"{name} must be a list, or a pathlib.Path, not the string {quote(value)}")
-    entries = hypotheses_of(value, name)
-    try:
-        record = Json({"id": name, "hypotheses": entries}, Path(), None)
-        return replace(jsonl.utterance_of(record), path=None)
-    except InputError as error:
-        raise InputError(name + error.message.removeprefix("hypotheses")) from None
-
-
-@reporting_file_faults()
-def _only_utterance(path: Path, options: ReadOptions) -> Utterance:
-    utterance, *others = itertools.islice(utterances_in(path, options), 2)
-    if others:
-        raise InputError("there are several utterances in here; use rescore_file", path)
-    if utterance.damage:
-        raise utterance.error(utterance.damage.reason)
-    return utterance

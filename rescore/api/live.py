@@ -1,4 +1,4 @@
-"""Answers to `jsonl` records as they come, in memory that does not grow with their number."""
+"""The live stage: it answers each `jsonl` line as it comes, in bounded memory."""
 
 import logging
 import sys
@@ -29,6 +29,8 @@ _SPENT_OF_LINE, _SPENT_OF_HYPOTHESIS = ("lm_scale", "word_penalty"), ("graph_sco
 
 
 def answer_live(options: RunOptions, source: Input) -> None:
+    """Answers each line of standard input on standard output, until the input ends."""
+
     def describe(utterance: Utterance) -> Utterance:
         utterance = source.scaled(utterance)
         return recordings.place(utterance) if recordings else utterance
@@ -43,7 +45,10 @@ def answer_live(options: RunOptions, source: Input) -> None:
 
 
 class LiveStage:
-    """`describe` adds to each utterance what the flags say about the input."""
+    """Rescores `jsonl` lines one by one, and keeps each recording's context.
+
+    `describe` applies the flags about the input to each utterance.
+    """
 
     def __init__(
         self, rescorer: Rescorer, describe: Callable[[Utterance], Utterance], nbest: int | None
@@ -64,7 +69,7 @@ class LiveStage:
         rescorer.recording().rescore([])
 
     def answers(self, lines: Iterable[Line]) -> Iterator[bytes]:
-        """One line of JSON for each line."""
+        """Yields one line of JSON for each line: its rescored record, or an error record."""
         faults = 0
         for line in lines:
             record = None
@@ -91,7 +96,7 @@ class LiveStage:
         return _without(record.value, _SPENT_OF_LINE) | {"hypotheses": hypotheses}
 
     def _recording(self, name: str) -> Recording:
-        """The one that has been silent longest makes room."""
+        """The recording of this name. The least recently used one makes room for it."""
         key = hash(name)  # a name may be as long as a line
         recording = self._recordings.setdefault(key, self._rescorer.recording())
         self._recordings.move_to_end(key)

@@ -72,6 +72,7 @@ def mix(options: MixOptions) -> MixSummary:
 
 
 def fit_mixture(config: Config, text: Path, normalize: bool | None, output: Path) -> MixSummary:
+    """Fits a config's mixture weights to a text, and writes the new config to `output`."""
     scorer = TextScorer(config)
     with scorer.opening(text, normalize) as sentences:
         config, result = scorer.fit(sentences)

@@ -48,7 +48,7 @@ def comparison_of(options: ErrorOptions, unit: str) -> Comparison:
 def references_in_memory(
     texts: Mapping[str, str] | list[str], name: str, ids: Sequence[str] | None = None
 ) -> dict[str, Reference]:
-    """A list's items take `ids`, or else their numbers from 1."""
+    """References from a dict or a list. A list's take `ids`, or numbers from 1."""
     if isinstance(texts, list):
         ids = [str(number) for number in range(1, len(texts) + 1)] if ids is None else ids
         if len(ids) != len(texts):

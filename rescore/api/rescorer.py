@@ -85,7 +85,7 @@ class Rescorer:
         old_lm: AnyPath | None = None,
         **settings: float | bool | AnyPath | Iterable[Any] | None,
     ) -> "Rescorer":
-        """The models of `config`, or those in `lm`, or else the bundled English ones.
+        """Loads the models of `config`, or those in `lm`, or else the bundled English ones.
 
         The arguments mean what the flags of `rescore run` do. `settings` override the config's,
         under the same names: `lm_scale=0.3`, `dynamic=True`.
@@ -104,7 +104,7 @@ class Rescorer:
         return rescorer
 
     def rescore(self, hypotheses: Hypotheses) -> list[Result]:
-        """One utterance by itself, best first.
+        """Rescores one utterance without context, and returns its results, best first.
 
         Each hypothesis is a `(text, score)`, a bare text, or a dict with the keys of the `jsonl`
         format. A `pathlib.Path` names a file with one lattice or list. `Emissions` are searched.
@@ -122,20 +122,20 @@ class Rescorer:
 
     @reporting_file_faults()
     def rescore_file(self, path: AnyPath, format: str | None = None) -> dict[str, list[Result]]:
-        """Each utterance of a file or folder by its id, with context as in `rescore run`."""
+        """Rescores a file or folder, with context as in `rescore run`. Results are by id."""
         options = replace(self._options, format=None if format is None else format_name(format))
         collection = Collection(utterances_in(path_of(path, "path"), options))
         results = self._results(spoken_order(collection, context=self._pipeline.config.context))
         return {key: results[index] for index, key in enumerate(collection.ids)}
 
     def recording(self) -> "Recording":
-        """A new recording, in which nothing has been heard."""
+        """Starts a recording, which carries context and adaptation from call to call."""
         return Recording(self)
 
     def _results(
         self, jobs: Iterable[Job[Lattice]], session: Session | None = None
     ) -> dict[int, list[Result]]:
-        """By each job's index."""
+        """Rescores the jobs, and returns the results by each job's index."""
         with self._turn:
             pipeline = self._pipeline
             pipeline.forget_spellings()
@@ -181,7 +181,7 @@ class Recording:
 
 
 def _results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
-    """Best first."""
+    """A `Result` for each path of a rescored utterance, best first."""
     scored, lattice, mixture = rescored.scored, rescored.lattice, pipeline.mixture
     names = _distinct_names(pipeline.config.models)
     paths = best_paths(lattice)

@@ -60,21 +60,28 @@ _FEWEST_PREFETCHED_BYTES = 2_000_000
 
 
 class Input:
+    """A command's input files, and the options that say how to read them."""
+
     def __init__(self, names: Sequence[str], options: InputOptions) -> None:
         self.names, self.options = names, options
         self.format = options.from_ or ("nemo" if options.manifest or options.list_size else None)
 
     @cached_property
     def symbols(self) -> Symbols | None:
+        """The symbol table of `--words`, if there is one."""
         return Symbols(self.options.words) if self.options.words else None
 
     @cached_property
     def recordings(self) -> Recordings | None:
+        """How `--recordings` groups the utterances, if it was given."""
         return parse_recordings(self.options.recordings) if self.options.recordings else None
 
     def is_worth_prefetching(self) -> bool:
-        """Whether it is large and all in files. A child has no standard input, and if it is killed,
-        it cannot remove its copy of a pipe."""
+        """Whether it is large, and all in files.
+
+        A child process has no standard input, and if it is killed, it cannot remove its copy of a
+        pipe.
+        """
         others = map(str, (self.options.manifest, self.options.recordings, self.options.tokens))
         # pathlib would raise for a specifier that is too long to be a name.
         are_files = all(os.path.isfile(x) or os.path.isdir(x) for x in self.names)  # noqa: PTH112, PTH113
@@ -87,9 +94,11 @@ class Input:
     def collect(
         self, spool: Spool[Utterance] | None = None, *, needs_words: bool = True
     ) -> Collection:
+        """Reads and checks every utterance. They then wait on disk, in `spool` if given."""
         return Collection(self._read(needs_words), self.recordings, spool)
 
     def scaled(self, utterance: Utterance) -> Utterance:
+        """The utterance, with its first pass ranked at any `--first-pass-scale`."""
         if (scale := self.options.first_pass_scale) is None:
             return utterance
         return replace(utterance, lattice=utterance.lattice.reweighted(lm_scale=scale))
@@ -148,7 +157,11 @@ def _collected(source: Input, config: Config, layout: Layout) -> Collection:
 
 
 def config_of(options: ModelOptions, *, refuses_idle: bool = True) -> Config:
-    """`lm` takes the place of the config's models. With neither, the bundled config serves."""
+    """The config that the options name, or the bundled one, with their settings applied.
+
+    `lm` takes the place of its models. With `refuses_idle`, a setting that would have no effect is
+    an error.
+    """
     config = Config(models=options.lm)
     if options.config is not None or not options.lm:
         config = read_config(bundled.CONFIG if options.config is None else options.config)
@@ -187,7 +200,10 @@ def with_domain(config: Config, options: DomainOptions) -> Iterator[Config]:
 def leading(
     options: ParallelOptions, device: str, *, is_training: bool = False
 ) -> Iterator[Layout]:
-    """Under torchrun, the other ranks serve the one that enters the block, and then exit."""
+    """Chooses the processes and threads, and yields that layout in the leading process.
+
+    Under torchrun, the other ranks serve the leader, and then exit.
+    """
     jobs, shards, has_pipes = options.jobs, options.softmax_shards, _has_pipes(options)
     # A command that merely inherits a launcher's environment is no rank, unless it trains.
     is_launched = launched_ranks() > 1 and (shards > 1 or is_training)
@@ -215,7 +231,7 @@ def leading(
 
 
 def fitted(options: ParallelOptions, layout: Layout, tasks: int) -> Layout:
-    """The cores of workers that would have no task go to the others, as threads."""
+    """The layout with no more workers than tasks. Spare cores go to the others as threads."""
     workers = options.jobs or min(layout.workers, max(tasks, 1))
     share = layout.threads and layout.threads * (layout.workers // workers)
     return replace(layout, workers=workers, threads=options.threads or share)
@@ -227,6 +243,7 @@ def _has_pipes(options: ParallelOptions) -> bool:
 
 
 def open_output(options: OutputOptions, symbols: Symbols | None) -> Output:
+    """The output that the options describe. Nothing is written yet."""
     writing = WriteOptions(symbols, options.write_words)
     name = "-" if options.output is None else options.output
     output = Output(name, options.to, writing, options.nbest, options.mbr)
@@ -236,12 +253,13 @@ def open_output(options: OutputOptions, symbols: Symbols | None) -> Output:
 
 
 def check_output(collection: Collection, output: Output, options: OutputOptions) -> None:
-    """Transcripts that stay in memory may have any ids."""
+    """Refuses, before any work, utterances that a named output cannot hold."""
     if options.output is not None:
         output.check(collection)
 
 
 def check_report(report: Path | None) -> None:
+    """Refuses, before any work, a report that is misnamed or cannot be written."""
     if not report:
         return
     # Otherwise `--report A B`, typed as if it were a switch, would overwrite the input A.
@@ -253,7 +271,7 @@ def check_report(report: Path | None) -> None:
 def deliver(
     utterances: Iterable[Utterance], output: Output, options: OutputOptions
 ) -> dict[str, str]:
-    """Writes them if an output was named. Otherwise it returns their transcripts."""
+    """Writes the utterances if an output was named, or else returns their transcripts by id."""
     if options.output is None:
         return {each.id: " ".join(best_words(each.lattice)) for each in utterances}
     output.write(utterances)

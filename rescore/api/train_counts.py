@@ -106,13 +106,13 @@ def _check_ngram_output(output: Path) -> bool:
     return is_binary
 
 
-def _wrote(output: Path, counts: list[int]) -> Path:
-    sizes = ", ".join(f"{count:,}" for count in counts)
-    logger.info("wrote %s, with %s n-grams of orders 1 to %d", output, sizes, len(counts))
-    return output
-
-
 def _check_output(output: Path) -> None:
     if content_suffix(output) == ".arpa":
         raise UsageError("ARPA cannot hold this model; give another name, such as lm.counts.")
     check_writable(output)
+
+
+def _wrote(output: Path, counts: list[int]) -> Path:
+    sizes = ", ".join(f"{count:,}" for count in counts)
+    logger.info("wrote %s, with %s n-grams of orders 1 to %d", output, sizes, len(counts))
+    return output

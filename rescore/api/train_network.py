@@ -104,11 +104,12 @@ def train_ensemble(options: EnsembleOptions) -> MixSummary:
 
 
 def checkpoint_of(output: Path) -> Path:
+    """Where a run that trains `output` keeps its checkpoint."""
     return output.with_name(f"{output.name}.checkpoint")
 
 
 def own_random_numbers() -> AbstractContextManager[None]:
-    """Training seeds torch, and a caller's own sequence must go on afterwards."""
+    """Restores torch's random state after the block, since training seeds it."""
     return torch.random.fork_rng(devices=[])
 
 
@@ -145,7 +146,7 @@ def _design(
 def _fit(
     trainer: Trainer, network: NetworkOptions, output: Path, layout: Layout, *, reuse: bool = False
 ) -> None:
-    """With `reuse`, an `output` that this very run has already finished is kept."""
+    """Trains and saves a network. With `reuse`, one that this very run finished is kept."""
     if reuse and not network.restart and output.exists():
         if run_that_made(output) != trainer.run:
             raise InputError("another run made this network; add --restart to replace it", output)
@@ -186,7 +187,10 @@ def _base_model(path: Path, options: RnnOptions) -> RnnModel:
 
 
 def _train_mwer(options: MwerOptions) -> Path:
-    """The weights go beside the network: tuned again on this speech, they would overrate it."""
+    """Fine-tunes a network, and writes a config beside it.
+
+    Its weights are not tuned again: on this speech, they would overrate the network.
+    """
     beside = options.output.with_name(f"{options.output.name}.toml")
     if options.config and options.config.resolve() == beside.resolve():
         raise InputError("the new network's config would replace this one; give another -o", beside)
@@ -211,7 +215,7 @@ def _train_mwer(options: MwerOptions) -> Path:
 
 
 def _mixture(options: MwerOptions) -> tuple[Config, int]:
-    """And the network's column in it."""
+    """The config to train under, and the network's column in it."""
     if options.config and options.lm:
         raise UsageError("Give the other models in --lm or in --config, not both.")
     if not isinstance(model := load_file(options.init), RnnModel):

@@ -113,7 +113,7 @@ def _development_set(
 
 
 def _unlearned(config: Config) -> Config:
-    """What was learned before may have seen these references, and could not be held out."""
+    """The config without what was learned before, which may have seen these references."""
     models = tuple(x for x in config.models if not str(x).endswith(f".{PARTS[REFERENCES]}"))
     config = config.with_models(models) if models else config
     return replace(config, corrections=None, discriminative=None)
@@ -198,7 +198,10 @@ def _save(
 
 
 def _wer_with(errors: int | None, in_place_of: int, summary: TuneSummary) -> float | None:
-    """The summary may also count errors on references that have no hypotheses."""
+    """The summary's WER, with `errors` in the place of some of its own.
+
+    The rest are on references that have no hypotheses.
+    """
     if errors is None or not summary.words:
         return None
     return 100 * (summary.errors + errors - in_place_of) / summary.words

@@ -65,7 +65,10 @@ def wer(options: WerOptions) -> WerSummary:
 def _read(
     options: WerOptions, given: Mapping[str, Transcripts]
 ) -> tuple[dict[str, Reference], dict[str, dict[str, Reference]]]:
-    """A list, and a file that may have no ids, each go by what the other side is."""
+    """Reads the references and each system.
+
+    A list, or a file that may have no ids, takes its ids from the other side.
+    """
     with ExitStack() as stack:
         ref, *others = (
             stack.enter_context(rereadable(x)) if isinstance(x, Path) else x

@@ -1,1 +1,1 @@
-"""A whole run: blocks, resuming and totals."""
+"""A whole run on speech or text: blocks, workers, resuming and totals."""

@@ -20,6 +20,8 @@ _LARGEST_SMALL_JOB = 60_000
 
 @dataclass(frozen=True)
 class Block:
+    """Consecutive utterances of one recording, which share context. Its cost is in list arcs."""
+
     recording: str
     members: list[int]  # places in the input, in the order spoken
     cost: int
@@ -33,9 +35,11 @@ class Task:
 
     @classmethod
     def of(cls, blocks: Iterable[Block], collection: Collection) -> "Task":
+        """The task of doing these blocks of a collection."""
         return cls([(block, list(map(collection.pickled, block.members))) for block in blocks])
 
     def jobs(self, *, context: bool) -> Iterator[Job[Lattice]]:
+        """A job for each utterance. With `context`, each follows the one before in its block."""
         for block, utterances in self.blocks:
             first = block.members[0]
             for index, utterance in zip(block.members, (x.load() for x in utterances), strict=True):
@@ -44,7 +48,7 @@ class Task:
 
 
 def cut_into_blocks(collection: Collection) -> list[Block]:
-    """They depend on the input alone, and come in its order."""
+    """Cuts each recording into blocks. They depend only on the input, and keep its order."""
     blocks = []
     for name, recording in zip(collection.recording_names, collection.recordings, strict=True):
         for members in _cut(recording, collection):
@@ -72,16 +76,20 @@ def part_of(blocks: list[Block], part: int, parts: int) -> list[Block]:
 
 
 def is_small_job(blocks: list[Block]) -> bool:
-    """Given the blocks of the whole input, so that all parts of a job array score alike."""
+    """Whether importing torch would be much of the time.
+
+    Give it the blocks of the whole input, so that all parts of a job array score alike.
+    """
     return sum(block.cost for block in blocks) <= _LARGEST_SMALL_JOB
 
 
 def most_tasks(blocks: list[Block]) -> int:
+    """How many workers the blocks can keep busy."""
     return min(len(blocks), 1 + sum(block.cost for block in blocks) // _SMALLEST_TASK)
 
 
 def in_tasks(blocks: list[Block], collection: Collection, workers: int) -> Iterator[Task]:
-    """The costliest first, which also batches blocks of like length together."""
+    """Groups blocks into tasks, the costliest first. That also batches like lengths together."""
     waiting = sorted(blocks, key=lambda block: block.cost)
     left = sum(block.cost for block in waiting)
     while waiting:

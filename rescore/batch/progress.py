@@ -53,7 +53,10 @@ _SAMPLED_BYTES = 1 << 20  # from each end of a model, which may be too large to 
 
 
 class ProgressFile:
-    """Its file is not touched until there is a result, so a mistyped command destroys nothing."""
+    """The stored results of one run.
+
+    The file is not touched until there is a result, so a mistyped command destroys nothing.
+    """
 
     def __init__(
         self, path: Path, spec: RunSpec, collection: Collection, blocks: list[Block], resume: bool
@@ -66,6 +69,7 @@ class ProgressFile:
         self.has_results = False
 
     def earlier_results(self) -> Iterator[Evaluated]:
+        """If the run is resumed, yields each undamaged result in the file."""
         if self._resume and self.is_continued:
             with self._path.open("rb") as file:
                 for line in file:
@@ -77,6 +81,7 @@ class ProgressFile:
                     yield migrations.upgraded_result(result, original, self._spec)
 
     def add(self, result: Evaluated) -> None:
+        """Appends a result, with its checksum."""
         utterance, stats = result
         record: dict[str, Any] = {
             "verdict": _fields_of(stats),
@@ -134,7 +139,10 @@ class ProgressFile:
 def open_progress(
     output: Path, spec: RunSpec, collection: Collection, blocks: list[Block], *, resume: bool
 ) -> Iterator[ProgressFile]:
-    """It is removed when the block ends well, or fails too soon for a new start to cost much."""
+    """Opens the progress file beside `output`.
+
+    It is removed when the `with` block ends well, or fails too soon for a new start to cost much.
+    """
     path, began = _path_for(output), time.monotonic()
     progress, is_needless = ProgressFile(path, spec, collection, blocks, resume), True
     try:
@@ -231,6 +239,7 @@ def _arrays(encoded: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fingerprint(spec: RunSpec, collection: Collection, blocks: list[Block]) -> dict[str, Any]:
+    """All that decides a run's results, by which a resumed run is known to be the same."""
     evaluation, reduction = spec.evaluation, spec.reduction
     references = evaluation and [
         str(evaluation.comparison),

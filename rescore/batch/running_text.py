@@ -27,7 +27,7 @@ _MOST_TOKENS, _FEWEST_TOKENS = BATCH_TOKENS * 9 // 10, BATCH_TOKENS // 10
 
 
 class Sentence(NamedTuple):
-    """Both numbers count from 1. One that respelling left without words is not scored."""
+    """A sentence and its place, counted from 1. One without words is not scored."""
 
     document: int
     number: int  # within its document
@@ -35,7 +35,10 @@ class Sentence(NamedTuple):
 
 
 class RunningText:
-    """`normalize` is None to let the models and the text decide."""
+    """A text file, read as the models spell words.
+
+    If `normalize` is None, the models and the text decide whether it is normalised.
+    """
 
     def __init__(self, path: Path, mixture: Mixture, normalize: bool | None, unit: str) -> None:
         self._path, self._normalizer = path, Normalizer(mixture, unit, guesses_forms=False)
@@ -57,6 +60,7 @@ class RunningText:
             yield []
 
     def numbered(self) -> Iterator[Sentence]:
+        """Every sentence with its place, even if respelling left it no words."""
         groups = itertools.groupby(read_sentences(self._path, self._rules_version), bool)
         for document, group in enumerate((group for has_words, group in groups if has_words), 1):
             for number, words in enumerate(map(self._in_units, group), 1):
@@ -89,6 +93,7 @@ class RunningText:
 def open_text(
     path: Path, mixture: Mixture, normalize: bool | None, unit: str
 ) -> Iterator[RunningText]:
+    """Checks a file or stream, and yields it as text that can be read more than once."""
     with rereadable(path) as copy:
         check_lines(copy)
         text = RunningText(copy, mixture, normalize, unit)
@@ -98,7 +103,7 @@ def open_text(
 
 
 class ScoredSentence(NamedTuple):
-    """The arrays have an entry for each word, and one for the sentence's end."""
+    """A sentence's scores. Both arrays are `[words + 1]`, with its end last."""
 
     sentence: Sentence
     logp: Floats
@@ -107,6 +112,8 @@ class ScoredSentence(NamedTuple):
 
 @dataclass(frozen=True)
 class Passage:
+    """A worker's task: some stretches of sentences that share context."""
+
     number: int
     stretches: list[list[Sentence]]  # each starts without context
     any_case: bool
@@ -118,6 +125,7 @@ class Passage:
             yield []
 
     def by_sentence(self, logp: Floats, oov: Bools) -> Iterator[ScoredSentence]:
+        """Splits the passage's scores, both `[tokens]`, among its sentences."""
         end = 0
         for sentence in itertools.chain.from_iterable(self.stretches):
             start, end = end, end + _tokens(sentence)
@@ -127,7 +135,10 @@ class Passage:
 def in_passages(
     sentences: Iterable[Sentence], any_case: bool, stride: int, workers: int, part: tuple[int, int]
 ) -> Iterator[Passage]:
-    """Documents are cut every `stride` sentences. Part I of N has every Nth cut, from the Ith."""
+    """Cuts documents every `stride` sentences, and groups the stretches into passages.
+
+    Part I of N has every Nth stretch, from the Ith.
+    """
     size = max(_MOST_TOKENS // (2 * workers - 1), _FEWEST_TOKENS)
     passage, tokens = Passage(0, [], any_case), 0
     for stretch in itertools.islice(_stretches(sentences, stride), part[0] - 1, None, part[1]):

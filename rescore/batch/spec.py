@@ -22,6 +22,8 @@ HIGH_UNKNOWN_RATE = 10.0  # percent
 
 @dataclass(frozen=True)
 class RunSpec:
+    """What a worker needs to rescore utterances and evaluate them."""
+
     config: Config
     symbols: Symbols | None = None
     keep_going: bool = False
@@ -33,9 +35,11 @@ class RunSpec:
 
     @property
     def wants_confidences(self) -> bool:
+        """Whether each transcript's word confidences must be found."""
         return (self.reduction.has_confidences or self.explains) and not self.calibrates
 
     def pipeline(self, shards: Shards = WHOLE) -> Pipeline:
+        """Loads the models, in a pipeline that skips whatever the output does not need."""
         wanted = Wanted.LIKELY_PATHS if self.reduction.is_one_path else Wanted.ALL_PATHS
         if self.reduction.is_best_path and not self.wants_confidences:
             wanted = Wanted.BEST_PATH
@@ -46,7 +50,10 @@ class RunSpec:
 
 @dataclass(frozen=True, slots=True)
 class PathScores:
-    """Natural logs, before any weight but in `total`. None is a score that does not exist."""
+    """One transcript's scores, in natural logs. Only `total` is weighted.
+
+    None is a score that does not exist.
+    """
 
     models: list[float]
     mixture: float
@@ -58,7 +65,7 @@ class PathScores:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    """The scores are of `before`, and then of `after` if that differs."""
+    """Why an utterance changed: the scores of `before`, and then of `after` if it differs."""
 
     before: list[str]
     after: list[str]
@@ -70,7 +77,7 @@ class Explanation:
 
 @dataclass(frozen=True, slots=True)
 class WordConfidences:
-    """Of the transcript. The other two fields need a reference, and are as in `Marks`."""
+    """A transcript's confidence in each token, and with a reference, its `Marks`."""
 
     values: list[float]
     token: list[int]
@@ -81,13 +88,15 @@ class WordConfidences:
 class Corrected:
     """Words of the transcript that the recogniser did not offer there."""
 
-    heard: str
+    heard: str  # the recogniser's words; a table of corrections has the same key
     written: str
     rules: dict[str, float]  # with their weights
 
 
 @dataclass(frozen=True, slots=True)
 class UtteranceStats:
+    """What became of one utterance. Progress files store these fields by name."""
+
     index: int  # in the input
     id: str
     recording: str
@@ -101,7 +110,7 @@ class UtteranceStats:
     # With a reference: of `first_pass`, `rescored` and `oracle`; and `static`, if models adapted.
     errors: dict[str, WordErrors]
     explanation: Explanation | None = None  # for a report
-    untuned: tuple[str, float] | None = None  # the reason for a cautious scale, and that scale
+    untuned: tuple[str, float] | None = None  # the reason for this list's LM scale, and that scale
     confidences: WordConfidences | None = None  # if the output or a report has them
     corrections: Sequence[Corrected] = ()
     phrases: Sequence[str] = ()  # of the boost list, that the transcript holds
@@ -122,22 +131,25 @@ class RunReport:
 
     @property
     def unknown_rate(self) -> float:
+        """The percentage of words that no model knows."""
         return 100 * self.unknown.total() / max(sum(each.words for each in self.utterances), 1)
 
     def errors(self, system: str) -> dict[str, WordErrors]:
-        """By id, for the utterances with a reference."""
+        """A system's errors by id, for the utterances with a reference."""
         return {each.id: each.errors[system] for each in self.utterances if system in each.errors}
 
     def total(self, system: str) -> int:
+        """A system's number of errors."""
         return total(self.errors(system).values()).errors
 
     def marked_confidences(self) -> tuple[list[float], list[bool]]:
-        """Of each word that has a confidence and a reference: the first, and if it is right."""
+        """Each word's confidence, and whether it is right, where both are known."""
         known = [each.confidences for each in self.utterances if each.confidences]
         values = [each.values[token] for each in known for token in each.token]
         return values, [is_correct for each in known for is_correct in each.is_correct]
 
-    def cautions(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
+        """Messages about what may make the results misleading."""
         if self.unknown_rate > HIGH_UNKNOWN_RATE:
             some = name_some([word for word, _ in self.unknown.most_common()])
             yield (
@@ -158,8 +170,9 @@ class RunReport:
             )
 
     def warn(self) -> None:
-        for caution in self.cautions():
-            logger.warning("%s", caution)
+        """Logs the warnings, and the scale that ranked any Kaldi lattices' first pass."""
+        for warning in self.warnings():
+            logger.warning("%s", warning)
         counted = [each for each in self.utterances if each.errors]
         if scales := [each.kaldi_scale for each in counted if each.kaldi_scale is not None]:
             logger.info(

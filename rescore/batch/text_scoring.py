@@ -41,7 +41,10 @@ _ADAPTED_SENTENCES = 20 * CONTEXT_BLOCK  # a longer document starts afresh, so w
 
 
 class TextScorer:
-    """It uses the part of the mixture that sums to one: the linear interpolation."""
+    """Scores text with the part of a mixture that sums to one: its linear interpolation.
+
+    With `as_kenlm`, a lone n-gram model gives unknown words all of <unk>'s probability.
+    """
 
     def __init__(self, config: Config, as_kenlm: bool = False, shards: Shards = WHOLE) -> None:
         if config.log_linear and len(config.models) > 1:
@@ -66,12 +69,15 @@ class TextScorer:
 
     @classmethod
     def factory(cls, config: Config, as_kenlm: bool, shards: Shards) -> Factory["TextScorer"]:
+        """A picklable function that makes a scorer in the process that calls it."""
         return partial(cls, config, as_kenlm, shards)
 
     def opening(self, path: Path, normalize: bool | None) -> AbstractContextManager[RunningText]:
+        """Opens a text as these models read it."""
         return open_text(path, self._mixture, normalize, self._config.unit)
 
     def passages(self, text: RunningText, workers: int, part: tuple[int, int]) -> Iterator[Passage]:
+        """One part of a job array's text, as tasks, in the order that the models read."""
         stride = _ADAPTED_SENTENCES if self._config.dynamic else CONTEXT_BLOCK
         sentences: Iterable[Sentence] = text.numbered()
         if self.is_reversed:
@@ -79,7 +85,10 @@ class TextScorer:
         return in_passages(sentences, text.is_respelled, stride, workers, part)
 
     def score(self, passage: Passage) -> Iterator[tuple[int, Floats, Bools]]:
-        """Its number; then for each token, the log-probability and whether no model knows it."""
+        """Yields the passage's number, and two arrays of shape `[tokens]`.
+
+        They are each token's log-probability, and whether no model knows it.
+        """
         table, is_dynamic = WordTable(any_case=passage.any_case), self._config.dynamic
         scorer = (
             AdaptiveScorer(self._prepared, keeps_learning=is_dynamic) if self._prepared else None
@@ -121,12 +130,13 @@ class TextScorer:
 def text_perplexity(
     executor: Executor[TextScorer], text: RunningText, part: tuple[int, int] = (1, 1)
 ) -> Perplexity:
+    """The perplexity of a text, or of one part of it in a job array."""
     parts = (Perplexity.of(logp, oov) for _, logp, oov in _scored(executor, text, part))
     return sum(parts, Perplexity())
 
 
 class SentenceScores:
-    """They come in the text's order. `total` is complete once they have all been read."""
+    """Each sentence's scores, in the text's order. After the last, `total` is complete."""
 
     def __init__(
         self, executor: Executor[TextScorer], text: RunningText, part: tuple[int, int]

@@ -23,7 +23,10 @@ Keywords = dict[str, Any]
 def command(
     options: Any, *, has_json: bool = True, **attributes: Any
 ) -> Callable[[Callable[[Keywords], None]], click.Command]:
-    """The function gets the flags that were typed, as the keywords of its `api` function."""
+    """Makes a click command from a class of options.
+
+    The function gets the flags that were typed, as the keywords of its `api` function.
+    """
 
     def decorate(function: Callable[[Keywords], None]) -> click.Command:
         def callback(**_: Any) -> None:
@@ -44,11 +47,12 @@ def command(
 
 
 def wants_json() -> bool:
+    """Whether the running command was given `--json`."""
     return bool(click.get_current_context().params["as_json"])
 
 
 def show(summary: dict[str, Any], lines: Iterable[str], *, err: bool = False) -> None:
-    """`err` keeps the summary apart from results that go to standard output."""
+    """Prints a summary, as JSON or as its lines. With `err`, it goes to standard error."""
     text = json.dumps(summary, ensure_ascii=False) if wants_json() else "\n".join(lines)
     click.echo(text, err=err)
 
@@ -66,6 +70,7 @@ def _leave(number: int, _: object) -> None:
 
 
 def prepare_process() -> None:
+    """Sets up logging, signals and garbage collection, as only a command may."""
     logger = logging.getLogger("rescore")
     logger.handlers = [_StandardError()]
     logger.handlers[0].addFilter(hide_scratch)

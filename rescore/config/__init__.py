@@ -45,6 +45,7 @@ def language_code(tag: str) -> str | None:
 
 
 def asr_option() -> Any:
+    """The field for `--asr`. `convert` has it too, without the rest of `Config`."""
     return option(
         RECOGNISER,
         "For audio: a Whisper, Parakeet or CTC model, as a folder or its name on the hub.",
@@ -55,6 +56,7 @@ def asr_option() -> Any:
 
 
 def language_option() -> Any:
+    """The field for `--language`, which keeps only the language of a tag."""
     kind = narrowed(
         STRING, "a language's code, such as en or pt-BR", lambda x: bool(language_code(x))
     )
@@ -62,24 +64,28 @@ def language_option() -> Any:
         replace(kind, convert=language_code, metavar="CODE"),
         "For audio: the language that is spoken, such as en.",
         default=None,
-        shown="what the recogniser hears",
+        shown="the recogniser's own choice",
         since=6,
     )
 
 
 def asr_precision_option() -> Any:
+    """The field for `--asr-precision`."""
     help = "Of the recogniser's matrices."
     return option(_PRECISION, help, default=None, shown="int8 on an x86 processor, and else fp32")
 
 
 def device_option() -> Any:
+    """The field for `--device`, which training has too."""
     return option(DEVICE, "cpu, cuda or cuda:N.", default="cpu")
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    """How the other models rank hypotheses for a costly one. Their weights beside it would not do:
-    it may have taken over from them so far that they are subtracted."""
+    """The weights by which the other models choose hypotheses for a costly one.
+
+    Their weights beside it would not do: it may have taken over so far that they are subtracted.
+    """
 
     weights: tuple[float, ...]
     exponents: tuple[float, ...]
@@ -91,7 +97,7 @@ class Shortlist:
 
 @options
 class Config:
-    """A setting that is None is chosen to suit the models or the input.
+    """The models and every setting. One that is None is chosen to suit the models or the input.
 
     Config files store the settings that have a `since`. Progress files store them all by name.
     """
@@ -135,7 +141,7 @@ class Config:
         since=1,
     )
     context: bool = option(
-        SWITCH, "Let networks hear the sentences before.", default=True, off="--no-context", since=1
+        SWITCH, "Give networks the sentences before.", default=True, off="--no-context", since=1
     )
     beam: float = option(
         number(0),
@@ -192,7 +198,7 @@ class Config:
     )
     cache_weight: float = option(
         number(0, 0.9),
-        "The most that goes to words heard before.",
+        "The most that goes to the cache of earlier words.",
         default=DEFAULT_CACHE_WEIGHT,
         needs=_ADAPTING,
         since=2,
@@ -284,10 +290,12 @@ class Config:
 
     @property
     def adapts(self) -> bool:
+        """Whether the models learn, from the speech or from `adapt_text`."""
         return self.dynamic or self.adapt_text is not None
 
     @property
     def is_cautious(self) -> bool:
+        """Whether the untuned rule applies: as `cautious` says, or if no weight is given."""
         has_weights = (
             self.lm_scale is not None or self.word_penalty is not None or self.old_lm_weight
         )
@@ -295,21 +303,27 @@ class Config:
 
     @property
     def rule(self) -> UpdateRule:
+        """The update rule of dynamic evaluation, with its default rate if none is set."""
         rate = DEFAULT_RATES[self.dynamic_rule] if self.dynamic_rate is None else self.dynamic_rate
         return UpdateRule(self.dynamic_rule, rate, self.dynamic_decay, self.dynamic_scope)
 
     def overridden(self, settings: dict[str, Any]) -> "Config":
-        """What was tuned beside a setting that changes goes with it."""
+        """The config with other settings. What was tuned for a replaced one is dropped."""
         stale: dict[str, Any] = {"exponents": None} if "weights" in settings else {}
         if settings.get("dynamic_rule", self.dynamic_rule) != self.dynamic_rule:
             stale["dynamic_rate"] = None
         return replace(self, **stale | settings)
 
     def for_shortlist(self) -> "Config":
+        """The config with the shortlist's weights, if it has any."""
         return replace(self, **asdict(self.shortlist), cautious=None) if self.shortlist else self
 
     def with_models(self, models: tuple[ModelName, ...]) -> "Config":
-        """The same files keep their weights in any order; as many others take them by place."""
+        """The config with other models.
+
+        The same files keep their weights in any order. As many other files take them by place, and
+        any other number of them drops the weights.
+        """
         old, new = ([name.resolve() for name in names] for names in (self.models, models))
         if len(new) != len(old):
             return replace(self, models=models, weights=None, exponents=None, shortlist=None)
@@ -325,7 +339,10 @@ class Config:
         )
 
     def with_model_added(self, model: ModelName, share: float) -> "Config":
-        """Without weights, it shares the default with the others of its kind."""
+        """The config with one more model, which takes `share` of the mixture.
+
+        If the config has no weights, the model shares the default with the others of its kind.
+        """
 
         def shared(weights: tuple[float, ...]) -> tuple[float, ...]:
             return (*(round((1 - share) * x / sum(weights), 6) for x in weights), share)

@@ -1,4 +1,8 @@
-"""A config as a TOML file, which names its models relative to itself."""
+"""A config as a TOML file, which names its models relative to itself.
+
+Each version has only added keys, and a missing key takes its default. So one reader serves every
+version, and none needs a migration. Only the newest is written.
+"""
 
 import json
 import os
@@ -23,7 +27,7 @@ _MODEL = {"path": STRING, "weight": WEIGHT, "exponent": EXPONENT}
 
 
 def read_config(source: Path | Mapping[str, Any]) -> Config:
-    """A dict is read as a file in the current folder would be."""
+    """Reads and checks a config. A dict is read as a file in the current folder would be."""
     path, text = (source, None) if isinstance(source, Path) else (Path("config"), _as_toml(source))
     file = TomlFile(path, CONFIG_VERSION, text)
     table, folder = file.table, path.resolve().parent
@@ -73,7 +77,7 @@ def _read_shortlist(table: Any, models: int, file: TomlFile) -> Shortlist:
 
 
 def write_config(config: Config, path: Path, footer: str = "") -> None:
-    """In the newest version. Models and other files are named relative to `path`."""
+    """Writes a config in the newest version, with files named relative to `path`."""
     folder = path.resolve().parent
     written = [each for each in STORED.values() if _is_written(each, config)]
     table: dict[str, Any] = {"version": CONFIG_VERSION}

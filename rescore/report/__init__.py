@@ -1,1 +1,1 @@
-"""What the commands show to people."""
+"""Results as records for JSON, as text for the terminal, and as HTML."""

@@ -38,8 +38,69 @@ _RULES = re.compile(rb"(?m)^[^\w#\n]*rules\b")
 _WEIGHTS = re.compile(rb"(?m)^[^\w#\n]*(list|ngrams) *\]")
 
 
-def describe_model(name: ModelName) -> Summary | None:
-    """None if it is no model."""
+def describe_stored(name: ModelName) -> Summary | None:
+    """Facts about a model, a config or a learned file. None if it can only be an input."""
+    if not isinstance(name, Path):
+        return _model(name)
+    if name.is_dir():
+        return _model(Pretrained(name)) if (name / "config.json").is_file() else None
+    if content_suffix(name) == ".toml":
+        return _learned(name) or _config(name)
+    facts = _model(name)
+    return _config(name) if not facts and _MODELS_TABLE.search(read_head(name)) else facts
+
+
+def describe_input(name: str, form: str | None, collection: Collection) -> Summary:
+    """Facts about an input that has been read: its format, sizes, scores and times."""
+    hypotheses, arcs, scales, penalties, files = [], [], set(), set(), set()
+    seconds, emissions, columns = [], [], dict[str, int]()
+    words = timed = with_lm = with_old_lm = with_reference = damaged = 0
+    for utterance, is_list in zip(collection, collection.is_list, strict=True):
+        files.add(utterance.path)
+        if utterance.damage:
+            damaged += 1
+            continue
+        lattice = utterance.lattice
+        if utterance.to_decode:
+            columns = utterance.facts
+            seconds += [columns.pop("seconds")] if "seconds" in columns else []
+            emissions += [columns.pop("frames")] if "frames" in columns else []
+        elif is_list:
+            hypotheses.append(int(np.count_nonzero(lattice.word == FINAL)))
+        else:
+            arcs.append(len(lattice))
+        scales.add(lattice.weights.lm_scale)
+        penalties.add(lattice.weights.word_penalty)
+        words += len(best_words(lattice))
+        timed += bool(utterance.timed or (lattice.times is not None and lattice.times.any()))
+        with_lm += bool(lattice.lm.any())
+        with_old_lm += utterance.holds_old_lm
+        with_reference += utterance.reference is not None
+    return {
+        "kind": "input",
+        "format": form or _format_of(name, sorted(filter(None, files))),
+        "utterances": len(collection),
+        "recordings": len(collection.recordings),
+        "first_id": collection.ids[0],
+        "words": words,
+        "lists": len(hypotheses),
+        "hypotheses": _spread(hypotheses),
+        "lattices": len(arcs),
+        "arcs": _spread(arcs),
+        **({"frames": _spread(emissions), **columns} if emissions else {}),
+        **({"seconds": _spread(seconds)} if seconds else {}),
+        "lm_scales": sorted(scales),
+        "word_penalties": sorted(penalties),
+        "with_lm_scores": with_lm,
+        "with_lm_in_graph": with_old_lm,
+        "with_times": timed,
+        "with_references": with_reference,
+        "damaged": damaged,
+    }
+
+
+def _model(name: ModelName) -> Summary | None:
+    """Facts about a language model. None if the file is no model."""
     if isinstance(name, Pretrained):
         return _pretrained(name.source)
     if not isinstance(name, Path):
@@ -119,7 +180,7 @@ def _tensors(path: Path) -> Summary:
 
 
 def _pretrained(source: Path | str) -> Summary:
-    """A name on the hub is not looked up."""
+    """The plain values of a local model's config. A name on the hub is not looked up."""
     facts: Summary = {"kind": "pretrained model", "is_local": isinstance(source, Path)}
     if isinstance(source, str):
         return facts
@@ -130,18 +191,6 @@ def _pretrained(source: Path | str) -> Summary:
         raise InputError("this is no config from transformers", path) from error
     plain = {name: x for name, x in config.items() if not isinstance(x, dict | list | None)}
     return facts | {"config": plain}
-
-
-def describe_stored(name: ModelName) -> Summary | None:
-    """None for what can only be an input."""
-    if not isinstance(name, Path):
-        return describe_model(name)
-    if name.is_dir():
-        return describe_model(Pretrained(name)) if (name / "config.json").is_file() else None
-    if content_suffix(name) == ".toml":
-        return _learned(name) or _config(name)
-    facts = describe_model(name)
-    return _config(name) if not facts and _MODELS_TABLE.search(read_head(name)) else facts
 
 
 def _learned(path: Path) -> Summary | None:
@@ -170,59 +219,11 @@ def _config(path: Path) -> Summary:
         try:
             if isinstance(name, Path) and name.exists() and not name.is_file():
                 raise InputError("a model must be a file")
-            described = describe_model(name) or {"fault": "this is no language model"}
+            described = _model(name) or {"fault": "this is no language model"}
         except InputError as error:
             described = {"fault": error.message}
         model |= described | model
     return {"kind": "config", **facts}
-
-
-def describe_input(name: str, form: str | None, collection: Collection) -> Summary:
-    hypotheses, arcs, scales, penalties, files = [], [], set(), set(), set()
-    seconds, emissions, columns = [], [], dict[str, int]()
-    words = timed = with_lm = with_old_lm = with_reference = damaged = 0
-    for utterance, is_list in zip(collection, collection.is_list, strict=True):
-        files.add(utterance.path)
-        if utterance.damage:
-            damaged += 1
-            continue
-        lattice = utterance.lattice
-        if utterance.to_decode:
-            columns = utterance.facts
-            seconds += [columns.pop("seconds")] if "seconds" in columns else []
-            emissions += [columns.pop("frames")] if "frames" in columns else []
-        elif is_list:
-            hypotheses.append(int(np.count_nonzero(lattice.word == FINAL)))
-        else:
-            arcs.append(len(lattice))
-        scales.add(lattice.weights.lm_scale)
-        penalties.add(lattice.weights.word_penalty)
-        words += len(best_words(lattice))
-        timed += bool(utterance.timed or (lattice.times is not None and lattice.times.any()))
-        with_lm += bool(lattice.lm.any())
-        with_old_lm += utterance.holds_old_lm
-        with_reference += utterance.reference is not None
-    return {
-        "kind": "input",
-        "format": form or _format_of(name, sorted(filter(None, files))),
-        "utterances": len(collection),
-        "recordings": len(collection.recordings),
-        "first_id": collection.ids[0],
-        "words": words,
-        "lists": len(hypotheses),
-        "hypotheses": _spread(hypotheses),
-        "lattices": len(arcs),
-        "arcs": _spread(arcs),
-        **({"frames": _spread(emissions), **columns} if emissions else {}),
-        **({"seconds": _spread(seconds)} if seconds else {}),
-        "lm_scales": sorted(scales),
-        "word_penalties": sorted(penalties),
-        "with_lm_scores": with_lm,
-        "with_lm_in_graph": with_old_lm,
-        "with_times": timed,
-        "with_references": with_reference,
-        "damaged": damaged,
-    }
 
 
 def _format_of(name: str, files: Sequence[Path]) -> str:

@@ -6,7 +6,7 @@ Summary = dict[str, Any]
 
 
 class Record(dict[str, Any]):
-    """Its keys are attributes too. One that is a keyword of Python ends in `_`."""
+    """A dict whose keys are attributes too. One that is a keyword of Python ends in `_`."""
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -17,26 +17,32 @@ class Record(dict[str, Any]):
 
 
 class ErrorCount(Record):
+    """One system's errors, with its error rate and a 95% interval."""
+
     wer: float | None  # in percent
     errors: int
     substitutions: int
     deletions: int
     insertions: int
     words: int
-    b_wer: float | None  # of a run with a boost list: on its words, if any is said
+    b_wer: float | None  # of a run with a boost list: on its words, if the references have any
     u_wer: float | None  # and on the others
     interval: list[float] | None  # None without two utterances that have words
 
 
 class Paired(Record):
+    """A paired test of two systems: the change in WER, and the utterances on each side."""
+
     difference: float
-    interval: list[float] | None  # likewise, and so is the p-value
+    interval: list[float] | None  # None without two utterances, as is the p-value
     p_value: float | None
     better: int
     worse: int
 
 
 class Counted(ErrorCount):
+    """An error count, with how the words were compared and which ids were missing."""
+
     utterances: int
     normalization: str
     unit: str
@@ -46,12 +52,14 @@ class Counted(ErrorCount):
 
 
 class WerSummary(Counted):
-    """`against` and `paired` need a second system."""
+    """The result of `wer`. `against` and `paired` need a second system."""
 
     against: ErrorCount
 
 
 class Adaptation(Record):
+    """What adaptation changed, against the same models without it."""
+
     static: ErrorCount
     paired: Paired
     helped: int
@@ -60,26 +68,30 @@ class Adaptation(Record):
 
 
 class ConvertSummary(Record):
+    """The result of `convert`."""
+
     utterances: int
     passed_through: list[str]
     transcripts: dict[str, str]  # by id, if no output was named; it is no key
 
 
 class CombineSummary(Counted, ConvertSummary):
-    """The counts of errors need references."""
+    """The result of `combine`. The counts of errors need references."""
 
     inputs: list[Record]  # `name`, `utterances`, `weight`, and any count of errors
     oracle: ErrorCount
 
 
 class Untuned(Record):
+    """The LM scales that lists got without tuning, and how many got one for each reason."""
+
     lists: int
     lm_scale: float  # the median
     reasons: dict[str, int]
 
 
 class RunSummary(Counted, ConvertSummary):
-    """The counts of errors need references."""
+    """The result of `run` and `kaldi`. The counts of errors need references."""
 
     recordings: int
     changed: int
@@ -96,6 +108,8 @@ class RunSummary(Counted, ConvertSummary):
 
 
 class TuneSummary(RunSummary):
+    """The result of `tune`: the weights, and a run with them."""
+
     weights: list[float]
     exponents: list[float]
     lm_scale: float
@@ -112,16 +126,22 @@ class TuneSummary(RunSummary):
 
 
 class Part(Record):
+    """What one part of `learn` gained."""
+
     gain: int  # in errors on held-out folds, beside the other parts
     is_kept: bool
 
 
 class LearnSummary(TuneSummary):
+    """The result of `learn`. Its errors are on held-out folds."""
+
     parts: dict[str, Part]  # none, if there was too little data
     tuned_wer: float | None  # by cross-validation, without any part
 
 
 class Change(NamedTuple):
+    """An utterance of the demo whose errors rescoring changed."""
+
     first_pass: str
     rescored: str
     reference: str
@@ -129,11 +149,15 @@ class Change(NamedTuple):
 
 
 class DemoSummary(RunSummary):
+    """The result of `demo`: a run on the sample lists, and one on their lattices."""
+
     lattices: RunSummary
     changes: list[Change]  # of the lists; it is no key
 
 
 class PerplexitySummary(Record):
+    """The result of `perplexity`."""
+
     perplexity: float | None  # None for an empty shard
     perplexity_without_oov: float | None
     tokens: int
@@ -143,10 +167,14 @@ class PerplexitySummary(Record):
 
 
 class MixSummary(PerplexitySummary):
+    """The result of `mix` and `train_ensemble`: the weights, and their perplexity."""
+
     weights: list[float]
 
 
 class Classified(Record):
+    """The likeliest class of a sentence, document or file, and each class's score."""
+
     file: str
     document: int
     sentence: int
@@ -158,17 +186,21 @@ class Classified(Record):
 
 
 class Neighbour(Record):
+    """A word, and the cosine of its vector with the one that was asked about."""
+
     word: str
     cosine: float
 
 
 class Neighbours(Record):
+    """The result of `neighbours`, the closest first."""
+
     word: str
     neighbours: list[Neighbour]
 
 
 class Facts(Record):
-    """The other keys depend on the `kind`."""
+    """The result of `info`. The other keys depend on the `kind`."""
 
     path: str
     kind: str

@@ -25,6 +25,7 @@ _UNSTORED = ("old_lm", "device", "precision")
 
 
 def error_summary(utterances: Sequence[WordErrors]) -> ErrorCount:
+    """The utterances' total errors, with their rate and its interval."""
     errors, interval = total(utterances), wer_interval(utterances)
     count = ErrorCount(wer=errors.wer, errors=errors.errors, **asdict(errors), interval=None)
     count["interval"] = interval and list(interval)
@@ -32,11 +33,13 @@ def error_summary(utterances: Sequence[WordErrors]) -> ErrorCount:
 
 
 def paired_summary(system: Sequence[WordErrors], baseline: Sequence[WordErrors]) -> Paired:
+    """The paired test of two systems' errors on the same utterances."""
     test = paired_test(system, baseline)
     return Paired(asdict(test), interval=test.interval and list(test.interval))
 
 
 def evaluation_summary(evaluation: Evaluation) -> Summary:
+    """How the words were compared, and the ids that either side lacks."""
     return {
         "normalization": str(evaluation.comparison),
         "unit": evaluation.comparison.unit,
@@ -48,6 +51,7 @@ def evaluation_summary(evaluation: Evaluation) -> Summary:
 def run_summary(
     report: RunReport, evaluation: Evaluation | None, *, with_nce: bool = False
 ) -> RunSummary:
+    """A run's totals. With references, also its errors, the first pass's and the oracle's."""
     utterances = report.utterances
     summary: Summary = {
         "utterances": len(utterances),
@@ -89,6 +93,7 @@ def run_summary(
 
 
 def confidence_summary(report: RunReport) -> Summary:
+    """The NCE and the reliability bins of the word confidences."""
     marked = report.marked_confidences()
     return {"nce": nce(*marked), "reliability": [x._asdict() for x in reliability(*marked)]}
 
@@ -123,7 +128,10 @@ def _adaptation_summary(report: RunReport, evaluation: Evaluation) -> Summary:
 
 
 def boost_summary(config: Config, collection: Collection, report: RunReport) -> Summary:
-    """A phrase has matched if a transcript holds it, or any hypothesis of the input does."""
+    """With a boost list, the phrases that no hypothesis or transcript holds.
+
+    It warns if the list had no effect at all.
+    """
     if not (config.boost and config.boost.is_file()):  # a pipe cannot be read again
         return {}
     phrases = list(read_phrases(config.boost, warns=False))
@@ -140,6 +148,7 @@ def boost_summary(config: Config, collection: Collection, report: RunReport) -> 
 
 
 def tuned_summary(config: Config) -> Summary:
+    """The settings that tuning chooses, as far as they apply to this config."""
     names = ("lm_scale", "word_penalty", "old_lm_weight", "unseen_words")
     rates = ("dynamic_rate", "dynamic_decay", "cache_weight") if config.adapts else ()
     return {
@@ -152,6 +161,7 @@ def tuned_summary(config: Config) -> Summary:
 
 
 def config_summary(config: Config) -> Summary:
+    """The settings that a config file stores, as plain JSON values."""
     values = {
         each.name: getattr(config, each.name)
         for each in fields(config)

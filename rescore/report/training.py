@@ -18,6 +18,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 def follow_training(updates: Iterable[Progress]) -> None:
+    """Runs training to its end by reading its updates, and shows them."""
     console = Console(stderr=True)
     has_bar = console.is_terminal and IS_COMMAND.get()
     columns = BarColumn(10), TextColumn("{task.description}")

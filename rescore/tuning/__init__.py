@@ -1,1 +1,1 @@
-"""Weights from references."""
+"""What references are used for: tuning weights, learning corrections, and MWER training."""

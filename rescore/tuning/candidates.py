@@ -1,6 +1,6 @@
 """The hypotheses that tuning chooses among, their error surface, and the minimum-risk fit.
 
-It fits weights that must move together, which no grid can afford: the models' exponents in
+That fit is for weights that must move together, which no grid can afford: the models' exponents in
 `tune`, and every weight in `learn`.
 """
 
@@ -39,7 +39,11 @@ def path_words(rescored: Rescored, paths: Sequence[Ints], reference: Reference) 
 
 @dataclass(frozen=True)
 class Group:
-    """Paths of one utterance. `arcs` joins them, as rows of `logp` and `known`."""
+    """Some paths of one utterance, with all that is needed to score them under any weights.
+
+    `errors` and `lengths` are `[paths]`. `arcs` has each path's arcs in turn, as rows of `logp` and
+    `known`, which are `[distinct arcs, models]`.
+    """
 
     errors: Ints
     features: Floats  # [paths, 7]: first pass, old LM, graph, words, boosted words; `ListTerms`
@@ -55,6 +59,7 @@ class Group:
     def of(
         cls, rescored: Rescored, pipeline: Pipeline, paths: Sequence[Ints], errors: Sequence[int]
     ) -> "Group":
+        """The group of these paths through a rescored lattice, with each one's errors."""
         scored, config = rescored.scored, pipeline.config
         lattice, arcs = scored.lattice, np.concatenate(paths)
         firsts = np.cumsum([0, *map(len, paths[:-1])])
@@ -109,6 +114,8 @@ def _boost_parts(scored: Scored, pipeline: Pipeline, paths: Sequence[Ints]) -> F
 
 
 class Candidates:
+    """The groups of all utterances, joined into flat arrays with an entry for each path."""
+
     def __init__(
         self, utterances: Sequence[Sequence[Group]], vocabulary_sizes: Sequence[int]
     ) -> None:
@@ -138,7 +145,7 @@ class Candidates:
         self.first_paths = _firsts(self._sizes)
 
     def lm(self, mixing: Mixing) -> Floats:
-        """Each path's log-probability under the new models."""
+        """`[paths]`: each path's log-probability under the new models."""
         mixed = mixing.combine(self._logp, self._known, self.vocabulary_sizes, self.recalled)
         return np.add.reduceat(mixed[self._arcs], self._first_arc)
 
@@ -158,25 +165,26 @@ class Candidates:
         return totals
 
     def of_paths(self, values: Values) -> Values:
-        """For each path, its utterance's value."""
+        """From `[utterances]` to `[paths]`: each path gets its utterance's value."""
         return cast(Values, np.repeat(values, self._sizes))
 
     def summed(self, values: Floats) -> Floats:
-        """For each path, the sum over its utterance's paths."""
+        """`[paths]`: for each path, the sum of `values` over its utterance's paths."""
         return np.repeat(np.add.reduceat(values, self.first_paths), self._sizes, 0)
 
     def posteriors(self, totals: Floats) -> Floats:
+        """`[paths]`: the softmax of `totals` within each utterance."""
         return self.softmax(totals)[0]
 
     def softmax(self, totals: Floats) -> tuple[Floats, Floats]:
-        """The paths' posteriors, and the log of each utterance's normaliser."""
+        """The posteriors, `[paths]`, and the log of each normaliser, `[utterances]`."""
         highest = np.maximum.reduceat(totals, self.first_paths)
         odds = np.exp(totals - self.of_paths(highest))
         sums = np.add.reduceat(odds, self.first_paths)
         return odds / self.of_paths(sums), highest + np.log(sums)
 
     def errors(self, totals: Floats) -> Ints:
-        """The errors of each utterance's first path with the highest total, for each row."""
+        """From `[..., paths]` to `[..., utterances]`: the errors of each first best path."""
         places = np.where(
             totals == self._highest(totals), np.arange(len(self.boosted)), len(self.boosted)
         )
@@ -200,7 +208,10 @@ def _firsts(sizes: Sequence[int] | Ints) -> Ints:
 
 @dataclass(frozen=True)
 class Prior:
-    """A weight `w` costs `((w - mean) / deviation)**2 / 2` errors."""
+    """A Gaussian prior, and bounds, for some weights. Each array is `[features]`.
+
+    A weight `w` costs `((w - mean) / deviation)**2 / 2` errors.
+    """
 
     mean: Floats
     deviation: Floats
@@ -216,11 +227,12 @@ def fewest_expected_errors(
     totals: Floats | float = 0.0,
     likelihood: float = 0.3,
 ) -> Floats:
-    """The weights of `[paths, features]`, dense or sparse, to add to `totals`.
+    """Minimum-risk training: the weights, `[features]`, of a score to add to `totals`.
 
-    Each feature is relative to its utterance's first path, and only the utterances that are `used`
-    count. The risk is flat where a wrong path is far ahead. So the loss also has a share,
-    `likelihood`, of the conditional log-likelihood of the paths with the fewest errors.
+    `features` is `[paths, features]`, dense or sparse, and relative to each utterance's first path.
+    Only the utterances that are `used` count. The risk is flat where a wrong path is far ahead. So
+    the loss also has a share, `likelihood`, of the conditional log-likelihood of the paths with the
+    fewest errors.
     """
     from scipy.optimize import Bounds, minimize  # slow to load
 
@@ -255,7 +267,7 @@ def _spread(candidates: Candidates, features: Any) -> Floats:
 
 @dataclass(frozen=True)
 class Surface:
-    """The settings that it was drawn around are at its middle."""
+    """Errors on a grid of LM scales and word penalties, with the tuned ones at its middle."""
 
     lm_scales: list[float]
     word_penalties: list[float]
@@ -265,7 +277,7 @@ class Surface:
 def error_surface(
     candidates: Candidates, mixing: Mixing, config: Config, other_errors: int
 ) -> Surface:
-    """`other_errors` are those of the utterances without candidates."""
+    """The errors around a config. `other_errors` are of the utterances without candidates."""
     scale, penalty = config.lm_scale or 0.0, config.word_penalty or 0.0
     unit = scale + max(config.old_lm_weight, 0)
     scales = _around(scale, (scale * _SCALE_FACTORS).tolist())
@@ -282,7 +294,7 @@ def error_surface(
 
 
 def _around(middle: float, values: list[float]) -> list[float]:
-    """Short enough to read and to type, and yet just what was tried."""
+    """Rounds values to be short enough to type, and puts `middle` at their centre."""
     rounded = [float(f"{round(value, 9):.3g}") for value in values]
     rounded[len(values) // 2] = middle
     return rounded

@@ -1,4 +1,4 @@
-"""Fine-tuning a network on a recogniser's output, for as long as held-out recordings gain."""
+"""Minimum word error rate training of a network, for as long as held-out recordings gain."""
 
 import itertools
 import logging
@@ -41,7 +41,7 @@ class _Validation:
 
 
 class MwerTrainer:
-    """`spec.config` has the weights to train under. The network is its model in `column`."""
+    """Fine-tunes the model in `column` of the workload's config, under that config's weights."""
 
     def __init__(self, workload: Workload, column: int, schedule: MwerSchedule) -> None:
         spec = workload.spec
@@ -53,7 +53,7 @@ class MwerTrainer:
         self._normalizer = Normalizer(self._pipeline.mixture, spec.config.unit)
 
     def train(self) -> tuple[RnnModel, Config]:
-        """The network, which is the old one unless another beat it, and the weights for it."""
+        """Returns the best network and its config. It is the old one unless another beat it."""
         config = self._spec.config
         best = given = start = self._validate()
         if given.influence < _LEAST_INFLUENCE:
@@ -86,7 +86,7 @@ class MwerTrainer:
     def _epochs(
         self, learner: MwerOptimizer, examples: Sequence[Example], start: _Validation
     ) -> Iterator[_Validation]:
-        """The learning rate falls to zero at the last step."""
+        """Trains, and yields each epoch's validation. The learning rate falls to zero."""
         schedule, lowest, failures = self._schedule, start.expected.sum(), 0
         random = np.random.default_rng(schedule.seed)
         for epoch in range(schedule.epochs):

@@ -58,7 +58,7 @@ class Point:
 
     @classmethod
     def of(cls, weights: Weights, mixing: Mixing, boost_weight: float) -> "Point":
-        """Weights that give the LM no say become the usual scale of an end-to-end recogniser."""
+        """The point of some weights. Without an LM scale, it takes an end-to-end recogniser's."""
         scale = weights.lm_scale + weights.old_lm_weight
         if not weights.lm_scale or scale <= 0:
             return cls(mixing, END_TO_END_WEIGHTS.lm_scale, boost_weight=boost_weight)
@@ -67,7 +67,7 @@ class Point:
 
     @property
     def weights(self) -> Weights:
-        """The same, in the terms of a path's score."""
+        """The point's LM scales and word penalty."""
         scale = self.scale
         return Weights(scale * (1 - self.old_share), scale * self.bonus, scale * self.old_share)
 
@@ -96,31 +96,36 @@ class Point:
         )
 
 
-Change = Callable[[Point, Any], Point]
+_Change = Callable[[Point, Any], Point]
 
 
 def standard_error(errors: Ints | Floats, before: Ints | Floats) -> Floats:
-    """Of the change in the sum of each row of utterances' errors, were each change's sign luck.
+    """From `[..., utterances]` to `[...]`: the standard error of the change in total errors.
 
-    So no change in one utterance, however large, is more than its standard error.
+    Each change's sign is taken to be luck, so no change in one utterance, however large, is more
+    than the standard error.
     """
     spread: Floats = np.sqrt(((errors - 1.0 * before) ** 2).sum(-1))
     return spread
 
 
-def pessimistic(errors: Ints | Floats, before: Ints | Floats) -> Floats:
+def _pessimistic(errors: Ints | Floats, before: Ints | Floats) -> Floats:
     """For each row of utterances' errors: their sum, plus the standard error of its change."""
     bound: Floats = errors.sum(-1) + standard_error(errors, before)
     return bound
 
 
 def is_better(errors: Ints | Floats, before: Ints | Floats) -> bool:
-    """Whether the utterances gain more than the standard error."""
-    return bool(pessimistic(errors, before) < before.sum())
+    """Whether the errors, `[utterances]`, fall by more than their standard error."""
+    return bool(_pessimistic(errors, before) < before.sum())
 
 
 class Optimiser:
-    """`start` has the untuned weights, and `baseline` each utterance's errors to beat."""
+    """Searches grids for the weights with the fewest errors among some candidates.
+
+    `start` has the untuned weights, and `baseline`, `[utterances]`, the errors to beat. Each `used`
+    is a mask of that shape.
+    """
 
     def __init__(
         self, candidates: Candidates, start: Point, baseline: Ints, *, holds_weights: bool = False
@@ -157,7 +162,7 @@ class Optimiser:
             self._near(self._on_grid(each, *wide, used, _WIDE_SMOOTHING), used) for each in starts
         )
         point = min(
-            points, key=lambda x: float(pessimistic(self.errors(x)[used], self.baseline[used]))
+            points, key=lambda x: float(_pessimistic(self.errors(x)[used], self.baseline[used]))
         )
         for _ in range(_ROUNDS):
             before = point
@@ -171,7 +176,7 @@ class Optimiser:
         return point
 
     def totals(self, point: Point) -> Floats:
-        """The score of each candidate path."""
+        """`[paths]`: the score of each candidate."""
         new_lm = self._lm(point.mixing)
         return self.candidates.totals(point.weights, new_lm, point.boost_weight, point.cautious)
 
@@ -185,7 +190,7 @@ class Optimiser:
 
     def _on_line(self, line: list[Point], current: Point, used: Bools) -> Point:
         errors, before = np.array([self.errors(x)[used] for x in line]), self.errors(current)[used]
-        _, best = _lowest(pessimistic(errors, before)[None])
+        _, best = _lowest(_pessimistic(errors, before)[None])
         return line[best] if is_better(errors[best], before) else current
 
     def _near(self, point: Point, used: Bools) -> Point:
@@ -205,11 +210,11 @@ class Optimiser:
         smoothing: float = _SMOOTHING,
     ) -> Point:
         rows = (self._row(replace(point, scale=x, bonus=0.0), tuple(bonuses)) for x in scales)
-        costs = [pessimistic(errors[:, used], self.baseline[used]) for errors in rows]
+        costs = [_pessimistic(errors[:, used], self.baseline[used]) for errors in rows]
         row, column = _lowest(np.array(costs), smoothing)
         return replace(point, scale=scales[row], bonus=bonuses[column])
 
-    def _axes(self) -> Iterator[tuple[Change, Sequence[Any]]]:
+    def _axes(self) -> Iterator[tuple[_Change, Sequence[Any]]]:
         """Each other way to change a point, and the values to try."""
         candidates, models = self.candidates, self._free_models
         if (candidates.features.old_lm + candidates.features.graph).any():
@@ -224,7 +229,7 @@ class Optimiser:
             yield partial(_with_share, model), _SHARES
 
     def _with_exponents(self, point: Point, used: Bools) -> Point:
-        """The scale and the bonus move with them."""
+        """Fits the models' exponents by minimum risk, with the scale and the bonus."""
         candidates, models = self.candidates, len(point.mixing.weights)
         plain = _mixed(point, exponents=())
         start = self.totals(plain) / point.scale  # so that the prior pulls the exponents to zero
@@ -259,7 +264,7 @@ def _mixed(point: Point, **changes: Any) -> Point:
 
 
 def _with_share(model: int, point: Point, share: float) -> Point:
-    """The other models keep their proportions."""
+    """Gives one model a share of the mixture. The others keep their proportions."""
     weights = np.array(point.mixing.weights) + 1e-9
     weights[model] = 0
     weights *= (1 - share) / weights.sum()
@@ -268,7 +273,7 @@ def _with_share(model: int, point: Point, share: float) -> Point:
 
 
 def _lowest(costs: Floats, smoothing: float = _SMOOTHING) -> tuple[int, int]:
-    """The middle of the best region."""
+    """The row and column at the middle of the lowest region, after smoothing."""
     surface = _smoothed(costs, smoothing)
     lowest = np.argwhere(surface <= surface.min() + 1e-6)
     row, column = lowest[np.abs(lowest - lowest.mean(0)).sum(1).argmin()].tolist()

@@ -59,15 +59,16 @@ class Tried:
 
     @property
     def errors(self) -> int:
+        """The total errors of the rescored transcripts."""
         return self.report.total("rescored")
 
     def errors_of(self, indices: Iterable[int], system: str = "rescored") -> Ints:
-        """Of each of these utterances, by its place in the input."""
+        """`[indices]`: a system's errors on these utterances, by their places in the input."""
         counted = {each.index: each.errors for each in self.report.utterances}
         return np.array([counted[index][system].errors for index in indices], np.int32)
 
     def recordings_of(self, indices: Iterable[int]) -> list[str]:
-        """Likewise."""
+        """The recording of each of these utterances."""
         recordings = {each.index: each.recording for each in self.report.utterances}
         return [recordings[index] for index in indices]
 
@@ -130,7 +131,10 @@ class Tuner:
         self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
 
     def tune(self) -> Tuned:
-        """Adaptation stays only if it gains. Notes are not judged: they may be for other speech."""
+        """Finds the best config, and returns the run with it.
+
+        Adaptation stays only if it gains. `adapt_text` is not judged: it may be for other speech.
+        """
         config, tuned = self._pipeline.config, self._tuned()
         if not config.dynamic or config.adapt_text or _gains_by_adapting(tuned):
             return tuned
@@ -183,7 +187,7 @@ class Tuner:
         return pipeline.can_prune_lists and any(self._workload.collection.is_list)
 
     def surface(self, report: RunReport, evaluation: Evaluation) -> Surface | None:
-        """Around the best weights that `tune` found."""
+        """The errors around the weights that `tune` found. None without candidates."""
         if not self._groups:
             return None
         cached = {each.id: WordErrors() for each in report.utterances if each.index in self._groups}
@@ -222,7 +226,7 @@ class Tuner:
         return Optimiser(candidates, point, baseline, holds_weights=self._holds_weights)
 
     def _medians(self) -> dict[str, Any]:
-        """Of the scales and penalties that the utterances had untuned."""
+        """The median of the scales, and of the penalties, that the utterances had untuned."""
         used = self._untuned_weights or [Weights()]
         return {
             x: _rounded(statistics.median(getattr(y, x) for y in used)) for x in _SCALE_AND_PENALTY

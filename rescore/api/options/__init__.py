@@ -1,1 +1,1 @@
-"""The options of each command. Nothing here imports NumPy, so that help is instant."""
+"""The options of each command, from which its flags, keywords and help are all made."""

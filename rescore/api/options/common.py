@@ -44,6 +44,7 @@ AnyConfig: TypeAlias = AnyPath | Mapping[str, Any]
 
 
 def transcripts_name(transcripts: Transcripts, keyword: str) -> str:
+    """What messages call some transcripts: their path, or else their keyword."""
     return str(transcripts) if isinstance(transcripts, Path) else keyword
 
 
@@ -90,6 +91,8 @@ _PROCESSES = whole(1, 1024)
 
 @options
 class CommandOptions:
+    """The base of every command's options. It records how they were given."""
+
     given: frozenset[str] = frozenset()  # the options that the caller set
     in_memory: frozenset[str] = frozenset()  # those whose files stand in for Python data
     # Each `Emissions` in that data, by the file and the id of the entry that holds its place.
@@ -98,7 +101,7 @@ class CommandOptions:
 
 @options
 class ModelOptions(Config, CommandOptions):
-    """Those of its settings that were given override the config's."""
+    """The models and their settings. Those that were given override the config's."""
 
     lm: Converted[AnyPath | Iterable[AnyPath], tuple[ModelName, ...]] = option(
         repeated(MODEL),
@@ -113,6 +116,8 @@ class ModelOptions(Config, CommandOptions):
 
 @options
 class DomainOptions(CommandOptions):
+    """Text of the user's own domain."""
+
     text: Converted[AnyText | Iterable[AnyText], tuple[Path, ...]] = option(
         repeated(file("lines")),
         "Prose or transcripts of your own domain, of any size. Its n-gram model joins the mix.",
@@ -122,6 +127,8 @@ class DomainOptions(CommandOptions):
 
 @options
 class SymbolOptions(CommandOptions):
+    """Kaldi's symbol table."""
+
     words: Converted[AnyPath | Mapping[str, int] | None, Path | None] = option(
         file("table"), "Kaldi's symbol table, words.txt.", default=None
     )
@@ -129,6 +136,8 @@ class SymbolOptions(CommandOptions):
 
 @options
 class InputOptions(SymbolOptions):
+    """How to read a recogniser's output."""
+
     from_: str | None = option(
         FORMAT, "The input's format, where its content does not tell.", default=None
     )
@@ -176,6 +185,8 @@ class InputOptions(SymbolOptions):
 
 @options
 class OutputOptions(CommandOptions):
+    """Where and how to write utterances."""
+
     output: Converted[AnyPath | None, str | None] = option(
         replace(STRING, metavar="OUT"),
         "A file, a folder, or a Kaldi specifier.",
@@ -200,6 +211,8 @@ class OutputOptions(CommandOptions):
 
 @options
 class ErrorOptions(CommandOptions):
+    """How errors are counted and reported."""
+
     verbatim: bool = option(
         SWITCH, "Count differences of case and punctuation as errors.", default=False
     )
@@ -225,6 +238,8 @@ class ErrorOptions(CommandOptions):
 
 @options
 class ThreadOptions(CommandOptions):
+    """The threads of a command that has one process."""
+
     threads: int | None = option(
         COUNT,
         "Threads in each process.",
@@ -235,6 +250,8 @@ class ThreadOptions(CommandOptions):
 
 @options
 class ParallelOptions(ThreadOptions):
+    """Worker processes, or ranks."""
+
     jobs: int | None = option(
         _PROCESSES,
         "Worker processes.",
@@ -251,6 +268,8 @@ class ParallelOptions(ThreadOptions):
 
 @options
 class ShardOptions(ParallelOptions):
+    """The part of a job array to do."""
+
     shard: Converted[str | tuple[int, int], tuple[int, int]] = option(
         _SHARD, "Do part I of N, for a job array.", default=(1, 1), shown="1/1"
     )
@@ -289,6 +308,7 @@ class _Value(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 
 
 def parameters(cls: Any) -> list[click.Parameter]:
+    """The click arguments and flags of a class of options."""
     return list(map(_parameter, options_of(cls).values()))
 
 
@@ -299,6 +319,7 @@ def given(context: click.Context) -> dict[str, Any]:
 
 
 def parsed(cls: Any, words: list[str]) -> dict[str, Any]:
+    """Parses command-line words for a class of options, and returns them as keywords."""
     command = click.Command(None, params=parameters(cls), add_help_option=False)
     try:
         return given(command.make_context(None, words))

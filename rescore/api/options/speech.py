@@ -53,13 +53,15 @@ _TUNED = ("exponents", "lm_scale", "word_penalty", "old_lm_weight", "unseen_word
 
 @options
 class RescorerOptions(SymbolOptions, DomainOptions, ModelOptions):
-    pass
+    """The keywords of `Rescorer.load`."""
 
 
 @options
 class RunOptions(
     ShardOptions, ErrorOptions, InputOptions, OutputOptions, DomainOptions, ModelOptions
 ):
+    """The options of `run`."""
+
     inputs: Inputs = option(repeated(INPUT), kw_only=False)
     ref: SomeTranscripts = option(
         TRANSCRIPTS, "References, to report WER before and after.", default=None
@@ -69,6 +71,8 @@ class RunOptions(
 
 @options
 class TuneOptions(ParallelOptions, ErrorOptions, InputOptions, DomainOptions, ModelOptions):
+    """The options of `tune`, which lack the settings that it finds."""
+
     without: ClassVar[Sequence[str]] = _TUNED
 
     inputs: Inputs = option(repeated(INPUT), kw_only=False)
@@ -78,6 +82,8 @@ class TuneOptions(ParallelOptions, ErrorOptions, InputOptions, DomainOptions, Mo
 
 @options
 class LearnOptions(TuneOptions):
+    """The options of `learn`: those of `tune`, but for what it learns."""
+
     without = (*_TUNED, "weights", "corrections", "discriminative")
 
     parts: Converted[Sequence[str], tuple[str, ...]] = option(
@@ -90,6 +96,8 @@ class LearnOptions(TuneOptions):
 
 @options
 class ConvertOptions(InputOptions, OutputOptions):
+    """The options of `convert`."""
+
     inputs: Inputs = option(repeated(INPUT), kw_only=False)
     lm_scale: float | None = option(
         number(0, 1000),
@@ -108,6 +116,8 @@ class ConvertOptions(InputOptions, OutputOptions):
 
 @options
 class CombineOptions(ParallelOptions, ErrorOptions, InputOptions, OutputOptions, ModelOptions):
+    """The options of `combine`."""
+
     without = ("report",)
 
     inputs: Converted[Iterable[AnyInput], tuple[str, ...]] = option(repeated(SYSTEM), kw_only=False)
@@ -124,6 +134,8 @@ class CombineOptions(ParallelOptions, ErrorOptions, InputOptions, OutputOptions,
 
 @options
 class KaldiOptions(ShardOptions, InputOptions, DomainOptions, ModelOptions):
+    """The options of `kaldi`, with the arguments of Kaldi's lmrescore scripts."""
+
     without = (
         *all_but(InputOptions, "words", "recordings", "keep_going"),
         *("softmax_shards", "asr", "language", "asr_precision"),
@@ -143,6 +155,8 @@ class KaldiOptions(ShardOptions, InputOptions, DomainOptions, ModelOptions):
 
 @options
 class WerOptions(ErrorOptions):
+    """The options of `wer`."""
+
     ref: Converted[AnyTranscripts, Transcripts] = option(TRANSCRIPTS, kw_only=False)
     hyp: Converted[AnyTranscripts, Transcripts] = option(TRANSCRIPTS, kw_only=False)
     against: SomeTranscripts = option(
@@ -156,9 +170,11 @@ class WerOptions(ErrorOptions):
 
 @options
 class InfoOptions(InputOptions):
+    """The options of `info`."""
+
     path: Converted[AnyInput, str] = option(INPUT, kw_only=False)
 
 
 @options
 class DemoOptions(ThreadOptions):
-    pass
+    """The options of `demo`."""

@@ -42,6 +42,8 @@ _CLASS_MODEL = replace(MODEL, parse=os.path.expanduser)
 
 @options
 class ReadingOptions(CommandOptions):
+    """Whether text is normalised before it is scored."""
+
     normalize: bool | None = option(
         SWITCH,
         "Read the text as raw prose, or score it just as it is.",
@@ -53,6 +55,8 @@ class ReadingOptions(CommandOptions):
 
 @options
 class PerplexityOptions(ShardOptions, ReadingOptions, ModelOptions):
+    """The options of `ppl`."""
+
     without = all_but(
         ModelOptions,
         *_MIXTURE,
@@ -84,6 +88,8 @@ class PerplexityOptions(ShardOptions, ReadingOptions, ModelOptions):
 
 @options
 class MixOptions(ThreadOptions, ReadingOptions, ModelOptions):
+    """The options of `mix`."""
+
     without = all_but(ModelOptions, *_MIXTURE, "raw_unk", "context")
 
     text: OneText = option(TEXT, kw_only=False)
@@ -92,6 +98,8 @@ class MixOptions(ThreadOptions, ReadingOptions, ModelOptions):
 
 @options
 class SampleOptions(ThreadOptions, ModelOptions):
+    """The options of `sample`."""
+
     without = all_but(ModelOptions, *_MIXTURE, "weights")
 
     prompt: str = option(
@@ -133,6 +141,8 @@ class SampleOptions(ThreadOptions, ModelOptions):
 
 @options
 class ClassifyOptions(ThreadOptions, ReadingOptions, ModelOptions):
+    """The options of `classify`."""
+
     without = all_but(ModelOptions, "log_linear", "unit", "device")
 
     texts: Texts = option(repeated(TEXT), kw_only=False)
@@ -161,6 +171,8 @@ class ClassifyOptions(ThreadOptions, ReadingOptions, ModelOptions):
 
 @options
 class NeighboursOptions(CommandOptions):
+    """The options of `neighbours`."""
+
     word: str = option(STRING, kw_only=False)
     lm: Converted[AnyPath | None, ModelName | None] = option(
         MODEL, "A network.", default=None, shown="bundled:english.rnn"

@@ -69,6 +69,8 @@ def _of_preset(kind: Kind, help: str = "", **more: Any) -> Any:
 
 @options
 class TextOptions(CommandOptions):
+    """The training text, how it is read, and the model to write."""
+
     texts: Texts = option(repeated(TEXT), kw_only=False)
     output: Converted[AnyPath, Path] = option(file(), "The model to write.", short="-o")
     normalize: bool = option(
@@ -98,11 +100,15 @@ class TextOptions(CommandOptions):
 
 @options
 class ValidatedOptions(TextOptions):
+    """Training text with a validation set. These are `train interpolated`'s options."""
+
     valid: OneText = option(file("lines"), "Held-out text, which steers the training.")
 
 
 @options
 class NgramOptions(TextOptions):
+    """The options of `train ngram`."""
+
     order: int = option(_ORDER, "The longest n-gram.", default=5)
     prune: Converted[Iterable[int], tuple[int, ...]] = option(
         several(whole(0), "T1,T2,..."),
@@ -123,25 +129,31 @@ class NgramOptions(TextOptions):
 
 @options
 class ConvertLmOptions(CommandOptions):
+    """The options of `convert-lm`."""
+
     model: Converted[AnyPath, Path] = option(MODEL_FILE, kw_only=False)
     output: Converted[AnyPath, Path] = option(file(), "The model to write.", short="-o")
 
 
 @options
 class ClassesOptions(TextOptions):
+    """The options of `train classes`."""
+
     classes: int = option(whole(1, 5000), "Classes to learn.", default=500)
     order: int = option(_ORDER, "The longest n-gram.", default=3)
 
 
 @options
 class JointOptions(ValidatedOptions):
+    """The options of `train joint`."""
+
     tags: int = option(whole(1, 5000), "Tags to learn.", default=150)
     order: int = option(_ORDER, "One more than the words that it sees.", default=4)
 
 
 @options
 class NetworkOptions(CommandOptions):
-    """Each overrides the preset."""
+    """A network's shape and hyperparameters. Each that is given overrides the preset."""
 
     preset: str = option(
         choice(*PRESETS),
@@ -188,11 +200,14 @@ class NetworkOptions(CommandOptions):
 
     @property
     def window(self) -> int | None:
+        """How many words a feedforward network, or a convolution's filter, sees."""
         return self.order - 1 if self.order else self.kernel
 
 
 @options
 class RnnOptions(ParallelOptions, NetworkOptions, ValidatedOptions):
+    """The options of `train rnn` on text."""
+
     family: ClassVar[str] = "rnn"
     without: ClassVar[tuple[str, ...]] = _WINDOWS
 
@@ -202,11 +217,15 @@ class RnnOptions(ParallelOptions, NetworkOptions, ValidatedOptions):
 
 @options
 class FeedforwardOptions(RnnOptions):
+    """The options of `train feedforward`."""
+
     family, without = FEEDFORWARD, ("cell", "layers", "tied", "weight_dropout", "kernel")
 
 
 @options
 class ConvOptions(RnnOptions):
+    """The options of `train conv`."""
+
     family, without = CONV, ("cell", "weight_dropout", "order", "direct")
 
 
@@ -233,6 +252,8 @@ _MEMBER = Kind(
 
 @options
 class EnsembleOptions(ParallelOptions, NetworkOptions, ValidatedOptions):
+    """The options of `train ensemble`."""
+
     without = _WINDOWS
 
     output: Converted[AnyPath, Path] = option(
@@ -255,6 +276,8 @@ class EnsembleOptions(ParallelOptions, NetworkOptions, ValidatedOptions):
 
 @options
 class ReproduceOptions(CommandOptions):
+    """The options of `reproduce`."""
+
     recipe: Converted[AnyPath, str] = option(replace(STRING, metavar="RECIPE"), kw_only=False)
     data: Converted[AnyPath, Path] = option(FOLDER, "The folder of text and recogniser output.")
     work: Converted[AnyPath, Path] = option(
@@ -286,6 +309,8 @@ _LABELS = replace(
 
 @options
 class ControllableOptions(ThreadOptions, TextOptions):
+    """The options of `train controllable`."""
+
     without = ("vocab", "unit", "subwords")
 
     labels: Converted[Mapping[str, AnyPath | Mapping[str, Iterable[str]]], dict[str, Labels]] = (
@@ -372,6 +397,8 @@ class _SpeechOptions(ErrorOptions, InputOptions):
 
 @options
 class MwerOptions(ParallelOptions, _SpeechOptions, NetworkOptions):
+    """The options of `train rnn --objective mwer`."""
+
     without = (*all_but(NetworkOptions, *_OF_NETWORKS), "report", "jobs", "softmax_shards")
 
     texts: Inputs = option(repeated(INPUT), kw_only=False)
@@ -381,7 +408,7 @@ class MwerOptions(ParallelOptions, _SpeechOptions, NetworkOptions):
 
 @options
 class EitherObjectiveOptions(_SpeechOptions, RnnOptions):
-    """The flags of both. It is never built: the objective chooses the class that is."""
+    """All the flags of `train rnn`. `variant` chooses the class that is built."""
 
     without = (*RnnOptions.without, "report")
 
@@ -393,6 +420,7 @@ class EitherObjectiveOptions(_SpeechOptions, RnnOptions):
 
     @classmethod
     def variant(cls, keywords: dict[str, Any]) -> Any:
+        """Takes `objective` out of the keywords, and returns the class that the rest must fit."""
         declared = options_of(cls)
         is_mwer = declared["objective"].checked(keywords.pop("objective", "likelihood")) == "mwer"
         chosen, needed = (MwerOptions, ("init", "ref")) if is_mwer else (RnnOptions, ("valid",))

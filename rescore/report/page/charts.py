@@ -18,7 +18,7 @@ _SHADES = (0.03, 0.08, 0.16, 0.28, 0.45, 0.7)
 
 
 def ticks(rows: Iterable[Summary]) -> list[float]:
-    """Round numbers, from zero to past every interval."""
+    """The marks of the WER axis: round numbers, from zero to past every interval."""
     highest = max([1.0, *(max([x["wer"] or 0, *(x["interval"] or ())]) for x in rows)])
     power = 10 ** math.floor(math.log10(highest / _MOST_TICKS))
     step = next(x * power for x in (1, 2, 5, 10) if x * power * _MOST_TICKS >= highest)
@@ -27,6 +27,8 @@ def ticks(rows: Iterable[Summary]) -> list[float]:
 
 @dataclass(frozen=True)
 class Cell:
+    """One square of the heat map of errors by LM scale and word penalty."""
+
     column: int
     row: int  # from the top
     lm_scale: float
@@ -38,6 +40,7 @@ class Cell:
 
 
 def cells(surface: "Surface", summary: Summary) -> list[Cell]:
+    """The heat map's squares. Those worse than the first pass have a shade of their own."""
     ranked, first_pass = sorted(itertools.chain(*surface.errors)), summary["first_pass"]["errors"]
     limits = [ranked[int(share * len(ranked))] for share in _SHADES]
 

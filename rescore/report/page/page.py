@@ -20,7 +20,7 @@ from rescore.report.page.tables import (
     recordings_table,
     run_entries,
     score_headings,
-    utterance,
+    utterance_record,
     wer_entries,
 )
 from rescore.report.records import Summary
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Page:
+    """All that a report shows, which the templates read."""
+
     command: str
     about: Mapping[str, Any]  # the files and settings
     summary: Summary
@@ -45,16 +47,17 @@ class Page:
     compared: Sequence[str]  # the systems whose transcripts the entries have
     rates: Mapping[str, Summary]  # by system; none without references
     models: Sequence[Summary] = ()
-    cautions: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     surface: "Surface | None" = None
     confidence: Summary | None = None  # the NCE and the reliability, which need references
 
     @property
     def unit_names(self) -> tuple[str, str]:
-        """Of the error rate, and of what it counts."""
+        """The names of the error rate and of what it counts, such as WER and words."""
         return UNIT_NAMES[self.summary.get("unit", "word")]
 
     def write(self, path: Path) -> None:
+        """Renders the page as one file, with its style, script and data inside."""
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             autoescape=True,
@@ -87,13 +90,10 @@ class Page:
             "scoreHeadings": score_headings([model["name"] for model in self.models]),
             "recordings": recordings_table(self.entries, self.compared, rated, *self.unit_names),
             "confusions": confusions,
-            "utterances": [utterance(entry, self.compared, numbers) for entry in self.entries],
+            "utterances": [
+                utterance_record(entry, self.compared, numbers) for entry in self.entries
+            ],
         }
-
-
-def _digest(text: str) -> str:
-    """By which the page's security policy lets its own script and style in, and nothing else."""
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
 def run_page(
@@ -104,6 +104,7 @@ def run_page(
     spec: "RunSpec",
     surface: "Surface | None" = None,
 ) -> Page:
+    """The report of `run`, `tune` or `learn`. `about` names their files."""
     config = config_summary(spec.config)
     defaults = config_summary(Config(models=spec.config.models))
     models = config.pop("models")
@@ -122,7 +123,7 @@ def run_page(
         ("first_pass", "rescored"),
         rates_by_system(summary),
         [model | {"name": name} for model, name in zip(models, names, strict=True)],
-        list(report.cautions()),
+        list(report.warnings()),
         surface,
         confidence_summary(report),
     )
@@ -134,7 +135,12 @@ def wer_page(
     systems: Mapping[str, Mapping[str, Reference]],
     evaluation: Evaluation,
 ) -> Page:
-    """`systems` are `against`, if there is one, and `hypotheses`."""
+    """The report of `wer`. `systems` are `against`, if there is one, and `hypotheses`."""
     rates = {name: summary.get(name, summary) for name in systems}
     entries = list(wer_entries(systems, evaluation))
     return Page("wer", about, summary, entries, {x: x for x in systems}, list(systems), rates)
+
+
+def _digest(text: str) -> str:
+    """The hash by which the page's security policy admits its own script and style."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

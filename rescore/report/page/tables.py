@@ -26,7 +26,10 @@ Marked = tuple[str, str]  # classes for the style sheet, and text
 
 @dataclass(frozen=True)
 class Entry:
-    """It has a transcript for each system, the baseline first. Only one that counts has errors."""
+    """An utterance, with a transcript for each system, the baseline first.
+
+    It has errors and alignments only if it is counted against a reference.
+    """
 
     id: str
     recording: str
@@ -40,10 +43,12 @@ class Entry:
 
     @property
     def is_changed(self) -> bool:
+        """Whether the last system's transcript differs from the baseline's."""
         return list(self.transcripts[0]) != list(self.transcripts[-1])
 
     @property
     def added_errors(self) -> int:
+        """The last system's errors less the baseline's."""
         if not self.alignments:
             return 0
         before, after = (sum(a != b for a, b in self.alignments[at]) for at in (0, -1))
@@ -51,6 +56,7 @@ class Entry:
 
 
 def run_entries(report: "RunReport", evaluation: Evaluation | None) -> Iterator[Entry]:
+    """An entry for each utterance of a run, and for each reference that had no input."""
     systems = ("first_pass", "rescored")
     for stats in report.utterances:
         explanation = stats.explanation
@@ -79,26 +85,17 @@ def run_entries(report: "RunReport", evaluation: Evaluation | None) -> Iterator[
 def wer_entries(
     systems: Mapping[str, Mapping[str, Reference]], evaluation: Evaluation
 ) -> Iterator[Entry]:
-    counted, unheard = set(evaluation.scored), set(evaluation.missing_hypotheses)
+    """An entry for each id that the references or the systems have."""
+    counted, missing = set(evaluation.scored), set(evaluation.missing_hypotheses)
     for key in [*evaluation.references, *evaluation.missing_references]:
-        heard = {name: x[key].tokens() if key in x else [] for name, x in systems.items()}
-        notes = ["no hypothesis"] * (key in unheard)
+        tokens_of = {name: x[key].tokens() if key in x else [] for name, x in systems.items()}
+        notes = ["no hypothesis"] * (key in missing)
         notes += ["no reference"] * (key not in evaluation.references)
-        entry = Entry(key, guess_recording(key), list(heard.values()), notes)
+        entry = Entry(key, guess_recording(key), list(tokens_of.values()), notes)
         if key in counted:
-            errors = {name: evaluation.count(key, tokens) for name, tokens in heard.items()}
+            errors = {name: evaluation.count(key, tokens) for name, tokens in tokens_of.items()}
             entry = _aligned(replace(entry, errors=errors), evaluation)
         yield entry
-
-
-def _aligned(entry: Entry, evaluation: Evaluation) -> Entry:
-    said, comparison = evaluation.references[entry.id], evaluation.comparison
-    return replace(entry, alignments=[align(said, x, comparison) for x in entry.transcripts])
-
-
-def column(name: str, digits: int | None = 0, *, is_change: bool = False) -> dict[str, Any]:
-    """Without digits, it is text."""
-    return {"name": name, "digits": digits, "isChange": is_change}
 
 
 def recordings_table(
@@ -108,16 +105,19 @@ def recordings_table(
     rate: str,
     units: str,
 ) -> Table:
-    """`rated` names each system with a WER. Those `compared` have their transcripts shown."""
+    """Each recording's counts and error rates.
+
+    `rated` names each system with a WER. Those `compared` have their transcripts shown.
+    """
     members = defaultdict(list)
     for entry in entries:
         members[entry.recording].append(entry)
     is_paired = len(compared) > 1
-    columns = [column("recording", None), column("utterances"), *[column("changed")] * is_paired]
+    columns = [_column("recording", None), _column("utterances"), *[_column("changed")] * is_paired]
     if rated:
-        columns += [column(units), *(column(f"{name} {rate}", 2) for name in rated.values())]
+        columns += [_column(units), *(_column(f"{name} {rate}", 2) for name in rated.values())]
     if rated and is_paired:
-        columns += [column("fixed"), column("broken"), column("errors added", is_change=True)]
+        columns += [_column("fixed"), _column("broken"), _column("errors added", is_change=True)]
     rows = []
     for name, own in members.items():
         row: list[Any] = [name, len(own), *[sum(x.is_changed for x in own)] * is_paired]
@@ -134,13 +134,13 @@ def recordings_table(
 
 
 def confusions_table(entries: Sequence[Entry], names: Sequence[str]) -> Table:
-    """Every one of them, the commonest in the last system first."""
+    """Every substitution, deletion and insertion, the last system's commonest first."""
     counts: list[Counter[Pair]] = [Counter() for _ in names]
     for entry in entries:
         for counter, pairs in zip(counts, entry.alignments, strict=False):
             counter.update(pair for pair in pairs if pair[0] != pair[1])
     before, after, is_paired = counts[0], counts[-1], len(names) > 1
-    columns = [*(column(name, None) for name in ("said", "heard", "kind")), *map(column, names)]
+    columns = [*(_column(name, None) for name in ("said", "heard", "kind")), *map(_column, names)]
     rows = [
         [
             *pair,
@@ -150,10 +150,11 @@ def confusions_table(entries: Sequence[Entry], names: Sequence[str]) -> Table:
         ]
         for pair in sorted(before | after, key=lambda pair: (-after[pair], -before[pair], pair))
     ]
-    return {"columns": columns + [column("change", is_change=True)] * is_paired, "rows": rows}
+    return {"columns": columns + [_column("change", is_change=True)] * is_paired, "rows": rows}
 
 
-def utterance(entry: Entry, compared: Sequence[str], confusions: Mapping[Pair, int]) -> Any:
+def utterance_record(entry: Entry, compared: Sequence[str], confusions: Mapping[Pair, int]) -> Any:
+    """An entry as JSON. `confusions` gives each pair's row in their table."""
     record: dict[str, Any] = {
         "id": entry.id,
         "recording": entry.recording,
@@ -163,7 +164,7 @@ def utterance(entry: Entry, compared: Sequence[str], confusions: Mapping[Pair, i
     if entry.alignments:
         made = {confusions.get(pair) for pairs in entry.alignments for pair in pairs}
         record |= {
-            "reference": " ".join(said for said, _ in entry.alignments[-1] if said),
+            "reference": " ".join(reference for reference, _ in entry.alignments[-1] if reference),
             "errors": [entry.errors[system].errors for system in compared],
             "confusions": sorted(each for each in made if each is not None),
         }
@@ -179,6 +180,21 @@ def utterance(entry: Entry, compared: Sequence[str], confusions: Mapping[Pair, i
     if entry.explanation and entry.explanation.searched:
         record["scores"] = _scores(entry.explanation)
     return record
+
+
+def score_headings(models: Sequence[str]) -> list[str]:
+    """The headings of an utterance's table of scores."""
+    return ["recogniser", "old LM", "graph", *models, "mixture", "words", "total"]
+
+
+def _aligned(entry: Entry, evaluation: Evaluation) -> Entry:
+    reference, comparison = evaluation.references[entry.id], evaluation.comparison
+    return replace(entry, alignments=[align(reference, x, comparison) for x in entry.transcripts])
+
+
+def _column(name: str, digits: int | None = 0, *, is_change: bool = False) -> dict[str, Any]:
+    """A column's heading and its decimal places. Without `digits`, it holds text."""
+    return {"name": name, "digits": digits, "isChange": is_change}
 
 
 def _outcomes(entry: Entry, compared: Sequence[str]) -> list[str]:
@@ -206,10 +222,12 @@ def _marked_lines(entry: Entry) -> list[list[Marked]]:
     return lines
 
 
-def _marked(said: str, heard: str) -> Marked:
-    if said == heard:
-        return "right", heard
-    return ("missed", said) if not heard else ("wrong" if said else "extra", heard)
+def _marked(reference: str, hypothesis: str) -> Marked:
+    if reference == hypothesis:
+        return "right", hypothesis
+    return (
+        ("missed", reference) if not hypothesis else ("wrong" if reference else "extra", hypothesis)
+    )
 
 
 def _joined(line: list[Marked]) -> list[Marked]:
@@ -231,7 +249,3 @@ def _scores(explanation: "Explanation") -> dict[str, Any]:
         "alone": list(map(row, explanation.alone, transcripts)),
         "weights": [explanation.lm_scale, explanation.word_penalty],
     }
-
-
-def score_headings(models: Sequence[str]) -> list[str]:
-    return ["recogniser", "old LM", "graph", *models, "mixture", "words", "total"]

@@ -24,8 +24,8 @@ from rescore.tuning.learning import CORRECTIONS, DISCRIMINATIVE
 from rescore.utils.reading import read_text
 from rescore.utils.writing import write_text
 
-Key = tuple[str, ...]  # the kind of an entry, and what tells it from others of that kind
-Entries = dict[Key, Any]
+_Key = tuple[str, ...]  # the kind of an entry, and what tells it from others of that kind
+_Entries = dict[_Key, Any]
 
 _FOOTER = "# Fingerprints of what was learned, by which `rescore learn` knows your edits."
 _PRINTS = "#:"  # begins each line of them
@@ -36,9 +36,9 @@ _STRING_OR_COMMENT = re.compile(
 
 
 class _Format(NamedTuple):
-    read: Callable[[Path], Entries]
-    write: Callable[[Entries, Path], None]
-    key_on: Callable[[str], Key]  # a line; it raises if the line is not one whole entry
+    read: Callable[[Path], _Entries]
+    write: Callable[[_Entries, Path], None]
+    key_on: Callable[[str], _Key]  # a line; it raises if the line is not one whole entry
     own_comments: frozenset[str]
 
 
@@ -47,15 +47,15 @@ class Edits:
     """The edits to the files of one part, `corrections` or `discriminative`."""
 
     part: str
-    entries: Entries = field(default_factory=dict)  # added or changed
+    entries: _Entries = field(default_factory=dict)  # added or changed
     prints: dict[str, str] = field(default_factory=dict)  # of those changed or deleted, as learned
-    commented: Entries = field(default_factory=dict)
+    commented: _Entries = field(default_factory=dict)
     # Comments above each entry, and beside it. Those that belong to no entry are above `()`.
-    above: dict[Key, list[str]] = field(default_factory=dict)
-    beside: dict[Key, str] = field(default_factory=dict)
+    above: dict[_Key, list[str]] = field(default_factory=dict)
+    beside: dict[_Key, str] = field(default_factory=dict)
 
     def add(self, path: Path) -> None:
-        """Takes in a file's edits. All of a file without fingerprints is the user's."""
+        """Takes in the edits made to a file. All of a file without fingerprints is the user's."""
         form, text = _FORMATS[self.part], read_text(path)
         if not text.strip():
             return
@@ -125,7 +125,7 @@ def _prints_in(text: str) -> dict[str, str]:
     return dict(re.findall(f"(.{{{_LETTERS}}})" * 2, "".join(rows)))
 
 
-def _comments(text: str, form: _Format) -> Iterator[tuple[Key, str, bool]]:
+def _comments(text: str, form: _Format) -> Iterator[tuple[_Key, str, bool]]:
     """Each of the user's, with the entry on its own line or else on the next, and which it is."""
     lines, number, place = text.split("\n"), 0, 0
     footer, following = text.find(_FOOTER), 0
@@ -145,46 +145,46 @@ def _comments(text: str, form: _Format) -> Iterator[tuple[Key, str, bool]]:
         yield _key_on(lines[following], form), comment, following == number
 
 
-def _key_on(line: str, form: _Format) -> Key:
+def _key_on(line: str, form: _Format) -> _Key:
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         return form.key_on(line)
     return ()
 
 
-def _rule_key(rule: Rule) -> Key:
-    heard, meant, *rest = table_file.identity(rule)
-    return "rule", " ".join(heard), " ".join(meant), *rest
+def _rule_key(rule: Rule) -> _Key:
+    source, target, *rest = table_file.identity(rule)
+    return "rule", " ".join(source), " ".join(target), *rest
 
 
-def _read_table(path: Path) -> Entries:
+def _read_table(path: Path) -> _Entries:
     table = table_file.read_table(path)
-    words: Entries = {("word", word): word for word in table.words}
+    words: _Entries = {("word", word): word for word in table.words}
     return {_rule_key(rule): rule for rule in table.rules} | words
 
 
-def _write_table(entries: Entries, path: Path) -> None:
+def _write_table(entries: _Entries, path: Path) -> None:
     rules, words = ([x for key, x in entries.items() if key[0] == y] for y in ("rule", "word"))
     table_file.write_table(Table(rules, words), path)
 
 
-def _rule_on(line: str) -> Key:
+def _rule_on(line: str) -> _Key:
     (entry,) = tomllib.loads(f"rules = [{line}\n]")["rules"]
     return _rule_key(table_file.rule_of(entry))
 
 
-def _read_weights(path: Path) -> Entries:
+def _read_weights(path: Path) -> _Entries:
     model = discriminative.read_discriminative(path)
-    of_list: Entries = {("list", name): x for name, x in model.of_list._asdict().items() if x}
+    of_list: _Entries = {("list", name): x for name, x in model.of_list._asdict().items() if x}
     return of_list | {("ngram", *words): weight for words, weight in model.ngrams.items()}
 
 
-def _write_weights(entries: Entries, path: Path) -> None:
+def _write_weights(entries: _Entries, path: Path) -> None:
     of_list = ListFeatures(**{key[1]: x for key, x in entries.items() if key[0] == "list"})
     ngrams = {key[1:]: x for key, x in entries.items() if key[0] == "ngram"}
     discriminative.write_discriminative(Discriminative(of_list, ngrams), path)
 
 
-def _weight_on(line: str) -> Key:
+def _weight_on(line: str) -> _Key:
     (name,) = tomllib.loads(f"{line}\n")
     return ("list", name) if name in ListFeatures._fields else ("ngram", *name.split())
 

@@ -1,4 +1,4 @@
-"""A worker's side of learning: it rescores a fold with what the other folds taught."""
+"""A worker's side of learning: it rescores a fold with what was learned from the others."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

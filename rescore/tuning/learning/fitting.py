@@ -15,7 +15,7 @@ from rescore.tuning.candidates import Candidates, Prior, fewest_expected_errors
 from rescore.tuning.learning import DISCRIMINATIVE, REFERENCES
 from rescore.tuning.learning.examples import Example, ngram_features
 from rescore.tuning.learning.folds import ALL, Folds
-from rescore.tuning.learning.rules import FIRST_WEIGHTS, Rules
+from rescore.tuning.learning.rules import FIRST_WEIGHTS, RuleSet
 from rescore.tuning.optimise import Point
 from rescore.utils.arrays import Bools, Floats, Ints
 
@@ -38,30 +38,36 @@ class _Columns(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
+    """The fitted weights of some parts, and each utterance's errors under them."""
+
     point: Point
     of_list: ListFeatures
     of_rules: Floats
     ngrams: Sequence[Phrase]
-    of_ngrams: Mapping[int, Floats]  # for each fold, as the others teach them
+    of_ngrams: Mapping[int, Floats]  # for each fold, as fitted on the others
     indices: Sequence[int]  # of the utterances
     # Their errors: under these weights, and under those that were fitted without their folds.
     errors: Ints
     held_out: Ints
 
     def discriminative(self, fold: int) -> Discriminative:
+        """The discriminative LM for a fold, without its negligible n-grams."""
         weights = zip(self.ngrams, self.of_ngrams.get(fold, ()), strict=True)
         kept = {x: round(float(y), 2) for x, y in weights if abs(y) >= _LEAST_NGRAM_WEIGHT}
         return Discriminative(self.of_list, kept)
 
 
 class Fitter:
-    """The last model of `start` is that of the references, if they are among its `parts`."""
+    """Fits the weights of the models and of the learned parts together, by minimum risk.
+
+    The last model of `start` is that of the references, if they are among its `parts`.
+    """
 
     def __init__(
         self,
         utterances: Mapping[int, Sequence[Example]],
         folds: Folds,
-        rules: Mapping[int, Rules],
+        rules: Mapping[int, RuleSet],
         start: Point,
         parts: Set[str],
         vocabulary_sizes: Sequence[int],
@@ -71,8 +77,8 @@ class Fitter:
         self._candidates = Candidates(groups, vocabulary_sizes)
         self._firsts = self._candidates.of_paths(self._candidates.first_paths)
         self._folds = np.array([folds.of[index] for index in utterances])
-        self._teachers: dict[int, Bools] = {
-            fold: np.array([folds.teaches(index, fold) for index in utterances])
+        self._training: dict[int, Bools] = {
+            fold: np.array([folds.trains(index, fold) for index in utterances])
             for fold in (*folds.names, ALL)
         }
         self._start, self._parts, self._indices = start, parts, list(utterances)
@@ -87,16 +93,17 @@ class Fitter:
         )
 
     def search_weights(self) -> tuple[Point, ListFeatures]:
-        """Weights to seek corrections with. Only the LM can judge those, so it keeps its say."""
+        """Weights to seek corrections with. The LM's is held, as only it can judge those."""
         columns = self._columns(self._start, self._parts)
         for name, held in (("language", _SHARPNESS), ("exponents", 0.0)):
             columns[name] = columns[name]._replace(lowest=held, highest=held)
         features, prior = _joined(columns, self._firsts)
-        weights = fewest_expected_errors(self._candidates, self._teachers[ALL], features, prior)
+        weights = fewest_expected_errors(self._candidates, self._training[ALL], features, prior)
         return _settings(self._start, _split(columns, weights))[:2]
 
     def fit(self, parts: Set[str]) -> Fit:
-        candidates, everything, start = self._candidates, self._teachers[ALL], self._start
+        """Fits the weights with only these parts, and cross-validates them."""
+        candidates, everything, start = self._candidates, self._training[ALL], self._start
         if REFERENCES in self._parts - parts:
             *general, _ = start.mixing.weights
             shares = (*(each / sum(general) for each in general), 0.0)
@@ -107,7 +114,7 @@ class Fitter:
         ngrams, of_ngrams = list[Phrase](), dict[int, Floats]()
         if DISCRIMINATIVE in parts and self._ngrams[1]:
             (counts, ngrams), totals = self._ngrams, features @ weights
-            of_ngrams = {x: self._ngram_weights(y, totals) for x, y in self._teachers.items()}
+            of_ngrams = {x: self._ngram_weights(y, totals) for x, y in self._training.items()}
             for fold in np.unique(self._folds).tolist():
                 rows = candidates.of_paths(self._folds == fold)
                 features[rows, -1] = (counts @ of_ngrams[fold])[rows]
@@ -168,7 +175,7 @@ def _joined(columns: Mapping[str, _Columns], firsts: Ints) -> tuple[Floats, Prio
 
 
 def _split(columns: Mapping[str, _Columns], weights: Floats) -> dict[str, Floats]:
-    """In natural logs of the LM."""
+    """Parts the weights by their columns' names, and puts them in natural logs of the LM."""
     ends = np.cumsum([_width(each) for each in columns.values()])
     found = dict(zip(columns, np.split(weights, ends[:-1]), strict=True))
     return {name: each / found["language"] for name, each in found.items()}

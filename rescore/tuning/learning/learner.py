@@ -1,7 +1,8 @@
 """Learning: each part is trained on some folds, and tried on the others.
 
-Tuning gives weights to start from. Each fold is then rescored with what the others teach, without
-corrections and with them, for candidates. Those weigh the parts, and a last pass checks them.
+Tuning gives weights to start from. Each fold is then rescored with what was learned from the
+others, without corrections and with them, for candidates. Those weigh the parts, and a last pass
+checks them.
 """
 
 import logging
@@ -29,7 +30,7 @@ from rescore.tuning.learning import CORRECTIONS, DISCRIMINATIVE, PARTS, REFERENC
 from rescore.tuning.learning.examples import Example, FoldTask, evaluate_fold, gather_examples
 from rescore.tuning.learning.fitting import Fit, Fitter
 from rescore.tuning.learning.folds import ALL, Folds
-from rescore.tuning.learning.rules import FIRST_WEIGHTS, RuleMaker, Rules, spellings_of
+from rescore.tuning.learning.rules import FIRST_WEIGHTS, RuleMaker, RuleSet, spellings_of
 from rescore.tuning.optimise import Point, standard_error
 from rescore.tuning.tuner import Tried, Tuned, Tuner, config_at
 from rescore.utils.arrays import Floats
@@ -40,12 +41,16 @@ _FEWEST_UTTERANCES = 50
 
 
 class Gain(NamedTuple):
+    """The errors that one part saves, and whether it stays in the config."""
+
     errors: int  # on held-out folds, that the other parts make without it
     is_kept: bool
 
 
 @dataclass(frozen=True)
 class Learned:
+    """The outcome of learning, beside that of tuning alone."""
+
     best: Tuned  # its report is of folds that the parts were held out from
     tuned: Tuned  # without any part
     gains: Mapping[str, Gain] = field(default_factory=dict)
@@ -76,12 +81,12 @@ class _CrossValidation:
         references = evaluation.references
         self._references = {x.index: references[x.id].or_omitted().tokens() for x in usable}
         self._folds = Folds(self._references, {x.index: x.recording for x in usable})
-        self._rules: dict[int, Rules] = {}
+        self._rules: dict[int, RuleSet] = {}
         self._share = 0.0  # of the mixture, for the model of the references
 
     def learn(self, parts: Set[str]) -> Learned:
         tuned, count = self._tuned, len(self._references)
-        if count < _FEWEST_UTTERANCES or not self._folds.can_teach:
+        if count < _FEWEST_UTTERANCES or not self._folds.can_train:
             logger.warning(
                 "too little data to learn from, so the weights are only tuned; it takes %d "
                 "utterances with references that differ, and does better with hundreds",
@@ -100,7 +105,7 @@ class _CrossValidation:
         return Learned(tuned, tuned, {part: Gain(x.errors, False) for part, x in gains.items()})
 
     def _fitters(self, parts: Set[str]) -> dict[bool, Fitter]:
-        """By whether their candidates have corrections."""
+        """A fitter for candidates without corrections (False) and with them (True)."""
         start, general = self._start, self._executor.state.pipeline.mixture
         models = list(general.models)
         if REFERENCES in parts:
@@ -140,7 +145,10 @@ class _CrossValidation:
         return {each.index: [each] for each in sorted(examples, key=lambda each: each.index)}
 
     def _checked(self, fit: Fit, parts: Set[str]) -> Tuned | None:
-        """A search may find bad paths that were no candidates. None if tuning does as well."""
+        """Searches each fold with the fitted weights. None if tuning does as well.
+
+        A search may find bad paths that were no candidates.
+        """
         logger.info("checking the weights")
         tuned, tasks = self._tuned, self._tasks(fit.point, parts, fit.of_rules, fit.discriminative)
         stats = {x.index: x for x in tuned.report.utterances}

@@ -1,6 +1,8 @@
-"""From hypotheses and references to rules: their counts, and the features that weigh them.
+"""From hypotheses and references to rules of correction: their counts, and their features.
 
-So a few weights serve any number of rules, and can be fitted where the rules are held out.
+A rule changes a source phrase, of a hypothesis, into a target phrase, of the reference. Its weight
+comes from its features, so a few weights serve any number of rules, and can be fitted where the
+rules are held out.
 """
 
 import itertools
@@ -21,10 +23,10 @@ from rescore.text.comparison import Comparison
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START, lower_case
 from rescore.utils.arrays import Floats
 
-LONGEST_RULE = 4  # words, on either side
+_LONGEST_RULE = 4  # words, on either side
 _LONGEST_SPLIT = 30  # words; a longer run of errors is a passage that one side lacks
 
-Confusion = tuple[int, int, Words]  # the heard words from a start to an end, and what was meant
+_Confusion = tuple[int, int, Words]  # a span of the source, and the target's words for it
 
 _LEAST_PRECISION, _LEAST_IN_CONTEXT = 0.05, 0.3
 _PRIOR_CASES = 2.0  # with the rule's own precision, that are added to those in a context
@@ -32,77 +34,86 @@ _LEAST_G = 3.84  # for a context to be worth a rule: a G-test, at 5%
 _FEWEST_EXAMPLES = 3  # different phrases that a pattern mends; fewer are left to their own rules
 
 
-def confusions(heard: Words, meant: Words) -> set[Confusion]:
-    """Each run of errors, and its parts. Missing words are added to a neighbour."""
-    found = set[Confusion]()
-    for start, end, words in _runs(heard, meant):
+def confusions(source: Words, target: Words) -> set[_Confusion]:
+    """Each run of errors in `source`, and its parts, as a span and the words for it.
+
+    Missing words are added to a neighbour.
+    """
+    found = set[_Confusion]()
+    for start, end, words in _runs(source, target):
         if start < end:
             found.add((start, end, words))
             continue
         if start:
-            found.add((start - 1, start, (heard[start - 1], *words)))
-        if end < len(heard):
-            found.add((end, end + 1, (*words, heard[end])))
-    return {(a, b, words) for a, b, words in found if max(b - a, len(words)) <= LONGEST_RULE}
+            found.add((start - 1, start, (source[start - 1], *words)))
+        if end < len(source):
+            found.add((end, end + 1, (*words, source[end])))
+    return {(a, b, words) for a, b, words in found if max(b - a, len(words)) <= _LONGEST_RULE}
 
 
-def _runs(heard: Words, meant: Words) -> Iterator[Confusion]:
-    for is_equal, ours, theirs in runs(heard, meant):
-        start, end, words = ours.start, ours.stop, meant[theirs]
+def _runs(source: Words, target: Words) -> Iterator[_Confusion]:
+    for is_equal, ours, theirs in runs(source, target):
+        start, end, words = ours.start, ours.stop, target[theirs]
         if not is_equal and max(end - start, len(words)) <= _LONGEST_SPLIT:
             yield start, end, words
-            yield from ((start + a, start + b, x) for a, b, x in _parts(heard[start:end], words))
+            yield from ((start + a, start + b, x) for a, b, x in _parts(source[start:end], words))
 
 
-def _parts(heard: Words, meant: Words) -> Iterator[Confusion]:
+def _parts(source: Words, target: Words) -> Iterator[_Confusion]:
     """Cut wherever an alignment of the letters matches two spaces: dc | tomorow, d c | tomorrow."""
-    old, new = " ".join(heard), " ".join(meant)
+    old, new = " ".join(source), " ".join(target)
     cuts = [
         (old.count(" ", 0, a) + 1, new.count(" ", 0, b) + 1)
         for a, b in align(old, new)
         if a is not None and b is not None and old[a] == new[b] == " "
     ]
-    for (a, b), (c, d) in itertools.pairwise([(0, 0), *cuts, (len(heard), len(meant))]):
-        if heard[a:c] != meant[b:d]:
-            yield a, c, meant[b:d]
+    for (a, b), (c, d) in itertools.pairwise([(0, 0), *cuts, (len(source), len(target))]):
+        if source[a:c] != target[b:d]:
+            yield a, c, target[b:d]
 
 
 class Pair(NamedTuple):
-    heard: Sequence[Words]  # an utterance's best hypotheses, the best first
-    meant: Words
+    """One utterance's best hypotheses, and its reference."""
+
+    hypotheses: Sequence[Words]  # the best first
+    reference: Words
 
 
-Site = tuple[Words, str, str]  # a heard phrase, and any word before or after it
+_Site = tuple[Words, str, str]  # a source phrase, and any word before or after it
 
 
 @dataclass(frozen=True)
-class Counts:
-    seen: Counter[Site] = field(default_factory=Counter)
-    right: Counter[tuple[Site, Words]] = field(default_factory=Counter)
+class _Counts:
+    seen: Counter[_Site] = field(default_factory=Counter)
+    right: Counter[tuple[_Site, Words]] = field(default_factory=Counter)
 
-    def add(self, hypotheses: Iterable[Words], meant: Words, phrases: Set[Words]) -> None:
+    def add(self, hypotheses: Iterable[Words], target: Words, phrases: Set[Words]) -> None:
         """What several hypotheses of one utterance share counts once."""
-        seen, right = Counter[Site](), Counter[tuple[Site, Words]]()
-        for heard in hypotheses:
-            seen |= Counter(x for a, b in _spans(heard, phrases) for x in _sites(heard, a, b))
-            found = confusions(heard, meant)
-            right |= Counter((x, words) for a, b, words in found for x in _sites(heard, a, b))
+        seen, right = Counter[_Site](), Counter[tuple[_Site, Words]]()
+        for source in hypotheses:
+            seen |= Counter(x for a, b in _spans(source, phrases) for x in _sites(source, a, b))
+            found = confusions(source, target)
+            right |= Counter((x, words) for a, b, words in found for x in _sites(source, a, b))
         self.seen.update(seen)
         self.right.update(right)
 
-    def __sub__(self, other: "Counts") -> "Counts":
-        return Counts(self.seen - other.seen, self.right - other.right)
+    def __sub__(self, other: "_Counts") -> "_Counts":
+        return _Counts(self.seen - other.seen, self.right - other.right)
 
 
 @dataclass(frozen=True)
 class RuleCounts:
-    of_all: Counts = field(default_factory=Counts)
-    of_best: Counts = field(default_factory=Counts)  # in the best hypothesis alone
-    said: Counter[Words] = field(default_factory=Counter)  # by the references
+    """How often each source phrase was seen, and how often each target was right for it."""
+
+    of_all: _Counts = field(default_factory=_Counts)
+    of_best: _Counts = field(default_factory=_Counts)  # in the best hypothesis alone
+    in_references: Counter[Words] = field(default_factory=Counter)
 
     def __sub__(self, other: "RuleCounts") -> "RuleCounts":
         return RuleCounts(
-            self.of_all - other.of_all, self.of_best - other.of_best, self.said - other.said
+            self.of_all - other.of_all,
+            self.of_best - other.of_best,
+            self.in_references - other.in_references,
         )
 
 
@@ -110,91 +121,93 @@ def confused_phrases(pairs: Iterable[Pair]) -> set[Words]:
     """Both sides of every confusion. No other phrase needs counting."""
     return {
         phrase
-        for hypotheses, meant in pairs
-        for heard in hypotheses
-        for start, end, words in confusions(heard, meant)
-        for phrase in (heard[start:end], words)
+        for hypotheses, target in pairs
+        for source in hypotheses
+        for start, end, words in confusions(source, target)
+        for phrase in (source[start:end], words)
     }
 
 
 def count_rules(pairs: Iterable[Pair], phrases: Set[Words]) -> RuleCounts:
+    """Counts the occurrences and the confusions of `phrases` in some utterances."""
     counts = RuleCounts()
-    for hypotheses, meant in pairs:
-        counts.of_all.add(hypotheses, meant, phrases)
-        counts.of_best.add(hypotheses[:1], meant, phrases)
-        counts.said.update(meant[start:end] for start, end in _spans(meant, phrases))
+    for hypotheses, target in pairs:
+        counts.of_all.add(hypotheses, target, phrases)
+        counts.of_best.add(hypotheses[:1], target, phrases)
+        counts.in_references.update(target[start:end] for start, end in _spans(target, phrases))
     return counts
 
 
 def _spans(words: Words, phrases: Set[Words]) -> Iterator[tuple[int, int]]:
     for start in range(len(words)):
-        ends = range(start + 1, min(start + LONGEST_RULE, len(words)) + 1)
+        ends = range(start + 1, min(start + _LONGEST_RULE, len(words)) + 1)
         yield from ((start, end) for end in ends if words[start:end] in phrases)
 
 
-def _sites(words: Words, start: int, end: int) -> tuple[Site, Site, Site]:
+def _sites(words: Words, start: int, end: int) -> tuple[_Site, _Site, _Site]:
     phrase, before = words[start:end], words[start - 1] if start else SENTENCE_START
     after = words[end] if end < len(words) else SENTENCE_END
     return (phrase, "", ""), (phrase, before, ""), (phrase, "", after)
 
 
-class RuleFeatures(NamedTuple):
-    """Counts are logs."""
+class _RuleFeatures(NamedTuple):
+    """What a rule's weight is a linear function of. Counts are logs."""
 
     phrase: float = 0.0
     right: float = 0.0
     wrong: float = 0.0
     right_in_best: float = 0.0
     wrong_in_best: float = 0.0
-    said: float = 0.0  # with `right`, the channel's probability of the heard words
+    in_references: float = 0.0  # with `right`, the channel's probability of the source
     once: float = 0.0
     likeness: float = 0.0
     drops: float = 0.0
     adds: float = 0.0
     words_gained: float = 0.0
-    heard_unknown: float = 0.0  # words, to the language models
-    meant_unknown: float = 0.0
+    source_unknown: float = 0.0  # words, to the language models
+    target_unknown: float = 0.0
     needs_context: float = 0.0
     helping_context: float = 0.0  # the change in log-odds
     harming_context: float = 0.0
 
 
-RULE_FEATURES = (*RuleFeatures._fields, *PATTERNS)
+_FEATURE_NAMES = (*_RuleFeatures._fields, *PATTERNS)
 # The prior's mean, and what candidates are first sought with.
-_FIRST = RuleFeatures(
+_FIRST = _RuleFeatures(
     phrase=-2.0,
     right=1.5,
     wrong=-1.5,
     right_in_best=2.0,
     wrong_in_best=-1.5,
-    said=-1.0,
+    in_references=-1.0,
     once=-1.5,
     likeness=2.0,
     drops=-1.0,
     adds=-0.5,
-    heard_unknown=1.5,
+    source_unknown=1.5,
     needs_context=-1.5,
     helping_context=0.5,
     harming_context=0.5,
 )._asdict() | {"hyphens": 0.0, "spelling": -9.0}
-FIRST_WEIGHTS = np.array([_FIRST.get(name, -3.0) for name in RULE_FEATURES])
+FIRST_WEIGHTS = np.array([_FIRST.get(name, -3.0) for name in _FEATURE_NAMES])
 
 
 @dataclass(frozen=True)
-class Rules:
-    """The rules that some references teach, with the features that will give their weights."""
+class RuleSet:
+    """The rules from some references, with the features that will give their weights."""
 
     rules: Sequence[Rule]  # without weights
-    features: Floats  # [rules, RULE_FEATURES]
+    features: Floats  # [rules, features]
     words: Sequence[str]
 
     def table(self, weights: Floats) -> Table:
+        """The table of corrections under these weights, `[features]`."""
         summed = (self.features @ weights).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).round(2).tolist()
         rules = (x._replace(weight=y) for x, y in zip(self.rules, summed, strict=True))
         return Table(list(rules), self.words)
 
     def summed(self, applied: Iterable[Rule]) -> Floats:
-        """The features of a path that some of the rules made."""
+        """`[features]`: the sum over the rules that made a path."""
         rows = [self._rows[rule._replace(weight=0.0)] for rule in applied]
         features: Floats = self.features[rows].sum(0)
         return features
@@ -205,7 +218,7 @@ class Rules:
 
 
 class RuleMaker:
-    """`spellings` has each word as the references write it."""
+    """Turns counts into rules. `spellings` has each word as the references write it."""
 
     def __init__(
         self, spellings: Mapping[str, str], knows: Callable[[str], bool], comparison: Comparison
@@ -213,76 +226,78 @@ class RuleMaker:
         self._spellings, self._knows, self._comparison = spellings, cache(knows), comparison
         self._of_change = cache(self._features_of_change)
 
-    def rules(self, counts: RuleCounts, words: Sequence[str]) -> Rules:
+    def rules(self, counts: RuleCounts, words: Sequence[str]) -> RuleSet:
         """The rules that the counts support. `words` are those of the same references."""
         written = [self._spellings[word] for word in words]
         found = [each for each in self._phrase_rules(counts) if _can_be_stored(each[0])]
         patterns = self._supported(Patterns(written), counts)
-        features = np.zeros((len(found) + len(patterns), len(RULE_FEATURES)))
+        features = np.zeros((len(found) + len(patterns), len(_FEATURE_NAMES)))
         for row, (_, values) in zip(features, found, strict=False):
             row[: len(values)] = values
         for row, name in zip(features[len(found) :], patterns, strict=True):
-            row[RULE_FEATURES.index(name)] = 1.0
+            row[_FEATURE_NAMES.index(name)] = 1.0
         rules = [*(rule for rule, _ in found), *(Rule(pattern=name) for name in patterns)]
-        return Rules(rules, features, written)
+        return RuleSet(rules, features, written)
 
     def _supported(self, patterns: Patterns, counts: RuleCounts) -> list[str]:
         """The patterns that the references show to be right, for several different phrases."""
         mended = {name: set[Words]() for name in PATTERNS}
-        for (heard, *context), meant in counts.of_all.right:
-            if any(context) or len(heard) > LONGEST_MATCH or not self._of_change(heard, meant):
+        for (source, *context), target in counts.of_all.right:
+            if any(context) or len(source) > LONGEST_MATCH or not self._of_change(source, target):
                 continue
             for name, phrases in mended.items():
-                changes = PATTERNS[name](patterns, heard)
-                if len(phrases) < _FEWEST_EXAMPLES and meant in map(plain, changes):
-                    phrases.add(heard)
+                changes = PATTERNS[name](patterns, source)
+                if len(phrases) < _FEWEST_EXAMPLES and target in map(plain, changes):
+                    phrases.add(source)
         return [name for name, phrases in mended.items() if len(phrases) >= _FEWEST_EXAMPLES]
 
-    def _phrase_rules(self, counts: RuleCounts) -> Iterator[tuple[Rule, RuleFeatures]]:
+    def _phrase_rules(self, counts: RuleCounts) -> Iterator[tuple[Rule, _RuleFeatures]]:
         """The most often right come first, each followed by its contexts."""
         seen, right = counts.of_all.seen, counts.of_all.right
         contexts, good_contexts = defaultdict(list), defaultdict(list)
         for site in (site for site in seen if site[1] or site[2]):
             contexts[site[0]].append(site)
-        for site, meant in right:
-            good_contexts[site[0], meant].append(site)
-        for heard, meant in sorted(good_contexts, key=lambda x: (-right[(x[0], "", ""), x[1]], x)):
-            if not (of_change := self._of_change(heard, meant)):
+        for site, target in right:
+            good_contexts[site[0], target].append(site)
+        for source, target in sorted(
+            good_contexts, key=lambda x: (-right[(x[0], "", ""), x[1]], x)
+        ):
+            if not (of_change := self._of_change(source, target)):
                 continue
-            anywhere = (heard, "", "")
-            precision = right[anywhere, meant] / (seen[anywhere] + 1)
+            anywhere = (source, "", "")
+            precision = right[anywhere, target] / (seen[anywhere] + 1)
             if precision < _LEAST_PRECISION:
-                for site in sorted(good_contexts[heard, meant]):
-                    if _precision(counts, site, meant, precision) > _LEAST_IN_CONTEXT:
-                        features = _with_counts(of_change, counts, site, meant)
-                        yield self._rule(counts, site, meant), features._replace(needs_context=1)
+                for site in sorted(good_contexts[source, target]):
+                    if _precision(counts, site, target, precision) > _LEAST_IN_CONTEXT:
+                        features = _with_counts(of_change, counts, site, target)
+                        yield self._rule(counts, site, target), features._replace(needs_context=1)
                 continue
-            features = _with_counts(of_change, counts, anywhere, meant)
-            yield self._rule(counts, anywhere, meant), features
-            for site in sorted(contexts[heard]):
-                if _g_statistic(right[site, meant], seen[site], precision) >= _LEAST_G:
-                    shift = _logit(_precision(counts, site, meant, precision)) - _logit(precision)
+            features = _with_counts(of_change, counts, anywhere, target)
+            yield self._rule(counts, anywhere, target), features
+            for site in sorted(contexts[source]):
+                if _g_statistic(right[site, target], seen[site], precision) >= _LEAST_G:
+                    shift = _logit(_precision(counts, site, target, precision)) - _logit(precision)
                     side = "helping_context" if shift > 0 else "harming_context"
-                    yield self._rule(counts, site, meant), RuleFeatures(**{side: shift})
+                    yield self._rule(counts, site, target), _RuleFeatures(**{side: shift})
 
-    def _rule(self, counts: RuleCounts, site: Site, meant: Words) -> Rule:
-        (heard, before, after), all_of = site, counts.of_all
-        written = tuple(map(self._spellings.__getitem__, meant))
-        right, seen = all_of.right[site, meant], all_of.seen[site]
-        return Rule(heard, written, before, after, right=right, seen=seen)
+    def _rule(self, counts: RuleCounts, site: _Site, target: Words) -> Rule:
+        (source, before, after), all_of = site, counts.of_all
+        written = tuple(map(self._spellings.__getitem__, target))
+        right, seen = all_of.right[site, target], all_of.seen[site]
+        return Rule(source, written, before, after, right=right, seen=seen)
 
-    def _features_of_change(self, heard: Words, meant: Words) -> RuleFeatures | None:
+    def _features_of_change(self, source: Words, target: Words) -> _RuleFeatures | None:
         """None if the change makes no difference to the errors."""
-        if self._comparison.words(heard) == self._comparison.words(meant):
+        if self._comparison.words(source) == self._comparison.words(target):
             return None
-        return RuleFeatures(
+        return _RuleFeatures(
             phrase=1.0,
-            likeness=likeness(heard, meant),
-            drops=set(meant) <= set(heard),
-            adds=set(heard) <= set(meant),
-            words_gained=len(meant) - len(heard),
-            heard_unknown=sum(not self._knows(word) for word in heard),
-            meant_unknown=sum(not self._knows(word) for word in meant),
+            likeness=likeness(source, target),
+            drops=set(target) <= set(source),
+            adds=set(source) <= set(target),
+            words_gained=len(target) - len(source),
+            source_unknown=sum(not self._knows(word) for word in source),
+            target_unknown=sum(not self._knows(word) for word in target),
         )
 
 
@@ -303,21 +318,21 @@ def _can_be_stored(rule: Rule) -> bool:
 
 
 def _with_counts(
-    features: RuleFeatures, counts: RuleCounts, site: Site, meant: Words
-) -> RuleFeatures:
-    right, right_in_best = counts.of_all.right[site, meant], counts.of_best.right[site, meant]
+    features: _RuleFeatures, counts: RuleCounts, site: _Site, target: Words
+) -> _RuleFeatures:
+    right, right_in_best = counts.of_all.right[site, target], counts.of_best.right[site, target]
     return features._replace(
         right=math.log(right),
         wrong=math.log1p(counts.of_all.seen[site] - right),
         right_in_best=math.log1p(right_in_best),
         wrong_in_best=math.log1p(counts.of_best.seen[site] - right_in_best),
-        said=math.log1p(counts.said[meant]),
+        in_references=math.log1p(counts.in_references[target]),
         once=right == 1,
     )
 
 
-def _precision(counts: RuleCounts, site: Site, meant: Words, prior: float) -> float:
-    right, seen = counts.of_all.right[site, meant], counts.of_all.seen[site]
+def _precision(counts: RuleCounts, site: _Site, target: Words, prior: float) -> float:
+    right, seen = counts.of_all.right[site, target], counts.of_all.seen[site]
     return (right + _PRIOR_CASES * prior) / (seen + _PRIOR_CASES)
 
 

@@ -109,9 +109,9 @@ function drawDoubts({ words, confidences }) {
   return element("p", "doubts", element("bdi", "", ...spans));
 }
 
-function drawCorrection([heard, written, rules]) {
+function drawCorrection([hypothesis, written, rules]) {
   const why = rules.map(([rule, weight]) => `${rule} (${weight > 0 ? "+" : ""}${weight})`);
-  return [`${heard} → ${written || "(nothing)"} `, element("span", "counts", `by ${why.join("; ")}`)];
+  return [`${hypothesis} → ${written || "(nothing)"} `, element("span", "counts", `by ${why.join("; ")}`)];
 }
 
 function drawUtterance(utterance) {
@@ -147,9 +147,9 @@ function drawUtterance(utterance) {
 function setUpUtterances(section) {
   const all = data.utterances;
   for (const each of all) {
-    const heard = each.lines.map((runs) =>
+    const hypothesis = each.lines.map((runs) =>
       runs.filter(([classes]) => !classes.includes("missed")).map(([, text]) => text).join(" "));
-    each.text = folded(["", each.id, each.reference ?? "", ...heard, ""].join(" \n "));
+    each.text = folded(["", each.id, each.reference ?? "", ...hypothesis, ""].join(" \n "));
     const differences = each.lines.flat().filter(([classes]) => classes.includes("differs"));
     each.rank = {
       change: each.errors ? Math.abs(each.errors.at(-1) - each.errors[0]) : 0,
@@ -234,6 +234,6 @@ const narrow = setUpUtterances(document.getElementById("utterances"));
 setUpTable(document.getElementById("recordings"), data.recordings, ([name]) =>
   narrow(`recording ${name}`, (each) => each.recording === name));
 if (document.getElementById("confusions")) {
-  setUpTable(document.getElementById("confusions"), data.confusions, ([said, heard], index) =>
-    narrow(`${said || "–"} → ${heard || "–"}`, (each) => each.confusions?.includes(index)));
+  setUpTable(document.getElementById("confusions"), data.confusions, ([reference, hypothesis], index) =>
+    narrow(`${reference || "–"} → ${hypothesis || "–"}`, (each) => each.confusions?.includes(index)));
 }
