@@ -97,8 +97,8 @@ def _relative_model(part: Mixture | None, words: list[str], language: str | None
     """Our models spell numbers in English words. "4" must score as "four" does, so that the
     recogniser's way of writing it stays, and no other language may write "four"."""
     known = {word.lower(): word for word in words}
-    said = {str(number): " ".join(spoken_words(str(number))) for number in range(100)}
-    digits = {written: word for written, word in said.items() if word in known}
+    spoken = {str(number): " ".join(spoken_words(str(number))) for number in range(100)}
+    digits = {written: word for written, word in spoken.items() if word in known}
     if language != ENGLISH:
         foreign = {x for x in digits.values() if not language or frequency(x, language) < _NATIVE}
         words = [word for word in words if word.lower() not in foreign]

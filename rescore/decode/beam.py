@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import regex
-from rapidfuzz.distance import Levenshtein
 
 from rescore.decode.scorer import Spellings
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Column, Lattice
@@ -23,6 +22,7 @@ from rescore.lattice.nbest import Span
 from rescore.lattice.prune import put_in_order
 from rescore.lattice.timing import fit_times
 from rescore.lattice.utterance import Word
+from rescore.text.alignment import runs
 from rescore.text.characters import split_unspaced
 from rescore.utils.arrays import Floats, Ints
 
@@ -194,12 +194,9 @@ def _lines(found: Found) -> Iterator[list[Prefix]]:
 
 
 def _without_added_bonuses(words: list[_Scored], greedy: Sequence[str]) -> list[_Scored]:
-    """Words earn nothing where greedy decoding heard none, or far fewer letters."""
+    """Words earn nothing where greedy decoding has none, or far fewer letters."""
     plain, words = _plain(words), list(words)
-    steps = Levenshtein.opcodes(plain, greedy).as_list()
-    for is_equal, group in itertools.groupby(steps, lambda step: step[0] == "equal"):
-        run = list(group)
-        ours, theirs = slice(run[0][1], run[-1][2]), slice(run[0][3], run[-1][4])
+    for is_equal, ours, theirs in runs(plain, greedy):
         added = len("".join(plain[ours])) - len("".join(greedy[theirs]))
         if not is_equal and added > SPARE_LETTERS:
             words[ours] = [word._replace(bonus=min(word.bonus, 0.0)) for word in words[ours]]

@@ -225,19 +225,19 @@ def _has_path(lattice: Lattice, path: Lattice) -> bool:
     numbers = {word: number for number, word in enumerate(lattice.words)}
     if not numbers.keys() >= set(path.words):
         return False
-    said = np.array([numbers[word] for word in path.words])[path.word]
-    return _spells(lattice.source, lattice.target, lattice.word, said)
+    wanted = np.array([numbers[word] for word in path.words])[path.word]
+    return _spells(lattice.source, lattice.target, lattice.word, wanted)
 
 
 @compiled
-def _spells(source: Ints, target: Ints, word: Ints, said: Ints) -> bool:
+def _spells(source: Ints, target: Ints, word: Ints, wanted: Ints) -> bool:
     after = np.full(target[-1] + 1, -1)  # how many of the words lead to a node, if these do
     after[0] = 0
-    for count in range(len(said)):
+    for count in range(len(wanted)):
         for arc in range(len(word) - 1, -1, -1):
-            if word[arc] == said[count] and after[source[arc]] == count:
+            if word[arc] == wanted[count] and after[source[arc]] == count:
                 after[target[arc]] = count + 1
-    return bool(after[-1] == len(said))
+    return bool(after[-1] == len(wanted))
 
 
 def _with_path(lattice: Lattice, path: Lattice) -> Lattice:

@@ -21,6 +21,7 @@ _LAST_FIELD = re.compile(r"(?<=.)[-_][^-_]*$")
 
 
 def guess_recording(utterance_id: str) -> str:
+    """The id without its last field, which usually numbers the utterances of a recording."""
     return _LAST_FIELD.sub("", utterance_id)
 
 
@@ -45,6 +46,7 @@ class RecordingTable:
     places: dict[str, tuple[str, Span | None, str]]
 
     def place(self, utterance: Utterance) -> Utterance:
+        """The utterance, with the recording, channel and any times that the table gives it."""
         if utterance.id not in self.places:
             raise utterance.error(f"it is not in {self.path}")
         recording, span, channel = self.places[utterance.id]
@@ -55,9 +57,12 @@ class RecordingTable:
 
 @dataclass(frozen=True)
 class RecordingPattern:
+    """Takes each utterance's recording from its id, as the pattern's first group."""
+
     pattern: re.Pattern[str]
 
     def place(self, utterance: Utterance) -> Utterance:
+        """The utterance, in the recording that its id names."""
         if not (match := self.pattern.search(utterance.id)) or not match[1]:
             raise utterance.error(f"its id does not match {quote(self.pattern.pattern)}")
         return utterance if match[1] == utterance.recording else _regrouped(utterance, match[1])
@@ -82,6 +87,7 @@ def parse_recordings(text: str) -> Recordings:
 
 
 def read_recordings(path: Path) -> RecordingTable:
+    """Reads lines of `id recording`, with any start, end and channel, as Kaldi's `segments`."""
     places: dict[str, tuple[str, Span | None, str]] = {}
     for key, (line, rest) in unique(keyed_lines(path), path).items():
         match rest.split():
@@ -138,6 +144,7 @@ class Collection:
         return self._spool[index]
 
     def pickled(self, index: int) -> Pickled:
+        """An utterance as it is stored, to send to a worker without loading it."""
         return self._spool.pickled(index)
 
     def __iter__(self) -> Iterator[Utterance]:
@@ -145,6 +152,7 @@ class Collection:
 
     @property
     def is_one_guessed_recording(self) -> bool:
+        """Whether only their ids suggest that all the utterances are one recording."""
         return self._is_guessed and len(self.recordings) == 1 < len(self)
 
     def _spoken_order(self, member: tuple[float, int]) -> tuple[float, list[tuple[int, str]]]:

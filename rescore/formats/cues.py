@@ -49,7 +49,7 @@ class Cue(NamedTuple):
     speaker: str | None
 
 
-class _Piece(NamedTuple):
+class _Unit(NamedTuple):
     """Text that is never cut: a word with its space, or a character of a script without spaces."""
 
     text: str
@@ -64,8 +64,8 @@ def cues_of(utterances: Iterable[Sequence[Sequence[Word]]]) -> Iterator[Cue]:
 
     An utterance is a list of tokens. A token is a list of the timed parts that spell it.
     """
-    pieces = list(_pieces(utterances))
-    turns = [list(turn) for _, turn in itertools.groupby(pieces, lambda piece: piece.speaker)]
+    units = list(_units(utterances))
+    turns = [list(turn) for _, turn in itertools.groupby(units, lambda unit: unit.speaker)]
     for turn, following in itertools.zip_longest(turns, turns[1:]):
         yield from _cheapest_cues(
             turn, max(following[0].start, turn[-1].end) if following else math.inf
@@ -103,30 +103,30 @@ def needs_no_space(left: str, right: str) -> bool:
     return is_after_mark or bool(before and after and all(map(is_unspaced, before + after)))
 
 
-def _pieces(utterances: Iterable[Sequence[Sequence[Word]]]) -> Iterator[_Piece]:
+def _units(utterances: Iterable[Sequence[Sequence[Word]]]) -> Iterator[_Unit]:
     marked = [
-        piece._replace(cost=_UTTERANCE) if place == len(pieces) else piece
+        unit._replace(cost=_UTTERANCE) if place == len(units) else unit
         for tokens in utterances
-        if (pieces := [piece for parts in tokens for piece in _pieces_of_token(parts)])
-        for place, piece in enumerate(pieces, 1)
+        if (units := [unit for parts in tokens for unit in _units_of_token(parts)])
+        for place, unit in enumerate(units, 1)
     ]
-    for piece, following in itertools.pairwise(marked):
-        text, pause = piece.text.rstrip(), max(following.start - piece.end, 0)
+    for unit, following in itertools.pairwise(marked):
+        text, pause = unit.text.rstrip(), max(following.start - unit.end, 0)
         if is_title_or_initial(text) or _LONE_MARK.search(f"{text[-2:]:>2}\n{following.text[:3]}"):
             cost: float = _TITLE
         elif pause > LONG_PAUSE:
             cost = _LONG_PAUSE
         else:
-            cost = _CLAUSE if text.endswith(_CLAUSE_ENDS) else piece.cost
+            cost = _CLAUSE if text.endswith(_CLAUSE_ENDS) else unit.cost
             cost = (_SENTENCE if ends_sentence(text, following.text) else cost) - pause / LONG_PAUSE
-        yield piece._replace(cost=cost if cost == _TITLE else min(cost, piece.cost))
+        yield unit._replace(cost=cost if cost == _TITLE else min(cost, unit.cost))
     yield from marked[-1:]
 
 
-def _pieces_of_token(parts: Sequence[Word]) -> Iterator[_Piece]:
+def _units_of_token(parts: Sequence[Word]) -> Iterator[_Unit]:
     token, speaker = "".join(part.word for part in parts), parts[0].speaker
     if token.isascii() or not any(map(is_unspaced, token)):
-        yield _Piece(f"{token} ", parts[0].start, parts[-1].end, speaker, _WORD)
+        yield _Unit(f"{token} ", parts[0].start, parts[-1].end, speaker, _WORD)
         return
     spans = [
         span
@@ -139,7 +139,7 @@ def _pieces_of_token(parts: Sequence[Word]) -> Iterator[_Piece]:
     for first, last in itertools.pairwise([0, *cuts, len(token)]):
         text = token[first:last] + " " * (last == len(token))
         cost = _WORD if last in word_ends else _LETTER
-        yield _Piece(text, float(spans[first][0]), float(spans[last - 1][1]), speaker, cost)
+        yield _Unit(text, float(spans[first][0]), float(spans[last - 1][1]), speaker, cost)
 
 
 def _phrases(text: str) -> list[str]:
@@ -156,11 +156,11 @@ def _phrase_parser(language: str) -> Any:
     return getattr(budoux, f"load_default_{language}_parser")()
 
 
-def _cheapest_cues(pieces: list[_Piece], next_start: float) -> list[Cue]:
+def _cheapest_cues(units: list[_Unit], next_start: float) -> list[Cue]:
     """For one speaker's turn, after which another begins at `next_start`."""
-    lefts = [0.0, *itertools.accumulate(_width(piece.text) for piece in pieces)]
-    rights = [0.0, *(x - y.text.endswith(" ") for x, y in zip(lefts[1:], pieces, strict=True))]
-    starts = list(itertools.accumulate([*(piece.start for piece in pieces), next_start], max))
+    lefts = [0.0, *itertools.accumulate(_width(unit.text) for unit in units)]
+    rights = [0.0, *(x - y.text.endswith(" ") for x, y in zip(lefts[1:], units, strict=True))]
+    starts = list(itertools.accumulate([*(unit.start for unit in units), next_start], max))
 
     def line_break(first: int, last: int) -> tuple[float, int]:
         """Its cost and place. That is `last` if one line is enough."""
@@ -172,16 +172,16 @@ def _cheapest_cues(pieces: list[_Piece], next_start: float) -> list[Cue]:
             if lower > LINE_LENGTH:
                 break
             if upper <= LINE_LENGTH:
-                cost = max(pieces[at - 1].cost, 0) / 5 + abs(upper - lower) / LINE_LENGTH
+                cost = max(units[at - 1].cost, 0) / 5 + abs(upper - lower) / LINE_LENGTH
                 best = min(best, (cost, at))
         return best
 
-    # For the pieces before each place: the least cost, and the last cue's start and line break.
+    # For the units before each place: the least cost, and the last cue's start and line break.
     cheapest = [(0.0, 0, 0)]
-    for last in range(1, len(pieces) + 1):
+    for last in range(1, len(units) + 1):
         best, kept = (math.inf, 0, 0), 0.0
         for first in range(last - 1, -1, -1):
-            width, seconds = rights[last] - lefts[first], pieces[last - 1].end - starts[first]
+            width, seconds = rights[last] - lefts[first], units[last - 1].end - starts[first]
             if first < last - 1 and (width > 2 * LINE_LENGTH + 1 or seconds > LONGEST + 1e-6):
                 break
             # Squaring favours cues of even length, so that no word is left on its own.
@@ -190,17 +190,17 @@ def _cheapest_cues(pieces: list[_Piece], next_start: float) -> list[Cue]:
             if cost < best[0]:
                 more, at = line_break(first, last)
                 best = min(best, (cost + more, first, at))
-            kept -= min(pieces[first - 1].cost, 0)
-        cheapest.append((best[0] + max(pieces[last - 1].cost, 0), *best[1:]))
+            kept -= min(units[first - 1].cost, 0)
+        cheapest.append((best[0] + max(units[last - 1].cost, 0), *best[1:]))
 
-    cues, last = [], len(pieces)
+    cues, last = [], len(units)
     while last:
         _, first, at = cheapest[last]
         lines = [
-            "".join(x.text for x in line) for line in (pieces[first:at], pieces[at:last]) if line
+            "".join(x.text for x in line) for line in (units[first:at], units[at:last]) if line
         ]
         lines[-1] = lines[-1].rstrip()
-        cues.append(Cue(starts[first], pieces[last - 1].end, lines, pieces[first].speaker))
+        cues.append(Cue(starts[first], units[last - 1].end, lines, units[first].speaker))
         last = first
     return cues[::-1]
 

@@ -39,6 +39,7 @@ def keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:
 
 
 def unique(rows: Iterable[tuple[int, str, Value]], path: Path) -> Table[Value]:
+    """Makes a table by id from rows of a line number, an id and a value. No id may repeat."""
     table: Table[Value] = {}
     for number, key, value in rows:
         if key in table:
@@ -56,6 +57,7 @@ def name_of(path: Path, *suffixes: str) -> str:
 
 
 def file_for(utterance: Utterance, folder: Path, suffix: str, name: str | None = None) -> Path:
+    """The utterance's own file in `folder`. It is an error if its id cannot name a file."""
     name = name or utterance.id
     if re.search(r"^\.|[/\\]", name) or len(f"{name}{suffix}".encode()) > _LONGEST_FILE_NAME:
         raise utterance.error(f"{quote(name)} cannot be the name of a file")
@@ -71,6 +73,7 @@ def natural_order(text: str) -> list[tuple[int, str]]:
 
 
 def same_ids(one: Table[Any], one_path: Path, other: Table[Any], other_path: Path) -> None:
+    """Raises an error for the first id that only one of two tables has."""
     for table, path, rest, rest_path in (
         (one, one_path, other, other_path),
         (other, other_path, one, one_path),

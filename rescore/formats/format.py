@@ -25,6 +25,8 @@ _HEAD = 1 << 16
 
 
 class Holds(Enum):
+    """How much of a lattice a format can store."""
+
     PATH = auto()
     TIMED_PATH = auto()
     LIST = auto()
@@ -33,6 +35,8 @@ class Holds(Enum):
 
 @dataclass(frozen=True)
 class Format:
+    """A format's functions, to read, write and recognise it, and what it can hold."""
+
     holds: Holds
     read: Callable[[Path, ReadOptions], Iterator[Utterance]]
     write: Callable[[Iterable[Utterance], Path, WriteOptions], None] | None = None
@@ -49,6 +53,8 @@ class Format:
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """What readers need beside the file. Each takes only the fields that concern it."""
+
     format: str | None = None
     symbols: Symbols | None = None
     frame_shift: float | None = None  # of emissions, or of word-aligned Kaldi lattices
@@ -61,6 +67,8 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class WriteOptions:
+    """What writers need beside the utterances. Only Kaldi's formats use these."""
+
     symbols: Symbols | None = None
     write_words: Path | None = None  # where to write `symbols`, with the words that it lacks
     script: Path | None = None  # an scp file to write beside a Kaldi archive
@@ -80,14 +88,17 @@ class Sample:
 
     @cached_property
     def suffix(self) -> str:
+        """The file's suffix in lower case, without that of any compression."""
         return content_suffix(self.path)
 
     @cached_property
     def text(self) -> str:
+        """The start of the file as text, with any bad bytes replaced."""
         return self.head.decode("utf-8-sig", errors="replace")
 
     @cached_property
     def is_json(self) -> bool:
+        """Whether its name or its first characters show that it is JSON."""
         is_named = self.suffix in (".json", ".jsonl")
         return is_json(self.head) or is_named or bool(re.search(r'(?m)^\{"', self.text))
 
@@ -106,9 +117,11 @@ class Sample:
         return self.suffix in suffixes and not self.is_json
 
     def has_key(self, pattern: str) -> bool:
+        """Whether it is JSON with a key, at any depth, that the regular expression matches."""
         return self.is_json and bool(re.search(rf'"(?:{pattern})"\s*:', self.text))
 
     def starts_with(self, pattern: str) -> bool:
+        """Whether the regular expression matches at the start of the first of its `lines`."""
         return bool(self.lines and re.match(pattern, self.lines[0]))
 
     def mostly(self, pattern: str) -> bool:
@@ -117,9 +130,11 @@ class Sample:
 
 
 def read_head(path: Path) -> bytes:
+    """The first 64 kB of a file, decompressed."""
     with open_bytes(path) as file:
         return file.read(_HEAD)
 
 
 def is_json(head: bytes) -> bool:
+    """Whether these bytes begin a JSON object, or an array that is empty or holds containers."""
     return bool(re.match(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[\[{\]])', head))

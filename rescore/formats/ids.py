@@ -222,12 +222,12 @@ def lacks_ids(lines: Sequence[str]) -> bool:
         return False
     if 2 * sum(map(_is_sentence, lines)) > len(lines):
         return True
-    # An id's lines are adjacent. Where each line has its own, it may be a name that is also said.
+    # An id's lines are adjacent. Where each line has its own, it may be a name that is also spoken.
     runs = Counter(word for word, _ in itertools.groupby(firsts))
-    said = {word for word, count in runs.items() if count > 1}
+    words = {word for word, count in runs.items() if count > 1}
     if len(runs) < len(firsts):
-        said |= {word for line in lines for word in line.casefold().split()[1:]}
-    spoken = sum(word in said or bool(_OPENING_WORD.fullmatch(word)) for word in firsts)
+        words |= {word for line in lines for word in line.casefold().split()[1:]}
+    spoken = sum(word in words or bool(_OPENING_WORD.fullmatch(word)) for word in firsts)
     return 2 * spoken >= len(firsts)
 
 

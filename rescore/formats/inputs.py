@@ -35,6 +35,7 @@ _WORD_OF_COMMAND = re.compile(r"(?:\w+(?:,\w+)*:)?([^\s|<>'\";]+)")
 
 
 def detect_format(path: Path) -> str:
+    """The name of a file's format, by its suffix and its first bytes."""
     suffix = path.suffix.lower().lstrip(".")
     if suffix and suffix not in FORMAT_NAMES and suffix in plugins.installed(plugins.FORMATS):
         return suffix
@@ -86,6 +87,7 @@ def _doubt_about(lists: list[Floats]) -> str | None:
 
 
 def read_inputs(names: Sequence[str], options: ReadOptions) -> Iterator[Utterance]:
+    """The utterances of files, folders and Kaldi's specifiers, in the order given."""
     empty = []
     for name in names:
         specifier, form = Specifier.parse(name), options.format
@@ -143,6 +145,7 @@ def files_in(folder: Path, *, warns: bool = True) -> list[Path]:
 
 
 def files_read(name: str) -> Iterator[Path]:
+    """The files that an input's name leads to, so that no output overwrites one."""
     specifier = Specifier.parse(name)
     if specifier and specifier.target.endswith("|"):
         for word in _WORD_OF_COMMAND.findall(specifier.target):
@@ -161,6 +164,7 @@ def files_read(name: str) -> Iterator[Path]:
 
 
 def files_written(name: str) -> list[Path]:
+    """The files that an output's name leads to, including any that its command redirects to."""
     if not (specifier := Specifier.parse(name)):
         return [Path(name)]
     redirected = re.findall(r">\s*['\"]?([^\s|<>'\";&]+)", specifier.target)

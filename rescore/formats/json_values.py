@@ -28,12 +28,15 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 @dataclass(slots=True)  # a frozen one is slow to make, and there is one for each value
 class Json:
+    """A JSON value that knows where it came from, so that a wrong type is a clear error."""
+
     value: Any
     path: Path
     line: int | None
     name: str = ""  # the way to it from the top, such as hypotheses[2].score
 
     def error(self, message: str) -> InputError:
+        """An error about this value. `message` goes on from its name: "must be a list"."""
         return InputError(f"{self.name or 'the JSON value'} {message}", self.path, self.line)
 
     def __contains__(self, key: str) -> bool:
@@ -54,13 +57,16 @@ class Json:
         return found.items() if (found := self.get(*keys)) else []
 
     def names(self) -> list[str]:
+        """The keys of this value, which must be an object."""
         return list(self._expect(dict, "an object"))
 
     def items(self) -> list["Json"]:
+        """The elements of this value, which must be a list."""
         values = enumerate(self._expect(list, "a list"))
         return [Json(value, self.path, self.line, f"{self.name}[{n}]") for n, value in values]
 
     def text(self) -> str:
+        """The value, which must be a string of valid characters."""
         text: str = self._expect(str, "a string")
         if _BYTE.search(text):
             raise self.error("is not UTF-8 text; save the file as UTF-8")
@@ -74,18 +80,23 @@ class Json:
         return str(self.value).encode(errors="surrogateescape")
 
     def optional_text(self, *keys: str) -> str | None:
+        """The `text` under the first of `keys` that is present, or None."""
         return found.text() if (found := self.get(*keys)) else None
 
     def optional_label(self, *keys: str) -> str | None:
+        """The `label` under the first of `keys` that is present, or None."""
         return found.label() if (found := self.get(*keys)) else None
 
     def optional_number(self, *keys: str) -> float | None:
+        """The `numeral` under the first of `keys` that is present, or None."""
         return found.numeral() if (found := self.get(*keys)) else None
 
     def label(self) -> str:
+        """An id or a name, which may be written as a string or as an integer."""
         return str(self.value) if type(self.value) is int else self.text()
 
     def number(self) -> float:
+        """The value, which must be a finite number."""
         value = self.value if type(self.value) is int else self._expect(float, "a number")
         if not abs(value) <= LARGEST_SCORE:  # NaN fails this too
             raise self.error(f"must be a finite number, not {quote(value)}")
@@ -106,6 +117,7 @@ class Json:
 
 
 def json_lines(path: Path) -> Iterator[Json]:
+    """The values of a file that has whole values on each line."""
     for number, line in read_lines(path):
         yield from json_values(line, path, number)
 
@@ -122,11 +134,13 @@ def json_records(path: Path) -> Iterator[Json]:
 
 
 def without_arrays(values: Iterable[Json]) -> Iterator[Json]:
+    """The same values, with each array replaced by its elements."""
     for value in values:
         yield from value.items() if isinstance(value.value, list) else [value]
 
 
 def json_document(path: Path) -> Json:
+    """The value of a file that must hold exactly one."""
     documents = list(json_documents(path))
     if len(documents) != 1:
         raise InputError(f"expected one JSON value in the file, found {len(documents)}", path)
@@ -146,17 +160,20 @@ def json_line(value: Any) -> str:
 
 
 def write_json_lines(values: Iterable[Any], path: Path) -> None:
+    """Writes each value on a line of its own."""
     with write_text(path) as file:
         for value in values:
             print(json_line(value), file=file)
 
 
 def write_json(value: Any, path: Path) -> None:
+    """Writes one value, indented."""
     with write_text(path) as file:
         print(json.dumps(value, ensure_ascii=False, indent=1), file=file)
 
 
 def json_values(text: str, path: Path, line: int) -> Iterator[Json]:
+    """Parses the values that follow each other in `text`, which begins at `line` of `path`."""
     first_line, position = line, 0
     while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
         line += text.count("\n", position, start)
@@ -189,10 +206,13 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates)
 
 @dataclass(frozen=True)
 class Line:
+    """A numbered line of the standard input."""
+
     number: int
     text: str | None  # None if it is too long
 
     def record(self) -> Json:
+        """Parses the line, which must hold exactly one value."""
         if self.text is None:
             raise InputError(f"the line has over {reading.MAX_LINE_LENGTH:,} characters")
         check_text(self.text, STANDARD_STREAM, self.number)
@@ -204,17 +224,17 @@ class Line:
 
 def arriving_lines(pipe: BinaryIO) -> Iterator[Line]:
     """Those that are not blank."""
-    pieces = _pieces(pipe, reading.MAX_LINE_LENGTH + 1)
-    for number, text in enumerate(pieces, 1):
+    chunks = _chunks(pipe, reading.MAX_LINE_LENGTH + 1)
+    for number, text in enumerate(chunks, 1):
         if len(text) > reading.MAX_LINE_LENGTH:
             while not text.endswith("\n"):
-                text = next(pieces, "\n")
+                text = next(chunks, "\n")
             yield Line(number, None)
         elif text := text.lstrip("\ufeff").strip():
             yield Line(number, text)
 
 
-def _pieces(pipe: BinaryIO, longest: int) -> Iterator[str]:
+def _chunks(pipe: BinaryIO, longest: int) -> Iterator[str]:
     try:
         with xopen(pipe, "rt", threads=0, encoding="utf-8", errors="surrogateescape") as file:
             yield from iter(lambda: file.readline(longest), "")

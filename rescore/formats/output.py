@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Reduction:
+    """What to keep of a rescored lattice, given the output's format and options."""
+
     holds: Holds = Holds.LATTICE
     nbest: int | None = None
     mbr: bool = False
@@ -35,6 +37,7 @@ class Reduction:
 
     @property
     def is_one_path(self) -> bool:
+        """Whether the output holds only a transcript, with or without times."""
         return self.holds in (Holds.PATH, Holds.TIMED_PATH)
 
     @property
@@ -128,6 +131,7 @@ class Output:
         self._format.check(collection, Path(self.name), self.options)
 
     def write(self, reduced: Iterable[Utterance]) -> None:
+        """Writes utterances that have already been reduced to what the format holds."""
         with (
             self._specifier.for_writing()
             if self._specifier

@@ -273,7 +273,7 @@ def _check_sizes(name: str, ours: list[Passage], theirs: list[Passage], path: Pa
 def _whole_recordings_cut(
     references: Transcripts, path: Path, layout: SegmentIndex, comparison: Comparison
 ) -> Transcripts:
-    """A recording in one piece takes the hypotheses' cuts, so that its interval has a sample."""
+    """An uncut recording takes the hypotheses' cuts, so that its interval has a sample."""
     loose = _loosened(references, layout, comparison)
     counts = Counter(each.recording for each in loose.values())
     members = _members(counts, layout, layout.recordings)

@@ -14,21 +14,26 @@ from rescore.utils.writing import write_text
 
 
 class PluginFormat:
+    """The functions of a `Format`, from the plugin with this name."""
+
     def __init__(self, name: str) -> None:
         self._name, self._module = name, plugins.load_plugin(plugins.FORMATS, name)
 
     def read(self, path: Path, options: ReadOptions) -> Iterator[Utterance]:
+        """An utterance for each record that the plugin's `read` gives."""
         read = self._function("read")
         with plugins.reporting_plugin_faults(self._name, path):
             for place, record in enumerate(read(path)):
                 yield jsonl.utterance_of(Json(record, path, None, f"records[{place}]"))
 
     def write(self, utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+        """Passes the utterances' records, and the open file, to the plugin's `write`."""
         write = self._function("write")
         with write_text(path) as file, plugins.reporting_plugin_faults(self._name, path):
             write(map(jsonl.record_of, utterances), file)
 
     def check(self, utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+        """Raises an error if the plugin cannot write."""
         self._function("write")
 
     def _function(self, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Compiled pieces for parsing lattices straight from bytes into arrays."""
+"""Compiled steps for parsing lattices straight from bytes into arrays."""
 
 import numpy as np
 
@@ -27,6 +27,7 @@ def skip_blanks(text: Bytes, position: int) -> int:
 
 @inlined
 def field_end(text: Bytes, position: int) -> int:
+    """The place of the next space or control byte from `position` on, or the text's end."""
     while position < len(text) and text[position] > _SPACE:
         position += 1
     return position

@@ -46,6 +46,7 @@ def _listed(value: Json) -> list[Json]:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes an array with a segment for each utterance."""
     write_json(list(map(_entry, utterances)), path)
 
 
@@ -64,6 +65,7 @@ def _entry(utterance: Utterance) -> dict[str, Any]:
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether it has `session_id` and `words`, and none of the keys of nested formats."""
     is_nested = sample.has_key("segments|results|hypotheses|alternatives")
     return sample.has_key("session_id") and sample.has_key("words") and not is_nested
 

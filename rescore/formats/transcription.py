@@ -31,7 +31,7 @@ class Alternative(NamedTuple):
     """One hypothesis of a segment."""
 
     text: str
-    # By the recording's clock. They may be any pieces of the text, and need not spell it exactly.
+    # By the recording's clock. They may be any parts of the text, and need not spell it exactly.
     words: Sequence[Word] = ()
     confidence: float | None = None
 
@@ -119,17 +119,17 @@ def aligned(text: str, words: Sequence[Word], span: Span | None = None) -> list[
     ]
 
 
-def joined(pieces: Iterable[str], spaces: Mapping[tuple[str, str], str] | None = None) -> str:
+def joined(texts: Iterable[str], spaces: Mapping[tuple[str, str], str] | None = None) -> str:
     """The text of words and marks that come without one.
 
     `spaces` has what is known to stand between two of them. Otherwise a space does, except
     beside a mark or a script without spaces.
     """
     text = []
-    for before, piece in itertools.pairwise(["", *filter(None, map(str.strip, pieces))]):
-        is_mark = is_opening(before) or (is_closing(piece) and piece[0] in ".,;:?!…%)]؟،।")
-        is_close = not before or is_mark or is_unspaced(before[-1]) or is_unspaced(piece[0])
-        text += [(spaces or {}).get((before, piece), "" if is_close else " "), piece]
+    for before, part in itertools.pairwise(["", *filter(None, map(str.strip, texts))]):
+        is_mark = is_opening(before) or (is_closing(part) and part[0] in ".,;:?!…%)]؟،।")
+        is_close = not before or is_mark or is_unspaced(before[-1]) or is_unspaced(part[0])
+        text += [(spaces or {}).get((before, part), "" if is_close else " "), part]
     return "".join(text)
 
 

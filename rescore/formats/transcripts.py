@@ -98,6 +98,7 @@ READERS: dict[str, _Reader] = {
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """Reads Kaldi's `text`: an id and a transcript on each line."""
     if not options.format:
         check_ids(path, "; if it is not, give --from text")
     for line, key, text in keyed_lines(path):
@@ -106,6 +107,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes Kaldi's `text`: each utterance's id and best path."""
     with write_text(path) as file:
         for utterance in utterances:
             text = utterance.text_of(best_words(utterance.lattice))

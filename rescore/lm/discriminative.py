@@ -22,7 +22,9 @@ class NgramBonuses:
     spans_sentences = False
 
     def __init__(self, bonuses: Mapping[Phrase, float]) -> None:
-        self._bonuses = {tuple(map(folded, words)): bonus for words, bonus in bonuses.items()}
+        self._bonuses = {
+            tuple(map(stored_spelling, words)): bonus for words, bonus in bonuses.items()
+        }
         beginnings = (phrase[:end] for phrase in self._bonuses for end in range(len(phrase)))
         self._runs = list(dict.fromkeys([(), *beginnings]))
         self._states = {run: state for state, run in enumerate(self._runs)}
@@ -40,12 +42,15 @@ class NgramBonuses:
         return Scores(bonus, np.ones(bonus.shape, bool), RowStates(states[keep]))
 
     def _step(self, state: int, word: int, table: WordTable) -> tuple[int, float]:
-        run = (*self._runs[state], folded(table.spellings[word]))
+        run = (*self._runs[state], stored_spelling(table.spellings[word]))
         endings = [run[start:] for start in range(len(run) + 1)]
         after = next(self._states[ending] for ending in endings if ending in self._states)
         return after, sum(self._bonuses.get(ending, 0.0) for ending in endings)
 
 
-def folded(word: str) -> str:
-    """The spelling by which n-grams are matched."""
+def stored_spelling(word: str) -> str:
+    """The spelling in which a discriminative LM's file holds a word, and so matches it.
+
+    Unlike `word_key`, it keeps ß apart from ss, because stored files may weight each.
+    """
     return as_typed(lower_case(word))

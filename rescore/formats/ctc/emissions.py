@@ -57,6 +57,7 @@ class Frames:
 
     @classmethod
     def of(cls, logits: Floats, tokens: Tokens, shift: float) -> "Frames":
+        """Keeps the likeliest tokens of `[frames, tokens]`. `shift` is a frame's seconds."""
         return cls(tokens, *_likeliest(logits), shift)
 
     def __len__(self) -> int:
@@ -70,11 +71,13 @@ class Frames:
         return _SUBWORD_WEIGHTS if has_subwords else _LETTER_WEIGHTS
 
     def between(self, start: int, end: int) -> "Frames":
+        """The frames from `start` up to `end`, which keep their times."""
         first = self.first[start : end + 1]
         token, logp = self.token[first[0] : first[-1]], self.logp[first[0] : first[-1]]
         return Frames(self.tokens, first - first[0], token, logp, self.shift, self.offset + start)
 
     def join(self, others: list["Frames"]) -> "Frames":
+        """These frames, followed by those of `others`."""
         parts = [self, *others]
         return replace(
             self,
@@ -90,6 +93,7 @@ class Frames:
         return replace(self, first=first, token=self.token[best], logp=self.logp[best])
 
     def seconds(self, frames: Ints) -> Floats:
+        """The times of some frames, given by their indices here."""
         return (frames + self.offset) * self.shift
 
     def greedy(self) -> Lattice:
@@ -119,6 +123,7 @@ class CtcUtterance(Utterance):
 
     @classmethod
     def of(cls, key: str, frames: Frames, path: Path | None = None) -> "CtcUtterance":
+        """An utterance whose lattice is the greedy path, until it is decoded."""
         is_unspaced = frames.tokens.splits_characters
         return cls(key, frames.greedy(), path, frames=frames, is_unspaced=is_unspaced)
 

@@ -22,6 +22,7 @@ _NO_ID = re.compile(r"arr_0|x|.*(?:logit|prob|emission|score|output|tensor|data)
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """An utterance for each matrix in the file. `options` must have the model's tokens."""
     if options.tokens is None:
         raise InputError("emissions need the model's tokens; give --tokens vocab.json", path)
     shift = options.frame_shift or FRAME_SHIFT
@@ -68,6 +69,7 @@ def _ids(path: Path, names: list[str]) -> list[tuple[str, str]]:
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether the file has one of the `SUFFIXES`, or begins as a `.npy` file does."""
     return sample.suffix in SUFFIXES or sample.head.startswith(_NPY)
 
 

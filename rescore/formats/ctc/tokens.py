@@ -96,6 +96,7 @@ def tokens_for(vocabulary: Vocabulary, columns: int, blank: str | int | None) ->
 
 
 def has_blank(names: tuple[str, ...]) -> bool:
+    """Whether some token has one of the usual names of CTC's blank."""
     return any(name.lower() in _BLANKS for name in names)
 
 

@@ -27,6 +27,7 @@ _LONGEST_SHOWN = 300
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """The lattices of an archive, each of which may be binary or text."""
     with open_bytes(path) as file:
         buffer, line = Buffer(file), 1
         while True:
@@ -50,6 +51,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 
 def read_script(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """The lattices that an `scp` file points to. A line that is a command is refused."""
     entries = []
     for line, key, location in keyed_lines(path):
         if location.endswith("|"):
@@ -107,6 +109,7 @@ def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
 def write(
     utterances: Iterable[Utterance], path: Path, options: WriteOptions, *, as_text: bool = False
 ) -> None:
+    """Writes an archive, and any script and symbol table that `options` ask for."""
     symbols = options.symbols or Symbols()
     script, offset = [], 0
     with write_bytes(path) as file:

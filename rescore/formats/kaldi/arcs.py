@@ -23,6 +23,8 @@ class UnusableError(ValueError):
 
 @dataclass(frozen=True)
 class KaldiArcs:
+    """A lattice with Kaldi's own state numbers, word ids and costs, as arrays of rows."""
+
     start: int  # negative in an empty lattice
     source: Ints
     target: Ints
@@ -65,6 +67,7 @@ def to_lattice(
 
 
 def spell(label: int, symbols: Symbols | None) -> str:
+    """The word for an id, or the id as text if there is no table. Id 0 is no word."""
     if label == 0:
         return RESERVED_WORDS[NO_WORD]
     if symbols is None:

@@ -37,6 +37,7 @@ class Acceptor:
 
 
 def read_acceptor(path: Path) -> Acceptor:
+    """Reads a binary `G.fst` of standard arcs, in a vector or const FST."""
     with open_bytes(path) as file:
         buffer = Buffer(file)
         try:

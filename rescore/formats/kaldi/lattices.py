@@ -24,6 +24,7 @@ _ARC_WITH_WORD = re.compile(r"(?:\d+\s+){2,3}(?![-\d.]+(?:[\s,;]|$))\S+(?:\s+\S+
 
 
 def numbered_archives(folder: Path) -> dict[int, Path]:
+    """The files `lat.N.gz` of a decoding folder, by their N."""
     matches = ((_JOB_ARCHIVE.fullmatch(path.name), path) for path in folder.glob("lat.*.gz"))
     return {int(match[1]): path for match, path in matches if match}
 
@@ -74,6 +75,7 @@ def set_jobs(folder: Path, jobs: int) -> None:
 
 
 def read(path: Path, options: ReadOptions, *, is_script: bool = False) -> Iterator[Utterance]:
+    """The lattices of an archive, an `scp` file or a decoding folder."""
     for file in job_archives(path) if path.is_dir() else [path]:
         if _has_words(Sample(file, read_head(file))):
             raise InputError(

@@ -26,6 +26,7 @@ _TABLES = ("words_text", "words", "acwt", "lmwt.withlm", "lmwt.nolm", "lmwt.lmon
 
 
 def job_folders(folder: Path) -> list[Path]:
+    """The folders that hold the tables: this one, or each `archives.N` in it."""
     if (folder / "acwt").is_file():
         return [folder]
     return sorted(
@@ -35,6 +36,7 @@ def job_folders(folder: Path) -> list[Path]:
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """A list for each utterance, from the tables of every job."""
     if not (jobs := job_folders(path)):
         raise InputError("expected the file acwt, or folders archives.N, in here", path)
     for job in jobs:
@@ -117,11 +119,13 @@ def _with_alignments(lattice: Lattice, alignments: list[list[int]]) -> Lattice:
 
 
 def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Raises what writing would for the words' ids, if there is a symbol table."""
     if options.symbols:
         archive.check(utterances, path, options)
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes a folder with a table for each field that all the hypotheses have."""
     symbols = options.symbols or (Symbols() if options.write_words else None)
     tables: dict[str, list[str]] = defaultdict(list)
     for utterance in utterances:

@@ -43,11 +43,13 @@ class Buffer:
         return bool(block)
 
     def peek(self, size: int) -> bytes:
+        """The next `size` bytes, or fewer at the end of the file, without moving on."""
         while len(self.data) - self.position < size and self.grow():
             pass
         return self.data[self.position : self.position + size]
 
     def take(self, size: int) -> bytes:
+        """The next `size` bytes. It is an error if the file ends first."""
         if len(taken := self.peek(size)) < size:
             raise ArchiveError("the file is truncated")
         self.position += size
@@ -60,6 +62,7 @@ class Buffer:
         return self.take((match.end() if match else len(self.data)) - self.position), bool(match)
 
     def seek(self, offset: int) -> None:
+        """Moves to an offset in the file, without reading again what is already held."""
         ahead = offset - (self._file.tell() - len(self.data))
         if 0 <= ahead <= len(self.data):
             self.position = ahead
@@ -70,6 +73,8 @@ class Buffer:
 
 @dataclass(frozen=True)
 class FstHeader:
+    """The types and sizes with which a binary FST begins."""
+
     container: str
     arc_type: str
     start: int
@@ -78,6 +83,7 @@ class FstHeader:
     is_aligned: bool = False
 
     def encode(self) -> bytes:
+        """The header's bytes, for an FST without symbol tables."""
         names = b"".join(
             struct.pack("<i", len(name)) + name.encode() for name in (self.container, self.arc_type)
         )
@@ -85,6 +91,7 @@ class FstHeader:
 
 
 def read_header(buffer: Buffer, most_states: int) -> FstHeader:
+    """Reads and checks a header, and skips any symbol tables after it."""
     if buffer.take(len(MAGIC)) != MAGIC:
         raise ArchiveError("expected an FST in OpenFst's binary format")
     container, arc_type = _name(buffer), _name(buffer)

@@ -24,6 +24,8 @@ _SPECIFIER = re.compile(
 
 @dataclass(frozen=True)
 class Specifier:
+    """An rspecifier or a wspecifier: its flags, and the file or command after the colon."""
+
     flags: frozenset[str]
     target: str
 
@@ -56,6 +58,7 @@ class Specifier:
 
     @contextmanager
     def for_reading(self) -> Iterator[Path]:
+        """Gives the file to read. A command is run first, and its output kept in one."""
         if not self.target.endswith("|"):
             yield Path(self.target)
             return
@@ -66,6 +69,7 @@ class Specifier:
 
     @contextmanager
     def for_writing(self) -> Iterator[Path]:
+        """Gives the file to write. A command is run afterwards, with that as its input."""
         if self.output:
             yield self.output
             return

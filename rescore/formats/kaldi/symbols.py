@@ -16,6 +16,8 @@ LARGEST_ID = 2**31 - 1
 
 
 class Symbols:
+    """A symbol table: the id of each word, and the word of each id."""
+
     def __init__(self, path: Path | None = None) -> None:
         """Without a path, the table holds only `<eps>`."""
         self.path = path
@@ -30,6 +32,7 @@ class Symbols:
         self._largest = max(self.spellings, default=0)
 
     def find(self, word: str) -> int | None:
+        """The id of a word as it is spelled, or else in lower or upper case, or else None."""
         if word in self.ids:
             return self.ids[word]
         forms = (lower_case(word), word.upper())
@@ -63,5 +66,6 @@ class Symbols:
         )
 
     def write(self, path: Path) -> None:
+        """Writes a word and its id on each line."""
         with write_text(path) as file:
             file.writelines(f"{word} {number}\n" for word, number in self.ids.items())

@@ -26,6 +26,8 @@ _SOURCE, _TARGET, _LABEL, _IDS_END = range(4)
 
 
 class MalformedLineError(ValueError):
+    """A line of a text lattice is neither an arc nor a final state."""
+
     def __init__(self, text: bytes, offset: int) -> None:
         line = text.split(b"\n", offset + 1)[offset].strip().decode(errors="replace")
         super().__init__(f"{quote(line)} is no arc or final state of a Kaldi lattice")

@@ -39,6 +39,7 @@ def _numbered(folder: Path, name: re.Pattern[str]) -> list[Path]:
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """A list for each utterance, gathered from the folder of each rank in every job."""
     if not (jobs := job_folders(path)):
         raise InputError("expected ESPnet's 1best_recog or logdir/output.N folders in here", path)
     for job in jobs:
@@ -68,6 +69,7 @@ def _read_job(job: Path) -> Iterator[Utterance]:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes `text` and `score` in a folder `Kbest_recog` for each rank K."""
     lines: dict[tuple[int, str], list[str]] = defaultdict(list)
     for utterance in utterances:
         for rank, (text, score) in enumerate(totals(utterance.lattice), 1):

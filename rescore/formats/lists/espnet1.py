@@ -10,6 +10,7 @@ from rescore.lattice.utterance import Utterance
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """A list, with any reference, for each entry of `utts`."""
     utterances = json_document(path)["utts"]
     for key in utterances.names():
         entries = utterances[key]["output"].items()
@@ -26,6 +27,7 @@ def _words(text: str) -> list[str]:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes each list under `utts`, with whole scores and any reference."""
     records = {}
     for utterance in utterances:
         reference = {} if utterance.reference is None else {"text": utterance.reference}

@@ -15,6 +15,7 @@ _JOINT = re.compile(r"[.?!]\s+\S|\n\S")
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """A list for each record. One without an id is named by the file and its place there."""
     for number, record in enumerate(json_document(path).items(), 1):
         key = record["id"].label() if "id" in record else f"{name_of(path, '.json')}-{number}"
         # The lists are shuffled, so each is a recording of its own.
@@ -52,6 +53,7 @@ def _joints(entry: Json) -> int:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes each list's texts, best first, without their scores."""
     records = []
     for utterance in utterances:
         reference = {} if utterance.reference is None else {"output": utterance.reference}

@@ -36,6 +36,7 @@ _NAMES_A_SCORE = re.compile("score|prob|logp|likelihood|confidence|cost|loss", r
 
 
 def with_times(utterance: Utterance, record: Json, entries: list[Json]) -> Utterance:
+    """Adds a record's times, speaker and channel, and the word times of its `entries`."""
     start = end = speaker = channel = None
     with suppress(InputError):
         start, end = record.optional_number("start"), record.optional_number("end")
@@ -106,6 +107,7 @@ def carried_fields(utterance: Utterance) -> tuple[Fields, dict[tuple[str, ...], 
 
 
 def word_fields(word: Word) -> Fields:
+    """A timed word as a JSON object, without the fields that are unknown."""
     return {
         name: round(value, 6) if isinstance(value, float) else value
         for name, value in word._asdict().items()
@@ -129,11 +131,13 @@ def _without(fields: Fields, names: set[str]) -> Fields:
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """An utterance for each record, which keeps any unknown fields to write them again."""
     for record in json_records(path):
         yield replace(utterance_of(record), passed_on=unknown_fields(record))
 
 
 def utterance_of(record: Json) -> Utterance:
+    """The utterance of one record. If no hypothesis has a score, their order gives one."""
     entries = record["hypotheses"].items()
     has_lm = any("lm_score" in entry for entry in entries)
     texts = [tuple(entry["text"].text().split()) for entry in entries]
@@ -173,6 +177,7 @@ def _score(entry: Json) -> float:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes each utterance's `record_of` on a line."""
     write_json_lines(map(record_of, utterances), path)
 
 

@@ -14,6 +14,7 @@ from rescore.utils.writing import write_text
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """A list for each run of lines with one id, ranked in their order."""
     if not options.format:
         check_ids(path, "; if it is not, give --from mikolov")
     for key, group in itertools.groupby(keyed_lines(path), lambda row: row[1]):
@@ -23,6 +24,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes a line for each hypothesis, best first."""
     with write_text(path) as file:
         for utterance in utterances:
             for text, _ in totals(utterance.lattice):
@@ -30,6 +32,7 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether two neighbouring lines begin with the same id."""
     keys = (line.split()[0] for line in sample.lines)
     return any(one == other for one, other in itertools.pairwise(keys))
 

@@ -13,6 +13,7 @@ from rescore.lattice.utterance import Utterance
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """A list, with any reference, for each key of the document."""
     document = json_document(path)
     for key in document.names():
         record = document[key]
@@ -27,6 +28,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes each list as `hyp_1`, `hyp_2` and so on, with whole scores."""
     records: dict[str, dict[str, Any]] = {}
     for utterance in utterances:
         record = records[utterance.id] = (

@@ -17,6 +17,7 @@ _MOST_FOLDERS = 30
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """Cuts the lines into lists, by the manifest or the list size in `options`."""
     lines = [(number, line) for number, line in read_lines(path) if line]
     if options.manifest:
         keys = list(unique(manifest_entries(options.manifest), options.manifest))

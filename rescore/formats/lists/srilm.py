@@ -27,6 +27,7 @@ _TIMED_WORD = re.compile(
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """The file's one list, in the layout that its first line shows."""
     lines = [(number, line) for number, line in read_lines(path) if line]
     header = lines[0][1].lower() if lines else ""
     if header == "nbestlist1.0":
@@ -111,11 +112,13 @@ def _spoken(words: list[str]) -> list[str]:
 
 
 def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Raises an error for an id that cannot name a file."""
     for utterance in utterances:
         file_for(utterance, path, ".nbest")
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes a folder of `.nbest` files, with acoustic and LM scores in base 10."""
     with atomic_folder(path) as folder:
         for utterance in utterances:
             with write_text(file_for(utterance, folder, ".nbest")) as file:

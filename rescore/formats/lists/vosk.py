@@ -21,6 +21,7 @@ _DECIMAL_COMMA = re.compile(r'("(?:conf|confidence|start|end)"\s*:\s*-?\d+),(?=\
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """An utterance for each final result. Partial results are skipped."""
     text = _DECIMAL_COMMA.sub(r"\1.", read_text(path))
     values = without_arrays(json_values(text, path, 1))
     results = [value for value in values if "partial" not in value]
@@ -59,6 +60,7 @@ def _hypothesis(entry: Json, score: float) -> Hypothesis:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes each utterance on a line, with its hypotheses as `alternatives`."""
     write_json_lines(({"id": x.id, "alternatives": list(_entries(x))} for x in utterances), path)
 
 
@@ -76,6 +78,7 @@ def _fields(word: Word) -> dict[str, Any]:
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether the JSON begins with `text`, or has one of Vosk's other keys."""
     is_plain_result = bool(re.match(r'\s*\{\s*"text"\s*:', sample.text))
     return is_plain_result or sample.has_key("alternatives|partial|result")
 

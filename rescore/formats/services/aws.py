@@ -20,6 +20,7 @@ _Spoken = tuple[str, float, float]  # a word, its start and its end
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """The utterances of a job's result: its segments with alternatives, or else its items."""
     results = json_document(path)["results"]
     speakers, labels = _speakers(results), results.get("channel_labels")
     channels = labels["channels"].items() if labels else []

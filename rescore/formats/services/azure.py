@@ -28,6 +28,7 @@ _PUNCTUATION = ".,?!:;。，、？！؟،।"
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """An utterance for each phrase of each result in the file."""
     documents = without_arrays(json_documents(path))
     return utterances_of((_segment(each) for whole in documents for each in _phrases(whole)), path)
 
@@ -150,6 +151,7 @@ def _span(entry: Json) -> Span | None:
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether the JSON has a key that only Azure's results use."""
     return sample.has_key(
         "(?:combined)?[rR]ecognizedPhrases|combinedPhrases|RecognitionStatus|NBest"
     )

@@ -18,6 +18,7 @@ from rescore.lattice.utterance import Utterance, Word
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """The utterances of each response or message in the file."""
     documents = without_arrays(json_documents(path))
     return utterances_of((segment for each in documents for segment in _segments(each)), path)
 
@@ -76,6 +77,7 @@ def _alternative(entry: Json) -> Alternative:
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether the JSON has Deepgram's `transaction_key`, or its channels of alternatives."""
     opening = r'"channels?"\s*:\s*\[?\s*\{\s*"(?:alternatives|search|detected_language)"'
     return sample.has_key("transaction_key") or (
         sample.is_json and bool(re.search(opening, sample.text))

@@ -15,6 +15,7 @@ _RESULT_END = ("resultEndTime", "result_end_time", "resultEndOffset", "result_en
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """The utterances of the final results, or of all the results if none is marked final."""
     responses = (each.get("response") or each for each in without_arrays(json_documents(path)))
     results = [result for response in responses for result in _results(response)]
     # JSON leaves out a false `isFinal`, and an interim result's `stability` may be unset.
@@ -59,7 +60,7 @@ def _segments(results: list[Json]) -> Iterator[Segment]:
     earlier: dict[int, set[tuple[float, float]]] = defaultdict(set)
     for result, entries in zip(results, lists, strict=True):
         channel = int(result.optional_number("channelTag", "channel_tag") or 1)
-        start, said = ends.get(channel, 0.0), earlier[channel]
+        start, seen = ends.get(channel, 0.0), earlier[channel]
         if given := result.get(*_RESULT_END):
             ends[channel] = _seconds(given)
         alternatives = [
@@ -67,7 +68,7 @@ def _segments(results: list[Json]) -> Iterator[Segment]:
                 words=[
                     x._replace(speaker=speakers.get(x[1:3]))
                     for x in each.words
-                    if x[1:3] not in said
+                    if x[1:3] not in seen
                 ]
             )
             for each in entries
@@ -76,7 +77,7 @@ def _segments(results: list[Json]) -> Iterator[Segment]:
             continue
         if new := alternatives[0].words:
             start = new[0].start
-            said.update(word[1:3] for word in new)
+            seen.update(word[1:3] for word in new)
         elif entries[0].words:
             continue
         yield Segment(alternatives, (start, ends[channel]) if given else None, channel=channel)
@@ -114,6 +115,7 @@ def _seconds(duration: Json | None) -> float:
 
 
 def recognises(sample: Sample) -> bool:
+    """Whether the JSON has Google's alternatives, or only the bill of a silent recording."""
     is_silence = sample.has_key("totalBilledTime|totalBilledDuration")
     return is_silence or (sample.has_key("alternatives") and sample.has_key("transcript|results"))
 

@@ -35,6 +35,7 @@ _SPECIAL_TOKEN = re.compile(r"\[_\w+\]|<\|[^|]*\|>")
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """The utterances of one transcript, given whole or as a series of segments."""
     is_cpp = b'"transcription"' in read_head(path)
     values = list(json_values(read_text(path, keeps_bytes=is_cpp), path, 1))
     documents = list(without_arrays(values))

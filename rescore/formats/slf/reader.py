@@ -48,6 +48,7 @@ _BLOCK = 1 << 22
 
 
 def unquote(value: bytes) -> bytes:
+    """A field's value, without its quotation marks and its backslash and octal escapes."""
     if len(value) > 1 and value[0] in b"\"'" and value[-1] == value[0]:
         value = value[1:-1]
     return _ESCAPE.sub(
@@ -56,16 +57,20 @@ def unquote(value: bytes) -> bytes:
 
 
 def escape(word: str) -> str:
+    """The word with a backslash before each space, backslash and opening quotation mark."""
     return re.sub(r"""^["']|[\\ ]""", r"\\\g<0>", word)
 
 
 @dataclass(frozen=True)
 class Header:
+    """The fields that come before a lattice's nodes and links."""
+
     fields: dict[str, tuple[int, str]]  # by long name: the line and the value
     path: Path
 
     @classmethod
     def parse(cls, text: bytes, path: Path, first_line: int) -> "Header":
+        """Reads the `name=value` fields of `text`, which begins at `first_line` of `path`."""
         if len(text) > _MOST_BYTES:
             raise InputError(f"the header has over {_MOST_BYTES:,} bytes", path, first_line)
         fields = {}
@@ -84,12 +89,14 @@ class Header:
         return cls(fields, path)
 
     def number(self, name: str, default: float) -> float:
+        """A field's value as a number, or `default` if it is absent."""
         if name not in self.fields:
             return default
         line, value = self.fields[name]
         return parse_score(value, self.path, line)
 
     def index(self, name: str, bound: int) -> int | None:
+        """A field's value as a whole number below `bound`, or None if it is absent."""
         if name not in self.fields:
             return None
         line, value = self.fields[name]
@@ -120,6 +127,7 @@ class Header:
 
 
 def with_scale(lattice: Lattice, text: bytes, header: Header) -> tuple[Lattice, str | None]:
+    """Settles the LM scale where the header has none. With the lattice comes any warning."""
     if "lmscale" in header.fields or not lattice.lm.any():
         return lattice, None
     if _FROM_KALDI.search(text):
@@ -133,6 +141,7 @@ def with_scale(lattice: Lattice, text: bytes, header: Header) -> tuple[Lattice, 
 
 
 def lost_fields(text: bytes, header: Header) -> str | None:
+    """A warning if the last line seems cut short, or if SRILM's extra scores are left out."""
     if not text.endswith(b"\n"):
         before, last = (b"\n" + text).rsplit(b"\n", 2)[-2:]
         if 0 < last.count(b"=") < before.count(b"=") and last[:2] == before[:2]:
@@ -147,9 +156,10 @@ def lost_fields(text: bytes, header: Header) -> str | None:
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """An utterance for each lattice in the file, which may hold several."""
     line, is_pocketsphinx = 1, False
     for text in _lattice_texts(path):
-        # Its signature is a comment that comes before VERSION, and so with the piece before.
+        # Its signature is a comment that comes before VERSION, and so with the text before.
         is_pocketsphinx = is_pocketsphinx or b"by pocketsphinx" in text[:100].lower()
         if re.search(rb"^[^\S\n]*[^#\s]", text, re.MULTILINE):
             yield _utterance(text, path, line, is_pocketsphinx)

@@ -25,11 +25,13 @@ def names_a_file(path: Path) -> bool:
 
 
 def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Raises an error for an id that cannot name a file, if the output is a folder."""
     for utterance in () if names_a_file(path) else utterances:
         file_for(utterance, path, ".slf")
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Writes all the lattices in one file, or else a folder with a file for each."""
     if names_a_file(path):
         with write_bytes(path) as file:
             for utterance in utterances:

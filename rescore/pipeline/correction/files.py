@@ -143,11 +143,14 @@ def _quoted(value: str | float) -> str:
 
 @dataclass(frozen=True)
 class Discriminative:
+    """A discriminative LM: the weight of each list feature, and of each n-gram."""
+
     of_list: ListFeatures
     ngrams: Mapping[Phrase, float]
 
 
 def read_discriminative(path: Path) -> Discriminative:
+    """Reads and checks the file that `learn` writes."""
     file = TomlFile(path, VERSION, longest=LONGEST_TABLE)
     if not file.table.keys() & {"list", "ngrams"}:
         raise InputError("this is no discriminative LM, for it has no [list] or [ngrams]", path)
@@ -161,6 +164,7 @@ def read_discriminative(path: Path) -> Discriminative:
 
 
 def write_discriminative(model: Discriminative, path: Path) -> None:
+    """Writes the model as TOML, with the n-grams of the largest weights first."""
     ranked = sorted(model.ngrams.items(), key=lambda item: -abs(item[1]))
     ngrams = {" ".join(ngram): weight for ngram, weight in ranked}
     table = {"version": VERSION, "list": model.of_list._asdict(), "ngrams": ngrams}

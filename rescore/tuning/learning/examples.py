@@ -15,7 +15,7 @@ from rescore.config import Config
 from rescore.lattice.lattice import Column, causes_of
 from rescore.lattice.nbest import ListFeatures
 from rescore.lattice.paths import NO_LABEL, best_paths
-from rescore.lm.discriminative import Phrase, folded
+from rescore.lm.discriminative import Phrase, stored_spelling
 from rescore.lm.loading import load_model
 from rescore.lm.names import Placement
 from rescore.pipeline.correction.rules import Correction, Rule, Words, plain
@@ -103,7 +103,9 @@ def _example(
     rules = [_learned_rules(causes[path]) for path in paths]
     of_list = np.array([_list_features(causes[path]) for path in paths])
     labels = scored.labels[arcs]
-    words = [folded(pipeline.table.spellings[x]) for x in labels[labels != NO_LABEL].tolist()]
+    words = [
+        stored_spelling(pipeline.table.spellings[x]) for x in labels[labels != NO_LABEL].tolist()
+    ]
     return Example(rescored.index, group, words, of_list, rules, [])
 
 
