@@ -1,9 +1,11 @@
 """Transcripts that are legal but look like something else, and files that only look like ours."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+LM = Path(__file__).parent / "stored/ngram-1.arpa"
 TEXTS = ["good day", "so long then"]
 WHISPER = {"segments": [{"start": 0, "end": 2, "text": " Good day. So long then."}]}
 
@@ -115,3 +117,9 @@ SPEECHMATICS = {"alternatives": [{"content": "hi"}], "start_time": 1, "end_time"
 )
 def test_other_formats_are_refused_by_name(rescore, write, name, content, cause):
     assert cause in rescore.fails("convert", write(name, content))
+
+
+def test_combine_gives_confidences_where_the_inputs_agree(rescore, write):
+    inputs = (write(name, "a 1 0.0 0.5 good\na 1 0.5 0.5 day\n") for name in ("a.ctm", "b.ctm"))
+    written = rescore("combine", *inputs, "--lm", LM, "--to", "ctm").stdout
+    assert [line.split()[5:] for line in written.splitlines()] == [["0.999"]] * 2

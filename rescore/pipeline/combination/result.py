@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import regex
 
+from rescore.formats.output import SUREST
 from rescore.lattice.lattice import FINAL, RESERVED_WORDS, Lattice, Weights
 from rescore.lattice.nbest import Span
 from rescore.pipeline.combination.alignment import Aligned
@@ -51,7 +52,7 @@ def lattice_of(utterance: Aligned, posteriors: list[dict[str, float]]) -> Lattic
     source, target, word, first_pass = (np.array(x)[order] for x in zip(*arcs, strict=True))
     # The LM that rescoring replaces is a flat cost, which the penalty repays. So the lattice's own
     # best path has the likeliest word of each slot, and a new LM does not favour empty slots.
-    return Lattice(
+    lattice = Lattice(
         list(numbers),
         source,
         target,
@@ -62,6 +63,9 @@ def lattice_of(utterance: Aligned, posteriors: list[dict[str, float]]) -> Lattic
         weights=Weights(_LM_SCALE, _LM_SCALE * _WORD_COST),
         times=_times(spans, np.array(places)[order]),
     )
+    if lattice.is_one_path:  # the inputs agree; a single path has no posteriors of its own
+        return replace(lattice, confidence=np.full(len(word), SUREST))
+    return lattice
 
 
 @dataclass(frozen=True)
