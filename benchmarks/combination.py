@@ -21,8 +21,8 @@ import numpy as np
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.api.command import built
+from rescore.api.files import Input
 from rescore.api.options.speech import RunOptions
-from rescore.api.setup import Input
 from rescore.batch.blocks import spoken_order
 from rescore.config.file import read_config
 from rescore.formats.collection import Collection

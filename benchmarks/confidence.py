@@ -20,9 +20,9 @@ import numpy as np
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.api.command import built
+from rescore.api.files import Input
 from rescore.api.options.speech import RunOptions
 from rescore.api.references import evaluation_of
-from rescore.api.setup import Input
 from rescore.batch.blocks import Task, cut_into_blocks
 from rescore.config import Config
 from rescore.config.file import read_config

@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks.measure import EXISTING, print_header, print_row, timed
 from benchmarks.token_passing import pass_tokens
+from rescore.api.files import Input
 from rescore.api.options.common import ErrorOptions, InputOptions
 from rescore.api.references import evaluation_of
-from rescore.api.setup import Input
 from rescore.batch.blocks import spoken_order
 from rescore.config.file import read_config
 from rescore.formats.collection import Collection

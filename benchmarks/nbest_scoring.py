@@ -12,8 +12,8 @@ import torch
 
 from benchmarks.measure import print_header, print_row, run, timed
 from benchmarks.setting import Setting
+from rescore.api.files import Input
 from rescore.api.options.common import InputOptions
-from rescore.api.setup import Input
 from rescore.batch.blocks import cut_into_blocks, in_tasks
 from rescore.config.file import read_config
 from rescore.formats.collection import Collection

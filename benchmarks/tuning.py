@@ -16,9 +16,10 @@ import numpy as np
 
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
+from rescore.api.files import Input
 from rescore.api.options.common import ErrorOptions, InputOptions, ModelOptions
 from rescore.api.references import evaluation_of
-from rescore.api.setup import Input, config_of
+from rescore.api.setup import config_of
 from rescore.batch.blocks import cut_into_blocks
 from rescore.batch.run import Workload
 from rescore.batch.spec import RunSpec

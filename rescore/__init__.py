@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from rescore.api.demo import demo
     from rescore.api.kaldi import kaldi
     from rescore.api.perplexity import mix, perplexity
+    from rescore.api.reproduce import reproduce
     from rescore.api.rescorer import Recording, Rescorer, Result
-    from rescore.api.research import classify, neighbours, reproduce, sample
+    from rescore.api.research import classify, neighbours, sample
     from rescore.api.run import run
     from rescore.api.train_controllable import train_controllable
     from rescore.api.train_counts import (
@@ -39,8 +40,9 @@ else:
         "api.demo": ("demo",),
         "api.kaldi": ("kaldi",),
         "api.perplexity": ("mix", "perplexity"),
+        "api.reproduce": ("reproduce",),
         "api.rescorer": ("Recording", "Rescorer", "Result"),
-        "api.research": ("classify", "neighbours", "reproduce", "sample"),
+        "api.research": ("classify", "neighbours", "sample"),
         "api.run": ("run",),
         "api.train_controllable": ("train_controllable",),
         "api.train_counts": (

@@ -115,8 +115,8 @@ def test_a_child_reads_the_input_while_torch_loads(rescore, speech, pair, write)
 
     def run(*arguments, stdin=None):
         code = (
-            "import sys, rescore.formats.collection as module, rescore.cli, rescore.api.setup\n"
-            "rescore.api.setup._FEWEST_PREFETCHED_BYTES = 0\n"
+            "import sys, rescore.formats.collection as module, rescore.cli, rescore.api.files\n"
+            "rescore.api.files._FEWEST_PREFETCHED_BYTES = 0\n"
             "made, check = [], module._check_id\n"
             "module._check_id = lambda *x: made.append(check(*x))\n"
             "try: rescore.cli.main()\n"

@@ -6,18 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from rescore.api.command import command
+from rescore.api.files import Input, check_output, deliver, open_output
 from rescore.api.options.speech import CombineOptions
 from rescore.api.references import evaluation_of
-from rescore.api.setup import (
-    Input,
-    check_output,
-    config_of,
-    deliver,
-    fitted,
-    leading,
-    open_output,
-    set_up,
-)
+from rescore.api.setup import config_of, fitted, leading, set_up
 from rescore.batch.blocks import Task, most_tasks, restricted
 from rescore.batch.run import Worker, Workload
 from rescore.formats.collection import Collection

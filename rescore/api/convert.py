@@ -6,13 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from rescore.api.command import command
+from rescore.api.files import Input, check_output, deliver, open_output
 from rescore.api.options.speech import ConvertOptions, InfoOptions
-from rescore.api.setup import Input, check_output, deliver, open_output
 from rescore.config import Config
 from rescore.formats.kaldi.specifiers import Specifier
 from rescore.lattice.utterance import Utterance
 from rescore.lm.names import model_name
-from rescore.report.info import describe_input, describe_stored
 from rescore.report.records import ConvertSummary, Facts, Summary
 from rescore.utils.errors import InputError
 from rescore.utils.reading import printable_path, rereadable
@@ -56,6 +55,8 @@ def convert(options: ConvertOptions) -> ConvertSummary:
 @command(InfoOptions)
 def info(options: InfoOptions) -> Facts:
     """Describes a model, a config or an input. The keywords are for an input."""
+    from rescore.report.info import describe_stored  # `convert` needs no reader of models
+
     name = model_name(options.path)
     if not isinstance(name, Path):
         facts = describe_stored(name)
@@ -70,6 +71,8 @@ def info(options: InfoOptions) -> Facts:
 
 
 def _read(name: str, options: InfoOptions) -> Summary:
+    from rescore.report.info import describe_input
+
     source = Input([name], options)
     try:
         collection = source.collect(needs_words=False)

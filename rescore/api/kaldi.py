@@ -8,9 +8,10 @@ from dataclasses import fields
 from pathlib import Path
 
 from rescore.api.command import command
+from rescore.api.files import Input
 from rescore.api.options.speech import KaldiOptions, RunOptions
 from rescore.api.run import run_batch
-from rescore.api.setup import Input, config_of
+from rescore.api.setup import config_of
 from rescore.config import Config
 from rescore.formats.format import WriteOptions
 from rescore.formats.kaldi.lattices import job_archives, set_jobs, write_jobs

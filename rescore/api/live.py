@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from rescore.api.files import Input
 from rescore.api.options.speech import RunOptions
 from rescore.api.rescorer import Recording, Rescorer, Result
-from rescore.api.setup import Input, config_of, with_domain
+from rescore.api.setup import config_of, with_domain
 from rescore.formats.collection import guess_recording
 from rescore.formats.json_values import Json, Line, arriving_lines, json_line
 from rescore.formats.lists import jsonl
-from rescore.formats.lists.jsonl import confidence_fields
 from rescore.lattice.utterance import Utterance
 from rescore.parallel.resources import limited_threads
 from rescore.utils.errors import InputError
@@ -24,8 +24,9 @@ MOST_HYPOTHESES, MOST_CHARACTERS = 10_000, 500_000  # of a line
 # A recording's context takes kilobytes, and what it has learned megabytes.
 MOST_RECORDINGS, MOST_ADAPTING_RECORDINGS = 10_000, 100
 MOST_NETWORK_COPIES = 20  # of each network, where all of it learns
-# The first pass's weights and graph scores would count twice if an answer were read as input.
-_SPENT_OF_LINE, _SPENT_OF_HYPOTHESIS = ("lm_scale", "word_penalty"), ("graph_score",)
+_SCORES = ("score", "lm_score", "first_pass_score", "model_scores")  # of a `Result`
+# The first pass's weights would count twice if an answer were read as input.
+_SPENT = ("lm_scale", "word_penalty")
 
 
 def answer_live(options: RunOptions, source: Input) -> None:
@@ -90,10 +91,10 @@ class LiveStage:
         results = recording._rescore(utterance)[: self._nbest]
         hypotheses = [_hypothesis(result, entries) for result in results]
         words = results[0].words
-        hypotheses[0] |= confidence_fields(
+        hypotheses[0] |= jsonl.confidence_fields(
             hypotheses[0], [x.word for x in words], [x.confidence for x in words]
         )
-        return _without(record.value, _SPENT_OF_LINE) | {"hypotheses": hypotheses}
+        return _without(record.value, _SPENT) | {"hypotheses": hypotheses}
 
     def _recording(self, name: str) -> Recording:
         """The recording of this name. The least recently used one makes room for it."""
@@ -115,18 +116,12 @@ def _within_limits(hypotheses: Json) -> list[Json]:
 
 
 def _hypothesis(result: Result, entries: list[Json]) -> dict[str, Any]:
+    """A hypothesis of the `jsonl` format, with a result's further scores."""
     given = entries[result.index].value if entries and result.index is not None else {}
-    ours = {
-        "text": result.text,
-        "score": round(result.score, 6),
-        "lm_score": round(result.lm_score, 6),
-        "first_pass_score": round(result.first_pass_score, 6),
-        "model_scores": {name: round(score, 6) for name, score in result.model_scores.items()},
-    }
     # A recogniser's own confidence passes through, but not that of an earlier live stage.
-    if "confidence" not in given or "model_scores" in given:
-        ours["confidence"] = round(result.confidence, 6)
-    return ours | _without(given, (*_SPENT_OF_HYPOTHESIS, *ours))
+    has_own_confidence = "confidence" in given and "model_scores" not in given
+    names = _SCORES if has_own_confidence else (*_SCORES, "confidence")
+    return jsonl.hypothesis_fields(result.text, {x: getattr(result, x) for x in names}, given)
 
 
 def _error_record(error: InputError, line: Line, record: Json | None) -> dict[str, Any]:

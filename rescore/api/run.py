@@ -5,20 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from rescore.api.command import command
+from rescore.api.files import Input, check_output, check_report, deliver, open_output
 from rescore.api.options.common import ModelOptions, transcripts_name
 from rescore.api.options.speech import RunOptions
-from rescore.api.setup import (
-    Input,
-    check_output,
-    check_report,
-    config_of,
-    deliver,
-    fitted,
-    leading,
-    open_output,
-    set_up,
-    with_domain,
-)
+from rescore.api.setup import config_of, fitted, leading, set_up, with_domain
 from rescore.batch.blocks import is_small_job, most_tasks
 from rescore.batch.run import rescoring
 from rescore.config import Config

@@ -10,6 +10,7 @@ import torch
 
 from rescore.api.command import command
 from rescore.api.corpus import held_out, in_units, in_words, rules_for
+from rescore.api.files import Input
 from rescore.api.options.training import (
     ConvOptions,
     EitherObjectiveOptions,
@@ -20,7 +21,7 @@ from rescore.api.options.training import (
     RnnOptions,
 )
 from rescore.api.perplexity import fit_mixture
-from rescore.api.setup import Input, leading, set_up
+from rescore.api.setup import leading, set_up
 from rescore.config import Config
 from rescore.config.file import read_config, write_config
 from rescore.lm.loading import load_file

@@ -14,15 +14,10 @@ from typing import Any
 
 from rescore.api.command import beside, command
 from rescore.api.domain import HeldOutDomain, with_held_out_domain
+from rescore.api.files import Input, check_report
 from rescore.api.options.common import transcripts_name
 from rescore.api.options.speech import LearnOptions, TuneOptions
-from rescore.api.setup import (
-    Input,
-    check_report,
-    config_of,
-    leading,
-    set_up,
-)
+from rescore.api.setup import config_of, leading, set_up
 from rescore.batch.evaluate import calibrated
 from rescore.batch.run import Workload
 from rescore.config import Config
@@ -33,7 +28,6 @@ from rescore.report.summary import boost_summary, run_summary, tuned_summary
 from rescore.report.terminal import warn_if_worse
 from rescore.tuning.learning import CORRECTIONS, PARTS, REFERENCES
 from rescore.tuning.learning.edits import EDITABLE, Edits, hides_edits
-from rescore.tuning.learning.learner import learn_parts
 from rescore.tuning.tuner import Tuned, tune_weights
 from rescore.utils.errors import UsageError
 from rescore.utils.scratch import scratch_folder
@@ -73,6 +67,8 @@ def learn(options: LearnOptions) -> LearnSummary:
     The config's files are saved beside it, and keep any edits that were made to them. The
     summary's errors are on held-out folds.
     """
+    from rescore.tuning.learning.learner import learn_parts  # scipy is slow to load
+
     if is_stream(options.output):
         raise UsageError("What is learned is saved beside the config, so -o must name a file.")
     with leading(options, options.device) as layout, ExitStack() as stack:

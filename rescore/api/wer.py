@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from rescore.api.command import command
+from rescore.api.files import check_report
 from rescore.api.options.common import Transcripts, transcripts_name
 from rescore.api.options.speech import WerOptions
 from rescore.api.references import comparison_of, references_in_memory
-from rescore.api.setup import check_report
 from rescore.formats.pairing import layout_of, paired
 from rescore.formats.references import doubtful_ids, read_references
 from rescore.metrics.evaluation import Evaluation

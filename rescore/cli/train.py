@@ -123,7 +123,7 @@ def reproduce(keywords: Keywords) -> None:
     """
     from rich.console import Console
 
-    from rescore.api.research import recipe_table
+    from rescore.api.reproduce import recipe_table
 
     if (results := rescore.reproduce(**keywords)) and wants_json():
         show(results, [])

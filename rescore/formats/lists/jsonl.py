@@ -6,7 +6,7 @@ A field of another shape than ours is only passed on, as any recogniser may use 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -181,6 +181,16 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
     write_json_lines(map(record_of, utterances), path)
 
 
+def hypothesis_fields(text: str, scores: Mapping[str, Any], given: Fields) -> Fields:
+    """A hypothesis as it is written: its text, its rounded scores, and the input's other fields."""
+    ours = {"text": text, **_rounded(scores)}
+    return ours | _without(given, {*_OF_HYPOTHESIS, *ours})
+
+
+def _rounded(scores: Mapping[str, Any]) -> Fields:
+    return {name: _rounded(x) if isinstance(x, dict) else round(x, 6) for name, x in scores.items()}
+
+
 def record_of(utterance: Utterance) -> dict[str, Any]:
     """Rescored, `score` is the total. Otherwise the first pass's scores and weights stay apart."""
     lattice, weights = utterance.lattice, utterance.lattice.weights
@@ -201,16 +211,14 @@ def record_of(utterance: Utterance) -> dict[str, Any]:
             scores["lm_score"] = hypothesis.lm
         if has_graph:
             scores["graph_score"] = hypothesis.graph
-        rounded = {name: round(score, 6) for name, score in scores.items()}
         given = (in_any_case(by_text, hypothesis.words) or [{}]).pop(0)
         if "words" not in given and (parts := timed_parts(utterance, path)):
             given["words"] = [word_fields(word) for some in parts for word in some]
         if path is paths[0] and utterance.is_rescored and lattice.confidence is not None:
             confidences = lattice.confidence[path[lattice.word[path] > FINAL]].tolist()
             given |= confidence_fields(given, hypothesis.words, confidences)
-        record["hypotheses"].append(
-            {"text": utterance.text_of(hypothesis.words), **rounded, **given}
-        )
+        text = utterance.text_of(hypothesis.words)
+        record["hypotheses"].append(hypothesis_fields(text, scores, given))
     return record
 
 
