@@ -21,7 +21,7 @@ import rescore as library
 from rescore.decode import audio as choosing
 from rescore.decode import long_form
 from rescore.decode.recognisers import load_recogniser
-from rescore.formats.audio import RATE
+from rescore.formats.audio import RATE, Audio
 from rescore.formats.format import ReadOptions
 from rescore.formats.inputs import read_inputs
 from rescore.utils.errors import InputError
@@ -94,6 +94,29 @@ def test_damaged_audio_is_one_error_before_any_work(rescore, tmp_path, suffix):
         message = rescore.fails("run", path, "--asr", "./never-loaded")
         assert f"talk.{suffix}: " in message
         assert "damaged" in message
+
+
+def test_keep_going_passes_over_damaged_audio(write):
+    write("calls/bad.mp3", "not a sound")
+    encode(Path("calls/quiet one.wav"), tone(1))
+    save_tiny_model("ctc", Path("model"))
+    summary = library.convert("calls", asr="./model", keep_going=True)
+    assert (summary.passed_through, summary.transcripts) == (["bad"], {"bad": "", "quiet_one": ""})
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "m4a", "ogg"])
+def test_a_part_far_into_a_file_is_found_by_seeking(tmp_path, suffix):
+    samples = np.concatenate([np.zeros(41 * RATE), tone(1)])
+    part = Audio(encode(tmp_path / f"a.{suffix}", samples, RATE, "mono"), offset=40.5, seconds=1)
+    sound = np.concatenate(list(part.samples()))
+    assert len(sound) == RATE
+    assert np.argmax(np.abs(sound) > 0.1) / RATE == pytest.approx(0.5, abs=0.02)
+
+
+def test_audio_beside_its_lattices_is_not_read(write):
+    write("in/a.slf", "VERSION=1.0\nN=2 L=1\nI=0\nI=1\nJ=0 S=0 E=1 W=hello\n")
+    encode(Path("in/a.wav"), tone(1))
+    assert library.convert("in").transcripts == {"a": "hello"}
 
 
 def test_a_playlist_opens_no_other_file(write):
@@ -182,7 +205,7 @@ def test_the_default_recogniser_knows_the_language(
     def refuse(source, *_):
         raise InputError(f"{source}, after {caplog.text}")
 
-    monkeypatch.setattr(choosing, "_spoken_language", lambda *_: heard)
+    monkeypatch.setattr(choosing, "_suits_parakeet", lambda *_: heard != "ja")
     monkeypatch.setattr(choosing, "load_recogniser", refuse)
     choosing._named.cache_clear()
     with caplog.at_level("INFO", "rescore"), pytest.raises(InputError, match=f"{chosen}.*{chosen}"):
@@ -226,6 +249,15 @@ def test_from_a_recording_to_subtitles(rescore, speech, write):
     assert "belly counselled" in " ".join(second)
     assert (summary["b_wer"], summary["first_pass"]["b_wer"]) == (0, 100)
     assert summary["unmatched_phrases"] == ["Kuyper"]
+
+
+def test_a_segment_with_more_tokens_than_whisper_can_write_is_cut_again(speech, write, monkeypatch):
+    parts = samples_of(speech[HELLO]), np.zeros(2 * RATE), samples_of(speech[STUFF])
+    monkeypatch.setattr(load_recogniser(TINY, "cpu", None), "_most_tokens", 20)
+    monkeypatch.setattr(choosing, "_SHORTEST_TO_CUT", 6)
+    text = library.convert(encode(Path("a.wav"), np.concatenate(parts)), asr=TINY).transcripts["a"]
+    assert "your mind" in text
+    assert text.rstrip(".").endswith("him")
 
 
 def test_each_utterance_has_its_own_list_in_any_worker(rescore, speech, write):

@@ -1,9 +1,10 @@
 """From a recording to lattices: which recogniser hears it, and what steers the search."""
 
 import logging
+import math
 import multiprocessing
 import statistics
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
@@ -14,7 +15,7 @@ import numpy as np
 from rescore.config import Config, language_code
 from rescore.decode.beam import Limits
 from rescore.decode.ctc import FOREIGN_WEIGHTS
-from rescore.decode.long_form import speech_in
+from rescore.decode.long_form import Speech, speech_in
 from rescore.decode.ngram import NgramScorer, WordModel, models_with_words
 from rescore.decode.phrases import USUAL_WEIGHT, PhraseScorer, PhraseTrie, phrase_bonuses
 from rescore.decode.recognisers import (
@@ -22,6 +23,8 @@ from rescore.decode.recognisers import (
     CtcRecogniser,
     Language,
     Recogniser,
+    Searched,
+    Steer,
     TokenRecogniser,
     TransducerRecogniser,
     load_recogniser,
@@ -45,12 +48,14 @@ logger = logging.getLogger(__name__)
 PARAKEET, WHISPER = "nvidia/parakeet-tdt-0.6b-v3", "openai/whisper-small"
 _DETECTOR = "openai/whisper-tiny"
 _PARAKEET_KNOWS = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
+_LIKELY_ENOUGH = 0.3  # that the language is one of those
 
 # Against the recogniser's natural logs: the list's bonuses, and the user's own models.
 _SCALES = {AttentionRecogniser: (0.8, 0.6), TransducerRecogniser: (0.7, 0.4)}
 _WEIGHTS = Weights(lm_scale=0.1, word_penalty=0.3)  # of the pipeline's models
 # Shares of running text. A misspelling in the user's text must not earn more than a rare name.
 _RAREST, _NATIVE, _WITHOUT_A_TABLE = 1e-7, 2e-5, 1e-3
+_SHORTEST_TO_CUT = 10.0  # seconds
 _BEAMS, _MARGINS, _MOST_BEAMS = 4 / 3, 2.0, 64  # for each unit of `Config.beam`, and in all
 
 # By this process and those forked from it, for the progress bar.
@@ -145,11 +150,11 @@ def transcribe(
             lattices += search_emissions(emissions)
         else:
             steer = partial(steering.scorer, recogniser, bonuses)
-            found = recogniser.decode(speech, recogniser.encode(speech), language, steer, limits)
-            language = language._replace(likely=found.language)
-            greedy.append(found.greedy)
-            lattices.append(found.lattice)
-            spoken.add(found.language)
+            for found in _searched(speech, recogniser, language, steer, limits):
+                language = language._replace(likely=found.language)
+                greedy.append(found.greedy)
+                lattices.append(found.lattice)
+                spoken.add(found.language)
         seconds_done.value += speech.start + speech.seconds - done
         done = speech.start + speech.seconds
     seconds_done.value += utterance.audio.seconds - done
@@ -163,12 +168,26 @@ def transcribe(
     return joined(greedy or silence), lattices or silence
 
 
+def _searched(
+    speech: Speech, recogniser: TokenRecogniser, language: Language, steer: Steer, limits: Limits
+) -> Iterator[Searched]:
+    """In some scripts a segment takes more tokens than Whisper can write. It is then cut again."""
+    found = recogniser.decode(speech, recogniser.encode(speech), language, steer, limits)
+    if found and found.is_cut_off and speech.seconds > _SHORTEST_TO_CUT:
+        for part in speech_in([speech.samples], len(speech.samples) * 2 // 3):
+            placed = part._replace(start=speech.start + part.start)
+            yield from _searched(placed, recogniser, language, steer, limits)
+    elif found:
+        yield found
+
+
 def recogniser_for(utterance: AudioUtterance, config: Config) -> Recogniser:
     """The one that the config names, or else the default for the language that is spoken."""
     source, language = config.asr and config.asr.source, _given_language(utterance, config)
     if source is None:
-        spoken = language or _spoken_language(utterance, config)
-        source = _named(PARAKEET if spoken in _PARAKEET_KNOWS.split() else WHISPER, "the speech")
+        is_known = language in _PARAKEET_KNOWS.split()
+        suits = is_known if language else _suits_parakeet(utterance, config)
+        source = _named(PARAKEET if suits else WHISPER, "the speech")
     recogniser = load_recogniser(source, config.device, config.asr_precision)
     if language and isinstance(recogniser, CtcRecogniser) and recogniser.has_adapters:
         return load_recogniser(source, config.device, config.asr_precision, language)
@@ -183,11 +202,13 @@ def _given_language(utterance: AudioUtterance, config: Config) -> str | None:
     return code
 
 
-def _spoken_language(utterance: AudioUtterance, config: Config) -> str:
+def _suits_parakeet(utterance: AudioUtterance, config: Config) -> bool:
+    """By the first segment. The detector errs on short ones, so it must be fairly sure."""
     detector = load_recogniser(_named(_DETECTOR, "the language"), config.device, None)
     assert isinstance(detector, AttentionRecogniser)
     with closing(utterance.audio.samples()) as samples:
-        return next(map(detector.language_of, speech_in(samples)), ENGLISH)
+        logp = next(map(detector.languages, speech_in(samples)), {ENGLISH: 0.0})
+    return sum(math.exp(logp[x]) for x in logp if x in _PARAKEET_KNOWS.split()) > _LIKELY_ENOUGH
 
 
 @cache

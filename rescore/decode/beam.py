@@ -105,7 +105,7 @@ class Prefix:
             elif part:
                 words = (*words[:-1], words[-1] + part)
         is_in_word = bool(plain[-1]) or (self.is_in_word and len(plain) == 1)
-        letters = self.letters + sum(map(len, plain))
+        letters = self.letters + sum(map(_letters, plain))
         bonus = unbounded = unbounded + gain
         if repeats := _repeats(words):
             bonus = min(bonus, *earned[-repeats:])
@@ -123,6 +123,11 @@ class Prefix:
             line.append(prefix)
             prefix = prefix.parent
         return line[::-1]
+
+
+def _letters(text: str) -> int:
+    """A character that takes several tokens counts once, at its first byte."""
+    return len(text) if text.isascii() else sum(not "\udc80" <= x <= "\udcbf" for x in text)
 
 
 def _repeats(words: tuple[str, ...]) -> int:

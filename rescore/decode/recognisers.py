@@ -1,5 +1,6 @@
 """Speech recognisers that `transformers` loads, each with the search that suits it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -37,6 +38,8 @@ Steer = Callable[[str], TokenScorer]
 _LETTERS_IN_A_SECOND = 30  # twice the usual; a hypothesis with more is a loop
 _UNDETERMINED = "und"  # ISO 639's code
 _UNUSUAL, _ENOUGH_WORDS = 1e-6, 5000  # a share of running text; and words that are commoner
+# Whisper's own test for a segment without speech: its token for that is likely, and its words not.
+_NO_SPEECH, _LOWEST_FOR_A_TOKEN = math.log(0.6), -1.0
 _LEAST_SECONDS = 1.0
 _LIKELY_LANGUAGE = 4.0  # the head start of the language that is expected, in natural logs
 _LONGEST_PAUSE_IN_A_WORD = 0.2  # seconds
@@ -55,6 +58,7 @@ class Searched(NamedTuple):
     greedy: Lattice
     lattice: Lattice
     language: str
+    is_cut_off: bool = False  # by the most tokens that the model can write
 
 
 class AttentionRecogniser:
@@ -63,7 +67,7 @@ class AttentionRecogniser:
     def __init__(self, model: Any, processor: Any, precision: str) -> None:
         self._network, self._features = Whisper(model, precision), processor.feature_extractor
         self.texts = _texts_of(processor.tokenizer, model.config.vocab_size)
-        self._settings = settings = model.generation_config
+        settings = model.generation_config
         self._most_tokens = model.config.max_target_positions
         self._ids = ids = processor.tokenizer.get_vocab()
         named = getattr(settings, "lang_to_id", None) or {}
@@ -88,19 +92,20 @@ class AttentionRecogniser:
     @torch.inference_mode()
     def decode(
         self, speech: Speech, encoded: Tensor, language: Language, steer: Steer, limits: Limits
-    ) -> Searched:
-        """Searches a segment, given what `encode` made of it."""
+    ) -> Searched | None:
+        """Searches a segment, given what `encode` made of it. None if it hears no speech."""
         tree, ids = TokenTree(self._network, encoded), self._ids
-        prompt, code = [ids["<|startoftranscript|>"]], language.given or ENGLISH
+        first, code = self._first_logp(tree), language.given or ENGLISH
         if code not in (known := self._languages or [ENGLISH]):
             raise InputError(f"the recogniser has no language {quote(code)}: {', '.join(known)}")
-        if self._languages:
-            code = language.given or self._detected(tree, language.likely)
-            prompt += [self._languages[code], ids["<|transcribe|>"]]
-        prompt.append(ids["<|notimestamps|>"])
-        logits = tree.grow(range(len(tree) - 1, len(prompt) - 1), prompt[len(tree) :])[-1]
+        if self._languages and not language.given:
+            logp = self._by_language(first)
+            code = max(logp, key=lambda x: logp[x] + _LIKELY_LANGUAGE * (x == language.likely))
+        task = [self._languages[code], ids["<|transcribe|>"]] if self._languages else []
+        prompt = [*task, ids["<|notimestamps|>"]]
+        logits = tree.grow(range(len(prompt)), prompt)[-1]
         most_letters = _LETTERS_IN_A_SECOND * max(speech.seconds, _LEAST_SECONDS)
-        rules = Rules(self._end, *self._barred, self._most_tokens - len(prompt), most_letters)
+        rules = Rules(self._end, *self._barred, self._most_tokens - len(tree), most_letters)
         found = AttentionSearch(tree, logits, rules, self.texts, steer(code), limits).run()
         frames = min(max(round(speech.seconds / FRAME_SHIFT), 1), len(encoded))
 
@@ -109,19 +114,23 @@ class AttentionRecogniser:
             edges = tree.first_frames(prefix.parent.network.node, len(prefix.line()) - 1, frames)
             return FRAME_SHIFT * np.stack([edges[:-1], edges[1:]], 1)
 
-        return _searched(found, self.texts, spans, speech, code)
+        best, is_silent = found.finished[0], first[ids["<|notimestamps|>"] - 1] > _NO_SPEECH
+        if is_silent and best.logp < _LOWEST_FOR_A_TOKEN * len(best.line()):
+            return None
+        searched = _searched(found, self.texts, spans, speech, code)
+        return searched._replace(is_cut_off=len(found.greedy.line()) >= rules.most_tokens)
 
     @torch.inference_mode()
-    def language_of(self, speech: Speech) -> str:
-        """The language that a multilingual model hears."""
-        return self._detected(TokenTree(self._network, self.encode(speech)), None)
+    def languages(self, speech: Speech) -> dict[str, float]:
+        """The log-probability of each language that a multilingual model knows."""
+        return self._by_language(self._first_logp(TokenTree(self._network, self.encode(speech))))
 
-    def _detected(self, tree: TokenTree, likely: str | None) -> str:
-        logits = tree.grow([ROOT], [self._ids["<|startoftranscript|>"]])[0]
-        scores = dict(
-            zip(self._languages, logits[[*self._languages.values()]].tolist(), strict=True)
-        )
-        return max(scores, key=lambda code: scores[code] + _LIKELY_LANGUAGE * (code == likely))
+    def _first_logp(self, tree: TokenTree) -> Tensor:
+        return tree.grow([ROOT], [self._ids["<|startoftranscript|>"]])[0].log_softmax(0)
+
+    def _by_language(self, first_logp: Tensor) -> dict[str, float]:
+        logp = first_logp[list(self._languages.values())].log_softmax(0)
+        return dict(zip(self._languages, logp.tolist(), strict=True))
 
 
 class TransducerRecogniser:
@@ -259,9 +268,8 @@ def _within_voice(word: Word, speech: Speech) -> Word:
     starts, ends = np.clip(speech.spans, word.start, word.end).T
     starts, ends = starts[ends > starts], ends[ends > starts]
     if not len(starts):
-        return word._replace(
-            start=min(word.start, speech.seconds), end=min(word.end, speech.seconds)
-        )
+        start, end = (float(min(time, speech.seconds)) for time in (word.start, word.end))
+        return word._replace(start=start, end=end)
     cuts = np.flatnonzero(starts[1:] - ends[:-1] > _LONGEST_PAUSE_IN_A_WORD)
     starts, ends = starts[np.append(0, cuts + 1)], ends[np.append(cuts, -1)]
     longest = np.argmax(ends - starts)

@@ -8,7 +8,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from rescore.formats.format import Format, Holds, ReadOptions, Sample
 from rescore.formats.json_values import Json, json_records
 from rescore.formats.lists.nemo import manifest_ids
 from rescore.lattice.nbest import from_nbest
-from rescore.lattice.utterance import Utterance
+from rescore.lattice.utterance import Damage, Utterance
 from rescore.text.normalize import plain_words
 from rescore.text.phrases import read_phrases
 from rescore.utils.errors import InputError, quote
@@ -35,6 +35,7 @@ _LIBRARIES = ("av", "onnxruntime", "silero_vad", "transformers")
 _BLOCK = 10 * RATE
 _MOST_BAD_PACKETS = 2  # a stream that was cut by hand may have a broken one at each end
 _SLACK = 0.25  # seconds by which a file's own times may be wrong
+_FAR_IN = 30.0  # seconds; up to here, decoding from the start is quick
 _LONGEST_GAP = 3600.0  # a longer jump of the clock is no silence
 _ARCS_FOR_A_SECOND = 4000  # that take as long, so that workers get small tasks
 _SUFFIXES = tuple(
@@ -70,10 +71,12 @@ class Audio:
 
     def samples(self) -> Generator[Samples, None, None]:
         """Blocks of mono samples at `RATE`, from -1 to 1."""
-        at, first = 0, round(self.offset * RATE)
+        first = round(self.offset * RATE)
         end = first + self.seconds * RATE
         with self._opened() as (container, stream):
-            for block in _resampled(self._frames(container, stream)):
+            now = _sought(container, stream, self.offset)
+            at = round(now * RATE)
+            for block in _resampled(self._frames(container, stream, now)):
                 yield block[max(first - at, 0) : round(min(end - at, len(block)))]
                 if (at := at + len(block)) >= end:
                     break
@@ -133,12 +136,11 @@ class Audio:
         except OSError as error:
             raise InputError(error.strerror or str(error), self.path) from error
 
-    def _frames(self, container: Any, stream: Any) -> Iterator[Any]:
+    def _frames(self, container: Any, stream: Any, now: float = 0.0) -> Iterator[Any]:
         """A video's sound may begin late or pause. Silence then keeps it in time."""
         import av
 
-        now, bad, has_video = 0.0, 0, _has_video(container)
-        origin = (container.start_time or 0) / av.time_base
+        bad, has_video, origin = 0, _has_video(container), _origin(container)
         for packet in container.demux(stream):
             try:
                 frames = packet.decode()
@@ -154,6 +156,24 @@ class Audio:
                     now += gap
                 yield frame
                 now += frame.samples / frame.sample_rate
+
+
+def _sought(container: Any, stream: Any, offset: float) -> float:
+    """Skips to somewhat before `offset`, if that is far in. Returns the time of the next frame."""
+    if offset < _FAR_IN or (stream.start_time is None and container.format.name != "wav"):
+        return 0.0
+    container.seek(
+        round((_origin(container) + offset - _FAR_IN / 2) / stream.time_base), stream=stream
+    )
+    for packet in container.demux(stream):
+        with suppress(ValueError):  # the first may need those before it
+            for frame in packet.decode()[-1:]:
+                return float(frame.time - _origin(container) + frame.samples / frame.sample_rate)
+    return offset
+
+
+def _origin(container: Any) -> float:
+    return float(container.start_time or 0) / 1e6
 
 
 def _has_video(container: Any) -> bool:
@@ -215,9 +235,24 @@ class AudioUtterance(Utterance):
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     """A file is one utterance, and a recording of its own."""
-    audio = Audio(path, path.read_bytes() if path.name == PIPE_COPY else None).checked()
-    key = printable_path(path.stem)
+    require_audio_extra(path)
+    key, content = _name_of(path), path.read_bytes() if path.name == PIPE_COPY else None
+    try:
+        audio = Audio(path, content).checked()
+    except InputError as error:
+        yield Utterance(key, _NO_WORDS, path, recording=key, damage=_damage(error.message))
+        return
     yield AudioUtterance(key, _NO_WORDS, path, recording=key, audio=audio, digest=audio.digest())
+
+
+def _name_of(path: Path) -> str:
+    """Most formats need an id to be one word."""
+    return "_".join(printable_path(path.stem).split())
+
+
+def _damage(reason: str) -> Damage:
+    """It stops a run, unless that is told to keep going."""
+    return Damage(reason, "audio", b"")
 
 
 def read_manifest(path: Path, options: ReadOptions) -> Iterator[Utterance]:
@@ -232,10 +267,16 @@ def read_manifest(path: Path, options: ReadOptions) -> Iterator[Utterance]:
     def phrases_in(name: str) -> Phrases:
         return read_phrases(_beside(path, name))
 
+    require_audio_extra(path)
     records = list(json_records(path))
-    for record, key in zip(records, manifest_ids(records), strict=True):
-        whole, digest = checked(record["audio_filepath"].text())
-        key, offset = record.optional_label("id") or key, record.optional_number("offset")
+    for record, usual in zip(records, manifest_ids(records), strict=True):
+        key, offset = record.optional_label("id") or usual, record.optional_number("offset")
+        name = record["audio_filepath"].text()
+        try:
+            whole, digest = checked(name)
+        except InputError as error:
+            yield Utterance(key, _NO_WORDS, path, record.line, key, damage=_damage(str(error)))
+            continue
         utterance = AudioUtterance(
             key,
             _NO_WORDS,
@@ -248,17 +289,17 @@ def read_manifest(path: Path, options: ReadOptions) -> Iterator[Utterance]:
             language=record.optional_text("language", "lang"),
             phrases=_own_phrases(record, phrases_in),
         )
-        yield utterance if offset is None else _part(utterance, offset, record)
+        yield utterance if offset is None else _part(utterance, offset, usual, record)
 
 
-def _part(whole: AudioUtterance, offset: float, record: Json) -> AudioUtterance:
+def _part(whole: AudioUtterance, offset: float, usual_id: str, record: Json) -> AudioUtterance:
     audio, seconds = whole.audio, record.optional_number("duration")
     if not 0 <= offset <= audio.seconds:
         raise record["offset"].error(f"must lie within the audio's {audio.seconds:.1f} seconds")
     if seconds is not None and seconds <= 0:
         raise record["duration"].error("must be above 0")
     part = replace(audio, offset=offset, seconds=min(seconds or math.inf, audio.seconds - offset))
-    recording = printable_path(audio.path.stem)
+    recording = usual_id.rpartition("-")[0] if offset else usual_id
     return replace(whole, audio=part, recording=recording, start=offset, end=offset + part.seconds)
 
 

@@ -132,11 +132,13 @@ def _read(path: Path, form: str | None, options: ReadOptions) -> Iterator[Uttera
 
 
 def files_in(folder: Path, *, warns: bool = True) -> list[Path]:
-    """If some files are named as lattices or lists, the others are taken for notes."""
-    suffixes = {suffix for name in FORMAT_NAMES for suffix in load_format(name).suffixes}
+    """If some files are named as lattices or lists, or else as audio, the others are left out."""
+    audio = set(load_format("audio").suffixes)
+    decoded = {suffix for name in FORMAT_NAMES for suffix in load_format(name).suffixes} - audio
     entries = sorted(folder.glob("[!.]*"), key=lambda path: natural_order(path.name))
     files = [path for path in entries if not path.is_dir()]
-    files = [path for path in files if content_suffix(path) in suffixes] or files
+    named = ([x for x in files if content_suffix(x) in suffixes] for suffixes in (decoded, audio))
+    files = next(filter(None, named), files)
     if warns and files and (others := set(entries) - set(files)):
         logger.warning(
             "%s: not reading %s", folder, name_some(sorted(path.name for path in others))
