@@ -36,7 +36,7 @@ def test_the_manual_keeps_a_child_that_answers_at_once(monkeypatch):
 
 @pytest.mark.parametrize("flags", [(), ("--dynamic", "--nbest", 2), ("--recordings", "none")])
 def test_interleaved_recordings_agree_with_a_batch_run(live, monkeypatch, flags):
-    for module in ("batch.blocks", "search.session"):
+    for module in ("batch.blocks", "pipeline.jobs"):
         monkeypatch.setattr(f"rescore.{module}.CONTEXT_BLOCK", 4)
     lines = toy_speech(random.Random(0), [10, 6, 1])[0].splitlines(keepends=True)
     stdin = "".join(sorted(lines, key=lambda line: json.loads(line)["id"][3:]))

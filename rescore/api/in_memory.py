@@ -1,26 +1,18 @@
 """Lists and dicts in the place of files. Each is written out, so that one reader checks both."""
 
-import itertools
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rescore.formats.ctc.emissions import CtcUtterance, Emissions
-from rescore.formats.format import ReadOptions
-from rescore.formats.inputs import read_inputs
-from rescore.formats.json_values import Json
-from rescore.formats.lists import jsonl
-from rescore.lattice.utterance import Utterance
 from rescore.utils.errors import (
     InputError,
     UsageError,
     quote,
-    reporting_file_faults,
     reporting_scratch_faults,
 )
 from rescore.utils.options import Option, is_list, plain
@@ -53,28 +45,6 @@ def in_files(
         yield {name: _written(declared[name], parts[name], folder, held) for name in names}, held
 
 
-def utterance_of(value: Any, options: ReadOptions, name: str = "hypotheses") -> Utterance:
-    """One utterance from a list of hypotheses, emissions, or the path of a file."""
-    if isinstance(value, Emissions):
-        return CtcUtterance.of(name, value.frames)
-    if isinstance(value, os.PathLike):
-        return _only_utterance(path_of(value, name), options)
-    if isinstance(value, str):
-        raise InputError(f"{name} must be a list, or a pathlib.Path, not the string {quote(value)}")
-    entries = _hypotheses_of(value, name)
-    try:
-        record = Json({"id": name, "hypotheses": entries}, Path(), None)
-        return replace(jsonl.utterance_of(record), path=None)
-    except InputError as error:
-        raise InputError(name + error.message.removeprefix("hypotheses")) from None
-
-
-def utterances_in(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    """Reads the utterances of a file or folder."""
-    # An absolute path is never taken for standard input, or for a Kaldi specifier with a command.
-    return read_inputs([str(path.absolute())], options)
-
-
 def items_of(value: Any, name: str) -> list[Any]:
     """The items of a list or other iterable. An error calls it `name`."""
     if not is_list(value):
@@ -82,24 +52,7 @@ def items_of(value: Any, name: str) -> list[Any]:
     return list(value)
 
 
-def path_of(value: Any, name: str) -> Path:
-    """A string or path-like value as a `Path`. An error calls it `name`."""
-    if not isinstance(text := plain(value), str) or "\0" in text:
-        raise InputError(f"{name} must be a path, not {quote(value)}")
-    return Path(text)
-
-
-@reporting_file_faults()
-def _only_utterance(path: Path, options: ReadOptions) -> Utterance:
-    utterance, *others = itertools.islice(utterances_in(path, options), 2)
-    if others:
-        raise InputError("there are several utterances in here; use rescore_file", path)
-    if utterance.damage:
-        raise utterance.error(utterance.damage.reason)
-    return utterance
-
-
-def _hypotheses_of(value: Any, name: str) -> list[dict[str, Any]]:
+def hypotheses_of(value: Any, name: str) -> list[dict[str, Any]]:
     """A list of texts, pairs or dicts, as the hypotheses of a `jsonl` record."""
 
     def entry(at: int, hypothesis: Any) -> dict[str, Any]:
@@ -139,7 +92,13 @@ def _are_sentences(items: list[Any]) -> bool:
 
 def _is_path(value: Any) -> bool:
     """Whether a value is not Python data. If it is no path either, its option refuses it."""
-    return not (is_list(value) or isinstance(value, Mapping | Emissions))
+    return not (is_list(value) or isinstance(value, Mapping) or _is_emissions(value))
+
+
+def _is_emissions(value: Any) -> bool:
+    """Tests without importing their module, which is slow. Whoever made some has imported it."""
+    module = sys.modules.get("rescore.formats.ctc.emissions")
+    return module is not None and isinstance(value, module.Emissions)
 
 
 def _written(option: Option, parts: list[Any], folder: Path, held: _Held) -> Any:
@@ -149,8 +108,8 @@ def _written(option: Option, parts: list[Any], folder: Path, held: _Held) -> Any
         paths.append(part if _is_path(part) else path)
         if not _is_path(part):
             if option.kind.holds in ("utterances", "system"):
-                part = dict(_with_ids([part] if isinstance(part, Emissions) else part))
-                held |= {(path, str(key)): x for key, x in part.items() if isinstance(x, Emissions)}
+                part = dict(_with_ids([part] if _is_emissions(part) else part))
+                held |= {(path, str(key)): x for key, x in part.items() if _is_emissions(x)}
             lines = _LINES[option.kind.holds](part, path.name)
             with reporting_scratch_faults(), path.open("wb") as file:
                 file.writelines(f"{line}\n".encode(errors="surrogatepass") for line in lines)
@@ -183,13 +142,13 @@ def _utterances(data: Any, name: str) -> Iterator[str]:
     """Each is a `jsonl` record, or its hypotheses alone. In a list, those get ids from 1."""
 
     def record(key: Any, value: Any) -> dict[str, Any]:
-        if isinstance(value, Emissions):
+        if _is_emissions(value):
             return {"id": str(key), "hypotheses": [{"text": ""}]}
         fields = {
             "id": str(key),
             **(value if isinstance(value, Mapping) else {"hypotheses": value}),
         }
-        hypotheses = _hypotheses_of(fields.get("hypotheses"), f"{name}[{fields['id']!r}]")
+        hypotheses = hypotheses_of(fields.get("hypotheses"), f"{name}[{fields['id']!r}]")
         return fields | {"hypotheses": hypotheses}
 
     return _records((record(*pair) for pair in _with_ids(data)), name)

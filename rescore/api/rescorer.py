@@ -1,8 +1,9 @@
 """Loaded models that rescore on demand, and their results."""
 
+import itertools
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, SupportsFloat, TypeAlias
 import numpy as np
 
 from rescore.api.command import built
-from rescore.api.in_memory import items_of, path_of, utterance_of, utterances_in
+from rescore.api.in_memory import hypotheses_of, items_of
 from rescore.api.options.common import AnyConfig
 from rescore.api.options.speech import RescorerOptions
 from rescore.api.setup import config_of, with_domain
@@ -21,7 +22,10 @@ from rescore.decode.ctc import Stream
 from rescore.formats.collection import Collection
 from rescore.formats.ctc.emissions import CtcUtterance, Emissions, Frames
 from rescore.formats.format import ReadOptions
+from rescore.formats.inputs import read_inputs
+from rescore.formats.json_values import Json
 from rescore.formats.kaldi.symbols import Symbols
+from rescore.formats.lists import jsonl
 from rescore.formats.registry import format_name
 from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_paths
@@ -34,7 +38,7 @@ from rescore.pipeline.jobs import Job, Rescored, Session, alone
 from rescore.pipeline.pipeline import Pipeline
 from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError, quote, reporting_file_faults
-from rescore.utils.options import AnyPath
+from rescore.utils.options import AnyPath, plain
 
 Hypotheses: TypeAlias = (
     Iterable[str | tuple[str, SupportsFloat] | Mapping[str, Any]] | PathLike[str] | Emissions
@@ -109,12 +113,12 @@ class Rescorer:
         Each hypothesis is a `(text, score)`, a bare text, or a dict with the keys of the `jsonl`
         format. A `pathlib.Path` names a file with one lattice or list. `Emissions` are searched.
         """
-        return self._results([alone(utterance_of(hypotheses, self._options))])[0]
+        return self._results([alone(_utterance_of(hypotheses, self._options))])[0]
 
     def rescore_batch(self, batch: Iterable[Hypotheses]) -> list[list[Result]]:
         """What `rescore` gives for each utterance, but faster."""
         jobs = [
-            alone(utterance_of(each, self._options, f"batch[{at}]"), at)
+            alone(_utterance_of(each, self._options, f"batch[{at}]"), at)
             for at, each in enumerate(items_of(batch, "batch"))
         ]
         results = self._results(jobs)
@@ -124,7 +128,7 @@ class Rescorer:
     def rescore_file(self, path: AnyPath, format: str | None = None) -> dict[str, list[Result]]:
         """Rescores a file or folder, with context as in `rescore run`. Results are by id."""
         options = replace(self._options, format=None if format is None else format_name(format))
-        collection = Collection(utterances_in(path_of(path, "path"), options))
+        collection = Collection(_utterances_in(_path_of(path, "path"), options))
         results = self._results(spoken_order(collection, context=self._pipeline.config.context))
         return {key: results[index] for index, key in enumerate(collection.ids)}
 
@@ -156,7 +160,7 @@ class Recording:
 
     def rescore(self, hypotheses: Hypotheses) -> list[Result]:
         """As `Rescorer.rescore`, with the context and the adaptation of the calls before."""
-        return self._rescore(utterance_of(hypotheses, self._rescorer._options))
+        return self._rescore(_utterance_of(hypotheses, self._rescorer._options))
 
     def feed(self, chunk: Emissions) -> list[Result]:
         """Takes the next frames, wherever they were cut off.
@@ -242,3 +246,42 @@ def _places(given: Lattice, scored: Lattice, paths: list[Ints]) -> list[int | No
         for rank, place in zip(ranks, listed[words], strict=False):
             places[rank] = place
     return places
+
+
+def _utterance_of(value: Any, options: ReadOptions, name: str = "hypotheses") -> Utterance:
+    """One utterance from a list of hypotheses, emissions, or the path of a file."""
+    if isinstance(value, Emissions):
+        return CtcUtterance.of(name, value.frames)
+    if isinstance(value, PathLike):
+        return _only_utterance(_path_of(value, name), options)
+    if isinstance(value, str):
+        raise InputError(f"{name} must be a list, or a pathlib.Path, not the string {quote(value)}")
+    entries = hypotheses_of(value, name)
+    try:
+        record = Json({"id": name, "hypotheses": entries}, Path(), None)
+        return replace(jsonl.utterance_of(record), path=None)
+    except InputError as error:
+        raise InputError(name + error.message.removeprefix("hypotheses")) from None
+
+
+def _utterances_in(path: Path, options: ReadOptions) -> Iterator[Utterance]:
+    """Reads the utterances of a file or folder."""
+    # An absolute path is never taken for standard input, or for a Kaldi specifier with a command.
+    return read_inputs([str(path.absolute())], options)
+
+
+def _path_of(value: Any, name: str) -> Path:
+    """A string or path-like value as a `Path`. An error calls it `name`."""
+    if not isinstance(text := plain(value), str) or "\0" in text:
+        raise InputError(f"{name} must be a path, not {quote(value)}")
+    return Path(text)
+
+
+@reporting_file_faults()
+def _only_utterance(path: Path, options: ReadOptions) -> Utterance:
+    utterance, *others = itertools.islice(_utterances_in(path, options), 2)
+    if others:
+        raise InputError("there are several utterances in here; use rescore_file", path)
+    if utterance.damage:
+        raise utterance.error(utterance.damage.reason)
+    return utterance

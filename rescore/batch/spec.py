@@ -138,6 +138,10 @@ class RunReport:
         """A system's errors by id, for the utterances with a reference."""
         return {each.id: each.errors[system] for each in self.utterances if system in each.errors}
 
+    def listed_errors(self, system: str) -> dict[str, WordErrors]:
+        """As `errors`, but only on the words of the boost list. Empty without a list."""
+        return self.errors(on_listed(system))
+
     def total(self, system: str) -> int:
         """A system's number of errors."""
         return total(self.errors(system).values()).errors

@@ -6,8 +6,8 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from typing import TYPE_CHECKING
 
-from rescore.batch.spec import RunReport, on_listed
 from rescore.config import Config
 from rescore.formats.collection import Collection
 from rescore.lattice.phrases import never_offered
@@ -18,6 +18,9 @@ from rescore.metrics.wer import WordErrors, total
 from rescore.report.records import ErrorCount, Paired, RunSummary, Summary
 from rescore.text.names import key_of
 from rescore.text.phrases import read_phrases
+
+if TYPE_CHECKING:  # `wer` needs no pipeline
+    from rescore.batch.spec import RunReport
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +52,7 @@ def evaluation_summary(evaluation: Evaluation) -> Summary:
 
 
 def run_summary(
-    report: RunReport, evaluation: Evaluation | None, *, with_nce: bool = False
+    report: "RunReport", evaluation: Evaluation | None, *, with_nce: bool = False
 ) -> RunSummary:
     """A run's totals. With references, also its errors, the first pass's and the oracle's."""
     utterances = report.utterances
@@ -92,22 +95,22 @@ def run_summary(
     )
 
 
-def confidence_summary(report: RunReport) -> Summary:
+def confidence_summary(report: "RunReport") -> Summary:
     """The NCE and the reliability bins of the word confidences."""
     marked = report.marked_confidences()
     return {"nce": nce(*marked), "reliability": [x._asdict() for x in reliability(*marked)]}
 
 
-def _biasing_summary(report: RunReport, system: str) -> Summary:
+def _biasing_summary(report: "RunReport", system: str) -> Summary:
     """With a boost list: the error rates on its words, and on the others."""
-    if not (each := report.errors(on_listed(system))):
+    if not (each := report.listed_errors(system)):
         return {}
     listed = total(each.values())
     others = total(report.errors(system).values()) - listed
     return {"b_wer": listed.wer if listed.words else None, "u_wer": others.wer}
 
 
-def _adaptation_summary(report: RunReport, evaluation: Evaluation) -> Summary:
+def _adaptation_summary(report: "RunReport", evaluation: Evaluation) -> Summary:
     adapted = report.errors("rescored")
     static = adapted | report.errors("static")
     by_recording: dict[str, dict[str, int]] = {}
@@ -127,7 +130,7 @@ def _adaptation_summary(report: RunReport, evaluation: Evaluation) -> Summary:
     }
 
 
-def boost_summary(config: Config, collection: Collection, report: RunReport) -> Summary:
+def boost_summary(config: Config, collection: Collection, report: "RunReport") -> Summary:
     """With a boost list, the phrases that no hypothesis or transcript holds.
 
     It warns if the list had no effect at all.
