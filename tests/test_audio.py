@@ -345,3 +345,13 @@ def test_only_safetensors_are_loaded(rescore, tmp_path):
     torch.save(weights, folder / "pytorch_model.bin")
     message = rescore.fails("convert", encode(tmp_path / "a.wav", tone(1)), "--asr", folder)
     assert "safetensors" in message
+
+
+def test_errors_are_split_between_listed_words_and_others(rescore, write):
+    """Listed: one wrong, one right and one inserted. Others: one wrong and one deleted."""
+    heard = write("heard.txt", "a call cooper and Ann now now\nb so Zed will win\n")
+    said = write("said.txt", "a call Kuyper and Ann now now please\nb so will wing\n")
+    flags = "--boost", write("names.txt", "Kuyper\nAnn Lee\nZed\n"), "--no-near-misses"
+    summary = rescore.json("run", heard, "--ref", said, *flags, "--lm", "bundled:english.bin")
+    assert (summary["errors"], summary["b_wer"], summary["u_wer"]) == (4, 100, 25)
+    assert "b_wer" not in rescore.json("run", heard, "--ref", said, "--lm", "bundled:english.bin")

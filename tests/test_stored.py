@@ -123,6 +123,12 @@ def test_a_config_of_version_4_keeps_its_caution():
     )
 
 
+def test_a_config_of_version_6_keeps_its_recogniser():
+    assert read_config(STORED / "config-6.toml") == Config(
+        models=(STORED / "ngram-1.bin",), asr=Pretrained(STORED / "recogniser"), language="it"
+    )
+
+
 def test_a_model_of_the_second_rules_reads_written_forms(rescore, write):
     text = write("text", "Mr. Lee paid $9.50.\n")
     result = rescore.json("ppl", text, "--lm", STORED / "ngram-rules-2.bin")
