@@ -4,11 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rescore.api.options.common import (
-    ErrorOptions,
-    Transcripts,
-    transcripts_name,
-)
+from rescore.api.options.common import ErrorOptions, Transcripts, transcripts_name
 from rescore.formats.collection import Collection, timeline_of
 from rescore.formats.pairing import SegmentIndex, for_utterances
 from rescore.formats.references import passage_of, read_references
@@ -25,12 +21,8 @@ def evaluation_of(
     options: ErrorOptions, ref: Transcripts, collection: Collection, unit: str
 ) -> Evaluation:
     """The references, under the ids of the input's utterances, and how errors are counted."""
-    path, ids, comparison = (
-        Path(transcripts_name(ref, "ref")),
-        collection.ids,
-        comparison_of(options, unit),
-    )
-    index = _segment_index(collection)
+    path, ids = Path(transcripts_name(ref, "ref")), collection.ids
+    comparison, index = comparison_of(options, unit), _segment_index(collection)
     if isinstance(ref, Path):
         references = read_references(ref, options.ref_from, index.names)
     else:

@@ -68,11 +68,8 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
             raise UsageError("--resume needs a file or folder as output; name one with -o.")
         if options.write_words and parts > 1:
             raise UsageError("With --write-words, each --shard would number words its own way.")
-        config = (
-            _resumed_config(options, stored_at)
-            if options.resume and stored_at
-            else config_of(options)
-        )
+        resumed = stored_at if options.resume else None
+        config = _resumed_config(options, resumed) if resumed else config_of(options)
         config = stack.enter_context(with_domain(config, options))
         whole = set_up(source, config, layout, options, options.ref)
         check_output(whole.collection, output, options)

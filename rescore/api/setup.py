@@ -8,12 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rescore.api.files import Input
-from rescore.api.options.common import (
-    DomainOptions,
-    ModelOptions,
-    ParallelOptions,
-    Transcripts,
-)
+from rescore.api.options.common import DomainOptions, ModelOptions, ParallelOptions, Transcripts
 from rescore.batch.blocks import cut_into_blocks, most_tasks
 from rescore.batch.run import Workload
 from rescore.batch.spec import RunSpec

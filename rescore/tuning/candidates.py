@@ -96,19 +96,16 @@ class Group:
 def _boost_parts(scored: Scored, pipeline: Pipeline, paths: Sequence[Ints]) -> Floats:
     """`[2, paths]`: the boost from phrases with their own weights, and per unit of the rest.
 
-    The column says how much of a path's bonus was paid: a near miss gets none.
+    A near miss is paid nothing, so both are scaled to what the path's column holds. That is exact
+    unless one path has a near miss and phrases of both kinds.
     """
-    assert pipeline.booster
+    booster, config, lattice = pipeline.booster, pipeline.config, scored.lattice
+    assert booster
     labels = (scored.labels[path] for path in paths)
-    parts = np.array(
-        [pipeline.booster.earned_apart(x[x != NO_LABEL], pipeline.table) for x in labels]
-    ).T
-    column, earned = (
-        scored.lattice.column(Column.BOOST),
-        parts[0] + pipeline.config.boost_weight * parts[1],
-    )
+    parts = np.array([booster.earned_apart(x[x != NO_LABEL], pipeline.table) for x in labels]).T
+    earned, column = parts[0] + config.boost_weight * parts[1], lattice.column(Column.BOOST)
     paid = np.array([column[path].sum() for path in paths])
-    scales = np.full(len(paths), scaled_boost(scored.lattice, pipeline.config))
+    scales = np.full(len(paths), scaled_boost(lattice, config))
     scaled: Floats = parts * np.divide(paid, earned, out=scales, where=earned != 0)
     return scaled
 
