@@ -81,7 +81,7 @@ def folder(rescore, write, toy, monkeypatch):
     write("best.toml", '[[models]]\npath = "kn5.bin"')
     write("preds.tsv", "the cat\t-1\nthe sat\t-2\n")
     write("manifest.json", '{"audio_filepath": "a.wav", "text": "the cat"}\n')
-    write("talk.json", '{"result": [{"start": 0, "end": 1}], "text": "cat"}')
+    write("talk.json", '{"result": [{"word": "cat", "start": 0, "end": 1}], "text": "cat"}')
     write("vocab.json", json.dumps(LETTERS))
     Path("emissions").mkdir()
     for number, line in said.items():

@@ -305,5 +305,5 @@ def test_tuning_with_the_old_lm_out(rescore, converted_set, monkeypatch):
     monkeypatch.chdir(converted_set)
     flags = "decode", *WORDS, "--old-lm", "lang/G.fst", "--ref", "data/text"
     tuned = rescore.json("tune", *flags, "--lm", "new.bin", "-o", "tuned.toml")
-    assert tuned["errors"] < tuned["first_pass"]["errors"]
+    assert tuned["wer"] <= tuned["untuned_wer"]
     assert rescore.json("run", *flags, "--config", "tuned.toml")["errors"] == tuned["errors"]

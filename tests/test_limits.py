@@ -118,7 +118,7 @@ def test_the_limit_of_a_whole_document(rescore, write, monkeypatch):
     """Its real size, a gigabyte, is too costly to test."""
     monkeypatch.setattr("rescore.formats.kaldi.openfst._BLOCK", 1000)
     monkeypatch.setattr("rescore.utils.reading.MAX_LINE_LENGTH", 10)
-    for module in ("reading", "formats.slf.reader", "formats.kaldi.buffer"):
+    for module in ("utils.reading", "formats.slf.reader", "formats.kaldi.openfst"):
         monkeypatch.setattr(f"rescore.{module}.MAX_DOCUMENT_LENGTH", 1500)
     for content in (SLF + "#" * 2000, "u\n" + "0 1 1\n" * 2000, '{"utts": {}}' + " " * 2000):
         assert "has over 1,500" in rescore.fails("convert", write("in", content))

@@ -110,6 +110,7 @@ def test_precision_reaches_a_pretrained_model(rescore, tiny_transformer):
 @pytest.mark.parametrize("weights", [WEIGHTS, ()], ids=["tuned", "cautious"])
 def test_close_contests_are_decided_by_true_scores(rescore, models, weights, monkeypatch):
     monkeypatch.setattr("rescore.pipeline.nbest_stage._WORDS_TOGETHER", 50)
+    monkeypatch.setattr("rescore.pipeline.untuned.familiarity", lambda *_: 1.0)  # a random model
     lists, flags = random_lists(1), (*models, *weights, "--beam", 1000)
     lazy = transcripts(rescore, lists, *flags)
     monkeypatch.setattr("rescore.pipeline.pipeline.Pipeline.can_score_lazily", False)

@@ -19,11 +19,11 @@ from rescore.pipeline.pipeline import Wanted
 # Both ranks are forked from one import of torch. The leader is busy for longer than the limit.
 FALLS_SILENT = """
 import datetime, os, signal, time
-from rescore.parallel import collectives, heartbeat, ranks
+from rescore.parallel import collectives, ranks
 from rescore.parallel.executor import Layout
 
-heartbeat._LONGEST_SILENCE = datetime.timedelta(seconds=3)
-heartbeat._SECONDS_BETWEEN_BEATS = heartbeat._SECONDS_TO_NOTICE = 0.1
+ranks._LONGEST_SILENCE = datetime.timedelta(seconds=3)
+ranks._SECONDS_BETWEEN_BEATS = ranks._SECONDS_TO_NOTICE = 0.1
 follower = os.fork()
 os.environ["RANK"] = "0" if follower else "1"
 with ranks.launched(Layout(ranks=2)):

@@ -256,6 +256,5 @@ def test_a_corpus_does_not_depend_on_its_chunks(toy, monkeypatch):
         return [(x.tokens.tolist(), x.counts().tolist()) for x in (corpus, letters, *others)]
 
     whole = forms()
-    for module in ("tokens", "corpus"):
-        monkeypatch.setattr(f"rescore.train.{module}.CHUNK_TOKENS", 97)
+    monkeypatch.setattr("rescore.train.corpus.CHUNK_TOKENS", 97)
     assert forms() == whole

@@ -42,6 +42,7 @@ _WEAK_SPREADS, _WEAK_DISTINCT = (0.5, 1.5), (3, 8)
 # Summed scores are at least this large, or this far apart. Smaller ones were divided by a length.
 _SUMMED_SCORE, _SUMMED_SPREAD, _SMALLEST_UNIT = 4.0, 2.5, 0.02
 _LEAST_WEIGHT = 0.05  # the scale stays above 0, since a boost shares it
+_NEAR_COPY = 1 / 3  # the share of a hypothesis's words that may differ
 _BOOST_SCALE = 0.5
 _JUDGED_BY_THE_LM = (Column.CORRECTION, Column.NEAR_MISS)
 _TIE = 0.01  # between equal scores, the first pass's choice stays
@@ -152,10 +153,18 @@ class _Hypotheses:
         self.spoken = [[x.replace("'", "") for x in as_spoken(each)] for each in self._tokens]
 
     def familiarity(self, logp: Floats, unit: str) -> float:
-        """How well the models know the language of the best hypothesis, from 0 to 1."""
+        """How well the models know the language of the best hypothesis, from 0 to 1.
+
+        One misrecognised word makes a short sentence costly, so its near copies speak for it too.
+        """
         # To a model of words, a run of Chinese characters is one word.
-        words = as_spoken(self._tokens[self.best], by_character=unit == "char")
-        return familiarity(words, float(logp[self.best]))
+        texts = [as_spoken(tokens, by_character=unit == "char") for tokens in self._tokens]
+        best = texts[self.best]
+        return max(
+            familiarity(words, score)
+            for words, score in zip(texts, logp.tolist(), strict=True)
+            if len(words) == len(best) and edit_distance(best, words) <= _NEAR_COPY * len(best)
+        )
 
     def terms(self, constants: Constants) -> ListTerms:
         """The costs of each hypothesis's differences from the best."""
