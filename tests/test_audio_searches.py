@@ -244,6 +244,11 @@ def test_a_sentence_that_takes_the_room_of_one_left_out_never_pays():
     assert best_words(toy.lattice({"Kuyper": 10.0})) == lines[0]
 
 
+def test_no_bonus_changes_a_number():
+    toy = by_place({" take": 0.0}, {" 15": 0.0, " 50": -1.0}, {" mg": 0.0})
+    assert best_words(toy.lattice({"50": 9.0})) == ["take", "15", "mg"]
+
+
 def test_no_gains_lift_a_repeat_or_a_word_past_the_paid_letters():
     random, texts = np.random.default_rng(0), TokenTexts([b" ab", b" c", b"d", b",", b" "])
     state, checked = np.zeros(0, np.int64), 0

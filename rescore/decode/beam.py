@@ -175,7 +175,7 @@ def lattice_of(found: Found, texts: TokenTexts, timed: Sequence[Word], span: Spa
     recogniser's scores, and the column `STEERING` the bonuses.
     """
     greedy = _plain(_written(found.greedy.line(), texts))
-    best, *rivals = (_without_added_bonuses(_written(x, texts), greedy) for x in _lines(found))
+    best, *rivals = (_within_bounds(_written(x, texts), greedy) for x in _lines(found))
     spans = [(word.start, word.end) for word in timed] + [(span[1], span[1])]
     arcs = [(at, at + 1, *word[:3], *spans[at]) for at, word in enumerate(best)]
     nodes, seen = itertools.count(len(best) + 1), {_plain(best)}
@@ -198,13 +198,18 @@ def _lines(found: Found) -> Iterator[list[Prefix]]:
         yield loser.line() + [replace(x, logp=x.logp + logp, bonus=x.bonus + bonus) for x in rest]
 
 
-def _without_added_bonuses(words: list[_Scored], greedy: Sequence[str]) -> list[_Scored]:
-    """Words earn nothing where greedy decoding has none, or far fewer letters."""
+def _within_bounds(words: list[_Scored], greedy: Sequence[str]) -> list[_Scored]:
+    """Words earn nothing where greedy decoding has far fewer letters, or other digits.
+
+    A text cannot tell which number was said: it just has some of them more often.
+    """
     plain, words = _plain(words), list(words)
-    for is_equal, ours, theirs in runs(plain, greedy):
-        added = len("".join(plain[ours])) - len("".join(greedy[theirs]))
-        if not is_equal and added > SPARE_LETTERS:
-            words[ours] = [word._replace(bonus=min(word.bonus, 0.0)) for word in words[ours]]
+    for _, ours, theirs in runs(plain, greedy):
+        new, old = "".join(plain[ours]), "".join(greedy[theirs])
+        digits = {"".join(filter(str.isdigit, text)) for text in (new, old)} - {""}
+        if len(new) > len(old) + SPARE_LETTERS or len(digits) > 1:
+            paid = slice(ours.start, ours.stop + 1)  # a word's last gain comes with the next word
+            words[paid] = [word._replace(bonus=min(word.bonus, 0.0)) for word in words[paid]]
     return words
 
 
