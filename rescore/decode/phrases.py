@@ -107,6 +107,7 @@ class PhraseTrie(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
+        """Whether it holds no phrase."""
         return len(self.nodes) == WORD_START + 1
 
     def walk(self, texts: Iterable[str], text: Ints, parent: Ints, nodes: Ints) -> Floats:

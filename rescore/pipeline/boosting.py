@@ -102,8 +102,10 @@ def _without_numbers(text: str) -> list[str]:
     A list must not choose between 500 mg and 850 mcg. So a number or a code earns nothing, nor does
     the word after it, which may be its unit. Nor does the letter of "Vitamin D" or "Type II".
     """
-    if " " in text and len(pieces := _LETTER_CODE.split(text)) > 1:
-        return [x for piece in pieces if piece.strip() for x in _without_numbers(piece.strip())]
+    if " " in text and len(stretches := _LETTER_CODE.split(text)) > 1:
+        return [
+            x for stretch in stretches if stretch.strip() for x in _without_numbers(stretch.strip())
+        ]
     numbers = number_words(ENGLISH)
     if text.replace(" ", "").isalpha() and numbers.isdisjoint(text.lower().split()):
         return [text]

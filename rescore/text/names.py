@@ -64,13 +64,13 @@ def _parts(token: str) -> tuple[tuple[int, int, str, str, str], ...]:
     if is_non_speech(token) or is_unknown_token(token):
         return ()
     parts, offset = [], 0
-    for piece in split_unspaced(token):
-        for match in _PART.finditer(piece):
+    for stretch in split_unspaced(token):
+        for match in _PART.finditer(stretch):
             key = word_key(unicodedata.normalize("NFKC", match[1][:_LONGEST_TOKEN]))
             parts.append(
                 (offset + match.start(), offset + match.end(1), match[1], key, match[2] or "")
             )
-        offset += len(piece)
+        offset += len(stretch)
     return tuple(parts)
 
 
