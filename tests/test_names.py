@@ -234,3 +234,19 @@ def test_a_bonus_carries_no_number_negation_code_or_ending_with_it(toy, first, s
 def test_a_name_that_was_offered_as_a_near_miss_has_matched(toy):
     summary = run([["a picture of Carpathias"]], lm=toy / "lm.bin", boost=["Carpaccio", "Okonkwo"])
     assert summary.unmatched_phrases == ["Okonkwo"]
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("Mr. Creswell signed", "Cresswell"),
+        ("she had a nephrotomy", "nephrectomy"),
+        ("she had a urethroscopy", "ureteroscopy"),
+        ("there are hyperkalemic changes", "hyperkalemia"),
+        ("Oluwasegun Adeyemi called", "Oluwaseun Adeyemi"),
+        ("Mr. Przybylowski called", "Przybylski"),
+        ("Idę do Szczepańskich", "Szczepański"),
+    ],
+)
+def test_rare_words_and_names_stay_unless_doubted(toy, text, phrase):
+    assert Rescorer.load(lm=toy / "lm.bin", boost=[phrase]).rescore([text])[0].text == text

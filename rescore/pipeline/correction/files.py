@@ -143,14 +143,14 @@ def _quoted(value: str | float) -> str:
 
 @dataclass(frozen=True)
 class Discriminative:
-    """A discriminative LM: the weight of each list feature, and of each n-gram."""
+    """A discriminative LM: weights for a hypothesis's place in its list, and for its n-grams."""
 
     of_list: ListFeatures
     ngrams: Mapping[Phrase, float]
 
 
 def read_discriminative(path: Path) -> Discriminative:
-    """Reads and checks the file that `learn` writes."""
+    """Reads and checks the file of a discriminative LM."""
     file = TomlFile(path, VERSION, longest=LONGEST_TABLE)
     if not file.table.keys() & {"list", "ngrams"}:
         raise InputError("this is no discriminative LM, for it has no [list] or [ngrams]", path)
@@ -164,7 +164,7 @@ def read_discriminative(path: Path) -> Discriminative:
 
 
 def write_discriminative(model: Discriminative, path: Path) -> None:
-    """Writes the model as TOML, with the n-grams of the largest weights first."""
+    """Writes a discriminative LM, with its weightiest n-grams first."""
     ranked = sorted(model.ngrams.items(), key=lambda item: -abs(item[1]))
     ngrams = {" ".join(ngram): weight for ngram, weight in ranked}
     table = {"version": VERSION, "list": model.of_list._asdict(), "ngrams": ngrams}

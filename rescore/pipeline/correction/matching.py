@@ -25,6 +25,7 @@ _SPELLINGS = (
     ("ae", "e"),
     (r"([^eo])\1", r"\1"),
 )
+_SOUNDEX = str.maketrans("fpvgjkqsxztn", "bbbcccccccdm", "aeiouyhw")
 
 _similarity = Levenshtein.normalized_similarity
 
@@ -53,6 +54,17 @@ def likeness(words: Sequence[str], other_words: Sequence[str]) -> float:
 def are_homophones(letters: str, others: str) -> bool:
     """Whether two English spellings differ only in ways that do not change the sound."""
     return _respelled(letters) == _respelled(others)
+
+
+def have_the_same_outline(letters: str, others: str) -> bool:
+    """Whether two spellings have as many syllables, and consonants of the same Soundex classes."""
+    return _outline(letters) == _outline(others)
+
+
+def _outline(letters: str) -> tuple[int, str]:
+    spelling = re.sub("(?<=[^aeiou])e(?=s?$)", "", _respelled(letters))  # a silent e
+    classes = spelling.translate(_SOUNDEX)
+    return len(re.findall("[aeiouy]+", spelling)), re.sub(r"(.)\1+", r"\1", classes)
 
 
 def _respelled(letters: str) -> str:

@@ -16,7 +16,12 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from rescore.lattice.lattice import Column
-from rescore.pipeline.correction.matching import Lexicon, are_homophones, likeness
+from rescore.pipeline.correction.matching import (
+    Lexicon,
+    are_homophones,
+    have_the_same_outline,
+    likeness,
+)
 from rescore.pipeline.correction.protected import (
     changes_an_affix,
     looks_like_a_drug,
@@ -25,7 +30,6 @@ from rescore.pipeline.correction.protected import (
 from rescore.pipeline.correction.rules import Correction, Rule, Words
 from rescore.text.frequency import ENGLISH, has_rare_words, is_word, language_of, zipf
 from rescore.text.names import (
-    COMMON_WORD,
     Key,
     Names,
     between,
@@ -81,9 +85,6 @@ class _Hypothesis:
         self.listed = {at for span in names.find(self.key) for at in range(*span)}
         others = {at: x for at, x in enumerate(self.key) if x.isalpha() and x not in names.words}
         self.misspelt = {at for at, word in others.items() if not is_word(word, language)}
-        self.rare = {
-            at for at, x in others.items() if language == ENGLISH and zipf(x) < COMMON_WORD
-        }
         self.doubted: dict[int, float] = {}  # how sure the recogniser was of a real word, up to 1
 
     def doubt_by(self, confidences: Sequence[float | None]) -> None:
@@ -98,7 +99,6 @@ class _Hypothesis:
         chosen = set(best.key)
         self.doubted = {at: 1.0 for at, word in enumerate(self.key) if word not in chosen}
         self.misspelt -= self.doubted.keys()
-        self.rare -= self.doubted.keys()
 
     @cached_property
     def is_covered(self) -> bool:
@@ -157,10 +157,7 @@ class _Match:
                 at
                 for at, new in zip(span, self.new, strict=True)
                 if words[at] != new and at not in misspelt
-                if not (
-                    (has_misspelling or at in self.hypothesis.rare)
-                    and are_homophones(words[at], new)
-                )
+                if not (has_misspelling and are_homophones(words[at], new))
             ]
         real = [at for at in span if at not in misspelt and words[at] not in self.key]
         # Words beside a misspelling may be its other syllables, as in "cube are netties".
@@ -236,7 +233,18 @@ class _Match:
             and len(self.changes) == 1
             and (likeness(*self.changes[0]) < _LIKENESS_OF_ONE_NAME)
         )
-        return 2 * _LEFT_TO_THE_LM if may_be_another else math.inf
+        return 2 * _LEFT_TO_THE_LM if may_be_another or self._renames() else math.inf
+
+    def _renames(self) -> bool:
+        """Whether a capitalised name that the recogniser did not doubt would sound different."""
+        if not self.is_aligned or self.hypothesis.is_in_capitals:
+            return False
+        return any(
+            part.text[0].isupper()
+            and at not in self.hypothesis.doubted
+            and not have_the_same_outline(part.key, new)
+            for at, (part, new) in enumerate(zip(self.parts, self.new, strict=True), self.start)
+        )
 
     def written(self, ending: str) -> Words | None:
         """The span's tokens with the phrase in them. None if an ending or a mark would be lost."""
@@ -316,7 +324,7 @@ class NearMisses:
 
     def _spans(self, hypothesis: _Hypothesis) -> Iterator[tuple[int, int, str]]:
         """The start, end and letters of each run of parts that is worth looking up."""
-        key, doubtful = hypothesis.key, hypothesis.rare.union(hypothesis.doubted)
+        key, doubtful = hypothesis.key, hypothesis.doubted
         for start in range(len(key)):
             letters, has_misspelt, has_doubt, has_sure = "", False, False, False
             for at in range(start, min(start + self._longest, len(key))):

@@ -8,6 +8,7 @@ from functools import cache
 import regex
 from rapidfuzz.distance import Levenshtein
 
+from rescore.pipeline.correction.matching import have_the_same_outline
 from rescore.text.frequency import ENGLISH, language_of
 from rescore.text.names import Part, key_of, parts_of
 
@@ -32,6 +33,10 @@ _DRUG = regex.compile(
     r"|cycline|oxacin|azole|azepam|azolam|triptan|setron|tidine|vir|platin|rubicin|taxel|parin"
     r"|xaban|afil|caine|olone|[ai]sone|[ai]mide|azine|[ae]pine|etine|amine|[io]done|tide|dronate)"
     r"|ce(?:f|ph).{4,}"
+)
+# A nephrotomy is no nephrectomy, and both are too rare for any table of words.
+_MEDICAL_ENDING = regex.compile(
+    r"(?:ectom|ostom|otom|oscop|ograph|plast|path|pex)(?:y|ies|ic)$|(?:itis|osis|emi[ac]|oma)$"
 )
 
 
@@ -76,6 +81,11 @@ def looks_like_a_drug(word: str) -> bool:
 
 def changes_an_affix(letters: str, listed: str, language: str) -> bool:
     """Whether writing `listed` for `letters` would drop or change a prefix or an ending."""
+    terms = [match[0] for x in (letters, listed) if (match := _MEDICAL_ENDING.search(x))]
+    if len(terms) == 2 and (terms[0] != terms[1] or not have_the_same_outline(letters, listed)):
+        return True
+    if letters.endswith("ies") and listed == f"{letters[:-3]}ys":
+        return True
     distance = Levenshtein.distance(letters, listed)
 
     def is_extra(rest: str) -> bool:
@@ -98,7 +108,8 @@ def changes_an_affix(letters: str, listed: str, language: str) -> bool:
 def _is_inflected(word: str, listed: str, language: str) -> bool:
     """Whether `word` is the stem of `listed` with another ending, in a language with cases."""
     stem = regex.sub(r"(?<=...)[aeiouyąęаеиоуыюяйь]+$", "", listed)
-    return language != ENGLISH and word != listed and len(stem) > 2 and word.startswith(stem)
+    is_foreign = language != ENGLISH or not listed.isascii()  # a few words may pass for English
+    return is_foreign and word != listed and len(stem) > 2 and word.startswith(stem)
 
 
 @cache
