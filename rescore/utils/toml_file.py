@@ -57,12 +57,11 @@ class TomlFile:
             raise InputError(where + fault, self.path, line or self._line_of(name))
 
     def entry(
-        self, cls: type[Entry], name: object, table: dict[str, Any], kinds: Mapping[str, Kind]
+        self, cls: type[Entry], where: str, table: dict[str, Any], kinds: Mapping[str, Kind]
     ) -> Entry:
-        """A dataclass made from a checked table, which messages call by its class and `name`."""
+        """A dataclass made from a checked table, which must have its required fields."""
         declared = fields(cast(Any, cls))
         required = (x.name for x in declared if x.default is x.default_factory is MISSING)
-        where = f"{cls.__name__.lower()} {quote(name)}: "
         self.check(dict.fromkeys(required) | table, kinds, where)
         return cls(**table)
 

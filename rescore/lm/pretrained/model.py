@@ -117,7 +117,10 @@ class PretrainedModel(PieceModel):
         return plain_words(word) == [word]
 
     def split(self, forms: tuple[str, ...]) -> list[str]:
-        """A word's tokens. An uncased word takes the case with fewer, which restores names'."""
+        """A word's tokens. A word without case takes the case that has fewer.
+
+        That gives most names their capitals back.
+        """
         forms = prose_forms(forms[0])
         return min(map(self._tokens_of, forms), key=len) or [UNKNOWN_WORD]
 

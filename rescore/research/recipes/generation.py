@@ -116,12 +116,14 @@ def read_generation_recipe(path: Path) -> GenerationRecipe | None:
         return None
 
     file.check(dict.fromkeys(("title", "text", "rows")) | top, _TOP)
-    attributes = {x: file.entry(Attribute, x, y, _ATTRIBUTE) for x, y in top["attributes"].items()}
+    attributes = {
+        name: file.entry(Attribute, f"attribute {quote(name)}: ", table, _ATTRIBUTE)
+        for name, table in top["attributes"].items()
+    }
     rows: dict[str, GenerationRow] = {}
     for at, table in enumerate(top["rows"], 1):
-        row = file.entry(
-            GenerationRow, table.get("name", at), table, _ROW | {"init": _a_row(list(rows))}
-        )
+        where = f"row {quote(table.get('name', at))}: "
+        row = file.entry(GenerationRow, where, table, _ROW | {"init": _a_row(list(rows))})
         if rows.setdefault(row.name, row) is not row:
             raise InputError(f"more than one row is named {quote(row.name)}", path)
     file.check(top, _TOP | {"examples": Kind("the name of a row", list(rows).__contains__)})

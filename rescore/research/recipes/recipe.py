@@ -181,8 +181,9 @@ def read_recipe(path: Path) -> Recipe:
     file.check(dict.fromkeys(("title", "texts", "models", "measures", "rows")) | top, _TOP)
 
     def entry(cls: type[Any], name: Any, table: dict[str, Any], kinds: dict[str, Kind]) -> Any:
-        if fault := _fault_of(made := file.entry(cls, name, table, kinds)):
-            raise InputError(f"{cls.__name__.lower()} {quote(name)}: {fault}", path)
+        where = f"{cls.__name__.lower()} {quote(name)}: "
+        if fault := _fault_of(made := file.entry(cls, where, table, kinds)):
+            raise InputError(where + fault, path)
         return made
 
     names = [str(row.get("name", at)) for at, row in enumerate(top["rows"], 1)]

@@ -22,7 +22,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rescore import __version__
-from rescore.formats.transcripts import read_transcripts
 from rescore.text.sentences import read_sentences
 from rescore.utils.errors import InputError, quote
 from rescore.utils.writing import write_text
@@ -296,6 +295,8 @@ def copy_config_beside(paths: Sequence[Path], output: Path) -> None:
 
 def write_without_ids(paths: Sequence[Path], output: Path) -> None:
     """Writes the words of each transcript on a line, as text for `ppl`."""
+    from rescore.formats.transcripts import read_transcripts  # which loads numba
+
     with write_text(output) as file:
         for transcript in (each for path in paths for each in read_transcripts(path).values()):
             print(*transcript.tokens(), file=file)
