@@ -82,6 +82,7 @@ def test_a_recipe_prints_its_tables(rescore, recipe):
     ("old", "new", "message"),
     [
         ('init = "Autoencoder"', 'init = "Wake-sleep"', "init must be the name of an earlier row"),
+        ('name = "Wake-sleep"', 'name = "Wake-sleep"\nx = 1', " row 'Wake-sleep': unknown setting"),
         ('judge = "tense"', 'judge = "mood"', "attribute 'tense': judge must be"),
         ("hidden = 8", "hiden = 8", "cannot train Autoencoder: No such option"),
         ('name = "Wake-sleep"', 'name = "Autoencoder"', "more than one row"),

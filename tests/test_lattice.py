@@ -15,7 +15,7 @@ from rescore.lattice.prune import expand_histories, prune
 from rescore.metrics.wer import oracle_errors
 from rescore.text.comparison import Comparison
 from rescore.text.reference import Reference
-from rescore.utils.arrays import Numbering
+from rescore.utils.numbering import Numbering
 from tests.toys import (
     best_by_words,
     check_invariants,

@@ -19,8 +19,9 @@ from rescore.lm.interface import END, Forest, LanguageModel, States, WordTable
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.jobs import Labelled, Scored
 from rescore.pipeline.weighting import arc_scores, beam_unit, weights_for
-from rescore.utils.arrays import Bools, Floats, GrowingArray, Ints, Numbering, stable_order
+from rescore.utils.arrays import Bools, Floats, GrowingArray, Ints, stable_order
 from rescore.utils.compiled import compiled, inlined
+from rescore.utils.numbering import Numbering
 
 _START = 0
 _COPIES_PER_STEP = 8  # of stored states, which take far less time than the step

@@ -15,9 +15,10 @@ from rescore.lm.model_file import BINARY_MAGIC, TextForm
 from rescore.lm.ngram.header import FORMAT_VERSION, NgramHeader, stamped_form
 from rescore.lm.ngram.tables import NgramTables, TableBuilder
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
-from rescore.utils.arrays import Bytes, Floats, Ints, Numbering
+from rescore.utils.arrays import Bytes, Floats, Ints
 from rescore.utils.compiled import compiled
 from rescore.utils.errors import InputError, quote
+from rescore.utils.numbering import Numbering
 from rescore.utils.reading import MAX_EXPANSION, read_blocks, read_lines
 
 logger = logging.getLogger(__name__)
