@@ -258,7 +258,7 @@ def _typed_entries(lines: Sequence[str], path: Path) -> list[_Entry]:
 
 def _title_lines(rows: Mapping[int, Sequence[str]], *, is_table: bool) -> list[int]:
     """The lines of any titles, and of the heading of a single column."""
-    titles = []
+    titles: list[int] = []
     for line in list(rows)[: min(_MOST_TITLES, len(rows) - 1)]:
         text = _heading(" ".join(rows[line]))
         if _NAME.fullmatch(text) or _PHRASE.fullmatch(text):

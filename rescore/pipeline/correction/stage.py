@@ -58,8 +58,9 @@ class Corrector:
 
     @cached_property
     def _near_misses(self) -> NearMisses | None:
-        booster = self._booster
-        return booster and NearMisses(booster.names, booster.earned, booster.switched_off)
+        if not (booster := self._booster):
+            return None
+        return NearMisses(booster.names, booster.earned, booster.switched_off)
 
     @property
     def adds_arcs(self) -> bool:
