@@ -14,7 +14,7 @@ from rescore.pipeline.pipeline import Pipeline
 from rescore.tuning.candidates import Candidates, Group
 
 MODEL = Path(__file__).resolve().parent / "stored" / "ngram-1.bin"
-TEXTS = ("the cat sat", "the dog sat", "a cat saw zorblat", "the cat saw zorblatt")
+TEXTS = ("the cat saw zorblat", "the dog sat", "the cat sat", "a dog saw zorblatt")
 
 
 def rescored_with(config):
