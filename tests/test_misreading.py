@@ -199,7 +199,7 @@ def test_srilm_dialects(write):
         )
     )
     assert_hypotheses(utterance.lattice, [("yes", -2.5 * LN10), ("no yes", -7 * LN10)])
-    assert "x1=" in utterance.doubt
+    assert "x1=" in utterance.warning
     (utterance,) = read(write("b.nbest", "-9 -inf 1 no\n-10 -50 1 yes\n"))
     assert [text for text, _ in totals(utterance.lattice)] == ["yes", "no"]
 

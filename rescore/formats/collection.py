@@ -72,7 +72,10 @@ Recordings = RecordingTable | RecordingPattern
 
 
 def parse_recordings(text: str) -> Recordings:
-    """`none`, a file, or a regular expression whose first group is the recording."""
+    """Parses the value of `--recordings`.
+
+    `none`, a file, or a regular expression whose first group is the recording.
+    """
     if text.lower() == "none":
         return RecordingPattern(re.compile("(.+)"))
     if "(" not in text or Path(text).exists():
@@ -102,7 +105,10 @@ def read_recordings(path: Path) -> RecordingTable:
 
 
 class Collection:
-    """`ids` are in the input's order. `recordings` lists their indices in the order spoken."""
+    """The utterances of a command's input, kept on disk, and grouped into recordings.
+
+    `ids` are in the input's order. `recordings` lists their indices in the order spoken.
+    """
 
     def __init__(
         self,

@@ -19,7 +19,7 @@ _TENSOR = re.compile(r"tensor\(\s*([^,\s)]+)\s*(?:,\s*[a-z_]+=[^)]*)?\)", re.IGN
 
 
 def parse_score(text: str, path: Path, line: int | None) -> float:
-    """A number, bare or as torch prints it."""
+    """Parses a finite number, bare or as torch prints it. The place is for the error."""
     tensor = _TENSOR.fullmatch(text)
     try:
         score = float(tensor[1] if tensor else text)

@@ -113,7 +113,7 @@ class Sample:
         ]
 
     def is_named(self, *suffixes: str) -> bool:
-        """For formats of plain lines, so JSON is not believed whatever its name."""
+        """Whether the file has one of these suffixes, and is not JSON."""
         return self.suffix in suffixes and not self.is_json
 
     def has_key(self, pattern: str) -> bool:
@@ -125,7 +125,7 @@ class Sample:
         return bool(self.lines and re.match(pattern, self.lines[0]))
 
     def mostly(self, pattern: str) -> bool:
-        """Most lines decide, so that a bad line is reported as one."""
+        """Whether most of `lines` match `pattern`, so that one bad line is reported as such."""
         return 2 * sum(bool(re.fullmatch(pattern, line)) for line in self.lines) > len(self.lines)
 
 

@@ -202,7 +202,7 @@ def _is_sentence(line: str) -> bool:
 
 
 def marked_ids(lines: Iterable[str]) -> list[str]:
-    """Those that may instead be a cell of CSV, and a number that begins the next."""
+    """The first fields with a comma or the like, which may instead be cells of CSV."""
     return [line.split()[0] for line in lines if re.match(r"[^\s,;|]*[,;|]\S* ", line)]
 
 
@@ -232,7 +232,10 @@ def lacks_ids(lines: Sequence[str]) -> bool:
 
 
 def first_words(lines: Iterable[str]) -> list[str]:
-    """Those that could be speech. An id has a digit or a joining mark, or is a lone letter."""
+    """The lines' first words that could be speech, in lower case.
+
+    An id has a digit or a joining mark, or is a lone letter.
+    """
     matches = (_PLAIN_WORD.fullmatch(line.split(maxsplit=1)[0]) for line in lines)
     words = [match[1].casefold() for match in matches if match]
     are_letters = all(len(word) == 1 for word in words) and set(words) - {"a"} != {"i"}

@@ -1,4 +1,4 @@
-"""From the names on a command line to utterances: telling each format, and warning of doubts."""
+"""From the names on a command line to utterances, with each input's format detected."""
 
 import logging
 import re
@@ -47,22 +47,22 @@ def detect_format(path: Path) -> str:
 
 
 def detect_folder(path: Path) -> str | None:
-    """None for a folder whose files are each an input."""
+    """The format that a whole folder is in; None if its files are each an input."""
     return next((name for name in FORMAT_NAMES if load_format(name).recognises_folder(path)), None)
 
 
-def voicing_doubts(utterances: Iterable[Utterance], name: Path) -> Iterator[Utterance]:
-    """Each doubt is given once for an input, where it first arises."""
-    voiced, lists = set(), []
+def with_warnings(utterances: Iterable[Utterance], name: Path) -> Iterator[Utterance]:
+    """Each warning is given once for an input, where it first arises."""
+    logged, lists = set(), []
     for number, utterance in enumerate(utterances):
-        if utterance.doubt and utterance.doubt not in voiced:
-            voiced.add(utterance.doubt)
-            logger.warning("%s", utterance.error(utterance.doubt))
+        if utterance.warning and utterance.warning not in logged:
+            logged.add(utterance.warning)
+            logger.warning("%s", utterance.error(utterance.warning))
         if number < _SAMPLE and len(set(scores := _listed_scores(utterance.lattice))) > 1:
             lists.append(scores)
         yield utterance
-    if lists and (doubt := _doubt_about(lists)):
-        logger.warning("%s: %s", name, doubt)
+    if lists and (warning := _warning_about_scores(lists)):
+        logger.warning("%s: %s", name, warning)
 
 
 def _listed_scores(lattice: Lattice) -> Floats:
@@ -73,7 +73,7 @@ def _listed_scores(lattice: Lattice) -> Floats:
     return scores
 
 
-def _doubt_about(lists: list[Floats]) -> str | None:
+def _warning_about_scores(lists: list[Floats]) -> str | None:
     scores = np.concatenate(lists)
     is_rising = np.mean([(np.diff(each) >= 0).all() for each in lists]) >= _MOST
     if is_rising and (scores.min() >= 0 or len(lists) >= _ENOUGH_LISTS):
@@ -102,7 +102,7 @@ def read_inputs(names: Sequence[str], options: ReadOptions) -> Iterator[Utteranc
                 replace(utterance, path=shown) if utterance.path == path != shown else utterance
                 for utterance in _read(path, form, options)
             )
-            for utterance in voicing_doubts(named, shown):
+            for utterance in with_warnings(named, shown):
                 is_empty = False
                 yield utterance
             if is_empty:
@@ -132,7 +132,10 @@ def _read(path: Path, form: str | None, options: ReadOptions) -> Iterator[Uttera
 
 
 def files_in(folder: Path, *, warns: bool = True) -> list[Path]:
-    """If some files are named as lattices or lists, or else as audio, the others are left out."""
+    """The files of a folder to read as inputs, in natural order.
+
+    If some are named as lattices or lists, or else as audio, the others are left out.
+    """
     audio = set(load_format("audio").suffixes)
     decoded = {suffix for name in FORMAT_NAMES for suffix in load_format(name).suffixes} - audio
     entries = sorted(folder.glob("[!.]*"), key=lambda path: natural_order(path.name))

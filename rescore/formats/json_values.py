@@ -75,7 +75,7 @@ class Json:
         return text
 
     def raw_text(self) -> bytes:
-        """A string that may hold a part of a character, from a file that was read with such."""
+        """A string as bytes, which may be part of a character."""
         replace(self, value=_BYTE.sub("", self._expect(str, "a string"))).text()
         return str(self.value).encode(errors="surrogateescape")
 
@@ -148,7 +148,10 @@ def json_document(path: Path) -> Json:
 
 
 def json_line(value: Any) -> str:
-    """Valid JSON and UTF-8, whatever was passed through: 1e999, NaN or half a surrogate pair."""
+    """A value as one line of JSON.
+
+    Valid JSON and UTF-8, whatever was passed through: 1e999, NaN or half a surrogate pair.
+    """
     try:
         text = json.dumps(value, ensure_ascii=False)
     except RecursionError as error:
@@ -223,7 +226,7 @@ class Line:
 
 
 def arriving_lines(pipe: BinaryIO) -> Iterator[Line]:
-    """Those that are not blank."""
+    """Yields a stream's lines that are not blank, each as soon as it arrives."""
     chunks = _chunks(pipe, reading.MAX_LINE_LENGTH + 1)
     for number, text in enumerate(chunks, 1):
         if len(text) > reading.MAX_LINE_LENGTH:

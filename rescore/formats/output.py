@@ -42,7 +42,7 @@ class Reduction:
 
     @property
     def is_best_path(self) -> bool:
-        """Whether the other paths have no say in it, as they do in a confidence."""
+        """Whether only the best path is needed, with no confidences or MBR decoding."""
         return self.holds is Holds.PATH and not self.mbr
 
     def __call__(self, utterance: Utterance) -> Utterance:
@@ -74,7 +74,10 @@ def _never_certain(path: Lattice, given: Lattice) -> Lattice:
 
 @dataclass
 class Output:
-    """Making one checks that it can be written, so that a long run cannot fail there at its end."""
+    """A destination and its format.
+
+    Making one checks that it can be written, so that a long run cannot fail there at its end.
+    """
 
     name: str
     format: str | None = None

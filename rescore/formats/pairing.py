@@ -47,7 +47,7 @@ class SegmentIndex(NamedTuple):
         return {name for key in self.recordings for name in self.names_of(key)}
 
     def names_of(self, key: str) -> tuple[str, ...]:
-        """The surest first."""
+        """The names that may stand for a segment's recording, the most reliable first."""
         if key.startswith(LINE):
             return (self.recordings[key],)
         return self.recordings[key], key, guess_recording(key)

@@ -47,7 +47,7 @@ FORMAT_NAMES = tuple(_PLACES)
 
 
 def format_name(given: object) -> str:
-    """One of ours or a plugin's, given in any letter case."""
+    """Checks the name of one of our formats or a plugin's, and returns it in lower case."""
     name = str(given).lower()
     if name not in FORMAT_NAMES and name not in (added := plugins.installed(plugins.FORMATS)):
         raise InputError(f"{quote(given)} is not one of {', '.join([*FORMAT_NAMES, *added])}")
@@ -55,7 +55,7 @@ def format_name(given: object) -> str:
 
 
 def load_format(name: str) -> Format:
-    """A plugin is loaded only when it is named."""
+    """Imports the format of this name. A plugin is loaded only when it is named."""
     if name in _PLACES:
         own: Format = pkgutil.resolve_name(f"rescore.formats.{_PLACES[name]}")
         return own

@@ -13,7 +13,7 @@ _INFINITY = np.frombuffer(b"infinity", np.uint8)
 
 @inlined
 def byte_at(text: Bytes, position: int) -> int:
-    """Widened to a signed integer, so that arithmetic on it does not wrap."""
+    """A byte as a signed integer, so that arithmetic on it does not wrap."""
     return int(np.int64(text[position]))
 
 
@@ -35,7 +35,7 @@ def field_end(text: Bytes, position: int) -> int:
 
 @inlined
 def find_byte(text: Bytes, byte: int, start: int, end: int) -> int:
-    """Its first position, or `end`."""
+    """The first position of `byte` from `start` on, or `end` if there is none before that."""
     while start < end and text[start] != byte:
         start += 1
     return start
@@ -43,7 +43,7 @@ def find_byte(text: Bytes, byte: int, start: int, end: int) -> int:
 
 @inlined
 def parse_index(text: Bytes, start: int, end: int) -> int:
-    """A whole number of 31 bits, or -1."""
+    """Parses a whole number of 31 bits; -1 for anything else."""
     value = 0
     for position in range(start, end):
         digit = byte_at(text, position) - _ZERO

@@ -15,7 +15,7 @@ from rescore.lattice.utterance import Utterance, Word
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    """Each session is a recording, and each segment an utterance."""
+    """Yields an utterance for each segment. Each session is a recording."""
     sessions = defaultdict[str, list[Segment]](list)
     for entry in json_records(path):
         sessions["_".join(entry["session_id"].label().split())].append(_segment(entry))

@@ -188,7 +188,7 @@ def _owners(reference: Reference, words: list[tuple[str, str]]) -> list[str]:
 
 @dataclass(frozen=True)
 class Passage(Reference):
-    """A stretch of a recording's transcript, such as a cue. Where it is cut means nothing.
+    """A stretch of a recording's transcript, such as a cue, that may be cut anew for scoring.
 
     Its `start` and `midpoints` are in seconds from the start of the recording.
     """
@@ -209,15 +209,15 @@ def cut_like(
     spelled = [words for passage in passages for words in _words_of_parts(passage, comparison)]
     offsets = np.cumsum([0, *map(len, spelled)])
     firsts = np.cumsum([0, *(len(passage.parts) for passage in passages)])
-    merits = np.zeros(offsets[-1] + 1)
+    cut_scores = np.zeros(offsets[-1] + 1)
     texts = [part if isinstance(part, str) else "" for part in parts]
     is_end = [ends_sentence(*pair) for pair in itertools.pairwise([*texts, ""])]
-    merits[offsets[1:][np.array(is_end, bool)]] = _SENTENCE_END
-    merits[offsets[firsts]] += _PASSAGE_END
+    cut_scores[offsets[1:][np.array(is_end, bool)]] = _SENTENCE_END
+    cut_scores[offsets[firsts]] += _PASSAGE_END
     times = [time for x in passages for time in x.midpoints or [np.nan] * len(x.parts)]
     times_after = np.append(np.repeat(times, np.diff(offsets)), times[-1:] or [np.nan])
     words = list(itertools.chain.from_iterable(spelled))
-    cuts = list(_cuts(words, merits, times_after, segments, comparison))
+    cuts = list(_cuts(words, cut_scores, times_after, segments, comparison))
 
     owners = np.searchsorted(cuts, np.arange(len(words) + 1), "right").tolist()
     shares: list[list[str | Choice]] = [[] for _ in segments]
@@ -249,14 +249,14 @@ def _words_of_parts(passage: Reference, comparison: Comparison) -> list[list[str
 
 def _cuts(
     words: list[str],
-    merits: Floats,
+    cut_scores: Floats,
     times: Floats,
     segments: Sequence[Passage],
     comparison: Comparison,
 ) -> Iterator[int]:
     """How many of `words` come before each segment but the first.
 
-    `merits` and `times` have one number for each place before a word, and one for the end.
+    `cut_scores` and `times` have one number for each place before a word, and one for the end.
     """
     theirs = [list(itertools.chain(*_words_of_parts(each, comparison))) for each in segments]
     matches = _matches(words, list(itertools.chain.from_iterable(theirs)))
@@ -274,11 +274,11 @@ def _cuts(
         first, last = np.clip(
             sorted((low + boundary - their_low, high - (their_high - boundary))), low, high
         )
-        leanings = [(x in offered[place]) - (x in offered[place + 1]) for x in words[first:last]]
-        merit = merits[first : last + 1] + _ALTERNATIVE * np.cumsum([0, *leanings])
+        votes = [(x in offered[place]) - (x in offered[place + 1]) for x in words[first:last]]
+        score = cut_scores[first : last + 1] + _ALTERNATIVE * np.cumsum([0, *votes])
         if (start := segments[place + 1].start) is not None:
-            merit += _SECONDS_APART * np.nan_to_num(np.log1p(abs(times[first : last + 1] - start)))
-        cut, previous = int(first + np.argmax(merit)), boundary
+            score += _SECONDS_APART * np.nan_to_num(np.log1p(abs(times[first : last + 1] - start)))
+        cut, previous = int(first + np.argmax(score)), boundary
         yield cut
 
 

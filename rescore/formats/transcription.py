@@ -47,9 +47,9 @@ class Segment:
 
 
 def utterances_of(segments: Iterable[Segment], path: Path, name: str = "") -> Iterator[Utterance]:
-    """The segments of one recording, which by default is named after the file.
+    """Yields an utterance for each segment of a recording, by default named after the file.
 
-    One without speech is one empty utterance.
+    A recording without speech is one empty utterance.
     """
     name = name or name_of(path, ".json", ".jsonl", ".txt", ".srt", ".vtt")
     listed = list(segments) or [Segment([])]
@@ -92,7 +92,7 @@ def _utterance(segment: Segment, key: str, recording: str, path: Path, is_timed:
 
 
 def texts_by_tokens(texts: Iterable[str]) -> dict[tuple[str, ...], str]:
-    """What `Utterance.texts` holds. A run of spaces, tabs and line ends is one space."""
+    """The texts that have other spaces than plain ones, by their tokens, for `Utterance.texts`."""
     kept = (PLAIN_SPACES.sub(" ", text.strip()) for text in texts if not text.isascii())
     return {tuple(text.split()): text for text in kept if text != " ".join(text.split())}
 
@@ -100,7 +100,10 @@ def texts_by_tokens(texts: Iterable[str]) -> dict[tuple[str, ...], str]:
 def times_by_words(
     alternatives: Iterable[Alternative], start: float | None, end: float | None
 ) -> dict[tuple[str, ...], list[Word]]:
-    """What `Utterance.timed` holds."""
+    """Each alternative's timed words by its tokens, for `Utterance.timed`.
+
+    Their times count from `start`.
+    """
     timed = {}
     for text, words, _ in alternatives:
         if words and (tokens := tuple(text.split())) and tokens not in timed:

@@ -77,7 +77,7 @@ class Vocabulary:
 
     @property
     def splits_characters(self) -> bool:
-        """Whether it spells spaces between Chinese characters and the like that no text has."""
+        """Whether its tokens put spaces between the characters of a script that has none."""
         return _spelled(self)[1]
 
 

@@ -58,7 +58,7 @@ class Utterance:
     is_rescored: bool = False
     damage: Damage | None = None
     channel: str = "1"  # of the recording
-    doubt: str | None = None  # what its reader had to assume
+    warning: str | None = None  # what its reader had to assume
     end: float | None = None  # seconds into the recording
     speaker: str | None = None
     # Word times that are not in the lattice, by the tokens of each hypothesis that has them. In a

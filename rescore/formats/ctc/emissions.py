@@ -46,7 +46,10 @@ _FRAMES_TO_JUDGE = 40
 
 @dataclass(frozen=True)
 class Frames:
-    """Frame `t` has the entries of `token` and `logp` from `first[t]` to `first[t + 1]`."""
+    """The likeliest tokens of each frame, best first, with their natural-log probabilities.
+
+    Frame `t` has the entries of `token` and `logp` from `first[t]` to `first[t + 1]`.
+    """
 
     tokens: Tokens
     first: Ints
@@ -57,7 +60,7 @@ class Frames:
 
     @classmethod
     def of(cls, logits: Floats, tokens: Tokens, shift: float) -> "Frames":
-        """Keeps the likeliest tokens of `[frames, tokens]`. `shift` is a frame's seconds."""
+        """From `logits` of shape `[frames, tokens]`."""
         return cls(tokens, *_likeliest(logits), shift)
 
     def __len__(self) -> int:
@@ -65,7 +68,7 @@ class Frames:
 
     @property
     def weights(self) -> Weights:
-        """Those of the lattices, unless the user gives or tunes others."""
+        """The default LM scale and word penalty, which differ for letters and subwords."""
         tokens = self.tokens
         has_subwords = (tokens.starts_word & tokens.is_spoken | tokens.ends_word).any()
         return _SUBWORD_WEIGHTS if has_subwords else _LETTER_WEIGHTS
@@ -116,7 +119,10 @@ class Frames:
 
 @dataclass(frozen=True, kw_only=True)
 class CtcUtterance(Utterance):
-    """Its lattice is the greedy path, which is the first pass. `decode` searches the frames."""
+    """An utterance that is given as CTC emissions.
+
+    Its lattice is the greedy path, which is the first pass. `decode` searches the frames.
+    """
 
     to_decode: ClassVar[str | None] = "emissions"
     frames: Frames
@@ -129,10 +135,12 @@ class CtcUtterance(Utterance):
 
     @property
     def size(self) -> int:
+        """About how many arcs a search will give."""
         return len(self.frames) or 1  # a search finds about an arc for each frame
 
     @property
     def facts(self) -> dict[str, int]:
+        """The counts of frames and tokens, and the blank's column, for `rescore info`."""
         tokens = self.frames.tokens
         return {
             "frames": len(self.frames),
@@ -141,6 +149,7 @@ class CtcUtterance(Utterance):
         }
 
     def content(self) -> Iterator[bytes]:
+        """The tokens and their scores as bytes, by which a resumed run knows its input."""
         frames = self.frames
         yield repr((frames.tokens.names, frames.tokens.blank)).encode()
         yield frames.token.astype("<i4").tobytes() + frames.logp.astype("<f4").tobytes()
@@ -208,10 +217,10 @@ class Emissions:
             for rows in blocks
         )
         self.frames: Frames = first.join(others) if others else first
-        if doubt := _doubt_about_blank(self.frames, len(vocabulary.names)):
+        if problem := _problem_with_blank(self.frames, len(vocabulary.names)):
             if blank is None:
-                raise InputError(f"{doubt}; check the tokens, or give --blank")
-            logger.warning(doubt)
+                raise InputError(f"{problem}; check the tokens, or give --blank")
+            logger.warning(problem)
 
 
 def _matrix(scores: Any) -> NDArray[Any]:
@@ -278,7 +287,7 @@ def _logits(matrix: Floats, rows: Ints, are_probabilities: bool) -> Floats:
     return block
 
 
-def _doubt_about_blank(frames: Frames, listed: int) -> str | None:
+def _problem_with_blank(frames: Frames, listed: int) -> str | None:
     """A true blank is the best in many frames. Some models fill silence with the delimiter."""
     tokens, blank = frames.tokens, frames.tokens.blank
     wins = np.bincount(frames.token[frames.first[:-1]], minlength=len(tokens.names))

@@ -22,7 +22,7 @@ _NO_ID = re.compile(r"arr_0|x|.*(?:logit|prob|emission|score|output|tensor|data)
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
-    """An utterance for each matrix in the file. `options` must have the model's tokens."""
+    """Yields an utterance for each matrix of shape `[frames, tokens]` in the file."""
     if options.tokens is None:
         raise InputError("emissions need the model's tokens; give --tokens vocab.json", path)
     shift = options.frame_shift or FRAME_SHIFT

@@ -30,7 +30,10 @@ _FAIRSEQ_FIRST = ("<s>", "<pad>", "</s>", "<unk>")  # its dictionary leaves them
 
 @dataclass(frozen=True, eq=False)
 class Tokens:
-    """One for each column. The blank spells nothing, nor do tokens such as `<s>` and `<unk>`."""
+    """What each column of the emissions spells. Its tuples and arrays are `[columns]`.
+
+    The blank spells nothing, nor do tokens such as `<s>` and `<unk>`.
+    """
 
     names: tuple[str, ...]
     blank: int
@@ -42,7 +45,10 @@ class Tokens:
     vocabulary: Vocabulary
 
     def words(self, columns: Ints) -> tuple[list[str], Ints]:
-        """A lattice's `words`, and the number of each word that a WORD_BREAK begins."""
+        """Spells `columns`, in which a WORD_BREAK begins each word.
+
+        Returns a lattice's `words`, and the number of each word among them: `[words]`.
+        """
         texts = (*self.texts, b"\n")
         text = b"".join(map(texts.__getitem__, columns.tolist())).decode(errors="replace")
         spoken = text.split("\n")[1:]
@@ -55,7 +61,7 @@ class Tokens:
 
 
 def without_placeholders(names: tuple[str, ...], columns: int) -> tuple[str, ...]:
-    """A list may end in special tokens that the model has no columns for."""
+    """The names without those special tokens at their end that have no column."""
     end = len(names)
     while end > columns and is_placeholder(names[end - 1]):
         end -= 1
@@ -64,7 +70,10 @@ def without_placeholders(names: tuple[str, ...], columns: int) -> tuple[str, ...
 
 @lru_cache(maxsize=8)
 def tokens_for(vocabulary: Vocabulary, columns: int, blank: str | int | None) -> Tokens:
-    """It has a token for each column, or lacks only the blank, which is then the last."""
+    """Fits a vocabulary to a matrix's columns, and finds the blank.
+
+    The vocabulary has a token for each column, or lacks only the blank, by default the last.
+    """
     names = vocabulary.names
     column = _given_blank(names, columns, blank) if blank is not None else None
     if columns > len(names):
@@ -111,7 +120,7 @@ def _given_blank(names: tuple[str, ...], columns: int, blank: str | int) -> int:
 
 
 def vocabulary_of(tokens: Any) -> Vocabulary:
-    """From a file, or from anything that `Vocabulary.of` takes."""
+    """The vocabulary of a file, or of anything that `Vocabulary.of` takes."""
     if isinstance(tokens, Vocabulary):
         return tokens
     is_path = isinstance(tokens, str | PathLike)

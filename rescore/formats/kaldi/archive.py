@@ -101,7 +101,7 @@ def _read_entry(
 
 
 def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
-    """Every word needs an id, unless a new table is to be written."""
+    """Refuses a word without an id, unless a new table is to be written."""
     for utterance in () if options.write_words else utterances:
         (options.symbols or Symbols()).arc_labels(utterance, may_add=False)
 

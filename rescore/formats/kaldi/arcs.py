@@ -23,7 +23,7 @@ class UnusableError(ValueError):
 
 @dataclass(frozen=True)
 class KaldiArcs:
-    """A lattice with Kaldi's own state numbers, word ids and costs, as arrays of rows."""
+    """The arcs and final weights of a lattice. `source`, `target` and `label` are `[rows]`."""
 
     start: int  # negative in an empty lattice
     source: Ints
@@ -37,7 +37,10 @@ class KaldiArcs:
 def to_lattice(
     arcs: KaldiArcs, symbols: Symbols | None, frame_shift: float | None
 ) -> Lattice | None:
-    """Without `symbols`, a word is spelled as its id. None if no path is complete."""
+    """Converts Kaldi's arcs to a `Lattice`.
+
+    Without `symbols`, a word is spelled as its id. None if no path is complete.
+    """
     if arcs.start < 0 or not len(arcs.source):
         return None
     is_impossible = np.logical_or(*np.isposinf(arcs.costs.T))
@@ -98,7 +101,10 @@ def _with_times(lattice: Lattice, frame_shift: float, is_compact: bool) -> Latti
 
 
 def from_lattice(lattice: Lattice, labels: Ints) -> KaldiArcs:
-    """The rows are sorted by source, each state's final weight first."""
+    """Converts a `Lattice` to Kaldi's arcs. `labels` has the word id of each arc: `[arcs]`.
+
+    The rows are sorted by source, each state's final weight first.
+    """
     source, target, final = lattice.source, lattice.target, lattice.nodes - 1
     none = np.zeros(len(lattice), np.int64)
     alignment = lattice.alignment or Alignment(none[:0], none, none)

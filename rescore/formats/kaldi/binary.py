@@ -19,7 +19,7 @@ _COMPACT, _FRAME_BY_FRAME = "compactlattice44", "lattice4"
 
 
 def decode(buffer: Buffer) -> tuple[KaldiArcs, bytes]:
-    """The lattice, and its bytes."""
+    """Reads one binary lattice. Returns it, and its bytes."""
     header = read_header(buffer, MAX_ARCS)
     if header.container != "vector" or header.arc_type not in (_COMPACT, _FRAME_BY_FRAME):
         raise ArchiveError(
@@ -49,7 +49,7 @@ def decode(buffer: Buffer) -> tuple[KaldiArcs, bytes]:
 
 
 def encode(arcs: KaldiArcs) -> bytes:
-    """A CompactLattice. The rows must be sorted by source, each state's final weight first."""
+    """The bytes of a CompactLattice. Rows must be sorted by source, final weights first."""
     states, alignment = int(arcs.source[-1]) + 1, arcs.alignment
     # A state is a weight and a 64-bit count; an arc is two labels, a weight and a target.
     size = 5 * states + 6 * np.count_nonzero(arcs.target != FINAL_WEIGHT) + alignment.length.sum()

@@ -25,7 +25,11 @@ _MOST_ORDERS = 16
 
 @dataclass(frozen=True)
 class Acceptor:
-    """An FST projected on its output. `first_arc` indexes the arcs by state."""
+    """An FST projected on its output labels.
+
+    `final` is `[states]`, and `first_arc` is `[states + 1]`. It indexes `label`, `cost` and
+    `target`, which are `[arcs]`.
+    """
 
     start: int
     final: Floats
@@ -111,7 +115,7 @@ class ConstArpa:
 
 
 def read_const_arpa(path: Path) -> ConstArpa:
-    """The trie is mapped, not read: these files can be far larger than what a run touches."""
+    """Maps a `G.carpa` into memory, since it can be far larger than what a run touches."""
     try:
         with path.open("rb") as file:
             _expect(file, CONST_ARPA_MAGIC + b"<LmInfo> ")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions, read_head
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.kaldi import archive
 from rescore.formats.kaldi.arcs import KALDI_WEIGHTS
 from rescore.formats.kaldi.openfst import MAGIC
@@ -52,7 +52,10 @@ def job_archives(folder: Path) -> list[Path]:
 def write_jobs(
     utterances: Iterable[Utterance], sources: list[Path], folder: Path, symbols: Symbols | None
 ) -> None:
-    """Each utterance goes to the archive named like its source. All appear, or none does."""
+    """Writes a decoding folder.
+
+    Each utterance goes to the archive named like its source. All appear, or none does.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with staging(folder / "lat") as new:
         options = WriteOptions(symbols)
@@ -66,7 +69,10 @@ def write_jobs(
 
 
 def set_jobs(folder: Path, jobs: int) -> None:
-    """Scoring reads every lat.*.gz, so those of an earlier run with more jobs are removed."""
+    """Writes `num_jobs`.
+
+    Scoring reads every lat.*.gz, so those of an earlier run with more jobs are removed.
+    """
     for job, path in numbered_archives(folder).items():
         if not 1 <= job <= jobs:
             path.unlink(missing_ok=True)
@@ -77,7 +83,7 @@ def set_jobs(folder: Path, jobs: int) -> None:
 def read(path: Path, options: ReadOptions, *, is_script: bool = False) -> Iterator[Utterance]:
     """The lattices of an archive, an `scp` file or a decoding folder."""
     for file in job_archives(path) if path.is_dir() else [path]:
-        if _has_words(Sample(file, read_head(file))):
+        if _has_words(Sample.of(file)):
             raise InputError(
                 "the arcs of these lattices hold words, and not ids; "
                 "turn them back with utils/sym2int.pl -f 3 words.txt",

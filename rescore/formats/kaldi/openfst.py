@@ -26,7 +26,7 @@ class ArchiveError(ValueError):
 
 
 class Buffer:
-    """`data[position:]` has not been consumed yet."""
+    """A binary stream with look-ahead. `data[position:]` has not been consumed yet."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -136,7 +136,10 @@ class VectorBody:
 def read_vector_body(
     buffer: Buffer, states: int, floats: int, has_ids: bool, most_arcs: int
 ) -> VectorBody:
-    """A weight is `floats` numbers and, with `has_ids`, a counted string of integers."""
+    """Reads the states and arcs of a vector FST.
+
+    A weight is `floats` numbers and, with `has_ids`, a counted string of integers.
+    """
     while True:
         data = np.frombuffer(buffer.data, np.uint8, offset=buffer.position)
         size, rows = _walk(data, states, floats, has_ids, most_arcs)

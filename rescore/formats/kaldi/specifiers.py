@@ -31,7 +31,7 @@ class Specifier:
 
     @classmethod
     def parse(cls, name: str) -> "Specifier | None":
-        """None for a plain name. A file that exists is a file, whatever it is called."""
+        """The specifier, or None for a plain name. A file that exists is always a file."""
         match = _SPECIFIER.fullmatch(name)
         if not match or os.path.lexists(name):
             return None

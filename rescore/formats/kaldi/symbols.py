@@ -39,7 +39,7 @@ class Symbols:
         return next((self.ids[form] for form in forms if form in self.ids), None)
 
     def arc_labels(self, utterance: Utterance, *, may_add: bool) -> Ints:
-        """The id of each arc's word. Without a table, a word that is a number is its own id."""
+        """The word id of each arc: `[arcs]`. Without a table, a number is its own id."""
         lattice = utterance.lattice
         ids = np.zeros(len(lattice.words), np.int64)
         for number in np.flatnonzero(np.bincount(lattice.word))[::-1].tolist():

@@ -36,7 +36,7 @@ class MalformedLineError(ValueError):
 
 
 def decode(buffer: Buffer) -> tuple[KaldiArcs, bytes]:
-    """The lattice, and its bytes."""
+    """Reads one text lattice. Returns it, and its bytes."""
     text, is_closed = buffer.take_through(_EMPTY_LINE)
     if after_key := text.partition(b"\n")[0].strip():
         if b"\r" in after_key:
@@ -64,7 +64,7 @@ def decode(buffer: Buffer) -> tuple[KaldiArcs, bytes]:
 
 
 def encode(arcs: KaldiArcs) -> bytes:
-    """A CompactLattice. The first row must leave the start state."""
+    """The text of a CompactLattice. The first row must leave the start state."""
     ids = list(map(str, arcs.alignment.ids.tolist()))
     columns = (
         arcs.source,

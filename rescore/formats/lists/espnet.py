@@ -18,7 +18,7 @@ _JOB = re.compile(r"output\.([0-9]+)")
 
 
 def job_folders(folder: Path) -> list[Path]:
-    """The jobs come first, because ESPnet merges only their best hypotheses."""
+    """The folders that hold `Kbest_recog`. Jobs come first, as ESPnet merges only the 1-best."""
     for parent in (folder / "logdir", folder):
         if jobs := _numbered(parent, _JOB):
             if (parent / f"keys.{len(jobs) + 1}.scp").exists():

@@ -71,7 +71,10 @@ def _words(entry: Json) -> list[Word]:
 
 
 def unknown_fields(record: Json) -> str | None:
-    """What `Utterance.passed_on` holds. Repeats of a text stay in the order of their scores."""
+    """The fields of a record that rescoring ignores, as JSON for `Utterance.passed_on`.
+
+    Repeats of a text stay in the order of their scores.
+    """
     line, entries = _without(record.value, _OF_LINE), record.value["hypotheses"]
     if not line and not any(entry.keys() - _used(entry) for entry in entries):
         return None
@@ -89,7 +92,7 @@ def _used(entry: Fields) -> set[str]:
 
 
 def carried_fields(utterance: Utterance) -> tuple[Fields, dict[tuple[str, ...], list[Fields]]]:
-    """Those of its line, and those of the hypotheses with each text."""
+    """The fields to pass on: those of the record, and those of its hypotheses by their tokens."""
     line = json.loads(utterance.passed_on or "{}")
     has_moved = utterance.start not in (None, line.get("start"))
     by_text = defaultdict(list)
@@ -118,7 +121,7 @@ def word_fields(word: Word) -> Fields:
 def confidence_fields(
     hypothesis: Fields, tokens: Sequence[str], confidences: Sequence[float | None]
 ) -> Fields:
-    """Its `words` with these confidences, unless it has some that are not one for each token."""
+    """A hypothesis's `words` with these confidences; nothing if they are not one for each token."""
     words = hypothesis.get("words") or [{"word": token} for token in tokens]
     are_objects = isinstance(words, list) and all(isinstance(word, dict) for word in words)
     if not (are_objects and 0 < len(words) == len(tokens)):
@@ -192,7 +195,10 @@ def _rounded(scores: Mapping[str, Any]) -> Fields:
 
 
 def record_of(utterance: Utterance) -> dict[str, Any]:
-    """Rescored, `score` is the total. Otherwise the first pass's scores and weights stay apart."""
+    """An utterance as a record.
+
+    Rescored, `score` is the total. Otherwise the first pass's scores and weights stay apart.
+    """
     lattice, weights = utterance.lattice, utterance.lattice.weights
     record: dict[str, Any] = {"id": utterance.id}
     if utterance.recording is not None:

@@ -30,11 +30,11 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         )
     has_tabs = any("\t" in line for _, line in lines)
     hypotheses = [_hypothesis(line, has_tabs, path, number) for number, line in lines]
-    starts, doubt = _starts([each.first_pass for each in hypotheses], len(keys), path, options)
+    starts, warning = _starts([each.first_pass for each in hypotheses], len(keys), path, options)
     for key, (start, end) in zip(keys, itertools.pairwise([*starts, len(lines)]), strict=True):
         beam = from_nbest(list(dict.fromkeys(hypotheses[start:end])))
         recording = None if options.manifest else key
-        yield Utterance(key, beam, path, lines[start][0], recording, doubt=doubt)
+        yield Utterance(key, beam, path, lines[start][0], recording, warning=warning)
 
 
 def _starts(
@@ -76,7 +76,7 @@ def manifest_entries(path: Path) -> Iterator[tuple[int, str, str | None]]:
 
 
 def manifest_ids(records: Sequence[Json]) -> Iterator[str]:
-    """Each is the audio file's name and its offset, after as many folders as make it unique."""
+    """An id for each record: the audio file's name and offset, and any folders that it needs."""
     files = [PurePath(record["audio_filepath"].text()) for record in records]
     for depth in range(_MOST_FOLDERS):
         names = ["-".join([*file.parts[-1 - depth : -1], file.stem]) for file in files]
@@ -90,7 +90,7 @@ def manifest_ids(records: Sequence[Json]) -> Iterator[str]:
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
-    """Short lists are padded with their last hypothesis, to the size of the longest."""
+    """Writes the beams. Short ones are padded with their last hypothesis."""
     lists = [totals(utterance.lattice) for utterance in utterances]
     size = max(map(len, lists), default=0)
     with write_text(path) as file:
@@ -101,7 +101,7 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
 
 
 def recognises(sample: Sample) -> bool:
-    """A score must show a sign or a point, because spoken digits are numbers too."""
+    """Whether most lines end in a score, with a sign or a point, as spoken digits lack."""
     return sample.mostly(rf"(?:[^\t]*\t)?(?=[^\t]*[-.]){NUMBER}")
 
 

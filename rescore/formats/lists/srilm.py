@@ -128,7 +128,7 @@ def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) ->
 
 
 def recognises(sample: Sample) -> bool:
-    """Unless the name tells, a score must show a sign or a point, as spoken digits do not."""
+    """Whether it has SRILM's header, or lines that start with two scores and a count."""
     scores = rf"{NUMBER}\s+{NUMBER}\s+\d+"
     if sample.is_named(*_SUFFIXES) and (not sample.lines or sample.starts_with(scores)):
         return True

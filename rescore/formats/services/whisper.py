@@ -209,7 +209,10 @@ def _are_words(texts: list[str]) -> bool:
 
 
 def recognises(sample: Sample) -> bool:
-    """The whole text comes first, and that of an hour's speech fills the sample."""
+    """Whether it has segments or chunks, or starts as Whisper's JSON does.
+
+    The whole text comes first, and that of an hour's speech fills the sample.
+    """
     is_all_text = re.fullmatch(
         r'\s*\{\s*"text"\s*:\s*"(?:[^"\\]|\\.)*+\\?(?:"[^:{}]*)?', sample.text
     )

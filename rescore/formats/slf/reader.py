@@ -212,8 +212,8 @@ def _utterance(text: bytes, path: Path, line: int, is_pocketsphinx: bool) -> Utt
         return Utterance(key, from_nbest([]), path, damage=Damage(str(error), "slf", text))
     if not lattice:
         return Utterance(key, from_nbest([]), path)
-    lattice, doubt = with_scale(lattice, text, header)
-    return Utterance(key, lattice, path, doubt=lost_fields(text, header) or doubt)
+    lattice, warning = with_scale(lattice, text, header)
+    return Utterance(key, lattice, path, warning=lost_fields(text, header) or warning)
 
 
 def _lattice(

@@ -20,7 +20,7 @@ _SHORTEST_PAUSE = 0.001
 
 
 def names_a_file(path: Path) -> bool:
-    """Any other name is a folder, with a file for each lattice as HTK has it."""
+    """Whether an output is one file. Otherwise it is a folder with a file for each lattice."""
     return path == STANDARD_STREAM or content_suffix(path) in SUFFIXES
 
 
