@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -139,13 +140,17 @@ def test_transducer_search_is_exhaustive_search(seed, durations):
     for tokens, logp in alignments(model, frames, durations):
         expected[tokens] = max(expected.get(tokens, -math.inf), logp)
 
+    def letters(tokens):
+        return sum(len(PIECES[token].strip()) for token in tokens)
+
     def total(tokens):
         return expected[tokens] + 4.0 * (b"kafir" in b"".join(PIECES[x] for x in tokens).split())
 
     network = Transducer(model, "fp32")
     greedy, scorer = greedy_path(network, frames, texts), listing({"kafir": 4.0}, texts)
     best = transducer_search(network, frames, greedy, texts, scorer, UNLIMITED).finished[0]
-    assert tokens_of(best) == max(expected, key=total)
+    long_enough = [x for x in expected if letters(x) >= letters(tokens_of(greedy)) // 2]
+    assert tokens_of(best) == max(long_enough, key=total)
     assert best.total == pytest.approx(total(tokens_of(best)), abs=1e-4)
     assert (np.diff(token_frames(best), axis=0) >= 0).all()
 
@@ -163,6 +168,31 @@ def test_a_transducers_first_pass_is_its_own_greedy_decoding(durations):
     )
     ours = tokens_of(greedy_path(Transducer(model, "fp32"), frames, TokenTexts(PIECES)))
     assert ours == tuple(token for token in own.sequences[0].tolist() if token != END) != ()
+
+
+def test_a_transducer_drops_no_sentence_that_greedy_decoding_has():
+    """At each frame a word is likelier than the blank, but its end makes it cost more."""
+
+    def join(frame, outputs):
+        is_said = outputs[:, 0] > frame[0]
+        odds = torch.where(is_said[:, None], torch.tensor([0.4, 0.6]), torch.tensor([0.55, 0.45]))
+        stays = np.tile([0, -np.inf], (len(odds), 1))
+        return odds.log(), stays, stays[:, ::-1].copy()
+
+    def predict(tokens, states):
+        counts = torch.zeros(len(tokens), 1) if states is None else states + 1
+        return counts, counts
+
+    sizes = {"blank": 1, "tokens": 2, "most_at_a_frame": 3}
+    network, texts = (
+        SimpleNamespace(join=join, predict=predict, **sizes),
+        TokenTexts([b" word", b""]),
+    )
+    frames = torch.arange(30.0)[:, None]
+    greedy = greedy_path(network, frames, texts)
+    found = transducer_search(network, frames, greedy, texts, ScorerSum(), Limits())
+    assert len(greedy.words) == 30
+    assert min(len(each.words) for each in found.finished) >= 26
 
 
 class Toy:

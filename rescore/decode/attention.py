@@ -12,13 +12,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from torch import Tensor
 
-from rescore.decode.beam import SPARE_LETTERS, Found, Limits, Prefix, TokenTexts
+from rescore.decode.beam import MOST_MISSING, SPARE_LETTERS, Found, Limits, Prefix, TokenTexts
 from rescore.decode.scorer import TokenScorer
 from rescore.utils.arrays import Floats, Ints
 
-# A sum of log-probabilities favours a text that stops early. These two guard against that.
+# A sum of log-probabilities favours a text that stops early.
 _END_MARGIN = 4.0  # the end must be this near to the likeliest token (Hannun et al. 2019)
-_MOST_MISSING = 16  # letters, from the hypothesis with the best score for each token
 _NEAR = 8  # letters by which two hypotheses may differ, and be at the same place in the audio
 _TRIED = 4  # extensions that are looked at, for each that is kept
 
@@ -185,8 +184,8 @@ def _without_loop(prefix: Prefix) -> Prefix:
 
 
 def _whole(finished: list[Prefix]) -> list[Prefix]:
-    """The hypotheses that leave nothing out, best first."""
+    """Best first, without those far shorter than the one with the best score for each token."""
     plain = [each for each in finished if not any(x.repeats > 1 for x in each.line())]
     fullest = max(plain or finished, key=lambda each: each.logp / len(each.line()))
-    least = fullest.letters - _MOST_MISSING if plain else 0
+    least = fullest.letters - MOST_MISSING if plain else 0
     return sorted((x for x in finished if x.letters >= least), key=lambda each: -each.total)

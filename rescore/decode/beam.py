@@ -27,6 +27,7 @@ from rescore.text.characters import split_unspaced
 from rescore.utils.arrays import Floats, Ints
 
 SPARE_LETTERS = 8  # that may be added to greedy decoding's, and still earn a bonus
+MOST_MISSING = 16  # letters that a hypothesis may lack, since a short one costs less
 _MOST_FOR_A_USED_WORD = 2.0  # a recogniser readily copies its own words, and needs no more help
 _MERGED_AFTER = 3  # equal words
 _MOST_MERGED = 40  # hypotheses of that kind in a lattice

@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rescore.decode.beam import SPARE_LETTERS, Found, Limits, Prefix, TokenTexts
+from rescore.decode.beam import MOST_MISSING, SPARE_LETTERS, Found, Limits, Prefix, TokenTexts
 from rescore.decode.scorer import ScorerSum, TokenScorer
 from rescore.lm.pretrained.loading import replace_products
 from rescore.utils.arrays import Floats
 
 _DURATIONS = 0.15  # the share of the margin within which they are tried
+_LATE_FRAMES = 6  # by which a token may follow greedy decoding's
 _TRIED = 2  # extensions that are looked at, for each hypothesis that is kept
 
 
@@ -105,7 +106,7 @@ def transducer_search(
     limits: Limits,
 ) -> Found:
     """A hypothesis has the score of its best alignment, and ends with a blank."""
-    search = _Search(network, texts, scorer, limits, greedy.letters + SPARE_LETTERS)
+    search = _Search(network, texts, scorer, limits, greedy)
     finished = [*search.run(frames), search.with_bonuses(greedy)]
     return Found(greedy, sorted(finished, key=lambda each: -each.total), search.merged)
 
@@ -124,9 +125,11 @@ class _Search:
         texts: TokenTexts,
         scorer: TokenScorer,
         limits: Limits | None,
-        paid: float = math.inf,
+        greedy: Prefix | None = None,
     ) -> None:
-        self._network, self._texts, self._scorer, self._paid = network, texts, scorer, paid
+        self._network, self._texts, self._scorer = network, texts, scorer
+        self._paid = greedy.letters + SPARE_LETTERS if greedy else math.inf
+        self._greedy = greedy.line() if greedy else []
         self._limits = limits or Limits(1, 1, math.inf)
         self._is_greedy = limits is None
         self._waiting: dict[int, dict[Any, _Path]] = {}
@@ -137,13 +140,27 @@ class _Search:
         output, state = network.predict([network.blank], None)
         root = Prefix(self._scorer.start()[0], network=_Emitted((0, 0), output[0], state[0]))
         self._add(0, _Path(root))
-        while (frame := min(self._waiting)) < len(frames):
+        fewest = self._fewest_letters(len(frames))
+        while (frame := min(self._waiting, default=len(frames))) < len(frames):
+            waiting = [
+                x for x in self._waiting.pop(frame).values() if x.prefix.letters >= fewest[frame]
+            ]
+            later = (x for y in self._waiting.values() for x in y.values())
             # A hypothesis at a later frame has paid for more audio, so it bounds these too.
-            least = max(x.total for y in self._waiting.values() for x in y.values()) - limits.margin
-            paths = sorted(self._waiting.pop(frame).values(), key=lambda path: -path.total)
+            least = max((x.total for x in (*waiting, *later)), default=0.0) - limits.margin
+            paths = sorted(waiting, key=lambda path: -path.total)
             if beam := [path for path in paths[: limits.beams] if path.total >= least]:
                 self._expand(beam, frame, frames[frame])
-        return list(map(self._finished, self._waiting[len(frames)].values()))
+        ended = self._waiting.get(len(frames), {}).values()
+        return [self._finished(x) for x in ended if x.prefix.letters >= fewest[-1]]
+
+    def _fewest_letters(self, frames: int) -> Floats:
+        """`[frames + 1]`. Blanks over a whole sentence may cost less than its words, so a
+        hypothesis must keep up with greedy decoding."""
+        letters = np.zeros(frames + 1)
+        for prefix in self._greedy:
+            letters[min(prefix.network.frames[1] + _LATE_FRAMES, frames) :] = prefix.letters
+        return np.maximum(letters - MOST_MISSING, letters // 2)
 
     def with_bonuses(self, found: Prefix) -> Prefix:
         """A finished hypothesis of another search, as this one would have scored it."""
