@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from rescore.formats.vocabulary import Vocabulary
+
 LM = Path(__file__).parent / "stored/ngram-1.arpa"
 TEXTS = ["good day", "so long then"]
 WHISPER = {"segments": [{"start": 0, "end": 2, "text": " Good day. So long then."}]}
@@ -123,3 +125,14 @@ def test_combine_gives_confidences_where_the_inputs_agree(rescore, write):
     inputs = (write(name, "a 1 0.0 0.5 good\na 1 0.5 0.5 day\n") for name in ("a.ctm", "b.ctm"))
     written = rescore("combine", *inputs, "--lm", LM, "--to", "ctm").stdout
     assert [line.split()[5:] for line in written.splitlines()] == [["0.999"]] * 2
+
+
+def test_an_underscore_among_thai_letters_is_a_delimiter():
+    assert Vocabulary.of(["<blank>", "ก", "า", "_"]).spellings[-1] == b" "
+
+
+def test_no_cue_ends_between_an_abbreviation_and_its_number(rescore, write):
+    text = "We asked all of the people who were there to call the No. 5 unit and then wait for it"
+    words = [{"word": x, "start": n / 2, "end": n / 2 + 0.5} for n, x in enumerate(text.split())]
+    talk = write("a.json", json.dumps({"segments": [{"text": text, "words": words}]}))
+    assert "No. 5" in rescore("convert", talk, "--to", "srt").stdout

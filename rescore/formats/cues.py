@@ -29,6 +29,7 @@ _READING_SPEED = 20  # letters a second
 _LONG_PAUSE, _UTTERANCE, _SENTENCE, _CLAUSE, _WORD, _LETTER, _TITLE = -20, -5, 1, 2, 3.5, 8, 100
 _BRIEFNESS = 30  # the cost of each second that a cue lacks
 
+_BEFORE_NUMBERS = ("no.", "nos.", "nr.", "fig.", "vol.", "art.", "p.", "pp.")
 _CLAUSE_ENDS = tuple(",;:，、；：،")
 # No line starts with a closing mark or a small kana, or ends with an opening mark or a Thai vowel
 # that is written before its consonant.
@@ -112,7 +113,9 @@ def _units(utterances: Iterable[Sequence[Sequence[Word]]]) -> Iterator[_Unit]:
     ]
     for unit, following in itertools.pairwise(marked):
         text, pause = unit.text.rstrip(), max(following.start - unit.end, 0)
-        if is_title_or_initial(text) or _LONE_MARK.search(f"{text[-2:]:>2}\n{following.text[:3]}"):
+        is_numbered = text.lower() in _BEFORE_NUMBERS and following.text[0].isdecimal()
+        is_title = is_numbered or is_title_or_initial(text)
+        if is_title or _LONE_MARK.search(f"{text[-2:]:>2}\n{following.text[:3]}"):
             cost: float = _TITLE
         elif pause > LONG_PAUSE:
             cost = _LONG_PAUSE

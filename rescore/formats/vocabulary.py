@@ -151,7 +151,7 @@ def _by_mark(name: str, mark: str | None) -> str:
     """The token with spaces in place of its marks."""
     match mark:
         case None:  # as in a model of Chinese characters, each token is a word
-            return f" {name}"
+            return " " if name == "_" else f" {name}"
         case "|":
             return " " if name in _DELIMITERS else name
         case "##":
