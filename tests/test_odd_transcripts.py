@@ -1,8 +1,11 @@
 """Transcripts that are legal but look like something else, and files that only look like ours."""
 
+import gzip
+import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rescore.formats.vocabulary import Vocabulary
@@ -136,3 +139,10 @@ def test_no_cue_ends_between_an_abbreviation_and_its_number(rescore, write):
     words = [{"word": x, "start": n / 2, "end": n / 2 + 0.5} for n, x in enumerate(text.split())]
     talk = write("a.json", json.dumps({"segments": [{"text": text, "words": words}]}))
     assert "No. 5" in rescore("convert", talk, "--to", "srt").stdout
+
+
+def test_emissions_may_be_compressed(rescore, write):
+    np.save(matrix := io.BytesIO(), 20 * np.eye(3)[[1, 0, 2]])
+    emissions = write("u1.npy.gz", gzip.compress(matrix.getvalue()))
+    tokens = write("tokens.txt", "<blank>\n▁a\nt\n")
+    assert rescore("convert", emissions, "--tokens", tokens).stdout == "u1 at\n"

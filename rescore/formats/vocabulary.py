@@ -137,8 +137,9 @@ def _mark_of(vocabulary: Vocabulary, plain: Sequence[str]) -> str | None:
     if names >= _gpt2_alphabet().keys() and not counts["▁"] + counts["##"] + counts["</w>"]:
         return "Ġ"
     has_delimiter = not names.isdisjoint((*_DELIMITERS, vocabulary.delimiter))
-    is_unspaced_script = 2 * sum(is_unspaced(name[0]) for name in plain) > len(plain)
-    if has_delimiter or is_unspaced_script:  # an underscore is then only text
+    firsts = (name[0] for name in plain if is_unspaced(name[0]))
+    is_cjk = 2 * sum(unicodedata.east_asian_width(x) == "W" for x in firsts) > len(plain)
+    if has_delimiter or is_cjk:  # an underscore is then only text
         counts["_"] = 0
     elif "_" in names:
         counts["_"] += 1
@@ -151,7 +152,7 @@ def _by_mark(name: str, mark: str | None) -> str:
     """The token with spaces in place of its marks."""
     match mark:
         case None:  # as in a model of Chinese characters, each token is a word
-            return " " if name == "_" else f" {name}"
+            return f" {name}"
         case "|":
             return " " if name in _DELIMITERS else name
         case "##":

@@ -1,5 +1,6 @@
 """Matrices of emissions in NumPy's files or in safetensors, one utterance each."""
 
+import io
 import re
 import zipfile
 import zlib
@@ -12,9 +13,10 @@ from safetensors import SafetensorError, safe_open
 
 from rescore.formats.ctc.emissions import FRAME_SHIFT, CtcUtterance, Emissions
 from rescore.formats.fields import name_of
-from rescore.formats.format import Format, Holds, ReadOptions, Sample
+from rescore.formats.format import Format, Holds, ReadOptions, Sample, read_head
 from rescore.lattice.utterance import Utterance
 from rescore.utils.errors import InputError
+from rescore.utils.reading import content_suffix, open_bytes, without_compression
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
@@ -36,10 +38,8 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 def _matrices(path: Path) -> Iterator[tuple[str, Any]]:
     try:
-        with path.open("rb") as file:
-            head = file.read(len(_NPY))
-        if head == _NPY:
-            yield name_of(path, path.suffix.lower()), np.load(path, mmap_mode="r")
+        if (head := read_head(path)).startswith(_NPY):
+            yield name_of(path, content_suffix(path)), _of_npy(path)
         elif head.startswith(_ZIP):
             with np.load(path) as arrays:
                 yield from ((key, arrays[name]) for key, name in _ids(path, arrays.files))
@@ -48,6 +48,14 @@ def _matrices(path: Path) -> Iterator[tuple[str, Any]]:
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, SafetensorError) as error:
         message = f"expected a whole .npy, .npz or .safetensors file of numbers ({error})"
         raise InputError(message, path) from error
+
+
+def _of_npy(path: Path) -> Any:
+    """The file is mapped into memory, unless it is compressed."""
+    if without_compression(path) == path:
+        return np.load(path, mmap_mode="r")
+    with open_bytes(path) as file:
+        return np.load(io.BytesIO(file.read()))
 
 
 def _of_safetensors(path: Path) -> Iterator[tuple[str, Any]]:
