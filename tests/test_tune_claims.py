@@ -36,7 +36,7 @@ def test_no_gain_in_one_utterance_counts():
 
 def test_a_small_gain_needs_many_speakers_and_a_large_one_does_not():
     before = np.full(2000, 4)
-    small, large = before - (np.arange(2000) % 20 == 0), before - 1
+    small, large = before - (np.arange(2000) % 10 == 0), before - 1
     assert carries_over(small, before, [f"{n // 20}" for n in range(2000)])
     assert not carries_over(small, before, ["one"] * 2000)
     assert carries_over(large, before, ["one"] * 2000)

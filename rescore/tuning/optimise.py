@@ -42,7 +42,8 @@ _CACHED_COUNTS = 20_000_000
 
 _FOLDS = 5
 # The share of a recording's errors by which weights may suit its speaker more than others.
-_OF_A_SPEAKER = 0.03
+# Weights from a few speakers have changed other speakers' errors by up to 6%, either way.
+_OF_A_SPEAKER = 0.1
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,6 @@ from rescore.tuning.candidates import Candidates, Group, Surface, error_surface,
 from rescore.tuning.optimise import (
     Optimiser,
     Point,
-    carries_over,
     folds_of,
     held_out_errors,
     holds_up,
@@ -246,7 +245,7 @@ class Tuner:
 
     def _loses_to_first_pass(self, run: Tried) -> bool:
         first_pass, rescored = (run.errors_of(run.counted, x) for x in ("first_pass", "rescored"))
-        return carries_over(first_pass, rescored, run.recordings_of(run.counted))
+        return is_better(first_pass, rescored)
 
     def _candidates(self, config: Config) -> tuple[Candidates, Mixing]:
         mixture = mixture_of(config, self._pipeline.mixture.models)
