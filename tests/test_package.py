@@ -4,6 +4,7 @@ import ast
 import doctest
 import graphlib
 import importlib
+import re
 from pathlib import Path
 
 import pytest
@@ -38,3 +39,9 @@ def test_no_modules_import_each_other():
 def test_the_examples_in_docstrings_run(name):
     failed, attempted = doctest.testmod(importlib.import_module(name))
     assert attempted and not failed
+
+
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    missing = [x for x in named if not (ROOT / x).exists() and not (ROOT / "rescore" / x).exists()]
+    assert named and not missing
