@@ -80,7 +80,7 @@ def _line_rows(path: Path) -> Iterator[nist.Row]:
 
 def _dialogue_rows(path: Path) -> Iterator[nist.Row]:
     """Sentences, without the speakers' names that come before them."""
-    speakers = {}
+    speakers: dict[str, None] = {}
     for number, line in read_lines(path):
         if label := ids.SPEAKER.match(line):
             speakers[label[1]], line = None, line[label.end() :]

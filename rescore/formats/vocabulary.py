@@ -48,11 +48,11 @@ class Vocabulary:
         if hasattr(tokens, "id_to_piece"):
             return cls(tuple(map(tokens.id_to_piece, range(tokens.get_piece_size()))))
         if hasattr(tokens, "get_vocab"):
-            decoder = getattr(getattr(tokens, "backend_tokenizer", tokens), "decoder", None)
+            decoder: Any = getattr(getattr(tokens, "backend_tokenizer", tokens), "decoder", None)
             is_library = type(decoder).__module__ == "tokenizers.decoders"
             return cls(
                 names_by_id(tokens.get_vocab().items()),
-                decoder.__getstate__().decode() if is_library else None,  # type: ignore[attr-defined]
+                decoder.__getstate__().decode() if is_library else None,
                 getattr(tokens, "word_delimiter_token", None),
                 getattr(tokens, "pad_token", None),
             )
