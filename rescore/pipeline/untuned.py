@@ -44,6 +44,7 @@ _SUMMED_SCORE, _SUMMED_SPREAD, _SMALLEST_UNIT = 4.0, 2.5, 0.02
 _LEAST_WEIGHT = 0.05  # the scale stays above 0, since a boost shares it
 _NEAR_COPY = 1 / 3  # the share of a hypothesis's words that may differ
 _BOOST_SCALE = 0.5
+_WEAK_BOOST = 3.0  # times as much for a weak recogniser, whose scores say little about rare words
 _JUDGED_BY_THE_LM = (Column.CORRECTION, Column.NEAR_MISS)
 _TIE = 0.01  # between equal scores, the first pass's choice stays
 
@@ -112,6 +113,8 @@ def untuned(
         name: scores if name in _JUDGED_BY_THE_LM else factor * scores
         for name, scores in nbest.columns.items()
     }
+    if Column.BOOST in columns:
+        columns[Column.BOOST] *= 1 + (_WEAK_BOOST - 1) * _weakness(profile)
     nbest = replace(nbest, graph=factor * nbest.graph, columns=columns)
     return Weights(scale, config.word_penalty or 0.0), _with_column(nbest, terms)
 
