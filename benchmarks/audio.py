@@ -80,7 +80,9 @@ class Bench:
         import faster_whisper
 
         if not (folder := self.work / f"{Path(self.asr).name} for faster-whisper").exists():
-            converter = ctranslate2.converters.TransformersConverter(self.asr, ["tokenizer.json"])
+            converter = ctranslate2.converters.TransformersConverter(
+                self.asr, copy_files=["tokenizer.json"]
+            )
             converter.convert(str(folder), quantization="int8")
         model = faster_whisper.WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=1)
 

@@ -277,6 +277,13 @@ def test_a_sentence_that_takes_the_room_of_one_left_out_never_pays():
 def test_no_bonus_changes_a_number():
     toy = by_place({" take": 0.0}, {" 15": 0.0, " 50": -1.0}, {" mg": 0.0})
     assert best_words(toy.lattice({"50": 9.0})) == ["take", "15", "mg"]
+    toy = by_place({" dial": 0.0}, {" 137": 0.0, " 1-3-7": -1.0, " EZ": -2.0})
+    assert best_words(toy.lattice(dict.fromkeys(["1", "3", "7", "EZ"], 4.0))) == ["dial", "137"]
+
+
+def test_letters_that_are_spelled_out_of_one_word_never_pay():
+    toy = by_place({" No.": 0.0, " M-O-N-G": -5.0})
+    assert best_words(toy.lattice(dict.fromkeys("MONG", 3.0))) == ["No."]
 
 
 def test_no_gains_lift_a_repeat_or_a_word_past_the_paid_letters():

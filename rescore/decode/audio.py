@@ -51,7 +51,7 @@ _PARAKEET_KNOWS = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro r
 _LIKELY_ENOUGH = 0.3  # that the language is one of those
 
 # Against the recogniser's natural logs: the list's bonuses, and the user's own models.
-_SCALES = {AttentionRecogniser: (0.8, 0.6), TransducerRecogniser: (0.8, 0.4)}
+_SCALES = {AttentionRecogniser: (0.6, 0.6), TransducerRecogniser: (0.8, 0.4)}
 _WEIGHTS = Weights(lm_scale=0.05, word_penalty=0.1)  # of the pipeline's models
 # Shares of running text. A misspelling in the user's text must not earn more than a rare name.
 _RAREST, _NATIVE, _WITHOUT_A_TABLE = 1e-7, 2e-5, 1e-3

@@ -32,7 +32,8 @@ _MOST_FOR_A_USED_WORD = 2.0  # a recogniser readily copies its own words, and ne
 _MERGED_AFTER = 3  # equal words
 _MOST_MERGED = 40  # hypotheses of that kind in a lattice
 _NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}\udc80-\udcff]+")  # the last are parts of UTF-8
-_UNSPOKEN = regex.compile(r"[^\p{L}\p{M}\p{N}'\u2019]+")
+_UNSPOKEN = regex.compile(r"(?!(?<=\d).\d)[^\p{L}\p{M}\p{N}'\u2019]")  # but for that of 1.5
+_DIGITS = regex.compile(r"\d+")
 # Scripts without spaces are cut after their punctuation, so that subtitles can be.
 _STOP = "。|、|，|！|？".encode()
 _WORD = regex.compile(rb"(?:(?!%s)\S)+(?:%s)*" % (_STOP, _STOP))
@@ -175,7 +176,7 @@ def lattice_of(found: Found, texts: TokenTexts, timed: Sequence[Word], span: Spa
     A hypothesis that differs only in case or punctuation has none. `first_pass` has the
     recogniser's scores, and the column `STEERING` the bonuses.
     """
-    greedy = _plain(_written(found.greedy.line(), texts))
+    greedy = _written(found.greedy.line(), texts)
     best, *rivals = (_within_bounds(_written(x, texts), greedy) for x in _lines(found))
     spans = [(word.start, word.end) for word in timed] + [(span[1], span[1])]
     arcs = [(at, at + 1, *word[:3], *spans[at]) for at, word in enumerate(best)]
@@ -199,19 +200,22 @@ def _lines(found: Found) -> Iterator[list[Prefix]]:
         yield loser.line() + [replace(x, logp=x.logp + logp, bonus=x.bonus + bonus) for x in rest]
 
 
-def _within_bounds(words: list[_Scored], greedy: Sequence[str]) -> list[_Scored]:
-    """Words earn nothing where greedy decoding has far fewer letters, or other digits.
+def _within_bounds(words: list[_Scored], greedy: list[_Scored]) -> list[_Scored]:
+    """Words earn nothing where they add much to greedy decoding's, or replace its numbers.
 
     A text cannot tell which number was said: it just has some of them more often.
     """
-    plain, words = _plain(words), list(words)
-    for _, ours, theirs in runs(plain, greedy):
-        new, old = "".join(plain[ours]), "".join(greedy[theirs])
-        digits = {"".join(filter(str.isdigit, text)) for text in (new, old)} - {""}
-        if len(new) > len(old) + SPARE_LETTERS or len(digits) > 1:
+    bounded = list(words)
+    for is_equal, ours, theirs in runs(_plain(words), _plain(greedy)):
+        if is_equal:
+            continue
+        new, old = (" ".join(x.text for x in side) for side in (words[ours], greedy[theirs]))
+        own, other = ([*filter(None, _NO_LETTERS.split(text))] for text in (new, old))
+        adds = len(own) > len(other) + 1 or len("".join(own)) > len("".join(other)) + SPARE_LETTERS
+        if adds or _DIGITS.findall(old) not in ([], _DIGITS.findall(new)):
             paid = slice(ours.start, ours.stop + 1)  # a word's last gain comes with the next word
-            words[paid] = [word._replace(bonus=min(word.bonus, 0.0)) for word in words[paid]]
-    return words
+            bounded[paid] = [word._replace(bonus=min(word.bonus, 0.0)) for word in words[paid]]
+    return bounded
 
 
 def _written(line: Sequence[Prefix], texts: TokenTexts) -> list[_Scored]:
