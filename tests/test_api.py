@@ -82,7 +82,7 @@ def test_results_carry_each_score(toy):
 
 
 def test_places_survive_boosting_and_punctuation(toy, write):
-    rescorer = Rescorer.load(lm=toy / "lm.bin", boost=write("names", "the dog\n"))
+    rescorer = Rescorer.load(lm=toy / "lm.bin", boost=write("names", "the dog\n"), boost_weight=20)
     texts = ["The cat-sat.", "", "the dog [noise] sat", "The cat-sat.", "the dog"]
     results = rescorer.rescore(texts)
     assert sorted((x.index, x.text) for x in results) == list(enumerate(texts))

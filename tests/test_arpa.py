@@ -129,7 +129,8 @@ def test_scores_are_kenlms_to_the_last_digit_and_it_opens_the_binary(write, orde
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_binary_gives_back_its_arpa(write, version):
     def entries(path):
-        rows = (line.split("\t") for line in path.read_text().splitlines())
+        lines = path.read_text().splitlines()
+        rows = (line.split("\t") for line in lines if not line.startswith("# rescore"))
         return {row[len(row) > 1]: list(map(float, row[::2] * (len(row) > 1))) for row in rows}
 
     convert_lm(STORED / f"ngram-{version}.bin", output="lm.arpa")

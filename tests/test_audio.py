@@ -119,10 +119,10 @@ def test_audio_beside_its_lattices_is_not_read(write):
     assert library.convert("in").transcripts == {"a": "hello"}
 
 
-def test_a_playlist_opens_no_other_file(write):
+def test_a_playlist_opens_no_other_file(rescore, write):
     encode(write("a.wav", ""), tone(1))
-    with pytest.raises(InputError, match="no audio"):
-        samples_of(write("list.mp3", "ffconcat version 1.0\nfile a.wav\n"))
+    playlist = write("list.mp3", "ffconcat version 1.0\nfile a.wav\n")
+    assert "no audio" in rescore.fails("convert", playlist)
 
 
 def test_without_the_extra_it_says_what_to_install(rescore, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import transformers
 
 from rescore.lm.pretrained.loading import replace_products
 from rescore.lm.pretrained.tree_attention import TreeAttention
+from rescore.pipeline import untuned
 from rescore.report.page import page
 from tests.toys import WORDS, jsonl, scores_of, slf
 
@@ -110,7 +111,9 @@ def test_precision_reaches_a_pretrained_model(rescore, tiny_transformer):
 @pytest.mark.parametrize("weights", [WEIGHTS, ()], ids=["tuned", "cautious"])
 def test_close_contests_are_decided_by_true_scores(rescore, models, weights, monkeypatch):
     monkeypatch.setattr("rescore.pipeline.nbest_stage._WORDS_TOGETHER", 50)
-    monkeypatch.setattr("rescore.pipeline.untuned.familiarity", lambda *_: 1.0)  # a random model
+    # Untuned, a random model would otherwise have no say.
+    monkeypatch.setattr(untuned, "familiarity", lambda *_: 1.0)
+    monkeypatch.setattr(untuned, "STRONG_RECOGNISER", untuned.WEAK_RECOGNISER)
     lists, flags = random_lists(1), (*models, *weights, "--beam", 1000)
     lazy = transcripts(rescore, lists, *flags)
     monkeypatch.setattr("rescore.pipeline.pipeline.Pipeline.can_score_lazily", False)
@@ -124,7 +127,7 @@ def test_clear_contests_take_less_work(rescore, models, passes, monkeypatch):
         flags = *models, "--lm-scale", 0.001, "--beam", 100, "--no-context"
         return transcripts(rescore, lists, *flags), np.sum(passes, 0)
 
-    monkeypatch.setattr("rescore.pipeline.pruning._UNGUIDED_BEAMS", 1000)
+    monkeypatch.setattr("rescore.pipeline.pruning._BEAMS_WITHOUT_NGRAMS", 1000)
     lists = {
         key: [(text, -at) for at, (text, _) in enumerate(pairs)]
         for key, pairs in random_lists(2, 4).items()

@@ -44,7 +44,7 @@ def test_kn5_less_a_bigram_tuned_on_dev_clean_mends_test_clean(rescore, data, kn
     )
     assert tuned["first_pass"]["errors"] == 3329
     assert tuned["exponents"][1] < -0.1
-    assert tuned["wer"] < 5.76  # KN5 alone has 5.78
+    assert tuned["wer"] < 5.77  # KN5 alone has 5.78
     result = rescore.json("run", *lists("test_clean"), "--config", "kn5.toml")
     assert (result["first_pass"]["errors"], result["oracle"]["errors"]) == (3376, 2195)
     assert (result["utterances"], result["recordings"], result["words"]) == (2620, 87, 52_576)

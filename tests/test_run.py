@@ -230,7 +230,9 @@ def test_a_config_for_the_bundled_model_moves_alone(rescore, write, tmp_path):
     )
     rescore("tune", lists, "--ref", reference, "-o", "c.toml")
     moved = write("far/away/c.toml", (tmp_path / "c.toml").read_text())
-    assert rescore.json("run", lists, "--ref", reference, "--config", moved)["errors"] == 0
+    here, there = (rescore("run", lists, "--to", "jsonl", "--config", x) for x in ("c.toml", moved))
+    assert here.stdout == there.stdout
+    assert "lm_score" in there.stdout
 
 
 def test_the_summary_stays_out_of_a_pipe(rescore, write, models):

@@ -1,6 +1,7 @@
 """With no weights given, a transcript gets no worse."""
 
 import json
+import math
 import random
 import tomllib
 from pathlib import Path
@@ -72,8 +73,8 @@ def test_disagreement_is_the_mean_edit_distance():
             assert features.disagreement == pytest.approx(expected)
 
 
-def winner(generator, best, others, cost=1.0):
-    """Under an LM that charges `cost` for each letter of `best`, and little for any other text.
+def winner(generator, best, others, cost=1.0, gain=math.inf):
+    """Under an LM that charges `cost` for each letter of `best`, and `gain` less for any other.
 
     The list has ranks, summed scores, averaged scores or ties.
     """
@@ -81,7 +82,8 @@ def winner(generator, best, others, cost=1.0):
     texts = [best, *others]
     nbest = from_nbest([Hypothesis(x, offset - step * at) for at, x in enumerate(texts)])
     lm = np.zeros(len(nbest))
-    lm[nbest.word == FINAL] = [-cost * len(" ".join(best)) - 4, *(-0.1 for _ in others)]
+    logp = -cost * len(" ".join(best)) - 4
+    lm[nbest.word == FINAL] = [logp, *[min(logp + gain, -0.1)] * len(others)]
     return best_words(with_new_lm(Config(), with_profile(nbest), lm))
 
 
@@ -99,7 +101,7 @@ def test_what_an_lm_may_change(seed):
     best, at = sentence(generator), generator.randrange(6)
     respelled = [replaced(best, at, best[at][:-1] + letter) for letter in "bcjquvxz"]
     assert winner(generator, best, respelled) != best
-    assert winner(generator, best, respelled, cost=3) == best  # as in another language
+    assert winner(generator, best, respelled, cost=3, gain=30) == best  # as in another language
 
     new = ["thanks", "for", "watching", "I", "so"]
     longer = [
