@@ -19,7 +19,7 @@ from rescore.pipeline.correction.files import (
 )
 from rescore.pipeline.correction.matching import Matcher
 from rescore.pipeline.correction.rules import Rule, Table, Transcript
-from rescore.pipeline.correction.stage import CORRECTED_PATHS, Corrector
+from rescore.pipeline.correction.stage import CORRECTED_PATHS, Corrector, LearnedTables
 from tests.test_report import by_id, data_of
 from tests.toys import best_by_words, check_invariants, every_path, jsonl, random_lattice, slf
 
@@ -75,7 +75,8 @@ def test_patterns_reach_words_that_no_rule_has(pattern, text, expected):
 
 def test_a_lattice_gains_just_the_corrected_paths(write):
     path = write("table.toml", table('{ heard = "a", meant = "x y", weight = -0.5 }'))
-    corrector, chance = Corrector(Config(corrections=path), None), random.Random(0)
+    config, chance = Config(corrections=path), random.Random(0)
+    corrector = Corrector(config, None, LearnedTables.read(config))
     lattices = [random_lattice(chance, ["a", "b", "c"], 3) for _ in range(60)]
     lattices = [each for each in lattices if len(every_path(each)) <= CORRECTED_PATHS]
     assert len(lattices) > 20

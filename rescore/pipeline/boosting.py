@@ -37,8 +37,11 @@ from rescore.text.phrases import LONGEST_PHRASE
 from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError, quote
 
-# A Roman numeral, or a letter that is not one of several, as those of "F B I" are.
-_LETTER_CODE = regex.compile(r"(?<!\S|\b\w )(?:[A-Zb-hj-z]|[IVX]{2,4}|i{2,3}|iv)(?!\S| \w\b)")
+# A Roman numeral, or a letter that is not one of several, as those of "F B I" are. An opening
+# "A" or "I" is a word.
+_LETTER_CODE = regex.compile(
+    r"(?!^[AI] )(?<!\S|\b\w )(?:[A-Zb-hj-z]|[IVX]{2,4}|i{2,3}|iv)(?!\S| \w\b)"
+)
 _UNLISTED = "\ua66e"  # a letter that stands for an unknown word, and for the end of a sentence
 
 
