@@ -62,6 +62,19 @@ def test_a_boost_counts_however_little_the_lm_does():
     assert Rescorer.load(boost=["Jawn"]).rescore(hypotheses)[0].index == 1
 
 
+def test_a_boost_counts_more_in_a_weak_recognisers_list(toy):
+    def gain(hypotheses):
+        plain, boosted = (
+            Rescorer.load(lm=toy / "lm.bin", boost=x).rescore(hypotheses) for x in ([], ["zorblat"])
+        )
+        before, after = (next(x.score for x in each if x.index == 1) for each in (plain, boosted))
+        return after - before
+
+    few = [("the cat sat", -5.0), ("the zorblat sat", -7.0)]
+    many = few + [(f"the cat {word}", -8.0) for word in WORDS if word != "sat"]
+    assert gain(many) == pytest.approx(3 * gain(few), rel=0.01)
+
+
 def test_disagreement_is_the_mean_edit_distance():
     generator = random.Random(0)
     for _ in range(50):
