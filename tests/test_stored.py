@@ -188,3 +188,26 @@ def test_a_run_resumes_with_its_corrections_and_confidences(rescore, write):
     assert json.loads(resumed.stdout)["corrections"] == 4
     best = json.loads(Path("out").read_text().splitlines()[-1])["hypotheses"][0]
     assert [word["word"] for word in best["words"] if word["confidence"]][-1] == "slept"
+
+
+@pytest.mark.parametrize(
+    ("version", "third", "rates"),
+    [("3-boost", "the cat cat", (20, 0)), ("5", "the cat sat", (0, 0))],
+)
+def test_a_run_resumes_with_its_errors_on_listed_words(rescore, write, version, third, rates):
+    """Each file holds the results of recording b."""
+    lists = {
+        f"{name}-{n}": [("the cat sat", -n), ("the cap sat", -1.5)] for name in "ab" for n in (1, 2)
+    }
+    references = dict.fromkeys(lists, "the cat sat") | {"b-1": third}
+    command = "run", write("in", jsonl(lists)), "--lm", STORED / "ngram-1.bin", "--json"
+    command += "--ref", write("ref", "".join(f"{key} {x}\n" for key, x in references.items()))
+    command += "--boost", write("names", "cat\nBingley\n"), "-o"
+    shutil.copy(STORED / f"progress-{version}", "resumed.progress")
+    resumed = rescore(*command, "resumed", "--resume")
+    assert "resuming: 2 of 4 utterances are done" in resumed.stderr
+    summary, unbroken = json.loads(resumed.stdout), json.loads(rescore(*command, "whole").stdout)
+    assert (summary["b_wer"], summary["u_wer"]) == rates
+    assert summary["first_pass"] == unbroken["first_pass"]
+    assert summary["unmatched_phrases"] == ["Bingley"]
+    assert Path("resumed").read_text() == Path("whole").read_text()

@@ -71,14 +71,16 @@ class ProgressFile:
     def earlier_results(self) -> Iterator[Evaluated]:
         """If the run is resumed, yields each undamaged result in the file."""
         if self._resume and self.is_continued:
-            with self._path.open("rb") as file:
-                for line in file:
-                    try:
-                        result = self._decode(json.loads(line))
-                    except _DAMAGE:
-                        continue
-                    original = self._collection[result[1].index]
-                    yield migrations.upgraded_result(result, original, self._spec)
+            yield from migrations.upgraded_results(self._stored(), self._collection, self._spec)
+
+    def _stored(self) -> Iterator[Evaluated]:
+        with self._path.open("rb") as file:
+            for line in file:
+                try:
+                    result = self._decode(json.loads(line))
+                except _DAMAGE:
+                    continue
+                yield result
 
     def add(self, result: Evaluated) -> None:
         """Appends a result, with its checksum."""
