@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ from rescore.lattice.mbr import arc_posteriors, slot_posteriors
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.metrics.confidence import mark, nce, reliability
 from rescore.metrics.evaluation import Evaluation
-from rescore.pipeline.confidence.model import calibrate, probabilities, regression
+from rescore.pipeline.confidence.features import features_of
+from rescore.pipeline.confidence.model import examples_of, fit, probabilities, regression
 from rescore.pipeline.pipeline import Pipeline, Wanted
 from rescore.text.comparison import Comparison, English
 from rescore.text.reference import Reference
@@ -208,10 +210,14 @@ def test_calibrating_corrected_transcripts(write):
     collection = Collection(read_inputs([str(write("in", "".join(texts)))], ReadOptions()))
     config = Config(models=NGRAM[1:], corrections=rules)
     jobs = spoken_order(collection, context=True)
-    calibration = calibrate(
-        Pipeline.load(config, None, Wanted.LIKELY_PATHS).rescore(jobs),
-        Evaluation(read_references(write("ref", said)), Path("ref"), Comparison(), {}),
-    )
+    evaluation = Evaluation(read_references(write("ref", said)), Path("ref"), Comparison(), {})
+    examples = [
+        examples_of(
+            features_of(x.utterance, x.lattice), replace(x.utterance, lattice=x.lattice), evaluation
+        )
+        for x in Pipeline.load(config, None, Wanted.LIKELY_PATHS).rescore(jobs)
+    ]
+    calibration, _ = fit(examples)
     rescorer = library.Rescorer.load(lm=NGRAM[1], corrections=rules, calibration=calibration)
     corrected, kept = (rescorer.rescore([f"the {x} sat"])[0].words[1] for x in ("cap", "dog"))
     assert (corrected.word, kept.word) == ("cat", "dog")

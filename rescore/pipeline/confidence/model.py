@@ -1,6 +1,6 @@
 """From a word's features to the probability that it is right: default and calibrated weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,8 +12,7 @@ from rescore.lattice.utterance import Utterance
 from rescore.metrics.calibration import FEATURES, Calibration
 from rescore.metrics.confidence import mark_path, nce
 from rescore.metrics.evaluation import Evaluation, scored_places
-from rescore.pipeline.confidence.features import WordFeatures, features_of, places_in
-from rescore.pipeline.jobs import Rescored
+from rescore.pipeline.confidence.features import WordFeatures, places_in
 from rescore.utils.arrays import Bools, Floats, Ints
 
 DEFAULTS: Calibration = {
@@ -164,27 +163,6 @@ class Examples:
     own: Floats
     token: Ints  # of each word that is compared
     is_correct: Bools
-
-
-def calibrate(rescored: Iterable[Rescored], evaluation: Evaluation) -> Calibration | None:
-    """The value for `Config.calibration`, or None if no fit beats the default on held-out words.
-
-    `rescored` should come from a pipeline with the final weights that wants `LIKELY_PATHS` or
-    `ALL_PATHS`, recording by recording. Each is read once and not kept, and one with a fault or
-    without a reference is skipped. The kind of input is that of `Rescored.utterance`, so that
-    must be as `run` will have it. If anything was learned from these references, pass results
-    that it was held out from, or the confidences will be too high.
-    """
-    examples = (
-        examples_of(
-            features_of(each.utterance, each.lattice),
-            replace(each.utterance, lattice=each.lattice),
-            evaluation,
-        )
-        for each in rescored
-        if not each.fault and each.utterance.id in evaluation.references
-    )
-    return fit(list(examples))[0]
 
 
 def examples_of(features: WordFeatures, rescored: Utterance, evaluation: Evaluation) -> Examples:
