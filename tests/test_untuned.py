@@ -57,6 +57,10 @@ def test_a_plain_mistake_is_mended(bundled, hypotheses):
     assert bundled.rescore(hypotheses)[0].text == "thank you very much"
 
 
+def test_one_wrong_word_does_not_make_a_short_sentence_foreign(bundled):
+    assert bundled.rescore(["He new the way.", "He knew the way."])[0].index == 1
+
+
 def test_a_boost_counts_however_little_the_lm_does():
     hypotheses = [("send it to jon", -0.20), ("send it to jawn", -0.24)]
     assert Rescorer.load(boost=["Jawn"]).rescore(hypotheses)[0].index == 1

@@ -158,16 +158,18 @@ class _Hypotheses:
     def familiarity(self, logp: Floats, unit: str) -> float:
         """How well the models know the language of the best hypothesis, from 0 to 1.
 
-        One misrecognised word makes a short sentence costly, so its near copies speak for it too.
+        One misrecognised word makes a short sentence costly, so a near copy that the models know
+        well speaks for it.
         """
         # To a model of words, a run of Chinese characters is one word.
         texts = [as_spoken(tokens, by_character=unit == "char") for tokens in self._tokens]
         best = texts[self.best]
-        return max(
+        of_copies = max(
             familiarity(words, score)
             for words, score in zip(texts, logp.tolist(), strict=True)
             if len(words) == len(best) and edit_distance(best, words) <= _NEAR_COPY * len(best)
         )
+        return of_copies if of_copies > 0.5 else familiarity(best, float(logp[self.best]))
 
     def terms(self, constants: Constants) -> ListTerms:
         """The costs of each hypothesis's differences from the best."""
