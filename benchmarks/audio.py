@@ -27,7 +27,7 @@ import transformers
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.formats.audio import RATE, Audio, Samples
-from rescore.metrics.wer import count_errors, listed_errors, total
+from rescore.metrics.wer import count_errors, listed_errors, listed_words, total
 from rescore.text.comparison import comparison_for
 from rescore.text.reference import Reference
 
@@ -107,7 +107,7 @@ def samples_of(record: dict[str, Any]) -> Samples:
 def errors(records: Records, texts: Texts, listed: Callable[[Any], list[str]], by: Any) -> Any:
     """On all the words, and on those that `listed` gives for each record."""
     cases = [(Reference(tuple(x["text"].split())), texts[x["id"]].split(), by) for x in records]
-    lists = ({y for word in listed(x) for y in by.words([word])} for x in records)
+    lists = (listed_words(listed(each), by) for each in records)
     on_lists = (listed_errors(*case, words) for case, words in zip(cases, lists, strict=True))
     return total(count_errors(*case) for case in cases), total(on_lists)
 

@@ -354,4 +354,8 @@ def test_errors_are_split_between_listed_words_and_others(rescore, write):
     flags = "--boost", write("names.txt", "Kuyper\nAnn Lee\nZed\n"), "--no-near-misses"
     summary = rescore.json("run", heard, "--ref", said, *flags, "--lm", "bundled:english.bin")
     assert (summary["errors"], summary["b_wer"], summary["u_wer"]) == (4, 100, 25)
+    flags = "--boost", write("names.txt", "Zed's\n"), "--normalizer", "english", "--no-near-misses"
+    heard, said = write("heard.txt", "a Zed as here\n"), write("said.txt", "a Zed is here\n")
+    summary = rescore.json("run", heard, "--ref", said, *flags, "--lm", "bundled:english.bin")
+    assert (summary["b_wer"], summary["u_wer"]) == (0, 50)
     assert "b_wer" not in rescore.json("run", heard, "--ref", said, "--lm", "bundled:english.bin")

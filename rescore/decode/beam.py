@@ -274,8 +274,12 @@ def _from_arcs(arcs: list[tuple[Any, ...]]) -> Lattice:
     word = [numbers.setdefault(text, len(numbers)) if text else FINAL for text in texts]
     graph = Lattice(
         list(numbers),
-        *map(np.array, (source, target, word, logp)),
-        *np.zeros((2, len(arcs))),
+        np.array(source),
+        np.array(target),
+        np.array(word),
+        first_pass=np.array(logp),
+        lm=np.zeros(len(arcs)),
+        graph=np.zeros(len(arcs)),
         times=np.array(times, float).T,
         columns={Column.STEERING: np.array(bonus)},
     )

@@ -105,7 +105,8 @@ class AttentionRecogniser:
         prompt = [*task, ids["<|notimestamps|>"]]
         logits = tree.grow(range(len(prompt)), prompt)[-1]
         most_letters = _LETTERS_IN_A_SECOND * max(speech.seconds, _LEAST_SECONDS)
-        rules = Rules(self._end, *self._barred, self._most_tokens - len(tree), most_letters)
+        barred, barred_first = self._barred
+        rules = Rules(self._end, barred, barred_first, self._most_tokens - len(tree), most_letters)
         found = AttentionSearch(tree, logits, rules, self.texts, steer(code), limits).run()
         frames = min(max(round(speech.seconds / FRAME_SHIFT), 1), len(encoded))
 

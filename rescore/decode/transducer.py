@@ -179,8 +179,8 @@ class _Search:
         top = logp.topk(min(limits.candidates, network.tokens))
         tokens, token_logp = top.indices.cpu().numpy(), top.values.cpu().numpy()
         reach = 0.0 if self._is_greedy else _DURATIONS * limits.margin
-        for scores in (lasting, of_blank):  # another length seldom leads to other words
-            scores[scores < scores.max(1, keepdims=True) - reach] = -np.inf
+        for lengths in (lasting, of_blank):  # another length seldom leads to other words
+            lengths[lengths < lengths.max(1, keepdims=True) - reach] = -np.inf
         if self._is_greedy:
             blank_logp = np.where(tokens[:, 0] == blank, blank_logp, -np.inf)
         so_far = np.array([[path.total] for path in beam])

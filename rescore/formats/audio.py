@@ -104,7 +104,7 @@ class Audio:
     def digest(self) -> bytes:
         """A hash of the file's bytes."""
         with self._file() as file:
-            return hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
 
     def _file(self) -> BinaryIO:
         return self.path.open("rb") if self.content is None else io.BytesIO(self.content)

@@ -80,6 +80,18 @@ def align(reference: Reference, tokens: Sequence[str], comparison: Comparison) -
     ]
 
 
+def listed_words(phrases: Iterable[str], comparison: Comparison) -> set[str]:
+    """The words of a list's phrases, as `comparison` spells them.
+
+    Whisper's normaliser reads "Raoul's" as "raoul is", which must not make "is" a listed word.
+    """
+    words = set[str]()
+    for token in (token for phrase in phrases for token in phrase.split()):
+        parts = comparison.words([token])
+        words.update(sorted(parts, key=len)[-1:] if "'" in token else parts)
+    return words
+
+
 def listed_errors(
     reference: Reference, tokens: Sequence[str], comparison: Comparison, listed: Container[str]
 ) -> WordErrors:

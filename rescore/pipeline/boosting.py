@@ -26,6 +26,7 @@ from rescore.lm.interface import (
     WordTable,
 )
 from rescore.lm.normalizer import Normalizer
+from rescore.metrics.wer import listed_words
 from rescore.pipeline.compose import TOO_LARGE, compose
 from rescore.pipeline.correction.protected import changes_protected, number_words
 from rescore.pipeline.jobs import Faults, Job, Labelled
@@ -77,9 +78,7 @@ class Booster:
         """The words of the phrases, as they are spelled when errors are counted."""
         if comparison not in self._words:
             phrases = (text for text in self.listed if text not in self.switched_off)
-            self._words[comparison] = {
-                x for text in phrases for x in comparison.words(text.split())
-            }
+            self._words[comparison] = listed_words(phrases, comparison)
         return self._words[comparison]
 
     def earned_apart(self, labels: Ints, table: WordTable) -> list[float]:
