@@ -12,6 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -103,9 +104,9 @@ def untuned(
     if config.word_penalty is None:
         words = np.array(list(map(len, hypotheses.spoken)))
         terms += constants.word_bonus * (words - words[best])
-    gain = logp + terms - (logp[best] + terms[best])
-    may_win = hypotheses.promotable() if weight else hypotheses.from_the_best()
-    terms -= ~may_win * np.maximum(gain + _TIE, 0)
+    gain = np.maximum(logp + terms - (logp[best] + terms[best]) + _TIE, 0)
+    if np.count_nonzero(gain) > 1:  # the LM favours some other than the best
+        terms -= gain * ~(hypotheses.promotable() if weight else hypotheses.from_the_best())
 
     # A listed phrase is the user's word, and counts however little the LM does.
     factor = _BOOST_SCALE * score_unit(profile) / scale
@@ -152,8 +153,11 @@ class _Hypotheses:
         paths = sorted(best_paths(nbest), key=lambda path: path[-1])
         self.best = int(path_sums(nbest, nbest.scores()).argmax())
         self._tokens = [_uncorrected(nbest, path) for path in paths]
-        # An apostrophe is no sound, so "it is" is longer than "it's".
-        self.spoken = [[x.replace("'", "") for x in as_spoken(each)] for each in self._tokens]
+
+    @cached_property
+    def spoken(self) -> list[list[str]]:
+        """The words of each. An apostrophe is no sound, so "it is" is longer than "it's"."""
+        return [[x.replace("'", "") for x in as_spoken(each)] for each in self._tokens]
 
     def familiarity(self, logp: Floats, unit: str) -> float:
         """How well the models know the language of the best hypothesis, from 0 to 1.
@@ -162,14 +166,16 @@ class _Hypotheses:
         well speaks for it.
         """
         # To a model of words, a run of Chinese characters is one word.
-        texts = [as_spoken(tokens, by_character=unit == "char") for tokens in self._tokens]
-        best = texts[self.best]
+        words_of = partial(as_spoken, by_character=unit == "char")
+        best = words_of(self._tokens[self.best])
+        if (own := familiarity(best, float(logp[self.best]))) == 1:
+            return own
         of_copies = max(
             familiarity(words, score)
-            for words, score in zip(texts, logp.tolist(), strict=True)
+            for words, score in zip(map(words_of, self._tokens), logp.tolist(), strict=True)
             if len(words) == len(best) and edit_distance(best, words) <= _NEAR_COPY * len(best)
         )
-        return of_copies if of_copies > 0.5 else familiarity(best, float(logp[self.best]))
+        return of_copies if of_copies > 0.5 else own
 
     def terms(self, constants: Constants) -> ListTerms:
         """The costs of each hypothesis's differences from the best."""
