@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +104,7 @@ class Audio:
     def digest(self) -> bytes:
         """A hash of the file's bytes."""
         with self._file() as file:
-            return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+            return bytes(hashlib.file_digest(cast(io.BufferedReader, file), "sha256").digest())
 
     def _file(self) -> BinaryIO:
         return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
