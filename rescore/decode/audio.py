@@ -24,17 +24,17 @@ from rescore.decode.recognisers import (
     Language,
     Recogniser,
     Searched,
-    Steer,
     TokenRecogniser,
     TransducerRecogniser,
     load_recogniser,
     written_language,
 )
-from rescore.decode.scorer import ScorerSum, TokenScorer
+from rescore.decode.scorer import ScorerSum, Spellings, TokenScorer
 from rescore.formats.audio import AudioUtterance
 from rescore.formats.ctc.emissions import CtcUtterance
 from rescore.lattice.cuts import joined
 from rescore.lattice.lattice import Lattice, Weights
+from rescore.lattice.paths import best_words
 from rescore.lm.mixture import Mixture
 from rescore.lm.names import ModelName
 from rescore.text.frequency import ENGLISH, frequency
@@ -55,6 +55,7 @@ _SCALES = {AttentionRecogniser: (0.6, 0.6), TransducerRecogniser: (0.8, 0.4)}
 _WEIGHTS = Weights(lm_scale=0.05, word_penalty=0.1)  # of the pipeline's models
 # Shares of running text. A misspelling in the user's text must not earn more than a rare name.
 _RAREST, _NATIVE, _WITHOUT_A_TABLE = 1e-7, 2e-5, 1e-3
+_UNFIT_ODDS = 19  # against a word being from a text that does not fit the speech
 _SHORTEST_TO_CUT = 10.0  # seconds
 _BEAMS, _MARGINS, _MOST_BEAMS = 4 / 3, 2.0, 64  # for each unit of `Config.beam`, and in all
 
@@ -70,19 +71,26 @@ class Steering:
 
     def __init__(self, mixture: Mixture | None = None, names: Sequence[ModelName] = ()) -> None:
         own = [at for at, name in enumerate(names) if not _is_bundled(name)]
-        self._model: WordModel | None = None
+        self._models: dict[bool, WordModel] = {}  # by whether they fit the speech
         self.language: str | None = None  # of the user's models, if it can be told
         if mixture and own:
             part, words = models_with_words(mixture.part(own), [names[at] for at in own])
             if words:
                 self.language = written_language(words)
-                self._model = _relative_model(part, words, self.language)
+                self._models = {
+                    fits: _relative_model(part, words, self.language, 1 if fits else _UNFIT_ODDS)
+                    for fits in (True, False)
+                }
         self.has_english_models = len(own) < len(names) or self.language == ENGLISH
         self._bonuses: Mapping[str, float] = {}
         self._tries: dict[str, PhraseTrie] = {}
 
     def scorer(
-        self, recogniser: TokenRecogniser, bonuses: Mapping[str, float], language: str
+        self,
+        recogniser: TokenRecogniser,
+        bonuses: Mapping[str, float],
+        language: str,
+        fits: bool = True,
     ) -> TokenScorer:
         """`bonuses` are the list's, which may differ from one recording to the next."""
         of_list, of_model = _SCALES[type(recogniser)]
@@ -93,12 +101,27 @@ class Steering:
             if language not in self._tries:
                 self._tries[language] = PhraseTrie.of(_in_language(bonuses, language))
             scorers.append(PhraseScorer(self._tries[language], spellings, of_list))
-        if self._model and (language == self.language or self.language != ENGLISH):
-            scorers.append(NgramScorer(self._model, spellings, of_model))
+        if self._have_a_say(language):
+            # Where they do not fit, no word loses, and only one that is far commoner there gains.
+            for_a_word = 0.0 if fits else of_model * math.log(2)
+            scorers.append(NgramScorer(self._models[fits], spellings, of_model, for_a_word))
         return ScorerSum(scorers)
 
+    def fits(self, words: Sequence[str], language: str) -> bool:
+        """Whether the models find these words likelier than their language at large does."""
+        if not self._have_a_say(language):
+            return True
+        scorer = NgramScorer(self._models[True], Spellings.of_words([" ".join(words)]))
+        gains, states = scorer.advance(scorer.start(), np.zeros((1, 1), np.int64))
+        return bool(gains[0, 0] + scorer.finish(states[0])[0] > 0)
 
-def _relative_model(part: Mixture | None, words: list[str], language: str | None) -> WordModel:
+    def _have_a_say(self, language: str) -> bool:
+        return bool(self._models) and (language == self.language or self.language != ENGLISH)
+
+
+def _relative_model(
+    part: Mixture | None, words: list[str], language: str | None, odds: float
+) -> WordModel:
     """Our models spell numbers in English words. "4" must score as "four" does, so that the
     recogniser's way of writing it stays, and no other language may write "four"."""
     known = {word.lower(): word for word in words}
@@ -114,7 +137,7 @@ def _relative_model(part: Mixture | None, words: list[str], language: str | None
         return max(frequency(word, language), _RAREST) if language else _WITHOUT_A_TABLE
 
     aliases = {written: known[word] for written, word in digits.items()}
-    return WordModel.of(part, words, general=general, aliases=aliases)
+    return WordModel.of(part, words, general=lambda word: odds * general(word), aliases=aliases)
 
 
 def _is_bundled(name: ModelName) -> bool:
@@ -149,8 +172,7 @@ def transcribe(
             greedy.append(emissions.lattice)
             lattices += search_emissions(emissions)
         else:
-            steer = partial(steering.scorer, recogniser, bonuses)
-            for found in _searched(speech, recogniser, language, steer, limits):
+            for found in _searched(speech, recogniser, language, steering, bonuses, limits):
                 language = language._replace(likely=found.language)
                 greedy.append(found.greedy)
                 lattices.append(found.lattice)
@@ -169,14 +191,22 @@ def transcribe(
 
 
 def _searched(
-    speech: Speech, recogniser: TokenRecogniser, language: Language, steer: Steer, limits: Limits
+    speech: Speech,
+    recogniser: TokenRecogniser,
+    language: Language,
+    steering: Steering,
+    bonuses: Mapping[str, float],
+    limits: Limits,
 ) -> Iterator[Searched]:
     """In some scripts a segment takes more tokens than Whisper can write. It is then cut again."""
-    found = recogniser.decode(speech, recogniser.encode(speech), language, steer, limits)
+    encoded, steer = recogniser.encode(speech), partial(steering.scorer, recogniser, bonuses)
+    found = recogniser.decode(speech, encoded, language, steer, limits)
+    if found and not steering.fits(best_words(found.lattice), found.language):
+        found = recogniser.decode(speech, encoded, language, partial(steer, fits=False), limits)
     if found and found.is_cut_off and speech.seconds > _SHORTEST_TO_CUT:
         for part in speech_in([speech.samples], len(speech.samples) * 2 // 3):
             placed = part._replace(start=speech.start + part.start)
-            yield from _searched(placed, recogniser, language, steer, limits)
+            yield from _searched(placed, recogniser, language, steering, bonuses, limits)
     elif found:
         yield found
 
