@@ -18,12 +18,15 @@ import torch
 import transformers
 
 import rescore as library
+from rescore.config import Config
 from rescore.decode import audio as choosing
 from rescore.decode import long_form
 from rescore.decode.recognisers import load_recogniser
 from rescore.formats.audio import RATE, Audio
 from rescore.formats.format import ReadOptions
 from rescore.formats.inputs import read_inputs
+from rescore.pipeline.pipeline import load_mixture
+from rescore.train.domain import write_domain_model
 from rescore.utils.errors import InputError
 from tests.test_audio_searches import PIECES, tiny_transducer
 
@@ -249,6 +252,14 @@ def test_from_a_recording_to_subtitles(rescore, speech, write):
     assert "belly counselled" in " ".join(second)
     assert (summary["b_wer"], summary["first_pass"]["b_wer"]) == (0, 100)
     assert summary["unmatched_phrases"] == ["Kuyper"]
+
+
+def test_a_text_fits_only_speech_of_its_domain(write):
+    text = write("text.txt", "Please press the pound key, or hang up.\n" * 20)
+    write_domain_model([text], "word", model := Path("text.bin"))
+    steering = choosing.Steering(load_mixture(Config(models=(model,))), [model])
+    assert steering.fits(["Press", "the", "pound", "key."], "en")
+    assert not steering.fits(["His", "belly", "counselled", "the", "man."], "en")
 
 
 def test_a_segment_with_more_tokens_than_whisper_can_write_is_cut_again(speech, write, monkeypatch):
