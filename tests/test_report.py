@@ -268,7 +268,7 @@ def test_the_page_works_in_a_browser(rescore, write):
     assert (markup["injected"], markup["scripts"], markup["cells"]) == (0, 2, 169)
     assert markup["title"] == f"rescore tune: {path}"
     assert (markup["ids"], markup["recordings"]) == ([f"{recording}-1"], [recording])
-    assert markup["lines"] == ["the cat", f"the {word}", "the cat"]
+    assert markup["lines"] == ["the cat", f"the {word}"]  # one utterance moves no weights
     assert word in markup["confusions"]
     assert model in markup["headings"]
     assert path in markup["settings"]
