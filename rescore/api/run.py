@@ -92,7 +92,7 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
                 "references": options.ref and transcripts_name(options.ref, "ref"),
                 "shard": f"{part} of {parts}" if parts > 1 else None,
             }
-            run_page("run", about, summary, report, spec).write(options.report)
+            run_page("run", about, summary, report, workload).write(options.report)
     return summary
 
 

@@ -187,8 +187,8 @@ def _save(
             "references": transcripts_name(options.ref, "ref"),
             "config written": options.output,
         }
-        spec = replace(spec, config=lasting)
-        run_page(command, about, summary, report, spec, best.surface).write(options.report)
+        saved = workload.with_spec(config=lasting)
+        run_page(command, about, summary, report, saved, best.surface).write(options.report)
     warn_if_worse(summary, "these models do not suit this speech")
     return summary
 

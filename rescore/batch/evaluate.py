@@ -21,6 +21,7 @@ from rescore.decode.ctc import FOREIGN_WEIGHTS
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_path, best_words
+from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance
 from rescore.metrics.calibration import Calibration
 from rescore.metrics.confidence import mark_path
@@ -69,6 +70,9 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         written, confidences = with_confidences(original, whole.lattice, written, spec)
     before, after = _scored(original, spec), _scored(written, spec)
     is_decoded, booster = bool(original.to_decode), pipeline.booster_for(original)
+    explanation = _explanation(pipeline, rescored, before, after) if spec.explains else None
+    if explanation and original.to_decode == "audio":
+        explanation = replace(explanation, spans=_spans(written, spec))
     return written, UtteranceStats(
         rescored.index,
         original.id,
@@ -81,7 +85,7 @@ def evaluate(rescored: Rescored, pipeline: Pipeline, spec: RunSpec) -> Evaluated
         lacks_lm=original.lattice.lacks_lm and bool(before) and not is_decoded,
         kaldi_scale=original.lattice.weights.lm_scale if original.holds_old_lm else None,
         errors=_errors(rescored, pipeline, spec, {"first_pass": before, "rescored": after}),
-        explanation=_explanation(pipeline, rescored, before, after) if spec.explains else None,
+        explanation=explanation,
         untuned=_untuned(rescored, pipeline.config),
         confidences=confidences,
         corrections=[] if rescored.fault else _corrections(rescored, written.lattice),
@@ -194,8 +198,18 @@ def _errors(
 
 def _scored(utterance: Utterance, spec: RunSpec) -> list[str]:
     """The words of the best path, but for any in a span that the reference ignores."""
-    reference = spec.evaluation and spec.evaluation.references.get(utterance.id)
-    return scored_words(utterance, best_path(utterance.lattice), reference or Reference(()))
+    return scored_words(utterance, best_path(utterance.lattice), _reference(utterance, spec))
+
+
+def _spans(utterance: Utterance, spec: RunSpec) -> list[list[float]]:
+    """When each word of `_scored` is spoken."""
+    words = timed_words(utterance, path := best_path(utterance.lattice))
+    places = scored_places(utterance, path, _reference(utterance, spec)) if words else ()
+    return [[round(words[at].start, 2), round(words[at].end, 2)] for at in places]
+
+
+def _reference(utterance: Utterance, spec: RunSpec) -> Reference:
+    return (spec.evaluation and spec.evaluation.references.get(utterance.id)) or Reference(())
 
 
 def _corrections(rescored: Rescored, written: Lattice) -> list[Corrected]:

@@ -73,6 +73,7 @@ class Explanation:
     word_penalty: float
     searched: list[PathScores | None]  # None: the search did not score that transcript
     alone: list[PathScores]  # only then: each as a sentence by itself
+    spans: Sequence[Sequence[float]] = ()  # for audio: the start and end of each token of `after`
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,7 @@ Phrases: TypeAlias = Mapping[str, float | None]  # with any weights
 RATE = 16_000  # samples in a second, as recognisers take them
 _LIBRARIES = ("av", "onnxruntime", "silero_vad", "transformers")
 _BLOCK = 10 * RATE
+_OPUS_BITS = 20_000  # a second
 _MOST_BAD_PACKETS = 2  # a stream that was cut by hand may have a broken one at each end
 _SLACK = 0.25  # seconds by which a file's own times may be wrong
 _FAR_IN = 30.0  # seconds; up to here, decoding from the start is quick
@@ -105,6 +106,20 @@ class Audio:
         """A hash of the file's bytes."""
         with self._file() as file:
             return bytes(hashlib.file_digest(cast(io.BufferedReader, file), "sha256").digest())
+
+    def as_opus(self) -> bytes:
+        """The sound as a small Ogg file, which is good enough for speech."""
+        import av
+
+        with av.open(file := io.BytesIO(), "w", "ogg") as container:
+            quick = {"compression_level": "2"}
+            stream = container.add_stream(
+                "libopus", RATE, quick, layout="mono", bit_rate=_OPUS_BITS
+            )
+            for block in filter(len, self.samples()):
+                container.mux(stream.encode(_frame(block)))
+            container.mux(stream.encode())
+        return file.getvalue()
 
     def _file(self) -> BinaryIO:
         return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
@@ -191,13 +206,16 @@ def _stated_seconds(container: Any, stream: Any) -> float:
 
 
 def _silence(seconds: float) -> Iterator[Any]:
+    for left in range(round(seconds * RATE), 0, -_BLOCK):
+        yield _frame(np.zeros(min(left, _BLOCK), np.float32))
+
+
+def _frame(samples: Samples) -> Any:
     import av
 
-    for left in range(round(seconds * RATE), 0, -_BLOCK):
-        zeros = np.zeros((1, min(left, _BLOCK)), np.float32)
-        frame = av.AudioFrame.from_ndarray(zeros, "flt", "mono")
-        frame.sample_rate = RATE
-        yield frame
+    frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+    frame.sample_rate = RATE
+    return frame
 
 
 def _resampled(frames: Iterator[Any]) -> Iterator[Samples]:

@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jinja2
 
 from rescore import __version__
 from rescore.config import Config
+from rescore.formats.audio import AudioUtterance
 from rescore.metrics.evaluation import Evaluation
-from rescore.report.page import charts
+from rescore.report.page import charts, passages
 from rescore.report.page.tables import (
     Entry,
     confusions_table,
@@ -31,7 +32,8 @@ from rescore.utils.scratch import without_scratch
 from rescore.utils.writing import write_bytes
 
 if TYPE_CHECKING:
-    from rescore.batch.spec import RunReport, RunSpec
+    from rescore.batch.run import Workload
+    from rescore.batch.spec import RunReport
     from rescore.tuning.candidates import Surface
 
 
@@ -50,6 +52,7 @@ class Page:
     warnings: Sequence[str] = ()
     surface: "Surface | None" = None
     confidence: Summary | None = None  # the NCE and the reliability, which need references
+    audio: Sequence[AudioUtterance] = ()  # that has words to play
 
     @property
     def unit_names(self) -> tuple[str, str]:
@@ -68,17 +71,18 @@ class Page:
         environment.filters |= {"chance": chance, "shown": shown, "digest": _digest}
         environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": ",:"}
         folder = files(__package__) / "templates"
-        html = environment.get_template("page.html").render(
+        parts = environment.get_template("page.html").generate(
             page=self,
             version=__version__,
             charts=charts,
             data=self._data(),
+            sounds=passages.sound_records(self.audio),
             style=(folder / "page.css").read_text("utf-8"),
             script=(folder / "page.js").read_text("utf-8"),
         )
         with write_bytes(path) as file:
             # A file's name need not be Unicode.
-            file.write(without_scratch(html).encode(errors="replace"))
+            file.writelines(without_scratch(part).encode(errors="replace") for part in parts)
 
     def _data(self) -> dict[str, Any]:
         names = [self.names[system] for system in self.compared]
@@ -101,10 +105,11 @@ def run_page(
     about: Mapping[str, Any],
     summary: Summary,
     report: "RunReport",
-    spec: "RunSpec",
+    workload: "Workload",
     surface: "Surface | None" = None,
 ) -> Page:
     """The report of `run`, `tune` or `learn`. `about` names their files."""
+    spec = workload.spec
     config = config_summary(spec.config)
     defaults = config_summary(Config(models=spec.config.models))
     models = config.pop("models")
@@ -114,6 +119,12 @@ def run_page(
     chosen = {name: value for name, value in config.items() if value != defaults[name]}
     if calibration := chosen.get("calibration"):
         chosen["calibration"] = f"for {', '.join(calibration)}"
+    timed = [x.index for x in report.utterances if x.explanation and x.explanation.spans]
+    audio = passages.within_limit(cast(AudioUtterance, workload.collection[at]) for at in timed)
+    warnings = list(report.warnings())
+    if silent := len(timed) - len(audio):
+        limit = f"a page holds {passages.MOST_HOURS} hours of sound"
+        warnings.append(f"{limit}, so {silent:,} of the utterances cannot be played")
     return Page(
         command,
         {**about, "old_lm": spec.config.old_lm, **chosen},
@@ -123,9 +134,10 @@ def run_page(
         ("first_pass", "rescored"),
         rates_by_system(summary),
         [model | {"name": name} for model, name in zip(models, names, strict=True)],
-        list(report.warnings()),
+        warnings,
         surface,
         confidence_summary(report),
+        audio,
     )
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rescore.formats.collection import guess_recording
 from rescore.metrics.evaluation import Evaluation
 from rescore.metrics.wer import Pair, WordErrors, align, total
+from rescore.report.page.passages import timing_record
 from rescore.text.alignment import runs
 from rescore.text.reference import Reference
 
@@ -45,6 +46,11 @@ class Entry:
     def is_changed(self) -> bool:
         """Whether the last system's transcript differs from the baseline's."""
         return list(self.transcripts[0]) != list(self.transcripts[-1])
+
+    @property
+    def spans(self) -> Sequence[Sequence[float]]:
+        """When each token of the last transcript is spoken, if it is of audio."""
+        return self.explanation.spans if self.explanation else ()
 
     @property
     def added_errors(self) -> int:
@@ -168,9 +174,12 @@ def utterance_record(entry: Entry, compared: Sequence[str], confusions: Mapping[
             "errors": [entry.errors[system].errors for system in compared],
             "confusions": sorted(each for each in made if each is not None),
         }
-    if entry.confidences:
+    if entry.confidences or entry.spans:
         record["words"] = " ".join(entry.transcripts[-1])
+    if entry.confidences:
         record["confidences"] = [round(value, 3) for value in entry.confidences]
+    if entry.spans:
+        record |= timing_record(entry.transcripts[-1], entry.spans)
     if entry.corrections:
         record["corrections"] = [
             [x.heard, x.written, [*x.rules.items()]] for x in entry.corrections

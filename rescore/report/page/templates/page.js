@@ -5,6 +5,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const UTTERANCES_A_PAGE = 20;
 const ROWS_A_PAGE = 15;
 const DOUBTS = [0.9, 0.7, 0.5];
+const MARGIN = 0.25; // seconds that are played on each side, since word times are estimates
 const TAGS = [
   "fixed", "broken", "changed", "unchanged", "has errors", "correct",
   "corrected", "passed through", "no reference", "no hypothesis",
@@ -100,13 +101,92 @@ function drawScores({ searched, alone, weights }) {
     element("table", "", element("thead", "", head), element("tbody", "", ...body)));
 }
 
-function drawDoubts({ words, confidences }) {
-  const spans = words.split(" ").flatMap((word, at) => {
-    const level = DOUBTS.filter((limit) => confidences[at] < limit).length;
-    const span = element("span", level ? `doubt${level}` : "", word);
-    return [Object.assign(span, { title: number(confidences[at], 3) }), " "];
-  });
-  return element("p", "doubts", element("bdi", "", ...spans));
+// Returns a function that plays a span of an utterance's sound, and marks a node meanwhile.
+function setUpPlayer(audio) {
+  let loaded, marked, timer;
+  function stop() {
+    audio.pause();
+    clearInterval(timer);
+    marked?.classList.remove("playing");
+    marked = null;
+  }
+  audio.onended = stop;
+  audio.onerror = () => {
+    stop();
+    audio.closest("section").querySelector(".note")
+      .replaceWith(element("p", "note warning", "This browser cannot play Opus sound."));
+  };
+  addEventListener("keydown", (event) => event.key === "Escape" && stop());
+  return (sound, start, end, node) => {
+    const wasPlaying = marked === node;
+    stop();
+    if (wasPlaying) return;
+    if (loaded !== sound) {
+      const text = atob(sound.textContent);
+      const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+      URL.revokeObjectURL(audio.src);
+      audio.src = URL.createObjectURL(new Blob([bytes], { type: "audio/ogg" }));
+      loaded = sound;
+    }
+    const { offset } = sound.dataset;
+    audio.currentTime = Math.max(start - offset - MARGIN, 0);
+    audio.play().catch(() => {}); // the next click may interrupt it
+    (marked = node).classList.add("playing");
+    // `timeupdate` comes too seldom to stop after one word.
+    timer = setInterval(() => audio.currentTime >= end - offset + MARGIN && stop(), 10);
+  };
+}
+
+// The words from `first` to `last`, marked by their confidence. A click plays one that has sound.
+function drawWords({ id, tokens, confidences, spans }, first = 0, last = tokens.length) {
+  const sound = sounds.get(id);
+  const line = element("bdi");
+  for (let at = first; at < last; at++) {
+    const level = DOUBTS.filter((limit) => confidences?.[at] < limit).length;
+    const word = element("span", level ? `doubt${level}` : "", tokens[at]);
+    if (confidences) word.title = number(confidences[at], 3);
+    if (sound) {
+      word.classList.add("word");
+      word.onclick = () => play(sound, ...spans[at], word);
+    }
+    line.append(word, " ");
+  }
+  return line;
+}
+
+function expectedErrors(confidences = []) {
+  return confidences.reduce((sum, confidence) => sum + 1 - confidence, 0);
+}
+
+function clock(seconds) {
+  const digits = (value) => String(Math.floor(value)).padStart(2, "0");
+  return [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(digits).join(":");
+}
+
+function drawPassage({ utterance, first, last, doubt }) {
+  const [start, end] = [utterance.spans[first][0], utterance.spans[last - 1][1]];
+  const time = button("time", `▶ ${clock(start)}`, () => play(sounds.get(utterance.id), start, end, time));
+  const about = `${utterance.recording}; wrong words to expect: ${number(doubt, 1)}`;
+  return element("div", "passage", time,
+    element("p", "", drawWords(utterance, first, last)), element("span", "counts", about));
+}
+
+function setUpPassages(section) {
+  const all = data.utterances.filter(({ id }) => sounds.has(id)).flatMap((utterance) =>
+    utterance.passages.map((first, at) => {
+      const last = utterance.passages[at + 1] ?? utterance.tokens.length;
+      const text = folded(` ${utterance.recording} \n ${utterance.tokens.slice(first, last).join(" ")} `);
+      return { utterance, first, last, text, doubt: expectedErrors(utterance.confidences?.slice(first, last)) };
+    }));
+  const [search, order] = section.querySelectorAll("[type=search], select");
+  const show = paged(section, ROWS_A_PAGE, drawPassage);
+  const update = () => {
+    const query = folded(search.value);
+    const found = all.filter((each) => each.text.includes(query));
+    show(order.value === "doubt" ? found.sort((a, b) => b.doubt - a.doubt) : found);
+  };
+  search.oninput = order.onchange = update;
+  update();
 }
 
 function drawCorrection([hypothesis, written, rules]) {
@@ -139,7 +219,7 @@ function drawUtterance(utterance) {
       ...badges.map((tag) => element("span", `badge ${tag}`, tag)),
       element("span", "counts", [counts, expected].filter(Boolean).join("; "))),
     element("dl", "", ...(errors ? line("reference", reference) : []), ...transcripts, ...corrections),
-    ...(confidences ? [drawDoubts(utterance)] : []),
+    ...(confidences ? [element("p", "doubts", drawWords(utterance))] : []),
     ...(scores ? [drawScores(scores)] : []));
 }
 
@@ -155,7 +235,7 @@ function setUpUtterances(section) {
       change: each.errors ? Math.abs(each.errors.at(-1) - each.errors[0]) : 0,
       differences: differences.length,
       errors: each.errors?.at(-1) ?? 0,
-      doubt: (each.confidences ?? []).reduce((sum, confidence) => sum + 1 - confidence, 0),
+      doubt: expectedErrors(each.confidences),
     };
   }
   const orders = {
@@ -230,6 +310,10 @@ function setUpTable(section, { columns, rows }, choose) {
   update();
 }
 
+for (const each of data.utterances) each.tokens = each.words?.split(" ");
+const sounds = new Map([...document.querySelectorAll("[data-sound]")].map((x) => [x.dataset.sound, x]));
+const play = sounds.size ? setUpPlayer(document.querySelector("audio")) : null;
+if (play) setUpPassages(document.getElementById("passages"));
 const narrow = setUpUtterances(document.getElementById("utterances"));
 setUpTable(document.getElementById("recordings"), data.recordings, ([name]) =>
   narrow(`recording ${name}`, (each) => each.recording === name));
