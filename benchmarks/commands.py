@@ -70,6 +70,10 @@ class Bench:
     def both(self) -> tuple[Installation, Installation]:
         return self.ours, self.baseline
 
+    @property
+    def tokens(self) -> str:
+        return f"--tokens {quoted([self.data / 'ctc/vocab.json'])}"
+
     def warm_up(self, arguments: str) -> None:
         for each in self.both:
             each.cost(arguments)
@@ -127,7 +131,7 @@ def demo(bench: Bench) -> None:
 
 def emissions(bench: Bench) -> None:
     speech = bench.data / "ctc/clean-dev"
-    arguments = f"run {quoted([speech])} -o out"
+    arguments = f"run {quoted([speech])} {bench.tokens} -o out"
 
     def errors(each: Installation) -> int:
         each.cost(f"wer {quoted([speech.with_suffix('.ref.txt')])} out --json")
@@ -141,11 +145,10 @@ def learn(bench: Bench, name: str = "clean-dev") -> None:
     ctc, folder = bench.data / "ctc", bench.ours.folder.with_name(name)
     references = [*read_table(ctc / f"{name}.ref.txt").items()][:_LEARNED_FROM]
     write_lines(folder / "ref", map(" ".join, references))
-    shutil.copy(ctc / "vocab.json", folder)
     (speech := folder / "speech").mkdir()
     for key, _ in references:
         shutil.copy(ctc / name / f"{key}.npy", speech)
-    given = f"{quoted([speech])} --ref {quoted([folder / 'ref'])} --json"
+    given = f"{quoted([speech])} {bench.tokens} --ref {quoted([folder / 'ref'])} --json"
 
     def forget(each: Installation) -> None:
         shutil.rmtree(each.folder / "learned", ignore_errors=True)
