@@ -2,13 +2,17 @@
 
 python -m benchmarks.untuned PART DATA [--lm MODEL]... [--only SET]...
 
-PART is sets, singly, constants, halves or domain.
+PART is sets, singly, models, constants, halves or domain.
 """
 
 import itertools
 import tempfile
+import time
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -28,11 +32,12 @@ from rescore.lattice.nbest import totals
 from rescore.lattice.paths import best_paths, best_words
 from rescore.parallel.resources import reuse_freed_memory
 from rescore.pipeline import untuned
-from rescore.pipeline.pipeline import Pipeline
+from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
 from rescore.pipeline.weighting import with_new_lm
 
 MODERN = ("atis", "wsj", "swbd", "cv", "ls_clean")
 BOOKS = ("nbest/test_clean", "nbest/dev_other", "pocketsphinx/test")
+DEV = ("nbest/dev_clean", "nbest/dev_other", "pocketsphinx/dev")
 PROMPTS = ("tiny-en", "base-es", "base-it")
 # For each end of the rule: the sets that choose its `Constants`, and the values to try for each.
 GRIDS = {
@@ -77,6 +82,46 @@ def singly(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
         utterances = list(read(files_of(data, name)[0]))
         best = [rescorer.rescore(list(totals(each.lattice)))[0].text for each in utterances]
         print_row(name, rescore.wer([each.reference for each in utterances], best).errors)
+
+
+def models(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
+    """Errors with each model left out of the mixture, and the CPU seconds that each one takes.
+
+    All models score once, so the pruning is that of the whole mixture.
+    """
+    with built(ModelOptions, {"lm": lm}) as options:
+        pipeline = Pipeline.load(config_of(options), wanted=Wanted.BEST_PATH)
+    config, mixture, seconds = pipeline.config, pipeline.mixture, Counter[str]()
+    labels = [Path(str(name)).name for name in config.models]
+    for label, model in zip(labels, mixture.models, strict=True):
+        _time_scoring(model, label, seconds)
+    shares = np.array(mixture.mixing.weights)
+    mixtures = [mixture] + [
+        mixture_of(replace(config, weights=tuple(shares * others)), mixture.models)
+        for others in 1 - np.eye(len(labels))
+    ]
+    print_header(["Set", "All", *(f"Without {x}" for x in labels), *(f"{x}, s" for x in labels)])
+    for name in names or (*MODERN, "atis-train", *DEV):
+        speech, ref = files_of(data, name)
+        collection, errors = read(speech), np.zeros(len(mixtures), int)
+        evaluation = evaluation_of(ErrorOptions(), ref, collection, "word")
+        seconds.clear()
+        for each in pipeline.rescore(spoken_order(collection, context=True)):
+            texts = [tuple(best_words(each.scored.rescored(x, config))) for x in mixtures]
+            errors += list(evaluation.count_each(each.utterance.id, texts))
+        print_row(name, *errors, *(seconds[label] for label in labels))
+
+
+def _time_scoring(model: Any, label: str, seconds: Any) -> None:
+    score = model.score
+
+    def timed(*arguments: Any) -> Any:
+        began = time.process_time()
+        scores = score(*arguments)
+        seconds[label] += time.process_time() - began
+        return scores
+
+    model.score = timed
 
 
 def constants(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
@@ -163,7 +208,7 @@ def domain(data: Path, _: tuple[str, ...], lm: tuple[str, ...]) -> None:
         )
 
 
-_PARTS = {each.__name__: each for each in (sets, singly, constants, halves, domain)}
+_PARTS = {each.__name__: each for each in (sets, singly, models, constants, halves, domain)}
 
 
 @click.command()
