@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rescore.config import Config
 from rescore.decode.ctc import decode_emissions, unsteered_lattice
 from rescore.decode.ctc_search import Scorers
 from rescore.decode.ngram import WordModel, models_with_words
 from rescore.decode.phrases import PhraseTrie
+from rescore.decode.steering import Steering
 from rescore.formats.audio import AudioUtterance
 from rescore.formats.ctc.emissions import CtcUtterance
 from rescore.lattice.cuts import joined
@@ -17,9 +18,6 @@ from rescore.lattice.lattice import Lattice, Weights
 from rescore.lattice.utterance import Utterance
 from rescore.lm.mixture import Mixing, Mixture
 from rescore.text.normalize import plain_words
-
-if TYPE_CHECKING:
-    from rescore.decode.audio import Steering
 
 _UNKNOWN_TO_A_NETWORK = -20.0  # about what it gives such a word; an n-gram model gives far less
 
@@ -54,7 +52,7 @@ class Decoder:
         keeps_first_pass = config.lm_scale == 0 and config.old_lm_weight  # as `tune` may choose
         if isinstance(utterance, CtcUtterance):
             return Decoded(utterance, search(utterance))
-        from rescore.decode.audio import Steering, transcribe  # these import transformers
+        from rescore.decode.audio import transcribe  # it imports transformers
 
         assert isinstance(utterance, AudioUtterance)
         if mixture.mixing not in self._steering:
@@ -91,7 +89,7 @@ def unrescored(utterance: Utterance, config: Config, *, has_alternatives: bool) 
     """What the recogniser alone makes of an utterance: its greedy path, or its likeliest ones."""
     if isinstance(utterance, CtcUtterance):
         return unsteered_lattice(utterance) if has_alternatives else utterance.lattice
-    from rescore.decode.audio import Steering, transcribe
+    from rescore.decode.audio import transcribe
 
     assert isinstance(utterance, AudioUtterance)
     if not has_alternatives:

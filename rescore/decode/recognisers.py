@@ -1,7 +1,7 @@
 """Speech recognisers that `transformers` loads, each with the search that suits it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -18,6 +18,7 @@ from rescore.decode.attention import AttentionSearch, Rules
 from rescore.decode.beam import Found, Limits, Prefix, TokenTexts, lattice_of, timed_words
 from rescore.decode.long_form import Speech
 from rescore.decode.scorer import TokenScorer
+from rescore.decode.steering import written_language
 from rescore.decode.transducer import Transducer, greedy_path, token_frames, transducer_search
 from rescore.decode.whisper import FRAME_SHIFT, ROOT, TokenTree, Whisper
 from rescore.formats.audio import RATE, Samples
@@ -28,7 +29,7 @@ from rescore.lattice.utterance import Word
 from rescore.lm.names import Pretrained
 from rescore.lm.neural.linear import find_device, has_onednn
 from rescore.lm.pretrained.loading import loading, replace_products, require_safetensors
-from rescore.text.frequency import ENGLISH, frequency, language_of
+from rescore.text.frequency import ENGLISH
 from rescore.utils.arrays import Floats
 from rescore.utils.errors import InputError, quote
 
@@ -37,7 +38,6 @@ Steer = Callable[[str], TokenScorer]
 
 _LETTERS_IN_A_SECOND = 30  # twice the usual; a hypothesis with more is a loop
 _UNDETERMINED = "und"  # ISO 639's code
-_UNUSUAL, _ENOUGH_WORDS = 1e-6, 5000  # a share of running text; and words that are commoner
 # Whisper's own test for a segment without speech: its token for that is likely, and its words not.
 _NO_SPEECH, _LOWEST_FOR_A_TOKEN = math.log(0.6), -1.0
 _LEAST_SECONDS = 1.0
@@ -237,13 +237,6 @@ def _kind_of(config: Any) -> tuple[type[Recogniser], Any]:
     if any(name.endswith("ForCTC") for name in config.architectures or ()):
         return CtcRecogniser, transformers.AutoModelForCTC
     raise ValueError(f"it is a {config.model_type} model, not Whisper, Parakeet or a CTC model")
-
-
-def written_language(words: Sequence[str]) -> str | None:
-    """None if the words are of no language whose frequencies we have, or are too few to tell."""
-    code = language_of(words)
-    known = sum(frequency(word, code) > _UNUSUAL for word in words)
-    return code if known > min(len(words) / 2, _ENOUGH_WORDS) else None
 
 
 def _texts_of(tokenizer: Any, size: int) -> TokenTexts:
