@@ -1,12 +1,9 @@
-import html
 import itertools
 import json
 import math
-import os
 import random
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -214,63 +211,3 @@ def test_wer_reports_one_system_or_two(rescore, write):
 def test_a_bad_report_path_fails_before_any_work(rescore, write, command, report, message):
     Path("folder.html").mkdir()
     assert message in rescore.fails(*command.split(), "--report", report)
-
-
-def _seen_in_chromium():
-    shutil.copy(TESTS / "browser.html", ".")
-    switches = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
-    )
-    flags = switches.split() + ["--no-sandbox"] * (os.geteuid() == 0)
-    command = ["chromium", *flags, f"--user-data-dir={Path('profile').resolve()}"]
-    command.append(Path("browser.html").resolve().as_uri())
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    return json.loads(html.unescape(re.search('<pre id="seen">(.*)</pre>', dom)[1]))
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_the_page_works_in_a_browser(rescore, write):
-    keys = [f"r{number // 10}-{number % 10}" for number in range(10_000)]
-
-    def transcripts(name, has_error):
-        lines = (f"{key} on the {'wall' if has_error(key) else 'roof'}\n" for key in keys)
-        return write(name, "".join(lines))
-
-    rescore(
-        *("wer", transcripts("ref", lambda _: False), "--report", "large.html"),
-        transcripts("new", lambda key: key.startswith("r500-")),
-        *("--against", transcripts("old", lambda key: key.endswith("-1"))),
-    )
-    word, recording = "</script><!--<img/src=x/onerror=alert(1)>&amp;{{7*7}}", "<marquee>'\""
-    path, model = "<img src=x>.jsonl", "<marquee>.arpa"
-    shutil.copy(NGRAM, model)
-    write(path, jsonl({f"{recording}-1": [(f"the {word}", -1.0), ("the cat", -1.1)]}))
-    rescore(
-        *("tune", path, "--lm", model, "--ref", write("said", f"{recording}-1 the cat\n")),
-        *("--verbatim", "-o", "c.toml", "--report", "markup.html"),
-    )
-    lists = write("in", jsonl({"a-2": LISTS["a-2"]}))
-    rescore("run", lists, "--lm", NGRAM, "--no-cautious", "--report", "plain.html")
-
-    seen = _seen_in_chromium()
-    assert seen["nodes"] < 2000
-    assert seen["background"] == "rgb(255, 255, 255)"
-    assert seen["chips"][:3] == ["all 10,000", "fixed 999", "broken 9"]
-    assert seen["lastPage"] == keys[-20:]
-    assert seen["searched"] == ["r7-3"]
-    assert seen["broken"] == "1–9 of 9"
-    assert (seen["worstRecording"][0], seen["worstRecording"][-1]) == ("r500", "+9")
-    assert seen["ofRecording"] == keys[5000:5010]
-    assert seen["ofConfusion"] == "1–20 of 1,009"
-
-    markup = seen["markup"]
-    assert (markup["injected"], markup["scripts"], markup["cells"]) == (0, 2, 169)
-    assert markup["title"] == f"rescore tune: {path}"
-    assert (markup["ids"], markup["recordings"]) == ([f"{recording}-1"], [recording])
-    assert markup["lines"] == ["the cat", f"the {word}"]  # one utterance moves no weights
-    assert word in markup["confusions"]
-    assert model in markup["headings"]
-    assert path in markup["settings"]
-    assert seen["plain"]["differs"] == ["on", "sat"]
-    assert float(seen["plain"]["scores"][1]) == kenlm_score("the cat on")

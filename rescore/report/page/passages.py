@@ -10,7 +10,7 @@ from rescore.formats.audio import AudioUtterance
 from rescore.formats.cues import cues_of
 from rescore.lattice.utterance import Word
 
-MOST_HOURS = 10  # of sound in one page, which is then about 120 MB
+MOST_HOURS = 10  # of sound in one page, which is then about 140 MB
 
 
 def passage_starts(words: Sequence[Word]) -> list[int]:
