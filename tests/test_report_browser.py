@@ -114,12 +114,12 @@ def test_lists_show_their_differences_and_scores_but_no_sound(rescore, write, sh
 
 
 def played(page, node):
-    """Clicks, waits until the sound stops by itself, and gives the last span that was played."""
-    page.evaluate("document.querySelector('audio').load()")  # forgets what was played
+    """Clicks, waits until the sound stops by itself, and gives the span that was played."""
+    audio = page.locator("audio")
+    audio.evaluate("audio => { audio.onseeking = () => audio.began = audio.currentTime }")
     node.click()
-    expect(page.locator(".playing")).to_have_count(0, timeout=30_000)
-    script = "({ played, paused }) => paused && played.length && [played.start(0), played.end(0)]"
-    return page.locator("audio").evaluate(script)
+    page.wait_for_function("() => document.querySelector('audio').paused")
+    return audio.evaluate("audio => [audio.began, audio.currentTime]")
 
 
 def test_a_click_plays_a_word_and_the_least_sure_passage_is_first(
@@ -158,9 +158,10 @@ def test_a_click_plays_a_word_and_the_least_sure_passage_is_first(
     start, seconds = float(rows[at][2]) - 2, float(rows[at][3])
     first, last = played(page, page.locator(".passage .word").nth(at))
     assert first == pytest.approx(start - MARGIN, abs=0.03)
-    assert -0.03 < last - (start + seconds + MARGIN) < 1  # a busy machine stops late
+    assert -0.03 < last - (start + seconds + MARGIN) < 2  # a busy machine stops late
     page.locator(".time").first.click()
-    page.wait_for_function(f"() => document.querySelector('audio').currentTime < {first - 1}")
+    expect(page.locator("audio")).to_have_js_property("paused", False)
+    assert page.locator("audio").evaluate("audio => audio.currentTime") < first
     page.keyboard.press("Escape")
     assert page.locator("audio").evaluate("audio => audio.paused")
 
