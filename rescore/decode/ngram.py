@@ -8,7 +8,8 @@ word that only another model knows is found too.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,21 +24,23 @@ from rescore.decode.scorer import (
     spell,
 )
 from rescore.lm import interface
-from rescore.lm.interface import Forest
+from rescore.lm.interface import Forest, LanguageModel
 from rescore.lm.loading import listed_words
 from rescore.lm.mixture import Mixture, NbestModel
 from rescore.lm.names import ModelName
 from rescore.lm.ngram.probing import ProbingModel, Tables, step
 from rescore.text.frequency import frequency
-from rescore.text.normalize import SENTENCE_END, lower_case
-from rescore.utils.arrays import Floats, Ints
+from rescore.text.normalize import lower_case
+from rescore.utils.arrays import Bools, Floats, Ints
 from rescore.utils.compiled import compiled, inlined
 from rescore.utils.errors import InputError
+from rescore.utils.numbering import Numbering
 
 EMPTY_PREFIX = 1
 UNKNOWN = 0  # the number of every word that is not in the lexicon
 NO_WORD = -1  # what a prefix spells if it begins no word of the lexicon
 _IMPOSSIBLE = -100.0
+_PREFIXES_PER_WORD = 2  # a first guess at the size of their table
 _LN_10, _LN_HALF = np.log(10), np.log(0.5)
 _WORD = np.dtype(
     [
@@ -82,33 +85,30 @@ class WordModel(NamedTuple):
         recogniser that has a strong LM of its own, and a word loses at most `ln 2`. `aliases` are
         more spellings, each with the word of the mixture that it stands for.
         """
-        spellings = _by_lower_case(list(vocabulary)) | dict(aliases or {})
-        listed = {lower_case(word) for word in listed if spellings}
-        known = len(spellings)
-        spellings |= {word: word for word in sorted(listed - spellings.keys())}
-        words, ngram = np.zeros(len(spellings) + 2, _WORD), None
-        unigrams: Floats = np.zeros(len(words))
-        if mixture and spellings:
-            unigrams, ngram = _set_scores(
-                words, mixture, [*spellings.values()], least or _IMPOSSIBLE
-            )
-        for at, word in enumerate(spellings if listed else (), 1):
-            if word in listed:
-                words["lift"][at] = max(np.log(frequency(word)) - unigrams[at], 0.0)
-        words["alone"] = unigrams
-        words["alone"][known + 1 : -1] = np.nan  # only the list has these
+        aliases, known = aliases or {}, [*(aliases or ()), *vocabulary]
+        listed = sorted({lower_case(word) for word in listed if known})
+        spellings = known + listed
+        texts = Spellings.of_words(spellings)
+        keys = _word_keys(texts)
+        numbers, places = Numbering(len(keys)).add(keys)  # each word once, in whatever case
+        keys[: len(aliases)] = _word_keys(Spellings.of_words(aliases.values()))
+        words, ngram = np.zeros(len(places) + 2, _WORD), None
+        if mixture and known:
+            ngram = _set_scores(words, mixture, keys[places], least or _IMPOSSIBLE)
+        unigrams, lifted = words["alone"].copy(), numbers[len(known) :] + 1
+        usual = np.log([frequency(word) for word in listed])
+        words["lift"][lifted] = np.maximum(usual - unigrams[lifted], 0.0)
+        words["alone"][1:-1][places >= len(known)] = np.nan  # only the list has these
         unigrams = scores = unigrams + words["lift"]
         if general:
-            words["general"][1:-1] = np.log([general(word) for word in spellings])
+            words["general"][1:-1] = np.log([general(lower_case(spellings[x])) for x in places])
             scores = np.logaddexp(0, unigrams - words["general"]) + _LN_HALF
             scores[UNKNOWN] = _LN_HALF
-        texts = Spellings.of_words(spellings)
-        prefixes = hash_table(len(texts.text) * 2 // 3 + len(words))
-        _add_prefixes(prefixes, texts, np.argsort(unigrams[1:-1], kind="stable") + 1, scores)
+        prefixes = _prefixes(texts, places, np.argsort(-unigrams[1:-1]) + 1, scores)
         start = ngram.start().rows[0] if ngram else np.empty(0, np.int64)
         tables = ngram.tables if ngram else _no_tables()
         unknown = float(scores[UNKNOWN])
-        return cls(prefixes, words, unknown, bool(spellings), bool(general), tables, start)
+        return cls(prefixes, words, unknown, bool(known), bool(general), tables, start)
 
 
 def models_with_words(
@@ -125,35 +125,57 @@ def models_with_words(
     return listing and (listing.ngram_part() or listing), vocabulary
 
 
-def _by_lower_case(words: list[str]) -> dict[str, str]:
-    """Of words that differ only in case, the one in lower case stands for all."""
-    pairs = list(zip(lower_case("\n".join(words)).split("\n"), words, strict=False))
-    return dict(pairs) | {key: word for key, word in pairs if key == word}
+class _Unigrams(NamedTuple):
+    """One model's words, likeliest first, and then `<unk>` and `</s>`, which have no keys."""
+
+    keys: Ints
+    logp: Floats
+    known: Bools
+    ids: Ints  # in an n-gram model's tables
+
+    def rows(self, keys: Ints) -> Ints:
+        """The row of `<unk>`, of each word of `keys`, and of `</s>`."""
+        numbers, firsts = Numbering(len(self.keys) + len(keys)).add(np.append(self.keys, keys))
+        unknown = len(self.keys)
+        found = np.minimum(firsts[numbers[unknown:]], unknown)
+        return np.concatenate([[unknown], found, [unknown + 1]])
 
 
-def _set_scores(
-    words: Records, mixture: Mixture, spellings: list[str], least: float
-) -> tuple[Floats, ProbingModel | None]:
-    """Returns the unigrams, and the model that gives context."""
-    entries = interface.WordTable(any_case=True)
-    labels = np.array([interface.UNKNOWN, *entries.add([*spellings, SENTENCE_END])])
-    # After an unknown word, a model has no context to go by.
-    forest = Forest(
-        np.append(~0, np.zeros_like(labels)), np.append(interface.UNKNOWN, labels), entries
-    )
-    scores = mixture.score(mixture.start(), forest)
-    logp, known, mixing = scores.logp[1:], scores.known[1:], mixture.mixing
-    words["unigram"] = unigrams = np.maximum(mixture.mix(logp, known), least)
+_UNIGRAMS = WeakKeyDictionary[LanguageModel[Any], _Unigrams]()
+
+
+def _unigrams_of(model: LanguageModel[Any]) -> _Unigrams:
+    """They are kept with the model, since `tune` and `learn` mix it in many ways."""
+    if model not in _UNIGRAMS:
+        table = interface.WordTable(getattr(model, "vocabulary", model).words)
+        labels = np.arange(len(table.spellings))
+        # After an unknown word, a model has no context to go by.
+        forest = Forest(np.append(~0, 0 * labels), np.append(interface.UNKNOWN, labels), table)
+        scores = model.score(model.start(), forest)
+        logp, known = scores.logp[1:, 0], scores.known[1:, 0]
+        ids = model.ids(table) if isinstance(model, ProbingModel) else labels
+        rows = np.append(np.argsort(-logp[2:]) + 2, [interface.UNKNOWN, interface.END])
+        keys = _word_keys(Spellings.of_words(table.spellings))[rows[:-2]]
+        _UNIGRAMS[model] = _Unigrams(keys, logp[rows], known[rows], ids[rows])
+    return _UNIGRAMS[model]
+
+
+def _set_scores(words: Records, mixture: Mixture, keys: Ints, least: float) -> ProbingModel | None:
+    """Fills in the mixture's scores, and returns the model that gives context."""
+    members = [(x, x.rows(keys)) for x in map(_unigrams_of, mixture.models)]
+    logp = np.stack([each.logp[rows] for each, rows in members]).T
+    known, mixing = np.stack([each.known[rows] for each, rows in members]).T, mixture.mixing
+    words["unigram"] = words["alone"] = np.maximum(mixture.mix(logp, known), least)
     ngrams = {at: x for at, x in enumerate(mixture.models) if isinstance(x, ProbingModel)}
     if not ngrams:
-        return unigrams, None
+        return None
     column = max(ngrams, key=mixing.weights.__getitem__)
-    weight = np.clip(mixing.weights[column], 0.5, 0.9)
+    weight, (heaviest, rows) = np.clip(mixing.weights[column], 0.5, 0.9), members[column]
     [shared] = mixing.shared(logp, known, mixture.vocabulary_sizes, [column])
-    words["id"] = ngrams[column].ids(entries)[labels]
+    words["id"] = heaviest.ids[rows]
     words["share"] = np.log(weight) + shared - logp[:, column]
     words["unigram"] += np.log1p(-weight)
-    return unigrams, ngrams[column]
+    return ngrams[column]
 
 
 def _no_tables() -> Tables:
@@ -163,19 +185,50 @@ def _no_tables() -> Tables:
 
 
 @compiled
-def _add_prefixes(prefixes: Records, texts: Spellings, rarest_first: Ints, scores: Floats) -> None:
-    """A likelier word overwrites a rarer one. A score above 0 is lent letter by letter."""
-    symbols = np.empty(texts.most_symbols, np.int64)
-    for word in rarest_first:
-        key, count = EMPTY_PREFIX, spell(texts, word - 1, 0, symbols)[0]
+def _word_keys(words: Spellings) -> Ints:
+    """`[words]`: a hash of each word's symbols, so its letter case does not count."""
+    symbols, keys = np.empty(words.most_symbols, np.int64), np.empty(len(words.first) - 1, np.int64)
+    for word in range(len(keys)):
+        key = EMPTY_PREFIX
+        for place in range(spell(words, word, 0, symbols)[0]):
+            key = hashed(key, symbols[place])
+        keys[word] = key
+    return keys
+
+
+def _prefixes(texts: Spellings, places: Ints, likeliest_first: Ints, scores: Floats) -> Records:
+    """The table of prefixes. Word `i` is spelled by the text at `places[i - 1]`."""
+    prefixes = hash_table(_PREFIXES_PER_WORD * len(places))
+    while not _add_prefixes(prefixes, texts, places, likeliest_first, scores):
+        prefixes = hash_table(len(prefixes) // 2)
+    return prefixes
+
+
+@compiled
+def _add_prefixes(
+    prefixes: Records, texts: Spellings, places: Ints, likeliest_first: Ints, scores: Floats
+) -> bool:
+    """Returns whether they had room. A score above 0 is lent letter by letter."""
+    symbols, keys = np.empty(texts.most_symbols, np.int64), np.empty(texts.most_symbols, np.int64)
+    room = len(prefixes) * 3 // 4
+    for word in likeliest_first:
+        key, count = EMPTY_PREFIX, spell(texts, places[word - 1], 0, symbols)[0]
         for place in range(count):
             if symbols[place] != BREAK:
                 key = hashed(key, symbols[place])
-                slot = prefixes[find(prefixes, key)]
-                slot["key"] = key
+            keys[place] = key
+        if room < count:
+            return False
+        for place in range(count - 1, -1, -1):
+            if symbols[place] != BREAK:
+                slot = prefixes[find(prefixes, keys[place])]
+                if keys[place] == key and slot["index"] == UNKNOWN:
+                    slot["index"] = word
+                if slot["key"]:  # a likelier word has this prefix, and so the shorter ones too
+                    break
+                slot["key"], room = keys[place], room - 1
                 slot["score"] = min(scores[word], scores[word] * (place + 1) / count)
-        if key != EMPTY_PREFIX:
-            prefixes[find(prefixes, key)]["index"] = word
+    return True
 
 
 @inlined

@@ -28,10 +28,14 @@ KEY_FACTOR, _KEY_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)  # of the 
 class WordTable:
     """Numbers spellings as they appear. With `any_case`, models may match them in another case."""
 
-    def __init__(self, *, any_case: bool = False) -> None:
+    def __init__(self, words: Iterable[str] = (), *, any_case: bool = False) -> None:
+        """`words` follow `</s>` and `<unk>` as they are, even if they repeat."""
         self.any_case = any_case
-        self.spellings = [SENTENCE_END, UNKNOWN_WORD]
-        self._numbers = {SENTENCE_END: END, UNKNOWN_WORD: UNKNOWN}
+        self.spellings = [SENTENCE_END, UNKNOWN_WORD, *words]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {word: at for at, word in reversed(list(enumerate(self.spellings)))}
 
     def add(self, words: Iterable[str]) -> list[int]:
         """Each word's entry. Those that are new are appended."""
@@ -211,8 +215,11 @@ class TableView:
         """The model's id for each entry of `table`, or NOT_FOUND."""
         ids = self._ids.get(table, np.empty(0, np.int64))
         if len(ids) < len(table.spellings):
-            added = [self._first(table.forms(word)) for word in table.spellings[len(ids) :]]
-            ids = self._ids[table] = np.concatenate([ids, added])
+            words = table.spellings[len(ids) :]
+            added = list(map(self._find, words))  # its closest form is the word itself
+            for at in [at for at, found in enumerate(added) if found is None]:
+                added[at] = self._first(table.forms(words[at])[1:])
+            ids = self._ids[table] = np.append(ids, np.array(added, np.int64))
         return ids
 
     def look_up(self, forest: Forest, unknown: int = UNKNOWN) -> tuple[Ints, Bools]:
