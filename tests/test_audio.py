@@ -9,6 +9,7 @@ import tomllib
 from fractions import Fraction
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import av
 import numpy as np
@@ -285,7 +286,9 @@ def test_each_utterance_has_its_own_list_in_any_worker(rescore, speech, write):
 def test_a_rescorer_takes_the_config_that_tune_stored(rescore, speech, write):
     ref = write("ref.txt", f"{HELLO} hello bertie any good in your mind\n")
     flags = "--asr", TINY, "--language", "en-GB", "--lm", "bundled:english.bin"
-    rescore("tune", speech[HELLO], "--ref", ref, *flags, "-o", "tuned.toml", "-j", 1)
+    with mock.patch.object(choosing, "transcribe", wraps=choosing.transcribe) as transcribe:
+        rescore("tune", speech[HELLO], "--ref", ref, *flags, "-o", "tuned.toml", "-j", 1)
+    assert transcribe.call_count == 1  # for all the passes
     stored = tomllib.loads(Path("tuned.toml").read_text())
     assert (stored["version"], stored["asr"], stored["language"]) == (6, f"hf:{TINY}", "en")
     best, *others = library.Rescorer.load("tuned.toml").rescore(speech[HELLO])

@@ -13,6 +13,7 @@ from rescore.batch.blocks import Block, Task, in_tasks, part_of
 from rescore.batch.evaluate import Evaluated, evaluate
 from rescore.batch.spec import RunReport, RunSpec, UtteranceStats
 from rescore.config import Config
+from rescore.formats.audio import AudioUtterance
 from rescore.formats.collection import Collection
 from rescore.formats.format import Holds
 from rescore.lattice.utterance import Utterance
@@ -50,6 +51,12 @@ class Worker:
         """Rescores a task as the spec asks. Yields each utterance to write, with its statistics."""
         for rescored in self.rescore(self.pipeline, task):
             yield evaluate(rescored, self.pipeline, self.spec)
+
+    def recognised(self, task: Task) -> Iterator[tuple[int, Utterance]]:
+        """Runs the recogniser on a task's audio. Yields each utterance with its index."""
+        for job in task.jobs(context=False):
+            if isinstance(job.utterance, AudioUtterance):
+                yield job.index, self.pipeline.recognised(job.utterance)
 
     def pipeline_for(self, config: Config, wanted: Wanted) -> Pipeline:
         """A pipeline with other settings, and some or all of the loaded models.
@@ -117,6 +124,15 @@ class Workload:
 
             share_recogniser(self.collection, self.blocks, self.spec.config, self.layout)
         return open_executor(self.layout, partial(Worker.factory, self.spec))
+
+    def recognise(self, executor: Executor[Worker]) -> None:
+        """Stores what the recogniser gives with each recording, for any later pass or worker."""
+        if self.collection.seconds:
+            tasks = self.tasks(executor.workers)
+            with _progress_bar(self) as advance:
+                for index, utterance in executor.share(Worker.recognised, tasks):
+                    self.collection[index] = utterance
+                    advance(index)
 
     def warn_of_one_recording(self) -> None:
         """Warns if context will run through the whole input only because its ids look alike."""

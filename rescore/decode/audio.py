@@ -3,8 +3,7 @@
 import logging
 import math
 import multiprocessing
-import statistics
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
@@ -26,7 +25,7 @@ from rescore.decode.recognisers import (
     load_recogniser,
 )
 from rescore.decode.steering import FOR_A_TRANSDUCER, FOR_ATTENTION, Steering
-from rescore.formats.audio import AudioUtterance
+from rescore.formats.audio import AudioUtterance, Recognition
 from rescore.formats.ctc.emissions import CtcUtterance
 from rescore.lattice.cuts import joined
 from rescore.lattice.lattice import Lattice, Weights
@@ -56,19 +55,17 @@ def transcribe(
     config: Config,
     steering: Steering,
     bonuses: Mapping[str, float],
-    search_emissions: Callable[[CtcUtterance], Iterable[Lattice]],
-) -> tuple[Lattice, list[Lattice]]:
-    """Greedy decoding's path through the whole recording, and the lattice of each segment."""
+) -> Recognition:
+    """Runs the recogniser on each segment of speech. A recording with none has one empty path."""
     recogniser, done = recogniser_for(utterance, config), 0.0
     language = Language(_given_language(utterance, config), steering.language)
     beams = min(max(round(_BEAMS * config.beam), 1), _MOST_BEAMS)
     limits, greedy, lattices = Limits(beams, margin=_MARGINS * config.beam), [], list[Lattice]()
-    spoken: set[str] = set()
+    spoken, emissions = set[str](), list[CtcUtterance]()
     for speech in speech_in(utterance.audio.samples()):
         if isinstance(recogniser, CtcRecogniser):
-            emissions = CtcUtterance.of(utterance.id, recogniser.frames(speech))
-            greedy.append(emissions.lattice)
-            lattices += search_emissions(emissions)
+            emissions.append(CtcUtterance.of(utterance.id, recogniser.frames(speech)))
+            greedy.append(emissions[-1].lattice)
         else:
             for found in _searched(speech, recogniser, language, steering, bonuses, limits):
                 language = language._replace(likely=found.language)
@@ -81,11 +78,9 @@ def transcribe(
     # The segments of a recording share their weights.
     is_foreign = steering.has_english_models and spoken != {ENGLISH} and config.is_cautious
     weights = FOREIGN_WEIGHTS if is_foreign else _WEIGHTS
-    if lattices and isinstance(recogniser, CtcRecogniser):
-        weights = statistics.mode(lattice.weights for lattice in lattices)
     lattices = [replace(lattice, weights=weights) for lattice in lattices]
     silence = [replace(utterance.lattice, times=np.zeros((1, 2)))]
-    return joined(greedy or silence), lattices or silence
+    return Recognition(joined(greedy or silence), lattices if greedy else silence, emissions)
 
 
 def _searched(

@@ -1,8 +1,10 @@
 """The stage in front of the pipeline, which turns what is not yet a lattice into lattices."""
 
-from collections.abc import Iterable, Mapping
+import statistics
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from rescore.config import Config
@@ -11,7 +13,7 @@ from rescore.decode.ctc_search import Scorers
 from rescore.decode.ngram import WordModel, models_with_words
 from rescore.decode.phrases import PhraseTrie
 from rescore.decode.steering import Steering
-from rescore.formats.audio import AudioUtterance
+from rescore.formats.audio import AudioUtterance, Recognition
 from rescore.formats.ctc.emissions import CtcUtterance
 from rescore.lattice.cuts import joined
 from rescore.lattice.lattice import Lattice, Weights
@@ -52,17 +54,27 @@ class Decoder:
         keeps_first_pass = config.lm_scale == 0 and config.old_lm_weight  # as `tune` may choose
         if isinstance(utterance, CtcUtterance):
             return Decoded(utterance, search(utterance))
+        assert isinstance(utterance, AudioUtterance)
+        found = self.recognise(utterance, mixture, config)
+        read = replace(utterance, lattice=found.greedy, recognition=None)
+        return Decoded(read, [found.greedy] if keeps_first_pass else _segments(found, search))
+
+    def recognise(self, utterance: AudioUtterance, mixture: Mixture, config: Config) -> Recognition:
+        """Runs the recogniser, unless the utterance holds what that would give.
+
+        The models' weights steer its search too little to be worth another.
+        """
+        files = [x for x in config.models if isinstance(x, Path)]
+        steered_by = files, config.boost, config.boost_weight, config.beam
+        if (kept := utterance.recognition) and (kept.emissions or kept.steered_by == steered_by):
+            return kept
         from rescore.decode.audio import transcribe  # it imports transformers
 
-        assert isinstance(utterance, AudioUtterance)
         if mixture.mixing not in self._steering:
             self._steering.clear()
             self._steering[mixture.mixing] = Steering(mixture, config.models)
-        steering = self._steering[mixture.mixing]
-        greedy, segments = transcribe(utterance, config, steering, self._bonuses, search)
-        return Decoded(
-            replace(utterance, lattice=greedy), [greedy] if keeps_first_pass else segments
-        )
+        found = transcribe(utterance, config, self._steering[mixture.mixing], self._bonuses)
+        return replace(found, steered_by=steered_by)
 
     def with_bonuses(self, bonuses: Mapping[str, float]) -> "Decoder":
         """For an utterance that has a list of its own."""
@@ -93,6 +105,15 @@ def unrescored(utterance: Utterance, config: Config, *, has_alternatives: bool) 
 
     assert isinstance(utterance, AudioUtterance)
     if not has_alternatives:
-        return transcribe(utterance, replace(config, beam=0.0), Steering(), {}, lambda _: [])[0]
-    _, segments = transcribe(utterance, config, Steering(), {}, lambda x: [unsteered_lattice(x)])
-    return replace(joined(segments), weights=Weights())
+        return transcribe(utterance, replace(config, beam=0.0), Steering(), {}).greedy
+    found = transcribe(utterance, config, Steering(), {})
+    return replace(joined(_segments(found, lambda x: [unsteered_lattice(x)])), weights=Weights())
+
+
+def _segments(
+    found: Recognition, search: Callable[[CtcUtterance], Iterable[Lattice]]
+) -> list[Lattice]:
+    """The lattices of a recording, which share their weights."""
+    lattices = found.lattices or [x for emissions in found.emissions for x in search(emissions)]
+    weights = statistics.mode(lattice.weights for lattice in lattices)
+    return [replace(lattice, weights=weights) for lattice in lattices]

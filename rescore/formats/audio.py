@@ -17,9 +17,11 @@ from typing import Any, BinaryIO, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from rescore.formats.ctc.emissions import CtcUtterance
 from rescore.formats.format import Format, Holds, ReadOptions, Sample
 from rescore.formats.json_values import Json, json_records
 from rescore.formats.lists.nemo import manifest_ids
+from rescore.lattice.lattice import Lattice
 from rescore.lattice.nbest import from_nbest
 from rescore.lattice.utterance import Damage, Utterance
 from rescore.text.normalize import plain_words
@@ -229,6 +231,16 @@ def _resampled(frames: Iterator[Any]) -> Iterator[Samples]:
                 yield block.to_ndarray()[0] / np.float32(1 << 15)
 
 
+@dataclass(frozen=True)
+class Recognition:
+    """All that a recogniser gave for a recording, so that it need not run again."""
+
+    greedy: Lattice  # through the whole recording
+    lattices: list[Lattice]  # of the segments
+    emissions: list[CtcUtterance]  # a CTC model gives these instead, which any weights can search
+    steered_by: object = None  # the settings that the lattices depend on
+
+
 @dataclass(frozen=True, kw_only=True)
 class AudioUtterance(Utterance):
     """Its lattice is empty until it is decoded, and is then greedy decoding's path."""
@@ -237,6 +249,7 @@ class AudioUtterance(Utterance):
     audio: Audio
     digest: bytes
     language: str | None = None
+    recognition: Recognition | None = None
 
     @property
     def size(self) -> int:

@@ -149,6 +149,10 @@ class Collection:
     def __getitem__(self, index: int) -> Utterance:
         return self._spool[index]
 
+    def __setitem__(self, index: int, utterance: Utterance) -> None:
+        """Stores the same utterance again, with some work done on it."""
+        self._spool[index] = utterance
+
     def pickled(self, index: int) -> Pickled:
         """An utterance as it is stored, to send to a worker without loading it."""
         return self._spool.pickled(index)

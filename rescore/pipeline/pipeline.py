@@ -24,6 +24,7 @@ import numpy as np
 
 from rescore.config import Config
 from rescore.decode.decoder import Decoder
+from rescore.formats.audio import AudioUtterance
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.lattice.cuts import cut_if_long, joined
 from rescore.lattice.lattice import Column, Lattice
@@ -190,6 +191,12 @@ class Pipeline:
                 x.holding(x.work if isinstance(x.work, Scored) else next(scored)) for x in batch
             )
 
+    def recognised(self, utterance: AudioUtterance) -> AudioUtterance:
+        """The utterance with what its recogniser gives, for those who rescore it many times."""
+        decoder, config = self._decoder_for(utterance), self.config.for_shortlist()
+        found = decoder.recognise(utterance, self.search_mixture, config)
+        return replace(utterance, recognition=found)
+
     def booster_for(self, utterance: Utterance) -> Booster | None:
         """The config's boost list, with any phrases that a manifest gives this utterance."""
         if not utterance.phrases:
@@ -278,15 +285,18 @@ class Pipeline:
             prepared.study(*self._notes)
         return prepared
 
+    def _decoder_for(self, utterance: Utterance) -> Decoder:
+        if (booster := self.booster_for(utterance)) and booster is not self.booster:
+            return self._decoder.with_bonuses(booster.bonuses)
+        return self._decoder
+
     def _in_segments(self, jobs: Iterable[Job[Lattice]]) -> Iterator[Job[Lattice]]:
         """N-gram models score a lattice of any length exactly, so only networks need it cut."""
         config, mixture = self.config, self.search_mixture
         may_cut = self.mixture.spans_sentences and not config.exact
         for job in jobs:
             if job.utterance.to_decode:
-                decoder, booster = self._decoder, self.booster_for(job.utterance)
-                if booster and booster is not self.booster:
-                    decoder = decoder.with_bonuses(booster.bonuses)
+                decoder = self._decoder_for(job.utterance)
                 read, segments = decoder.decode(job.utterance, mixture, config.for_shortlist())
                 yield from as_jobs(replace(job, utterance=read), segments, config.context)
             elif may_cut and len(segments := cut_if_long(job.work)) > 1:

@@ -134,6 +134,7 @@ class Tuner:
 
         Adaptation stays only if it gains. `adapt_text` is not judged: it may be for other speech.
         """
+        self._workload.recognise(self._executor)
         config, tuned = self._pipeline.config, self._tuned()
         if not config.dynamic or config.adapt_text or _gains_by_adapting(tuned):
             return tuned
