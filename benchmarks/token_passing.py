@@ -56,7 +56,7 @@ def pass_tokens(
         [best_backward(each.lattice.source, each.lattice.target, each.estimate) for each in batch]
     )
     level, owner = (
-        node_levels(source, target, first_node[-1]),
+        node_levels(source, target),
         np.repeat(np.arange(len(batch)), np.diff(first_node)),
     )
     by_source = np.argsort(source, kind="stable")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rescore.utils.arrays import Bytes
-from rescore.utils.compiled import compiled, inlined
+from rescore.utils.compiled import in_place, inlined
 
 NEWLINE, _SPACE = ord("\n"), ord(" ")
 _ZERO, _MINUS, _PLUS, _POINT, _E, _LOWER_CASE = ord("0"), ord("-"), ord("+"), ord("."), ord("e"), 32
@@ -53,7 +53,7 @@ def parse_index(text: Bytes, start: int, end: int) -> int:
     return value if end > start else -1
 
 
-@compiled
+@in_place
 def parse_number(text: Bytes, start: int, end: int) -> float:
     """A decimal number or an infinity; NaN for anything else."""
     sign = -1.0 if start < end and text[start] == _MINUS else 1.0

@@ -9,7 +9,7 @@ from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import NO_LABEL, best_path
 from rescore.text.alignment import paired
 from rescore.utils.arrays import Bools, Ints
-from rescore.utils.compiled import compiled
+from rescore.utils.compiled import compiled, in_place, inlined
 
 WHOLE_CELLS = 4_000_000  # nodes times reference nodes, up to which all are compared
 MARGIN = 200  # reference nodes, on each side
@@ -21,6 +21,10 @@ _INSERTION = 1 << 2 * _BITS
 _SUBSTITUTION = _INSERTION + (1 << _BITS)
 _DELETION = _INSERTION + 1
 _UNREACHED = 1 << 62
+
+_ROW, _LOW, _HIGH, _STAGE = range(4)  # of a node
+_NEW, _ENTERED, _LEFT = range(3)  # its stages
+_BEFORE, _AFTER, _EXPECTED, _SKIP = range(4)  # of a step
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,13 @@ def fewest_edits(
     before, after, expected = reference.source[order], reference.target[order], expected[order]
     skip = np.where(is_optional[order] | (expected == NO_LABEL), 0, _DELETION)
     into = np.searchsorted(after, np.arange(reference.nodes + 1))
-    last_use = np.full(lattice.nodes, -1)
-    if not trace:
-        np.maximum.at(last_use, lattice.source, np.arange(len(lattice)))
     source, target = lattice.source, lattice.target
-    rows = _align(source, target, labels, last_use, low, high, before, after, expected, skip, into)
-    edits, rest = divmod(int(rows[-1][-1]), _INSERTION)
+    first, size = _rows(lattice, high - low, may_reuse=not trace)
+    cells, row = np.full(size, _UNREACHED), first - low  # a cost is `cells[row[node] + place]`
+    cells[0] = 0
+    nodes = np.stack([row, low, high, np.zeros_like(low)], 1)
+    _align(source, target, labels, nodes, np.stack([before, after, expected, skip], 1), into, cells)
+    edits, rest = divmod(int(cells[row[-1] + high[-1] - 1]), _INSERTION)
     substitutions, deletions = divmod(rest, 1 << _BITS)
     result = Edits(substitutions, deletions, edits - substitutions - deletions, [], [])
     if not trace:
@@ -69,7 +74,7 @@ def fewest_edits(
     first_in = np.searchsorted(target[by_target], np.arange(lattice.nodes + 1))
 
     def cost(node: int, place: int) -> int:
-        return int(rows[node][place - low[node]]) if low[node] <= place < high[node] else _UNREACHED
+        return int(cells[row[node] + place]) if low[node] <= place < high[node] else _UNREACHED
 
     def moves(node: int, place: int) -> Iterator[tuple[int, int, int, int, int]]:
         """What each costs, the node and place that it comes from, and its arc and step, or -1."""
@@ -131,48 +136,64 @@ def _highest_before(source: Ints, target: Ints, values: Ints) -> Ints:
     return highest
 
 
-@compiled
+def _rows(lattice: Lattice, widths: Ints, *, may_reuse: bool) -> tuple[Ints, int]:
+    """The first cell of each node's row of costs, and how many cells there are."""
+    ends = np.cumsum(widths)
+    if not may_reuse or ends[-1] <= WHOLE_CELLS:
+        return ends - widths, int(ends[-1])
+    last_use, rows = np.full((2, lattice.nodes), -1)
+    np.maximum.at(last_use, lattice.source, np.arange(len(lattice)))
+    _share_rows(
+        lattice.source, lattice.target, last_use, np.arange(lattice.nodes)[::-1].copy(), rows
+    )
+    return rows * widths.max(), int((rows.max() + 1) * widths.max())
+
+
+@in_place
+def _share_rows(source: Ints, target: Ints, last_use: Ints, free: Ints, rows: Ints) -> None:
+    """A node takes a row from the stack `free` at its first arc, and returns it after its last."""
+    rows[0], left = 0, len(free) - 1
+    for arc in range(len(source)):
+        if rows[target[arc]] < 0:
+            rows[target[arc]], left = free[left - 1], left - 1
+        if last_use[source[arc]] == arc:
+            free[left], left = rows[source[arc]], left + 1
+
+
+@in_place
 def _align(
-    source: Ints,
-    target: Ints,
-    labels: Ints,
-    last_use: Ints,
-    low: Ints,
-    high: Ints,
-    before: Ints,
-    after: Ints,
-    expected: Ints,
-    skip: Ints,
-    into: Ints,
-) -> list[Ints]:
-    """Each node has a row of costs, for the reference nodes of its window, until its last use."""
-    nothing = np.empty(0, np.int64)
-    rows = [nothing for _ in range(len(low))]
-    rows[0] = np.full(high[0], _UNREACHED)
-    rows[0][0] = 0
-    has_deletions = np.zeros(len(low), np.bool_)
+    source: Ints, target: Ints, labels: Ints, nodes: Ints, steps: Ints, into: Ints, cells: Ints
+) -> None:
+    """Fills in each node's row of costs, for the reference nodes of its window."""
     for arc in range(len(source) + 1):
         node = source[arc] if arc < len(source) else target[-1]
-        row, start, end = rows[node], low[node], high[node]
-        if not has_deletions[node]:
-            has_deletions[node] = True
+        row, start, end = nodes[node, _ROW], nodes[node, _LOW], nodes[node, _HIGH]
+        if nodes[node, _STAGE] != _LEFT:  # all its arcs have come in, so deletions can follow
+            nodes[node, _STAGE] = _LEFT
             for step in range(into[start], into[end]):
-                if before[step] >= start:
-                    at = after[step] - start
-                    row[at] = min(row[at], row[before[step] - start] + skip[step])
+                if steps[step, _BEFORE] >= start:
+                    cost = cells[row + steps[step, _BEFORE]] + steps[step, _SKIP]
+                    _lower(cells, row + steps[step, _AFTER], cost)
         if arc == len(source):
             break
-        first, last, label = low[target[arc]], high[target[arc]], labels[arc]
-        if len(rows[target[arc]]) == 0:
-            rows[target[arc]] = np.full(last - first, _UNREACHED)
-        next_row, cost = rows[target[arc]], 0 if label == NO_LABEL else _INSERTION
-        for place in range(max(start, first), min(end, last)):
-            next_row[place - first] = min(next_row[place - first], row[place - start] + cost)
+        node, label = target[arc], labels[arc]
+        next_row, first, last = nodes[node, _ROW], nodes[node, _LOW], nodes[node, _HIGH]
+        for place in range(first, last):
+            if nodes[node, _STAGE] == _NEW:
+                cells[next_row + place] = _UNREACHED
+            if start <= place < end:
+                _lower(
+                    cells, next_row + place, cells[row + place] + _INSERTION * (label != NO_LABEL)
+                )
+        nodes[node, _STAGE] = _ENTERED
         if label != NO_LABEL:
             for step in range(into[first], into[last]):
-                if expected[step] != NO_LABEL and start <= before[step] < end:
-                    at, cost = after[step] - first, 0 if expected[step] == label else _SUBSTITUTION
-                    next_row[at] = min(next_row[at], row[before[step] - start] + cost)
-        if last_use[node] == arc:
-            rows[node] = nothing
-    return rows if last_use[0] < 0 else rows[-1:]
+                before, expected = steps[step, _BEFORE], steps[step, _EXPECTED]
+                if expected != NO_LABEL and start <= before < end:
+                    cost = cells[row + before] + _SUBSTITUTION * (expected != label)
+                    _lower(cells, next_row + steps[step, _AFTER], cost)
+
+
+@inlined
+def _lower(cells: Ints, cell: int, cost: int) -> None:
+    cells[cell] = cost if cost < cells[cell] else cells[cell]

@@ -10,7 +10,7 @@ import numpy as np
 
 from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
 from rescore.utils.arrays import Floats, Ints, ranges
-from rescore.utils.compiled import compiled
+from rescore.utils.compiled import compiled, in_place
 
 # A list gives all its hypotheses unless told otherwise, but a lattice has too many.
 DEFAULT_PATHS = 100
@@ -50,41 +50,53 @@ def best_paths(lattice: Lattice, most: int | None = None) -> list[Ints]:
     return _distinct_paths(by_source, first_out, target, lattice.word, loss, most or DEFAULT_PATHS)
 
 
-@compiled
 def best_forward(source: Ints, target: Ints, scores: Floats) -> tuple[Floats, Ints]:
     """Viterbi's forward pass, on `[arcs]`.
 
     Returns two `[nodes]`: the best score from the start, and the last arc of that path.
     """
-    forward = np.zeros(target[-1] + 1)
-    entry = np.full(target[-1] + 1, -1)
-    for arc in range(len(source)):
-        score = forward[source[arc]] + scores[arc]
-        if entry[target[arc]] < 0 or score > forward[target[arc]]:
-            forward[target[arc]] = score
-            entry[target[arc]] = arc
+    forward, entry = np.zeros(target[-1] + 1), np.full(target[-1] + 1, -1)
+    _fill_forward(source, target, scores, forward, entry)
     return forward, entry
 
 
-@compiled
 def best_backward(source: Ints, target: Ints, scores: Floats) -> Floats:
     """Viterbi's backward pass, on `[arcs]`. Returns `[nodes]`: the best score to the end."""
     backward = np.full(target[-1] + 1, -np.inf)
     backward[-1] = 0.0
-    for arc in range(len(source) - 1, -1, -1):
-        backward[source[arc]] = max(backward[source[arc]], scores[arc] + backward[target[arc]])
+    _fill_backward(source, target, scores, backward)
     return backward
 
 
-@compiled
 def _trace_back(source: Ints, entry: Ints, last: int) -> Ints:
-    length, arc = 0, last
+    room = np.empty(len(entry), np.int64)
+    return room[_fill_path(source, entry, last, room) :].copy()
+
+
+@in_place
+def _fill_forward(source: Ints, target: Ints, scores: Floats, forward: Floats, entry: Ints) -> None:
+    for arc in range(len(source)):
+        node, score = target[arc], forward[source[arc]] + scores[arc]
+        if entry[node] < 0 or score > forward[node]:
+            forward[node], entry[node] = score, arc
+
+
+@in_place
+def _fill_backward(source: Ints, target: Ints, scores: Floats, backward: Floats) -> None:
+    for arc in range(len(source) - 1, -1, -1):
+        node, score = source[arc], scores[arc] + backward[target[arc]]
+        if score > backward[node]:
+            backward[node] = score
+
+
+@in_place
+def _fill_path(source: Ints, entry: Ints, arc: int, room: Ints) -> int:
+    """Puts the path that ends in `arc` at the end of `room`, and returns where it begins."""
+    place = len(room)
     while arc >= 0:
-        length, arc = length + 1, entry[source[arc]]
-    path = np.empty(length, np.int64)
-    for place in range(length - 1, -1, -1):
-        path[place], last = last, entry[source[last]]
-    return path
+        place -= 1
+        room[place], arc = arc, entry[source[arc]]
+    return place
 
 
 @compiled

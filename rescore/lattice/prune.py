@@ -5,13 +5,15 @@ import numpy as np
 from rescore.lattice.lattice import FINAL, Lattice
 from rescore.lattice.paths import NO_LABEL, best_backward, best_forward
 from rescore.utils.arrays import Bools, Floats, Ints, stable_order
-from rescore.utils.compiled import compiled
+from rescore.utils.compiled import in_place
+from rescore.utils.numbering import empty_slots, number_of
 
 MAX_ARCS = 20_000_000
 
 WHOLE_HISTORY = -1
 _LABEL_BITS = 16  # so a 64-bit key holds four labels
-_HASH_FACTOR = 0x2545F4914F6CDD1D
+_HASH_FACTOR, _NODE_FACTOR = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
+_NODE, _HISTORY, _OLDER = range(3)  # of a token; those of one node are a linked list
 
 
 class CycleError(ValueError):
@@ -36,8 +38,9 @@ def put_in_order(graph: Lattice, start: int) -> Lattice | None:
     source, target = nodes[arcs], np.where(ends[arcs], final, nodes[len(graph) + arcs])
     by_source = stable_order(source)
     first_out = np.concatenate([[0], np.cumsum(np.bincount(source, minlength=final + 1))])
-    rank, order = _sort(by_source, first_out, target, np.bincount(target, minlength=final + 1))
-    if len(order) < len(arcs):
+    waiting, order = np.bincount(target, minlength=final + 1), np.empty(len(arcs), np.int64)
+    rank, queue = np.empty((2, final + 1), np.int64)
+    if _sort(by_source, first_out, target, waiting, queue, rank, order) < len(arcs):
         raise CycleError("the lattice has a cycle")
     source, target = rank[source[order]], rank[target[order]]
     if not len(_on_complete_paths(source, target, rank[nodes[-1]], rank[final])):
@@ -92,11 +95,17 @@ def expand_histories(
     """
     backward = best_backward(lattice.source, lattice.target, scores)
     floor = lowest_within(backward[0], beam)
-    copies, nodes = _split(
-        lattice.source, lattice.target, labels, scores, backward, floor, history, most_arcs
-    )
-    if len(copies) > most_arcs:
-        return None
+    graph = lattice.source, lattice.target, labels, scores, backward
+    room, count = 4 * len(lattice), 0
+    while not count:  # the usual case needs far less room than the limit
+        room = min(room, most_arcs)
+        copies, tokens = np.empty((room, 3), np.int64), np.zeros((room + 1, 3), np.int64)
+        tables = np.zeros(room + 1), np.full(lattice.nodes, -1), empty_slots(room)
+        count, made = _split(*graph, floor, history, copies, tokens, *tables)
+        if not count and room == most_arcs:
+            return None
+        room *= 4
+    copies, nodes = copies[:count], tokens[:made, _NODE]
     number = np.argsort(np.argsort(nodes, kind="stable"))
     split, useful = connected(
         lattice, copies[:, 0], number[copies[:, 1]], number[copies[:, 2]], 0, len(nodes) - 1
@@ -112,7 +121,7 @@ def _on_complete_paths(source: Ints, target: Ints, start: int, final: int) -> In
     return np.flatnonzero(is_reached[source] & reaches_end[target])
 
 
-@compiled
+@in_place
 def _spread(source: Ints, target: Ints, is_reached: Bools, reaches_end: Bools) -> None:
     for arc in range(len(source)):
         is_reached[target[arc]] |= is_reached[source[arc]]
@@ -120,11 +129,20 @@ def _spread(source: Ints, target: Ints, is_reached: Bools, reaches_end: Bools) -
         reaches_end[source[arc]] |= reaches_end[target[arc]]
 
 
-@compiled
-def _sort(by_source: Ints, first_out: Ints, target: Ints, waiting: Ints) -> tuple[Ints, Ints]:
-    """Kahn's algorithm: each node's rank, and the arcs in order, short of those behind a cycle."""
-    queue, rank = np.empty(len(waiting), np.int64), np.empty(len(waiting), np.int64)
-    order = np.empty(len(target), np.int64)
+@in_place
+def _sort(
+    by_source: Ints,
+    first_out: Ints,
+    target: Ints,
+    waiting: Ints,
+    queue: Ints,
+    rank: Ints,
+    order: Ints,
+) -> int:
+    """Kahn's algorithm. It fills in each node's `rank`, and the arcs in `order`.
+
+    Returns how many arcs it reached, which is not all if there is a cycle.
+    """
     queued = ranked = ordered = 0
     for node in range(len(waiting)):
         if waiting[node] == 0:
@@ -139,10 +157,10 @@ def _sort(by_source: Ints, first_out: Ints, target: Ints, waiting: Ints) -> tupl
             waiting[target[arc]] -= 1
             if waiting[target[arc]] == 0:
                 queue[queued], queued = target[arc], queued + 1
-    return rank, order[:ordered]
+    return ordered
 
 
-@compiled
+@in_place
 def _split(
     source: Ints,
     target: Ints,
@@ -151,35 +169,38 @@ def _split(
     backward: Floats,
     floor: float,
     history: int,
-    most_arcs: int,
-) -> tuple[Ints, Ints]:
-    """Passes tokens, each a node and a history. Returns rows of an arc and its two tokens."""
-    final = target[-1]
+    copies: Ints,
+    tokens: Ints,
+    forward: Floats,
+    newest: Ints,
+    slots: Ints,
+) -> tuple[int, int]:
+    """Passes tokens, each a node and a history. A row of `copies` is an arc and its two tokens.
+
+    Returns how many copies and tokens there are, or two zeros if there is too little room.
+    """
     mask = (1 << history * _LABEL_BITS) - 1 if 0 <= history * _LABEL_BITS < 64 else -1
-    tokens = {(0, 0): 0}
-    nodes, keys, forward = [0], [0], [0.0]
-    newest, older = np.full(final + 1, -1), [-1]  # each node's tokens, as a linked list
-    newest[0] = 0
-    copies = [0 for _ in range(0)]
+    newest[0], tokens[0, _OLDER], copied, made = 0, -1, 0, 1
     for arc in range(len(source)):
-        token, node = newest[source[arc]], target[arc]
-        while token >= 0 and len(copies) <= 3 * most_arcs:
-            score, key = forward[token] + scores[arc], keys[token]
+        token, node, label = newest[source[arc]], target[arc], labels[arc]
+        while token >= 0:
+            score, key = forward[token] + scores[arc], tokens[token, _HISTORY]
             if score + backward[node] >= floor:
-                if node == final:
+                if copied == len(copies):
+                    return 0, 0
+                if node == len(newest) - 1:
                     key = 0
-                elif labels[arc] != NO_LABEL and history == WHOLE_HISTORY:
-                    key = (key ^ key >> 32 ^ labels[arc] + 1) * _HASH_FACTOR
-                elif labels[arc] != NO_LABEL:
-                    key = (key << _LABEL_BITS ^ labels[arc]) & mask
-                reached = tokens.setdefault((node, key), len(nodes))
-                if reached == len(nodes):
-                    nodes.append(node)
-                    keys.append(key)
-                    forward.append(score)
-                    older.append(newest[node])
-                    newest[node] = reached
-                forward[reached] = max(forward[reached], score)
-                copies.extend([arc, token, reached])
-            token = older[token]
-    return np.array(copies).reshape(-1, 3), np.array(nodes)
+                elif label != NO_LABEL and history == WHOLE_HISTORY:
+                    key = (key ^ key >> 32 ^ label + 1) * _HASH_FACTOR
+                elif label != NO_LABEL:
+                    key = (key << _LABEL_BITS ^ label) & mask
+                reached = number_of(slots, key ^ node * _NODE_FACTOR, made)
+                if reached == made:
+                    tokens[made, _NODE], tokens[made, _HISTORY] = node, key
+                    tokens[made, _OLDER], newest[node] = newest[node], made
+                if reached == made or score > forward[reached]:
+                    forward[reached] = score
+                copies[copied, 0], copies[copied, 1], copies[copied, 2] = arc, token, reached
+                copied, made = copied + 1, made + (reached == made)
+            token = tokens[token, _OLDER]
+    return copied, made

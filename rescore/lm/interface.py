@@ -10,7 +10,7 @@ import numpy as np
 
 from rescore.text.normalize import SENTENCE_END, UNKNOWN_WORD, as_typed, case_forms
 from rescore.utils.arrays import Bools, Floats, Hashes, Ints, ranges
-from rescore.utils.compiled import compiled
+from rescore.utils.compiled import in_place
 
 END, UNKNOWN = 0, 1  # the entries of `</s>` and `<unk>` in every word table
 NOT_FOUND = -1
@@ -249,7 +249,9 @@ class RowStates:
         return RowStates(np.concatenate([part.rows for part in (self, *others)]))
 
     def keys(self) -> Hashes:
-        return _keys(np.ascontiguousarray(self.rows, np.int64))
+        keys = np.empty(len(self), np.uint64)
+        _fill_keys(np.ascontiguousarray(self.rows, np.int64), keys)
+        return keys
 
     def after_room_for(self, nodes: int) -> Ints:
         """A blank row for each node, then these rows reversed, so that a parent ~k is state k."""
@@ -287,14 +289,12 @@ def combine_keys(columns: Sequence[Ints | Hashes]) -> Hashes:
     return keys
 
 
-@compiled
-def _keys(rows: Ints) -> Hashes:
+@in_place
+def _fill_keys(rows: Ints, keys: Hashes) -> None:
     """`combine_keys` of the columns, in one pass over the rows."""
-    keys = np.empty(len(rows), np.uint64)
     for row in range(len(rows)):
         key = np.uint64(0)
         for column in range(rows.shape[1]):
             key = (key ^ np.uint64(rows[row, column])) * KEY_FACTOR
             key ^= key >> _KEY_SHIFT
         keys[row] = key
-    return keys

@@ -13,14 +13,14 @@ import numpy as np
 
 from rescore.config import Config
 from rescore.lattice.lattice import Lattice
-from rescore.lattice.paths import NO_LABEL
+from rescore.lattice.paths import NO_LABEL, best_forward
 from rescore.lattice.prune import connected, lowest_within
 from rescore.lm.interface import END, Forest, LanguageModel, States, WordTable
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.jobs import Labelled, Scored
 from rescore.pipeline.weighting import arc_scores, beam_unit, weights_for
 from rescore.utils.arrays import Bools, Floats, GrowingArray, Ints, stable_order
-from rescore.utils.compiled import compiled, inlined
+from rescore.utils.compiled import in_place, inlined
 from rescore.utils.numbering import Numbering
 
 _START = 0
@@ -89,13 +89,9 @@ def compose(
         yield Scored(lattice, each.labels[arcs], logp, known)
 
 
-@compiled
-def node_levels(source: Ints, target: Ints, nodes: int) -> Ints:
+def node_levels(source: Ints, target: Ints) -> Ints:
     """`[nodes]`: the number of arcs on the longest path to each node."""
-    level = np.zeros(nodes, np.int64)
-    for arc in range(len(source)):
-        level[target[arc]] = max(level[target[arc]], level[source[arc]] + 1)
-    return level
+    return best_forward(source, target, np.ones(len(source)))[0].astype(np.int64)
 
 
 class _Automaton:
@@ -193,18 +189,21 @@ class _Pruner:
         )
         self._lm.extend(self._mixture.mix(logp, known))
         first = len(self._forward)
-        forward = _forward(copies, self._parts, self._forward.rows, len(tokens))
-        kept = _best_at_each_node(tokens >> 32, forward, self._width)
+        forward, kept = np.full(len(tokens), -np.inf), np.zeros(len(tokens), bool)
+        _forward(copies, self._parts, self._forward.rows, forward)
+        _best_at_each_node(tokens >> 32, forward, np.empty(self._width + 1, np.int64), kept)
         self._forward.extend(forward[kept])
-        copies = copies[kept[copies[:, 2] - first]]
+        copies = copies.compress(kept[copies[:, 2] - first], 0)
         copies[:, 2] = first + np.cumsum(kept)[copies[:, 2] - first] - 1
         return copies, tokens[kept]
 
     def within_beam(self, copies: Ints, is_final: Bools) -> Ints:
-        backward = _backward(copies, self._parts, np.where(is_final, 0.0, -np.inf))
+        forward, backward = np.full(len(is_final), -np.inf), np.where(is_final, 0.0, -np.inf)
+        _backward(copies, self._parts, backward)
         floors = [lowest_within(*each) for each in zip(backward, self._beams, strict=False)]
-        kept: Ints = copies[_above(copies, self._parts, backward, np.array(floors))]
-        return kept
+        forward[: len(floors)], kept = np.negative(floors), np.zeros(len(copies), bool)
+        _above(copies, self._parts, forward, backward, kept)
+        return copies.compress(kept, 0)
 
     @property
     def _parts(self) -> _Parts:
@@ -220,7 +219,7 @@ def _pass_tokens(
     pruner: _Pruner | None,
 ) -> tuple[Ints, Ints] | None:
     """Rows of an arc, its two tokens and its step; and each token's node."""
-    level = node_levels(source, target, first_node[-1])
+    level = node_levels(source, target)
     by_level = stable_order(np.argsort(stable_order(level))[target])
     spans = np.zeros((first_node[-1], 2), np.int64)  # each node's first token, and how many
     starts = first_node[:-1]
@@ -235,9 +234,13 @@ def _pass_tokens(
         if len(copies) + count > MAX_COMPOSED_ARCS:
             return None
         rows: Ints = np.empty((count, 4), np.int32)
-        rows[:, 3] = automaton.steps(*_depart(arcs, source, labels, spans, tokens.rows, rows))
+        states, arc_labels, new_tokens = np.empty((3, count), np.int64)
+        _depart(arcs, source, labels, spans, tokens.rows, rows, states, arc_labels)
+        rows[:, 3] = automaton.steps(states, arc_labels)
         latest.extend(np.full((automaton.states - len(latest), 2), -1))
-        new_tokens = _arrive(rows, target, automaton.next_state.rows, latest.rows, len(tokens))
+        next_state = automaton.next_state.rows
+        arrived = _arrive(rows, target, next_state, latest.rows, len(tokens), new_tokens)
+        new_tokens = new_tokens[:arrived]
         if pruner:
             rows, new_tokens = pruner.likeliest(rows, new_tokens)
         _note_spans(new_tokens >> 32, len(tokens), spans)
@@ -253,79 +256,93 @@ def _score(copies: Ints, row: int, parts: _Parts) -> float:
     return score
 
 
-@compiled
-def _forward(copies: Ints, parts: _Parts, earlier: Floats, tokens: int) -> Floats:
-    forward = np.full(tokens, -np.inf)
+@in_place
+def _forward(copies: Ints, parts: _Parts, earlier: Floats, forward: Floats) -> None:
+    """Fills in the scores of the tokens that follow those in `earlier`."""
     for row in range(len(copies)):
         token = copies[row, 2] - len(earlier)
-        forward[token] = max(forward[token], earlier[copies[row, 1]] + _score(copies, row, parts))
-    return forward
+        score = earlier[copies[row, 1]] + _score(copies, row, parts)
+        if score > forward[token]:
+            forward[token] = score
 
 
-@compiled
-def _best_at_each_node(nodes: Ints, forward: Floats, width: int) -> Bools:
-    kept, first = np.ones(len(nodes), np.bool_), 0
-    for end in range(1, len(nodes) + 1):
-        if end == len(nodes) or nodes[end] != nodes[first]:
-            if end - first > width:
-                for place in np.argsort(forward[first:end])[: end - first - width]:
-                    kept[first + place] = False
-            first = end
-    return kept
+@in_place
+def _best_at_each_node(nodes: Ints, forward: Floats, best: Ints, kept: Bools) -> None:
+    """Marks the best tokens of each node. `best` has room to rank one more than are kept."""
+    held = 0
+    for token in range(len(nodes)):
+        if token and nodes[token] != nodes[token - 1]:
+            held = 0
+        place = held
+        while place and forward[best[place - 1]] <= forward[token]:
+            best[place], place = best[place - 1], place - 1
+        best[place], kept[token] = token, True
+        if held + 1 < len(best):
+            held += 1
+        else:
+            kept[best[held]] = False
 
 
-@compiled
-def _backward(copies: Ints, parts: _Parts, backward: Floats) -> Floats:
+@in_place
+def _backward(copies: Ints, parts: _Parts, backward: Floats) -> None:
     for row in range(len(copies) - 1, -1, -1):
-        before, after = copies[row, 1], copies[row, 2]
-        backward[before] = max(backward[before], _score(copies, row, parts) + backward[after])
-    return backward
+        before, score = copies[row, 1], _score(copies, row, parts) + backward[copies[row, 2]]
+        if score > backward[before]:
+            backward[before] = score
 
 
-@compiled
-def _above(copies: Ints, parts: _Parts, backward: Floats, floors: Floats) -> Bools:
-    """Each lattice's forward scores start from minus its floor."""
-    forward, kept = np.full(len(backward), -np.inf), np.zeros(len(copies), np.bool_)
-    for lattice in range(len(floors)):
-        forward[lattice] = -floors[lattice]
+@in_place
+def _above(copies: Ints, parts: _Parts, forward: Floats, backward: Floats, kept: Bools) -> None:
+    """Marks the copies on paths that score 0 or more. Each lattice starts from minus its floor."""
     for row in range(len(copies)):
         before, after = copies[row, 1], copies[row, 2]
         if forward[before] > -np.inf:
             score = forward[before] + _score(copies, row, parts)
-            if score + backward[after] >= 0:
-                forward[after], kept[row] = max(forward[after], score), True
-    return kept
+            kept[row] = score + backward[after] >= 0
+            if kept[row] and score > forward[after]:
+                forward[after] = score
 
 
-@compiled
+@in_place
 def _depart(
-    arcs: Ints, source: Ints, labels: Ints, spans: Ints, tokens: Ints, rows: Ints
-) -> tuple[Ints, Ints]:
-    """Begins a row for each arc and each token at its source. Returns their states and labels."""
-    states, arc_labels, row = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
+    arcs: Ints,
+    source: Ints,
+    labels: Ints,
+    spans: Ints,
+    tokens: Ints,
+    rows: Ints,
+    states: Ints,
+    row_labels: Ints,
+) -> None:
+    """Begins a row for each arc and each token at its source, and fills in its state and label."""
+    row = 0
     for arc in arcs:
         first = spans[source[arc], 0]
         for token in range(first, first + spans[source[arc], 1]):
             rows[row, 0], rows[row, 1] = arc, token
-            states[row], arc_labels[row] = tokens[token] & 0xFFFFFFFF, labels[arc]
+            states[row], row_labels[row] = tokens[token] & 0xFFFFFFFF, labels[arc]
             row += 1
-    return states, arc_labels
 
 
-@compiled
-def _arrive(rows: Ints, target: Ints, next_state: Ints, latest: Ints, first: int) -> Ints:
-    """The distinct new tokens, numbered in `rows` from `first`. The rows are sorted by target."""
-    tokens, count = np.empty(len(rows), np.int64), 0
+@in_place
+def _arrive(
+    rows: Ints, target: Ints, next_state: Ints, latest: Ints, first: int, tokens: Ints
+) -> int:
+    """Fills in the distinct new `tokens`, numbered in `rows` from `first`, and counts them.
+
+    The rows are sorted by target.
+    """
+    count = 0
     for row in range(len(rows)):
         node, state = target[rows[row, 0]], next_state[rows[row, 3]]
         if latest[state, 0] != node:
             latest[state, 0], latest[state, 1], tokens[count] = node, count, node << 32 | state
             count += 1
         rows[row, 2] = first + latest[state, 1]
-    return tokens[:count]
+    return count
 
 
-@compiled
+@in_place
 def _note_spans(nodes: Ints, first: int, spans: Ints) -> None:
     for place in range(len(nodes) - 1, -1, -1):
         spans[nodes[place], 0] = first + place

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from rescore.config import Config
-from rescore.lattice.lattice import Lattice
-from rescore.lattice.paths import best_forward, best_path
-from rescore.lattice.prune import WHOLE_HISTORY, expand_histories, prune
+from rescore.lattice.lattice import FINAL, Lattice
+from rescore.lattice.nbest import path_sums
+from rescore.lattice.paths import best_path
+from rescore.lattice.prune import WHOLE_HISTORY, connected, expand_histories, prune
 from rescore.lm.interface import BATCH_TOKENS, MERGE_WORDS, WordTable
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.compose import MAX_COMPOSED_ARCS
 from rescore.pipeline.jobs import Estimated, Faults, Job, Scored, in_batches
 from rescore.pipeline.push_forward import PushForward
 from rescore.pipeline.weighting import arc_scores, beam_unit, weights_for, with_new_lm
-from rescore.utils.arrays import Bools, Floats, Ints
-from rescore.utils.compiled import compiled
+from rescore.utils.arrays import Bools, Floats
 
 # The first pass is a poorer estimate than the n-gram pass, so it prunes with a wider beam.
 _FIRST_PASS_BEAMS = 1.5
@@ -115,24 +115,19 @@ def _pruned(whole: Estimated, of_ngrams: Floats | None, config: Config) -> Estim
         scale, scores = ranked.weights.lm_scale, ranked.scores()
     else:
         scale, scores = weights_for(config, lattice).lm_scale, arc_scores(config, lattice, lm)
-    kept = _within_beam(source, target, scores, beams * config.beam * scale)
-    kept |= _within_beam(source, target, whole.estimate, 0.0)  # it is the next utterance's context
+    is_close = _within_beam(lattice, scores, beams * config.beam * scale)
+    is_context = _within_beam(lattice, whole.estimate, 0.0)  # of the next utterance
+    kept = lattice.word != FINAL
+    kept[~kept] = is_close | is_context
+    if kept.all():
+        return whole
     arcs = np.flatnonzero(kept)
-    is_reached = np.zeros(lattice.nodes, bool)
-    is_reached[target[arcs]] = True
-    number = np.cumsum(is_reached)
-    short = lattice.select(arcs, number[source[arcs]], number[target[arcs]])
-    return Estimated(short, whole.labels[arcs], whole.estimate[arcs])
+    short, useful = connected(lattice, arcs, source[arcs], target[arcs], 0, lattice.nodes - 1)
+    return Estimated(short, whole.labels[arcs[useful]], whole.estimate[arcs[useful]])
 
 
-@compiled
-def _within_beam(source: Ints, target: Ints, scores: Floats, beam: float) -> Bools:
-    """The arcs of the paths within `beam` of the best. In a tree, each end has one path."""
-    forward, entry = best_forward(source, target, scores)
-    kept = np.zeros(len(source), np.bool_)
-    for end in range(len(source)):
-        if target[end] == target[-1] and forward[source[end]] + scores[end] >= forward[-1] - beam:
-            arc = end
-            while arc >= 0 and not kept[arc]:
-                kept[arc], arc = True, entry[source[arc]]
-    return kept
+def _within_beam(nbest: Lattice, scores: Floats, beam: float) -> Bools:
+    """`[hypotheses]`: which are within `beam` of the best, by `[arcs]` of scores."""
+    totals = path_sums(nbest, scores)
+    is_within: Bools = totals >= totals.max() - beam
+    return is_within

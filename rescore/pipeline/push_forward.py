@@ -13,7 +13,8 @@ from rescore.lattice.paths import NO_LABEL, best_forward
 from rescore.lm.interface import Forest, LanguageModel, States, WordTable
 from rescore.pipeline.jobs import Estimated, Scored
 from rescore.utils.arrays import Bools, Ints
-from rescore.utils.compiled import compiled
+from rescore.utils.compiled import in_place
+from rescore.utils.numbering import empty_slots, number_of
 
 _FRESH, _CARRIED = ~0, ~1
 
@@ -82,22 +83,35 @@ def history_tree(
     """
     source, target = estimated.lattice.source, estimated.lattice.target
     _, entry = best_forward(source, target, estimated.estimate)
-    return _tree(source, target, estimated.labels, entry, root, first)
+    history, arc_node = np.full(len(entry), root), np.full(len(source), -1)
+    nodes, slots = np.empty((2, len(source)), np.int64), empty_slots(len(source))
+    count = _grow_tree(
+        source, target, estimated.labels, entry, first, history, arc_node, nodes, slots
+    )
+    return nodes[0, :count], nodes[1, :count], arc_node, int(history[-1])
 
 
-@compiled
-def _tree(
-    source: Ints, target: Ints, labels: Ints, entry: Ints, root: int, first: int
-) -> tuple[Ints, Ints, Ints, int]:
-    history = np.full(len(entry), root)
-    parent, word = np.empty(len(source), np.int64), np.empty(len(source), np.int64)
-    arc_node = np.full(len(source), -1)
-    nodes = {(root, NO_LABEL): root}
+@in_place
+def _grow_tree(
+    source: Ints,
+    target: Ints,
+    labels: Ints,
+    entry: Ints,
+    first: int,
+    history: Ints,
+    arc_node: Ints,
+    nodes: Ints,
+    slots: Ints,
+) -> int:
+    """Fills in `history`, `arc_node`, and the parents and words in `nodes`. Returns their count."""
+    count = 0
     for arc in range(len(source)):
-        before = after = history[source[arc]]
-        if labels[arc] != NO_LABEL:
-            after = arc_node[arc] = nodes.setdefault((before, labels[arc]), first + len(nodes) - 1)
-            parent[after - first], word[after - first] = before, labels[arc]
+        node, label = history[source[arc]], labels[arc]
+        if label != NO_LABEL:
+            nodes[0, count], nodes[1, count] = node, label
+            number = number_of(slots, node << 32 | label, count)
+            count += number == count
+            node = arc_node[arc] = first + number
         if entry[target[arc]] == arc:
-            history[target[arc]] = after
-    return parent[: len(nodes) - 1], word[: len(nodes) - 1], arc_node, int(history[-1])
+            history[target[arc]] = node
+    return count

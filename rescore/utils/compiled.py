@@ -1,6 +1,8 @@
 """Inner loops that NumPy cannot vectorise, compiled on first use and cached on disk.
 
-They avoid `:=`, which numba cannot always type.
+They avoid `:=`, which numba cannot always type. Users wait for each one after installing, so those
+of common commands are `in_place`. Such a loop compiles in a tenth of a second or two, but each
+dict, list, sort or kind of new array in it would add up to two seconds.
 """
 
 from collections.abc import Callable
@@ -38,9 +40,17 @@ def compiled_for_threads(function: Function) -> Function:
     return compiled(function, nogil=True)
 
 
+def in_place(function: Function, **options: Any) -> Function:
+    """Compiles a loop that allocates nothing, and fills the arrays that it is given.
+
+    It releases the GIL, and its divisions are unchecked.
+    """
+    return compiled(function, _nrt=False, nogil=True, error_model="numpy", **options)
+
+
 def vectorised(function: Function) -> Function:
-    """Compiles a loop whose sums may be taken in any order, and whose divisions are unchecked."""
-    return compiled(function, fastmath={"reassoc", "contract"}, error_model="numpy")
+    """Compiles an `in_place` loop whose sums may be taken in any order."""
+    return in_place(function, fastmath={"reassoc", "contract"})
 
 
 def inlined(function: Function) -> Function:

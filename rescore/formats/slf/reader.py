@@ -224,9 +224,7 @@ def _lattice(
         np.full((header.size(name, len(text) - body), scan.COLUMNS), np.nan)
         for name in ("nodes", "links")
     )
-    fault, line, spans = scan.scan(
-        np.frombuffer(text, np.uint8), body, line, nodes, links, not is_pocketsphinx
-    )
+    fault, line, spellings = scan.scan(text, body, line, nodes, links, not is_pocketsphinx)
     if fault:
         raise InputError(scan.FAULTS[fault], path, line)
     for name, table in (("node", nodes), ("link", links)):
@@ -251,7 +249,7 @@ def _lattice(
     for column in range(scan.ACOUSTIC, scan.COLUMNS):  # a node's score is that of the links into it
         np.copyto(links[:, column], nodes[target, column], where=np.isnan(links[:, column]))
     start, finals = _terminals(header, source, target, len(nodes))
-    words, numbers = _words([text[low:high] for low, high in spans], is_pocketsphinx, path)
+    words, numbers = _words(spellings, is_pocketsphinx, path)
     node_word, link_word = (
         numbers[np.nan_to_num(table[:, scan.WORD], nan=-1).astype(np.int64)]
         for table in (nodes, links)

@@ -12,7 +12,8 @@ from rescore.formats.scanning import (
     skip_blanks,
 )
 from rescore.utils.arrays import Bytes, Floats, Ints
-from rescore.utils.compiled import compiled, inlined
+from rescore.utils.compiled import in_place, inlined
+from rescore.utils.numbering import empty_slots, number_of
 
 # Columns. A word is held as its number in the table of spellings; NaN marks an absent field.
 LINE, WORD, TIME, START, END, ACOUSTIC, LANGUAGE, NGRAM, PRONUNCIATION = range(9)
@@ -45,38 +46,55 @@ _NODE_FIELDS = _names({WORD: "w word", TIME: "t time", **_SCORES})
 _LINK_FIELDS = _names({START: "s start", END: "e end", WORD: "w word", **_SCORES})
 
 
-@compiled
 def scan(
-    text: Bytes, position: int, line: int, nodes: Floats, links: Floats, has_quoting: bool
-) -> tuple[int, int, list[tuple[int, int]]]:
-    """Fills `nodes` and `links`. Returns a fault, its line, and the byte range of each spelling."""
-    numbers, spellings = {0: 0}, [(0, 0)]  # the empty spelling, whose hash is 0
+    text: bytes, position: int, line: int, nodes: Floats, links: Floats, has_quoting: bool
+) -> tuple[int, int, list[bytes]]:
+    """Fills `nodes` and `links`. Returns a fault, its line, and the spellings."""
+    most = len(nodes) + len(links)
+    spans, data = np.empty((most, 2), np.int64), np.frombuffer(text, np.uint8)
+    fault, line, count = _scan_lines(
+        data, position, line, nodes, links, has_quoting, spans, empty_slots(most)
+    )
+    return fault, line, [text[low:high] for low, high in spans[:count].tolist()]
+
+
+@in_place
+def _scan_lines(
+    text: Bytes,
+    position: int,
+    line: int,
+    nodes: Floats,
+    links: Floats,
+    has_quoting: bool,
+    spans: Ints,
+    slots: Ints,
+) -> tuple[int, int, int]:
+    """Returns a fault, its line, and how many spellings have their byte range in `spans`."""
+    count = 0
     while position < len(text):
         first = skip_blanks(text, position)
         line_end = find_byte(text, NEWLINE, first, len(text))
         if first < line_end and text[first] != _HASH:
             kind, end = text[first] | _LOWER_CASE, field_end(text, first)
             if (kind != _NODE and kind != _LINK) or end - first < 2 or text[first + 1] != _EQUALS:
-                return _NOT_A_DEFINITION, line, spellings
+                return _NOT_A_DEFINITION, line, 0
             table, row = nodes if kind == _NODE else links, parse_index(text, first + 2, end)
             if not 0 <= row < len(table):
-                return _OUT_OF_RANGE, line, spellings
+                return _OUT_OF_RANGE, line, 0
             if table[row, LINE] >= 0:
-                return _TWICE, line, spellings
+                return _TWICE, line, 0
             table[row, LINE] = line
             fault, low, high = _scan_fields(
                 text, end, line_end, kind == _NODE, table[row], has_quoting
             )
             if fault:
-                return fault, line, spellings
+                return fault, line, 0
             if low:
-                key = _hash(text, low, high)
-                if key not in numbers:
-                    numbers[key] = len(spellings)
-                    spellings.append((low, high))
-                table[row, WORD] = numbers[key]
+                table[row, WORD] = number = number_of(slots, _hash(text, low, high), count)
+                if number == count:
+                    spans[count, 0], spans[count, 1], count = low, high, count + 1
         position, line = line_end + 1, line + 1
-    return 0, line - 1, spellings
+    return 0, line - 1, count
 
 
 @inlined

@@ -32,7 +32,8 @@ class Vocabulary:
         self.words = words
         self.counts = counts
         self.outputs = outputs
-        self.ids = {word: number for number, word in enumerate(words) if number != UNKNOWN}
+        self.ids = dict(zip(words, itertools.count()))
+        del self.ids[words[UNKNOWN]]
         self.output: Ints = np.arange(len(words))
         self.output[outputs:] = RARE
 

@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from numpy import float32
 
 from rescore.utils.arrays import Floats, Ints
-from rescore.utils.compiled import compiled, inlined, vectorised
+from rescore.utils.compiled import in_place, inlined, vectorised
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # A tile takes three quarters of the vector registers.
@@ -39,8 +39,9 @@ class Packed:
         self.outputs, inputs = weight.shape
         panels = -(-self.outputs // _PANEL)
         self._panels, self._bias = _aligned(panels, inputs, _PANEL), _aligned(1, panels * _PANEL)
-        padded = np.pad(weight, ((0, panels * _PANEL - self.outputs), (0, 0)))
-        self._panels[:] = padded.reshape(panels, _PANEL, inputs).transpose(0, 2, 1)
+        for panel, first in zip(self._panels, range(0, self.outputs, _PANEL), strict=True):
+            rows = weight[first : first + _PANEL]
+            panel[:, : len(rows)], panel[:, len(rows) :] = rows.T, 0.0
         self._bias[:] = 0.0
         self._bias[0, : self.outputs] = 0.0 if bias is None else bias
 
@@ -63,7 +64,7 @@ def _aligned(*shape: int) -> Floats:
     return room[-room.ctypes.data % _LINE :][:size].view(np.float32).reshape(shape)
 
 
-@compiled
+@in_place
 def _multiply(inputs: Floats, panels: Floats, bias: Floats, result: Floats) -> None:
     for panel in range(len(panels)):
         for top in range(0, len(inputs), _TILE_ROWS):
@@ -135,7 +136,6 @@ def _gated_tanh(gate: float32, x: float32) -> float32:
     return gated
 
 
-@vectorised
 def lstm_step(
     recurrent_terms: Floats, memories: Floats, sources: Ints, input_terms: Floats, words: Ints
 ) -> tuple[Floats, Floats]:
@@ -145,8 +145,24 @@ def lstm_step(
     state, and `input_terms` for each word.
     """
     width = memories.shape[1]
-    outputs = np.empty((len(sources), width), float32)
-    after, gates = np.empty((len(sources), width), float32), np.empty(4 * width, float32)
+    outputs, after = np.empty((2, len(sources), width), float32)
+    gates = np.empty(4 * width, float32)
+    _fill_step(recurrent_terms, memories, sources, input_terms, words, gates, outputs, after)
+    return outputs, after
+
+
+@vectorised
+def _fill_step(
+    recurrent_terms: Floats,
+    memories: Floats,
+    sources: Ints,
+    input_terms: Floats,
+    words: Ints,
+    gates: Floats,
+    outputs: Floats,
+    after: Floats,
+) -> None:
+    width = memories.shape[1]
     write, forget, candidate, show = gates, gates[width:], gates[2 * width :], gates[3 * width :]
     for row in range(len(sources)):
         recurrent_term, input_term, memory = (
@@ -161,16 +177,19 @@ def lstm_step(
             after[row, at] = kept + _gated_tanh(write[at], candidate[at])
         for at in range(width):
             outputs[row, at] = _gated_tanh(show[at], after[row, at])
-    return outputs, after
+
+
+def log_normalisers(logits: Floats, tops: Floats, width: int) -> Floats:
+    """The log-sum-exp of the first `width` logits of each row, whose highest is in `tops`."""
+    sums = np.empty(len(logits))
+    _fill_sums(logits, tops, width, sums)
+    return tops + np.log(sums)
 
 
 @vectorised
-def log_normalisers(logits: Floats, tops: Floats, width: int) -> Floats:
-    """The log-sum-exp of the first `width` logits of each row, whose highest is in `tops`."""
-    normalisers = np.empty(len(logits))
+def _fill_sums(logits: Floats, tops: Floats, width: int, sums: Floats) -> None:
     for row in range(len(logits)):
         total = float32(0)
         for at in range(width):
             total += _exp(logits[row, at] - tops[row])
-        normalisers[row] = tops[row] + math.log(float(total))
-    return normalisers
+        sums[row] = total

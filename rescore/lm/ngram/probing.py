@@ -19,7 +19,7 @@ from rescore.lm.ngram.header import DAMAGED
 from rescore.lm.ngram.tables import KEY_FACTOR, NONE, SIGN, WORD_FACTOR, Cells, NgramTables, find
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START
 from rescore.utils.arrays import Floats, Ints
-from rescore.utils.compiled import compiled, inlined
+from rescore.utils.compiled import in_place, inlined
 from rescore.utils.errors import InputError
 
 LOWEST_LOG10 = -100.0  # a file may say -inf, which a weight of zero would turn into NaN
@@ -44,8 +44,8 @@ class ProbingModel:
         self.vocabulary_sizes = (len(tables.spellings) - 2,)  # <s> and <unk> are not words
         self.form, self.rules_version = tables.form, tables.form.rules_version
         self._path, self._sums = path, np.float32 if sums_as_kenlm else np.float64
-        words = enumerate(word.decode(errors="replace") for word in tables.spellings)
-        self._ids = {word: number for number, word in words if number != _UNKNOWN_ID}
+        words = b"\n".join(tables.spellings[1:]).decode(errors="replace").split("\n")
+        self._ids = dict(zip(words, range(1, len(tables.spellings)), strict=False))
         self._cells, self._tables = tables.cells, tables.places
         self._view = TableView(self._ids.get)
         self._start = np.full(tables.order - 1, NONE)
@@ -85,7 +85,7 @@ class ProbingModel:
         return Scores(logp[:, None], known[:, None], RowStates(states).take(keep))
 
 
-@compiled
+@in_place
 def _walk(
     model: Tables, parent: Ints, ids: Ints, states: Ints, end: int, start: Ints, log10: Floats
 ) -> None:
