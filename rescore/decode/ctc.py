@@ -1,6 +1,7 @@
 """From a CTC model's emissions to lattices of words, each of which holds the greedy path."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -8,20 +9,19 @@ from functools import cache, lru_cache
 import numpy as np
 
 from rescore.config import Config
-from rescore.decode.ctc_search import NONE, Alphabet, Options, Scorers, Workspace, search
+from rescore.decode.ctc_search import NONE, Alphabet, Options, Scorers, Workspace, search, spelled
 from rescore.decode.ngram import WordModel, unigram_scores
 from rescore.decode.phrases import NO_SAY, PhraseTrie, boost_scale
 from rescore.decode.scorer import Spellings
 from rescore.formats.ctc.emissions import CtcUtterance, Frames
-from rescore.formats.ctc.tokens import WORD_BREAK, Tokens
+from rescore.formats.ctc.tokens import Tokens
 from rescore.lattice.cuts import joined, pauses_to_cut
 from rescore.lattice.lattice import FINAL, Column, Lattice, Weights
 from rescore.lattice.paths import best_backward, best_path
-from rescore.lattice.prune import prune
 from rescore.lm.mixture import Mixture
 from rescore.text.characters import split_unspaced
 from rescore.utils.arrays import Floats, Ints
-from rescore.utils.compiled import compiled
+from rescore.utils.compiled import in_place
 from rescore.utils.errors import InputError
 
 _LONGEST_UTTERANCE = 60.0  # seconds
@@ -33,7 +33,7 @@ _BEAMS, _BEAMS_FOR_NGRAMS = 2.0, 1.5
 # noise. Without an LM, scores stay the model's own probabilities.
 _TEMPERATURE = 1.5
 _UNSTEERED = Options(lm_scale=0.0, word_penalty=0.0, beam=12.0, width=64, lattice_beam=8.0)
-_SURE = np.log(0.9985)  # 99.9%, with room for rounding
+_SURE = math.log(0.9985)  # 99.9%, with room for rounding
 # Models that do not know the speech only break ties, and a path has its best alignment's score, so
 # the greedy path wins. A scale of 0 would mean that the lattice has no weights.
 FOREIGN_WEIGHTS, _FOREIGN_TEMPERATURE = Weights(lm_scale=NO_SAY), 1e-4
@@ -46,7 +46,7 @@ def decode_emissions(
     utterance: CtcUtterance, scorers: Scorers, mixture: Mixture, config: Config
 ) -> Iterator[Lattice]:
     """A lattice for each segment. `mixture` is without the models of the n-best stage."""
-    parts = [(_without_overruling(*part), part[1]) for part in _whole_or_segments(utterance)]
+    parts = [(_with_fixed_digits(*part), part[1]) for part in _whole_or_segments(utterance)]
     own = utterance.frames.weights
     options = _options(own, scorers, mixture, config)
     is_judged = scorers.model.has_words and config.is_cautious and config.lm_scale is None
@@ -62,8 +62,9 @@ def decode_emissions(
             alone = alone._replace(temperature=_FOREIGN_TEMPERATURE, lattice_beam=reach)
             lattice = decode(*part, scorers._replace(model=_no_words()), alone)
         # The search's LM scores were estimates, of use only where no n-gram pass follows.
-        lm = np.zeros(len(lattice)) if mixture.ngram_part() else lattice.lm
-        yield replace(lattice, lm=lm, weights=weights)
+        if not all(model.spans_sentences for model in mixture.models):
+            lattice.lm[:] = 0.0
+        yield lattice if weights is lattice.weights else replace(lattice, weights=weights)
 
 
 def unsteered_lattice(utterance: CtcUtterance) -> Lattice:
@@ -92,6 +93,7 @@ def _options(own: Weights, scorers: Scorers, mixture: Mixture, config: Config) -
         lattice_beam=(1 + beam) * unit,
         boost_scale=0.0 if scorers.trie.is_empty else scale * boost_scale(own.lm_scale, scale),
         temperature=_TEMPERATURE if scale else 1.0,
+        sure=_SURE,
     )
 
 
@@ -102,10 +104,13 @@ def _is_known(
 
     Noise misspells many of them, so the LM's score of the whole text would not tell.
     """
+    words = greedy.spell(best_path(greedy))
+    if _odds_for(scorers.model, words, np.ones(len(words)), unit) > 0:  # being unsure only adds
+        return True
     spans = _spans(frames, greedy)
     so_far = np.append(0.0, np.cumsum(frames.logp[frames.first[:-1]], dtype=np.float64))
     sureness = np.exp(so_far[spans[:, 1]] - so_far[spans[:, 0]])
-    odds = _odds_for(scorers.model, greedy.spell(np.arange(len(spans))), sureness, unit)
+    odds = _odds_for(scorers.model, words, sureness, unit)
     if not -2 * _MOST_ODDS <= odds <= 0:
         return odds > 0
     # A word or two may just be misspelled. Then the search finds known ones at little cost.
@@ -125,22 +130,26 @@ def _odds_for(model: WordModel, words: list[str], sureness: Floats, unit: str) -
             [x for each in split for x in each],
             np.repeat(sureness, [*map(len, split)]),
         )
-    spellings = Spellings.of_words(words)
     # To be in a small vocabulary at all is telling, however rare the model finds the word.
-    logp = np.maximum(unigram_scores(model, spellings), -1.5 * np.log(len(model.words)))
-    odds = logp + _LETTER_COST * (np.diff(spellings.first) + 1)
-    least = -_MOST_ODDS * (_IF_UNSURE + (1 - _IF_UNSURE) * sureness)
-    has_letters = [any(map(str.isalpha, word)) for word in words]
-    return float(np.minimum(np.fmax(odds, least), _MOST_ODDS)[has_letters].sum())
+    rarest, total = -1.5 * math.log(len(model.words)), 0.0
+    scores = unigram_scores(model, Spellings.of_words(words)).tolist()
+    for word, logp, sure in zip(words, scores, sureness.tolist(), strict=True):
+        if any(map(str.isalpha, word)):
+            odds = -_MOST_ODDS * (_IF_UNSURE + (1 - _IF_UNSURE) * sure)
+            if not math.isnan(logp):
+                odds = max(odds, max(logp, rarest) + _LETTER_COST * (len(word.encode()) + 1))
+            total += min(odds, _MOST_ODDS)
+    return total
 
 
-def _without_overruling(frames: Frames, greedy: Lattice) -> Frames:
-    """Only the best token is left in a sure frame, and in a word with a digit.
+def _with_fixed_digits(frames: Frames, greedy: Lattice) -> Frames:
+    """Only the best token is left in the frames of a word with a digit.
 
     A model of words cannot tell which digits were said: it just finds fewer of them likelier.
     """
-    best, sizes = frames.first[:-1], np.diff(frames.first)
-    is_fixed = frames.logp[best] >= _SURE
+    if not any(map(str.isdigit, "".join(greedy.words))):
+        return frames
+    best, sizes, is_fixed = frames.first[:-1], np.diff(frames.first), np.zeros(len(frames), bool)
     has_digit = np.array([any(map(str.isdigit, word)) for word in greedy.words])
     for start, end in _spans(frames, greedy)[has_digit[greedy.word[:-1]]]:
         is_fixed[start:end] = True
@@ -162,32 +171,30 @@ def decode(frames: Frames, greedy: Lattice, scorers: Scorers, options: Options) 
     lattice = searched(frames, greedy, scorers, options)
     if _has_path(lattice, greedy):
         return lattice
-    return _with_path(lattice, searched(frames.best(), greedy, scorers, options))
+    return _with_path(lattice, searched(frames, greedy, scorers, options._replace(sure=-np.inf)))
 
 
 def searched(frames: Frames, greedy: Lattice, scorers: Scorers, options: Options) -> Lattice:
     """As `decode`, but the greedy path may have been pruned."""
-    alphabet, delimiter = _alphabet(frames.tokens), len(frames.tokens.names)
-    spans, heat = _spans(frames, greedy), options.temperature
+    alphabet, spans, heat = _alphabet(frames.tokens), _spans(frames, greedy), options.temperature
     middles = (spans[:-1, 1] + spans[1:, 0]) // 2
-    breaks = np.cumsum(np.bincount(middles, minlength=len(frames) + 1))
+    breaks = np.bincount(middles, minlength=len(frames) + 1).cumsum()
     space = Workspace.of(breaks, alphabet, scorers.model, options.width)
+    arrays = frames.first, frames.token, frames.logp
+    count, length = search(arrays, alphabet, scorers, _tempered(options), space)
+    arcs, tokens, word = space.arcs[:count], np.empty(length, np.int64), np.full(count, FINAL)
+    spelled(arcs, space.links, tokens)
+    words, word[arcs["link"] != NONE] = frames.tokens.words(tokens)
+    source, target, lm, lexicon = (arcs[x].copy() for x in ("source", "target", "lm", "lexicon"))
+    scores, times = (heat * arcs["first_pass"], lm, np.zeros(count)), frames.seconds(arcs["frames"])
+    columns = {Column.LEXICON: lexicon}
+    return Lattice(words, source, target, word, *scores, frames.weights, times, columns=columns)
+
+
+@lru_cache(maxsize=8)
+def _tempered(options: Options) -> Options:
     scores = ("lm_scale", "word_penalty", "beam", "lattice_beam", "boost_scale")
-    options = options._replace(**{name: getattr(options, name) / heat for name in scores})
-    with_last_frame = (
-        np.append(frames.first, len(frames.token) + 1),
-        np.append(frames.token, np.int32(delimiter)),
-        np.append(frames.logp / np.float32(heat), np.float32(0)),
-    )
-    arcs = space.arcs[: search(with_last_frame, alphabet, scorers, options, space)]
-    source, target, link, score = (arcs[x].copy() for x in ("source", "target", "link", "score"))
-    whole = Lattice([], source, target, link, heat * arcs["first_pass"], arcs["lm"], 0 * score)
-    lattice, kept = prune(whole, score, options.lattice_beam)
-    is_word, word = lattice.word != NONE, np.full(len(lattice), FINAL)
-    words, word[is_word] = frames.tokens.words(_spelled(space.links, lattice.word[is_word]))
-    times = frames.seconds(np.stack([arcs["start"][kept], arcs["end"][kept]], 1))
-    lattice = replace(lattice, words=words, word=word, weights=frames.weights, times=times)
-    return lattice.with_column(Column.LEXICON, arcs["lexicon"][kept])
+    return options._replace(**{x: getattr(options, x) / options.temperature for x in scores})
 
 
 @lru_cache(maxsize=8)
@@ -202,36 +209,15 @@ def _alphabet(tokens: Tokens) -> Alphabet:
     )
 
 
-@compiled
-def _spelled(links: Ints, lasts: Ints) -> Ints:
-    """The tokens of the spellings that end in these links, each after a WORD_BREAK."""
-    place = len(lasts)
-    for word in range(len(lasts)):
-        link = lasts[word]
-        while link != NONE:
-            place, link = place + 1, links[link, 0]
-    tokens = np.empty(place, np.int64)
-    for word in range(len(lasts) - 1, -1, -1):
-        link = lasts[word]
-        while link != NONE:
-            place -= 1
-            tokens[place], link = links[link, 1], links[link, 0]
-        place -= 1
-        tokens[place] = WORD_BREAK
-    return tokens
-
-
 def _has_path(lattice: Lattice, path: Lattice) -> bool:
     numbers = {word: number for number, word in enumerate(lattice.words)}
-    if not numbers.keys() >= set(path.words):
-        return False
-    wanted = np.array([numbers[word] for word in path.words])[path.word]
-    return _spells(lattice.source, lattice.target, lattice.word, wanted)
+    wanted = np.array([numbers.get(word, NONE) for word in path.words])[path.word]
+    return _spells(lattice.source, lattice.target, lattice.word, wanted, np.full(lattice.nodes, -1))
 
 
-@compiled
-def _spells(source: Ints, target: Ints, word: Ints, wanted: Ints) -> bool:
-    after = np.full(target[-1] + 1, -1)  # how many of the words lead to a node, if these do
+@in_place
+def _spells(source: Ints, target: Ints, word: Ints, wanted: Ints, after: Ints) -> bool:
+    """`after`, `[nodes]`, gets how many of the wanted words lead to each node, if they do."""
     after[0] = 0
     for count in range(len(wanted)):
         for arc in range(len(word) - 1, -1, -1):

@@ -24,8 +24,9 @@ from rescore.decode.ngram import (
 from rescore.decode.phrases import WORD_START, PhraseTrie, follow
 from rescore.decode.scorer import BREAK, Records, Spellings, find, hash_table, hashed, spell
 from rescore.formats.ctc.emissions import MOST_TOKENS
+from rescore.formats.ctc.tokens import WORD_BREAK
 from rescore.utils.arrays import Bools, Floats, Ints
-from rescore.utils.compiled import compiled, inlined
+from rescore.utils.compiled import in_place, inlined
 
 NONE = -1
 _BUCKETS = 64
@@ -58,9 +59,12 @@ _HYPOTHESIS = np.dtype(
     align=True,
 )
 _ARC = np.dtype(
-    [(name, np.int64) for name in ("source", "target", "link", "start", "end")]
+    [(name, np.int64) for name in ("source", "target", "link")]
     + [(name, np.float64) for name in ("first_pass", "lm", "lexicon", "score")]
+    + [("frames", np.int64, 2)]  # the word's first, and the one after its last
 )
+_NODE = np.dtype([("forward", np.float64), ("backward", np.float64), ("number", np.int64)])
+_EMISSION = np.dtype([("token", np.int32), ("logp", np.float32)])
 
 
 class Alphabet(NamedTuple):
@@ -90,19 +94,21 @@ class Options(NamedTuple):
     lattice_beam: float
     boost_scale: float = 0.0
     temperature: float = 1.0  # a path's alignments are summed as `T * log(sum(p ** (1 / T)))`
+    sure: float = np.inf  # the log-probability from which a frame keeps only its best token
     recombines: bool = True  # if not, the lattice is a tree, and each path's sum is exact
 
 
 class Workspace(NamedTuple):
     """The arrays of one search."""
 
+    emissions: Records  # of this frame, best first
     beam: Records  # the live hypotheses, and then one for each node of this frame
     successors: Records
     slots: Records
     counts: Ints
     arcs: Records
-    forward: Floats  # for each node, the score of its best path
-    states: Ints  # and the n-gram state after that path
+    nodes: Records
+    states: Ints  # for each node, the n-gram state after its best path
     log10: Floats  # room for the n-gram model's answers
     symbols: Ints  # and for a token's
     links: Ints  # spellings, as rows of the link before and a token
@@ -112,50 +118,61 @@ class Workspace(NamedTuple):
     def of(cls, breaks: Ints, alphabet: Alphabet, model: WordModel, width: int) -> "Workspace":
         """A frame adds at most `width` arcs, nodes and links. Unused room costs nothing."""
         most = (len(breaks) + 1) * width + 1
-        space = cls(
+        return cls(
+            emissions=np.empty(MOST_TOKENS, _EMISSION),
             beam=np.empty(2 * width, _HYPOTHESIS),
             successors=np.empty(2 * width * (MOST_TOKENS + 1) + 1, _HYPOTHESIS),
             slots=hash_table(width * (MOST_TOKENS + 1)),
             counts=np.empty(_BUCKETS + 1, np.int64),
             arcs=np.empty(most, _ARC),
-            forward=np.empty(most),
+            nodes=np.empty(most, _NODE),
             states=np.empty((most, len(model.start)), np.int64),
             log10=np.empty(most),
             symbols=np.empty(alphabet.spellings.most_symbols, np.int64),
             links=np.empty((most, 2), np.int64),
             breaks=breaks,
         )
-        space.forward[0], space.states[0] = 0.0, model.start
-        return space
 
 
-@compiled
+@in_place
 def search(
     frames: tuple[Ints, Ints, Floats],
     alphabet: Alphabet,
     scorers: Scorers,
     options: Options,
     space: Workspace,
-) -> int:
-    """Fills in the arcs, and returns how many. The last frame must hold only a delimiter."""
-    (first, token, logp), beam, links = frames, space.beam, space.links
+) -> tuple[int, int]:
+    """Fills in the arcs of a lattice. Returns how many, and the room that `spelled` needs.
+
+    `frames` are the arrays of `Frames`. The options' scores must be divided by the temperature.
+    """
+    beam, links, ends = space.beam, space.links, len(frames[0]) - 1
     _begin_word(beam[0], 0, EMPTY_PREFIX, WORD_START)
     beam[0]["token"], beam[0]["nonblank"] = NONE, -np.inf
-    beam[0]["blank"] = beam[0]["total"] = 0.0
+    beam[0]["blank"] = beam[0]["total"] = space.nodes[0]["forward"] = 0.0
+    for column in range(len(scorers.model.start)):
+        space.states[0, column] = scorers.model.start[column]
     live: Any = np.int64(1)  # with a literal, each part would be compiled twice
     nodes, arcs, linked = live, 0 * live, 0
-    for frame in range(len(first) - 1):
-        low, high, size = first[frame], first[frame + 1], live
-        for place in range(low, high):
-            is_marked = alphabet.starts_word[token[place]]
-            if is_marked or (alphabet.marks_ends and alphabet.is_spoken[token[place]]):
-                floor = _score(beam[0]) + logp[low] - logp[place] - options.beam
+    for frame in range(ends + 1):
+        emissions = space.emissions[: _read(frames, frame, alphabet, options, space.emissions)]
+        best, size = emissions[0], live
+        if len(emissions) == 1 and _is_blank(alphabet, best["token"]):  # as most frames are
+            for at in range(live):
+                beam[at]["total"] += best["logp"]
+                beam[at]["blank"], beam[at]["nonblank"] = beam[at]["total"], -np.inf
+            continue
+        for place in range(len(emissions)):
+            token = emissions[place]["token"]
+            is_marked = alphabet.starts_word[token]
+            if is_marked or (alphabet.marks_ends and alphabet.is_spoken[token]):
+                floor = _score(beam[0]) + best["logp"] - emissions[place]["logp"] - options.beam
                 size, arcs = _end_words(
                     live, nodes, arcs, floor, is_marked, alphabet, scorers, options, space
                 )
                 break
         nodes += size - live
-        count = _advance(frames, frame, live, size, alphabet, scorers, options, space)
+        count = _advance(emissions, frame, live, size, alphabet, scorers, options, space)
         successors, room = space.successors[:count], beam[: options.width]
         live = _keep_best(successors, room, space.slots, space.counts, options.beam)
         for at in range(live):
@@ -166,8 +183,84 @@ def search(
     for at in range(live):
         last = space.arcs[arcs + at]
         _write_arc(last, beam[at], len(scorers.model.words) - 1, nodes, scorers, options, space)
-        last["target"], last["start"], last["end"] = nodes, len(first) - 2, len(first) - 2
-    return int(arcs + live)
+        last["target"], last["frames"][0], last["frames"][1] = nodes, ends, ends
+    arcs = _prune(space.arcs[: arcs + live], space.nodes[: nodes + 1], options.lattice_beam)
+    length = 0
+    for at in range(arcs):
+        link = space.arcs[at]["link"]
+        length += link != NONE
+        while link != NONE:
+            length, link = length + 1, links[link, 0]
+    return int(arcs), length
+
+
+@in_place
+def spelled(arcs: Records, links: Ints, tokens: Ints) -> None:
+    """Fills in the tokens of each arc that has a word, after a WORD_BREAK."""
+    place = len(tokens)
+    for at in range(len(arcs) - 1, -1, -1):
+        link = arcs[at]["link"]
+        while link != NONE:
+            place -= 1
+            tokens[place], link = links[link, 1], links[link, 0]
+        if arcs[at]["link"] != NONE:
+            place -= 1
+            tokens[place] = WORD_BREAK
+
+
+@inlined
+def _read(
+    frames: tuple[Ints, Ints, Floats],
+    frame: int,
+    alphabet: Alphabet,
+    options: Options,
+    emissions: Records,
+) -> int:
+    """Fills in a frame's `emissions`, and returns how many. A last delimiter ends the last word."""
+    first, token, logp = frames
+    if frame == len(first) - 1:
+        emissions[0]["token"], emissions[0]["logp"] = len(alphabet.is_spoken) - 1, 0.0
+        return 1
+    low = first[frame]
+    count = 1 if logp[low] >= options.sure else first[frame + 1] - low
+    for at in range(count):
+        emissions[at]["token"] = token[low + at]
+        emissions[at]["logp"] = logp[low + at] / np.float32(options.temperature)
+    return int(count)
+
+
+@inlined
+def _is_blank(alphabet: Alphabet, token: int) -> bool:
+    return not (alphabet.starts_word[token] or alphabet.is_spoken[token])
+
+
+@inlined
+def _prune(arcs: Records, nodes: Records, beam: float) -> int:
+    """Moves the arcs of the paths within `beam` of the best to the front. Returns how many.
+
+    A node's `forward` becomes what its best path has lost. The best arc out of a node loses exactly
+    nothing, so rounding leaves no dead end.
+    """
+    for at in range(len(nodes)):
+        nodes[at]["forward"] = nodes[at]["backward"] = -np.inf
+    nodes[0]["forward"] = nodes[-1]["backward"] = 0.0
+    for at in range(len(arcs) - 1, -1, -1):
+        source, onward = nodes[arcs[at]["source"]], nodes[arcs[at]["target"]]["backward"]
+        source["backward"] = max(source["backward"], arcs[at]["score"] + onward)
+    count, number = 0, 0
+    for at in range(len(arcs)):
+        source, target = nodes[arcs[at]["source"]], nodes[arcs[at]["target"]]
+        score = source["forward"] + (arcs[at]["score"] + target["backward"] - source["backward"])
+        if score >= -beam:
+            target["forward"], arcs[count] = max(target["forward"], score), arcs[at]
+            count += 1
+    for at in range(len(nodes)):
+        nodes[at]["number"] = number
+        number += nodes[at]["forward"] > -np.inf
+    for at in range(count):
+        arcs[at]["source"] = nodes[arcs[at]["source"]]["number"]
+        arcs[at]["target"] = nodes[arcs[at]["target"]]["number"]
+    return count
 
 
 @inlined
@@ -186,7 +279,7 @@ def _end_words(
 
     Unless the frame has a token that `is_marked` as a word's first, a word needs its last token.
     """
-    beam, slots, forward, states, size = space.beam, space.slots, space.forward, space.states, live
+    beam, slots, states, size = space.beam, space.slots, space.states, live
     for at in range(live):
         old, arc, spare = beam[at], space.arcs[arcs], nodes + size - live
         if old["link"] == NONE or _score(old) < floor:
@@ -200,16 +293,17 @@ def _end_words(
         history = hashed(old["prefix"], phrase if options.recombines else old["history"])
         slot = find(slots, history)
         if slots[slot]["key"] == 0:
-            slots[slot]["key"], slots[slot]["index"], forward[spare] = history, size, -np.inf
+            slots[slot]["key"], slots[slot]["index"] = history, size
+            space.nodes[spare]["forward"] = -np.inf
             size += 1
         new = beam[slots[slot]["index"]]
         node = arc["target"] = nodes + slots[slot]["index"] - live
-        if old["total"] + gain > forward[node]:
+        if old["total"] + gain > space.nodes[node]["forward"]:
             _begin_word(new, node, history, phrase)
             new["lookahead"] = options.boost_scale * scorers.trie.nodes[phrase]["advance"]
             new["token"], new["slot"] = old["token"], slot
             new["blank"] = old["blank"] + gain
-            new["total"] = forward[node] = old["total"] + gain
+            new["total"] = space.nodes[node]["forward"] = old["total"] + gain
             for column in range(states.shape[1]):
                 states[node, column] = states[spare, column]
     for at in range(live, size):
@@ -230,8 +324,8 @@ def _write_arc(
     """Fills in the n-gram `state`. Returns the word's gain, and the trie's node after it."""
     model, node = scorers.model, old["node"]
     arc["source"], arc["link"] = node, old["link"]
-    arc["start"], arc["end"] = old["start"], old["end"]
-    arc["first_pass"] = old["total"] - space.forward[node]
+    arc["frames"][0], arc["frames"][1] = old["start"], old["end"]
+    arc["first_pass"] = old["total"] - space.nodes[node]["forward"]
     arc["lm"] = word_logp(model, space.states, node, word, state, space.log10)
     arc["lexicon"] = model.words[word]["lift"] if word else _unknown_cost(old, model, space)
     phrase, earned = follow(scorers.trie, old["phrase"], BREAK)
@@ -252,7 +346,7 @@ def _unknown_cost(old: _Hypothesis, model: WordModel, space: Workspace) -> float
 
 @inlined
 def _advance(
-    frames: tuple[Ints, Ints, Floats],
+    emissions: Records,
     frame: int,
     live: int,
     size: int,
@@ -262,16 +356,15 @@ def _advance(
     space: Workspace,
 ) -> int:
     """Gives each hypothesis each token within the beam. Returns the number of successors."""
-    (first, tokens, logp), successors = frames, space.successors
-    count, floor = 0, -np.inf
+    successors, count, floor = space.successors, 0, -np.inf
     for at in range(size):
         old, is_node = space.beam[at], at >= live
-        for place in range(first[frame], first[frame + 1]):
-            token, emitted = tokens[place], logp[place]
+        for place in range(len(emissions)):
+            token, emitted = emissions[place]["token"], emissions[place]["logp"]
             if _score(old) + emitted < floor:
                 break
             starts_word, is_repeat = alphabet.starts_word[token], token == old["token"]
-            is_blank = not (starts_word or alphabet.is_spoken[token])
+            is_blank = _is_blank(alphabet, token)
             starts_word |= alphabet.marks_ends and not is_blank and alphabet.ends_word[old["token"]]
             if (is_blank or is_repeat) and not is_node:
                 new = _copied(old, successors, count)

@@ -96,26 +96,21 @@ class Spellings(NamedTuple):
     @classmethod
     def of(cls, texts: Sequence[bytes]) -> "Spellings":
         """From each token's bytes, which may begin or end inside a character."""
-        lengths = np.fromiter(itertools.chain([0], map(len, texts)), np.int64)
-        return cls._of(lengths.cumsum(), b"".join(texts))
+        return cls._of(b"".join(texts), map(len, texts))
 
     @classmethod
     def of_words(cls, words: Iterable[str]) -> "Spellings":
         """From whole words or phrases."""
-        words = [*words, ""]
-        joined = "\n".join(words)  # a lexicon has too many words to encode each by itself
-        if not joined.isascii():
-            joined = "\n".join([x if x.isascii() else as_typed(x) for x in words])
-        if joined.count("\n") >= len(words):
-            return cls.of_words(word.replace("\n", " ") for word in words[:-1])
-        text = joined.encode(errors="replace")
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-        return cls._of(np.append(0, ends - np.arange(len(ends))), text.replace(b"\n", b""))
+        words = list(words)
+        if (joined := "".join(words)).isascii():
+            return cls._of(joined.encode(), map(len, words))
+        return cls.of([as_typed(word).encode(errors="replace") for word in words])
 
     @classmethod
-    def _of(cls, first: Ints, text: bytes) -> "Spellings":
-        longest = int(np.diff(first).max(initial=0))
-        return cls(first, np.frombuffer(text, np.uint8), _folding(), longest + 3)
+    def _of(cls, text: bytes, sizes: Iterable[int]) -> "Spellings":
+        lengths = np.fromiter(itertools.chain([0], sizes), np.int64)
+        most = int(lengths.max()) + 3
+        return cls(lengths.cumsum(), np.frombuffer(text, np.uint8), _folding(), most)
 
     def checked(self, states: Ints, tokens: Ints) -> tuple[Ints, Ints]:
         """The arguments of `advance` as compiled loops need them, since those check no bounds."""

@@ -22,8 +22,8 @@ from rescore.formats.ctc.tokens import (
 from rescore.formats.vocabulary import Vocabulary
 from rescore.lattice.lattice import FINAL, Lattice, Weights
 from rescore.lattice.utterance import Utterance
-from rescore.utils.arrays import Floats, Ints
-from rescore.utils.compiled import compiled
+from rescore.utils.arrays import Bools, Floats, Ints
+from rescore.utils.compiled import in_place
 from rescore.utils.errors import InputError, quote
 
 # Near the best for wav2vec2 on clean speech, where too much weight would do harm.
@@ -61,7 +61,10 @@ class Frames:
     @classmethod
     def of(cls, logits: Floats, tokens: Tokens, shift: float) -> "Frames":
         """From `logits` of shape `[frames, tokens]`."""
-        return cls(tokens, *_likeliest(logits), shift)
+        first, most = np.zeros(len(logits) + 1, np.int64), len(logits) * MOST_TOKENS + 1
+        token, logp = np.empty(most, np.int32), np.empty(most, np.float32)
+        _likeliest(logits, first, token, logp, np.empty(logits.shape[1], np.int64))
+        return cls(tokens, first, token[: first[-1]].copy(), logp[: first[-1]].copy(), shift)
 
     def __len__(self) -> int:
         return len(self.first) - 1
@@ -69,9 +72,7 @@ class Frames:
     @property
     def weights(self) -> Weights:
         """The default LM scale and word penalty, which differ for letters and subwords."""
-        tokens = self.tokens
-        has_subwords = (tokens.starts_word & tokens.is_spoken | tokens.ends_word).any()
-        return _SUBWORD_WEIGHTS if has_subwords else _LETTER_WEIGHTS
+        return _SUBWORD_WEIGHTS if self.tokens.has_subwords else _LETTER_WEIGHTS
 
     def between(self, start: int, end: int) -> "Frames":
         """The frames from `start` up to `end`, which keep their times."""
@@ -89,32 +90,20 @@ class Frames:
             logp=np.concatenate([part.logp for part in parts]),
         )
 
-    def best(self) -> "Frames":
-        """With only the best token of each frame."""
-        best = self.first[:-1]
-        first = np.arange(len(self.first))
-        return replace(self, first=first, token=self.token[best], logp=self.logp[best])
-
     def seconds(self, frames: Ints) -> Floats:
         """The times of some frames, given by their indices here."""
         return (frames + self.offset) * self.shift
 
     def greedy(self) -> Lattice:
         """The one path of greedy decoding. A word lasts from its first token to its last."""
-        token, logp = self.token[self.first[:-1]], self.logp[self.first[:-1]]
-        edges = np.flatnonzero(np.diff(token, prepend=-1, append=-1))  # of runs of one token
-        runs = token[edges[:-1]]
-        spoken = np.flatnonzero(self.tokens.is_spoken[runs])
-        ends = self.tokens.ends_word[runs]
-        breaks: Ints = np.cumsum(self.tokens.starts_word[runs]) + np.cumsum(ends) - ends
-        bounds = np.flatnonzero(np.diff(breaks[spoken], prepend=-1, append=-1))  # of words
-        words, word = self.tokens.words(np.insert(runs[spoken], bounds[:-1], WORD_BREAK))
-        spans = np.full((len(word) + 1, 2), len(self))
-        spans[:-1, 0], spans[:-1, 1] = edges[spoken[bounds[:-1]]], edges[spoken[bounds[1:] - 1] + 1]
-        so_far = np.append(0.0, np.cumsum(logp, dtype=np.float64))[spans[:, 1]]
-        nodes, zeros = np.arange(len(spans) + 1), np.zeros((2, len(spans)))
-        arcs = nodes[:-1], nodes[1:], np.append(word, FINAL), np.diff(so_far, prepend=0.0)
-        return Lattice(words, *arcs, zeros[0], zeros[1], self.weights, self.seconds(spans))
+        tokens, most = self.tokens, len(self) + 2
+        marks = tokens.starts_word, tokens.is_spoken, tokens.ends_word
+        columns, spans, so_far = np.empty(2 * most, int), np.empty((most, 2), int), np.zeros(most)
+        count, length = _collapse(self.first, self.token, self.logp, marks, columns, spans, so_far)
+        word, nodes, zeros = np.full(count, FINAL), np.arange(count + 1), np.zeros((2, count))
+        words, word[:-1] = tokens.words(columns[:length])
+        arcs = nodes[:-1], nodes[1:], word, so_far[1 : count + 1] - so_far[:count]
+        return Lattice(words, *arcs, zeros[0], zeros[1], self.weights, self.seconds(spans[:count]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,33 +144,67 @@ class CtcUtterance(Utterance):
         yield frames.token.astype("<i4").tobytes() + frames.logp.astype("<f4").tobytes()
 
 
-@compiled
-def _likeliest(logits: Floats) -> tuple[Ints, Ints, Floats]:
-    """A log-softmax and an insertion sort. The lower column wins a tie, as in `argmax`."""
-    first = np.zeros(len(logits) + 1, np.int64)
-    token = np.empty(len(logits) * MOST_TOKENS + 1, np.int32)
-    logp = np.empty(len(token), np.float32)
+@in_place
+def _collapse(
+    first: Ints,
+    token: Ints,
+    logp: Floats,
+    marks: tuple[Bools, Bools, Bools],
+    columns: Ints,
+    spans: Ints,
+    so_far: Floats,
+) -> tuple[int, int]:
+    """Greedy decoding. Returns the number of arcs, and of the `columns` that spell their words.
+
+    It fills in each arc's `spans` of frames, and the path's score `so_far` at each node.
+    """
+    (starts_word, is_spoken, ends_word), frames = marks, len(first) - 1
+    arc, length, previous, is_apart, total = -1, 0, -1, True, 0.0
+    for frame in range(frames):
+        best = token[first[frame]]
+        total += logp[first[frame]]
+        if best != previous:
+            is_apart |= starts_word[best]
+            if is_spoken[best]:
+                if is_apart:
+                    arc, columns[length], length = arc + 1, WORD_BREAK, length + 1
+                    spans[arc, 0] = frame
+                columns[length], length, is_apart = best, length + 1, ends_word[best]
+        if is_spoken[best]:
+            spans[arc, 1], so_far[arc + 1] = frame + 1, total
+        previous = best
+    spans[arc + 1, 0], spans[arc + 1, 1], so_far[arc + 2] = frames, frames, total
+    return arc + 2, length
+
+
+@in_place
+def _likeliest(logits: Floats, first: Ints, token: Ints, logp: Floats, near: Ints) -> None:
+    """A log-softmax and an insertion sort. The lower column wins a tie, as in `argmax`.
+
+    `near` is room for the columns of a frame that are not negligible.
+    """
     for frame in range(len(logits)):
         start = end = first[frame]
-        top, total = logits[frame, 0], 0.0
+        top, total, count = logits[frame, 0], 0.0, 0
         for column in range(logits.shape[1]):
             top = max(top, logits[frame, column])
-        for column in range(logits.shape[1]):
-            score = logits[frame, column] - top
-            if score > -_NEGLIGIBLE:
-                total += np.exp(score)
+        for column in range(logits.shape[1]):  # without a branch, which could not be predicted
+            near[count] = column
+            count += logits[frame, column] - top > -_NEGLIGIBLE
+        for at in range(count):
+            score = logits[frame, near[at]] - top
+            total += np.exp(score)
             if score > -_TOKEN_BEAM:
                 place = end
                 while place > start and logp[place - 1] < score:
                     token[place], logp[place] = token[place - 1], logp[place - 1]
                     place -= 1
-                token[place], logp[place] = column, score
+                token[place], logp[place] = near[at], score
                 end = min(end + 1, start + MOST_TOKENS)
         normaliser = np.log(total)
         for place in range(start, end):
             logp[place] -= normaliser
         first[frame + 1] = end
-    return first, token[: first[-1]].copy(), logp[: first[-1]].copy()
 
 
 class Emissions:
@@ -211,7 +234,7 @@ class Emissions:
         table = tokens_for(vocabulary, matrix.shape[1], blank)
         speech, step = _speech_rows(matrix), _CELLS_AT_ONCE // matrix.shape[1] + 1
         blocks = [speech[at : at + step] for at in range(0, len(speech) or 1, step)]
-        are_probabilities = _are_probabilities(matrix[blocks[0]])
+        are_probabilities = _are_probabilities(matrix, blocks[0])
         first, *others = (
             Frames.of(_logits(matrix, rows, are_probabilities), table, float(frame_shift))
             for rows in blocks
@@ -271,10 +294,10 @@ def _speech_rows(matrix: Floats) -> Ints:
     return np.flatnonzero(~is_padding)
 
 
-def _are_probabilities(block: Floats) -> bool:
-    if not len(block) or not 0 <= block[0].min() <= block[0].max() <= 1:
+def _are_probabilities(matrix: Floats, rows: Ints) -> bool:
+    if not len(rows) or not 0 <= (row := matrix[rows[0]]).min() <= row.max() <= 1:
         return False
-    return bool(abs(block[0].sum(dtype=np.float64) - 1) < _ROUNDING and np.nanmin(block) >= 0)
+    return bool(abs(row.sum(dtype=np.float64) - 1) < _ROUNDING and np.nanmin(matrix[rows]) >= 0)
 
 
 def _logits(matrix: Floats, rows: Ints, are_probabilities: bool) -> Floats:

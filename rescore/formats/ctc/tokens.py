@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,11 @@ class Tokens:
     ends_word: Bools  # the next spoken token then starts one, as where `@@` marks the others
     splits_characters: bool  # its words of Chinese and the like are written without spaces
     vocabulary: Vocabulary
+
+    @cached_property
+    def has_subwords(self) -> bool:
+        """Whether words are marked on their tokens, and not by a delimiter."""
+        return bool((self.starts_word & self.is_spoken | self.ends_word).any())
 
     def words(self, columns: Ints) -> tuple[list[str], Ints]:
         """Spells `columns`, in which a WORD_BREAK begins each word.
