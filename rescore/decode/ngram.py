@@ -6,9 +6,12 @@ our own tables gives the context. It is interpolated with the unigrams of the wh
 word that only another model knows is found too.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -32,9 +35,11 @@ from rescore.lm.ngram.probing import ProbingModel, Tables, step
 from rescore.text.frequency import frequency
 from rescore.text.normalize import lower_case
 from rescore.utils.arrays import Bools, Floats, Ints
-from rescore.utils.compiled import compiled, inlined
+from rescore.utils.compiled import compiled, in_place, inlined
 from rescore.utils.errors import InputError
 from rescore.utils.numbering import Numbering
+
+_Kept = TypeVar("_Kept")
 
 EMPTY_PREFIX = 1
 UNKNOWN = 0  # the number of every word that is not in the lexicon
@@ -53,6 +58,37 @@ _WORD = np.dtype(
     ],
     align=True,
 )
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """Lists of words, with their spellings and hashes. A word may be in it more than once."""
+
+    lists: list[list[str]]
+    spellings: Spellings
+    keys: Ints  # the same for a word in any letter case
+
+    @classmethod
+    def of(cls, words: Iterable[str]) -> "Lexicon":
+        """From any words. A lexicon is given back as it is."""
+        if isinstance(words, Lexicon):
+            return words
+        spellings, keys = Spellings.of_words(words := list(words)), np.empty(len(words), np.int64)
+        _hash_words(spellings, keys, np.empty(spellings.most_symbols, np.int64))
+        return cls([words], spellings, keys)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Lexicon"]) -> "Lexicon":
+        """The words of each part in turn."""
+        lists = [words for part in parts for words in part.lists]
+        keys = np.concatenate([part.keys for part in parts])
+        return cls(lists, Spellings.joined([part.spellings for part in parts]), keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(self.lists)
+
+    def __len__(self) -> int:
+        return len(self.keys)
 
 
 class WordModel(NamedTuple):
@@ -85,26 +121,28 @@ class WordModel(NamedTuple):
         recogniser that has a strong LM of its own, and a word loses at most `ln 2`. `aliases` are
         more spellings, each with the word of the mixture that it stands for.
         """
-        aliases, known = aliases or {}, [*(aliases or ()), *vocabulary]
+        aliases, vocabulary = aliases or {}, Lexicon.of(vocabulary)
+        known = len(aliases) + len(vocabulary)
         listed = sorted({lower_case(word) for word in listed if known})
-        spellings = known + listed
-        texts = Spellings.of_words(spellings)
-        keys = _word_keys(texts)
-        numbers, places = Numbering(len(keys)).add(keys)  # each word once, in whatever case
-        keys[: len(aliases)] = _word_keys(Spellings.of_words(aliases.values()))
+        lexicon = Lexicon.joined([Lexicon.of(aliases), vocabulary, Lexicon.of(listed)])
+        numbers, places = Numbering(len(lexicon)).add(lexicon.keys)
+        keys = lexicon.keys[places]
+        keys[numbers[: len(aliases)]] = Lexicon.of(aliases.values()).keys
         words, ngram = np.zeros(len(places) + 2, _WORD), None
         if mixture and known:
-            ngram = _set_scores(words, mixture, keys[places], least or _IMPOSSIBLE)
-        unigrams, lifted = words["alone"].copy(), numbers[len(known) :] + 1
+            ngram = _set_scores(words, mixture, keys, least or _IMPOSSIBLE)
+        unigrams, lifted = words["alone"].copy(), numbers[known:] + 1
         usual = np.log([frequency(word) for word in listed])
         words["lift"][lifted] = np.maximum(usual - unigrams[lifted], 0.0)
-        words["alone"][1:-1][places >= len(known)] = np.nan  # only the list has these
+        words["alone"][1:-1][places >= known] = np.nan  # only the list has these
         unigrams = scores = unigrams + words["lift"]
         if general:
-            words["general"][1:-1] = np.log([general(lower_case(spellings[x])) for x in places])
+            texts = list(lexicon)
+            words["general"][1:-1] = np.log([general(lower_case(texts[at])) for at in places])
             scores = np.logaddexp(0, unigrams - words["general"]) + _LN_HALF
             scores[UNKNOWN] = _LN_HALF
-        prefixes = _prefixes(texts, places, np.argsort(-unigrams[1:-1]) + 1, scores)
+        order = np.argsort(-unigrams[1:-1])
+        prefixes = _prefixes(lexicon.spellings, order + 1, places[order], scores)
         start = ngram.start().rows[0] if ngram else np.empty(0, np.int64)
         tables = ngram.tables if ngram else _no_tables()
         unknown = float(scores[UNKNOWN])
@@ -113,16 +151,34 @@ class WordModel(NamedTuple):
 
 def models_with_words(
     mixture: Mixture, names: Sequence[ModelName]
-) -> tuple[Mixture | None, list[str]]:
+) -> tuple[Mixture | None, Lexicon]:
     """The cheapest part of a mixture that lists its words, and the words of all that do."""
-    columns, vocabulary = [], list[str]()
+    columns, lexicons = [], [Lexicon.of(())]
     for column, (model, name) in enumerate(zip(mixture.models, names, strict=True)):
-        if any(model.vocabulary_sizes) and not isinstance(model, NbestModel):
+        is_stored = isinstance(name, Path) and not isinstance(model, NbestModel)
+        if is_stored and any(model.vocabulary_sizes):
             with suppress(InputError):  # it does not list its words
-                vocabulary += listed_words(model, name)
+                lexicons.append(_lexicon_of(model))
                 columns.append(column)
     listing = mixture.part(columns) if columns else None
-    return listing and (listing.ngram_part() or listing), vocabulary
+    return listing and (listing.ngram_part() or listing), Lexicon.joined(lexicons)
+
+
+def _kept_with_model(function: Callable[[Any], _Kept]) -> Callable[[Any], _Kept]:
+    """`tune` and `learn` mix one model in many ways, so what is found of it lasts as it does."""
+    kept = WeakKeyDictionary[Any, _Kept]()
+
+    def found(model: Any) -> _Kept:
+        if model not in kept:
+            kept[model] = function(model)
+        return kept[model]
+
+    return found
+
+
+@_kept_with_model
+def _lexicon_of(model: LanguageModel[Any]) -> Lexicon:
+    return Lexicon.of(listed_words(model, Path()))
 
 
 class _Unigrams(NamedTuple):
@@ -141,23 +197,19 @@ class _Unigrams(NamedTuple):
         return np.concatenate([[unknown], found, [unknown + 1]])
 
 
-_UNIGRAMS = WeakKeyDictionary[LanguageModel[Any], _Unigrams]()
-
-
+@_kept_with_model
 def _unigrams_of(model: LanguageModel[Any]) -> _Unigrams:
-    """They are kept with the model, since `tune` and `learn` mix it in many ways."""
-    if model not in _UNIGRAMS:
-        table = interface.WordTable(getattr(model, "vocabulary", model).words)
-        labels = np.arange(len(table.spellings))
-        # After an unknown word, a model has no context to go by.
-        forest = Forest(np.append(~0, 0 * labels), np.append(interface.UNKNOWN, labels), table)
-        scores = model.score(model.start(), forest)
-        logp, known = scores.logp[1:, 0], scores.known[1:, 0]
-        ids = model.ids(table) if isinstance(model, ProbingModel) else labels
-        rows = np.append(np.argsort(-logp[2:]) + 2, [interface.UNKNOWN, interface.END])
-        keys = _word_keys(Spellings.of_words(table.spellings))[rows[:-2]]
-        _UNIGRAMS[model] = _Unigrams(keys, logp[rows], known[rows], ids[rows])
-    return _UNIGRAMS[model]
+    lexicon = _lexicon_of(model)
+    table = interface.WordTable(lexicon)
+    labels = np.arange(len(table.spellings))
+    # After an unknown word, a model has no context to go by.
+    forest = Forest(np.append(~0, 0 * labels), np.append(interface.UNKNOWN, labels), table)
+    scores = model.score(model.start(), forest)
+    logp, known = scores.logp[1:, 0], scores.known[1:, 0]
+    ids = model.ids(table) if isinstance(model, ProbingModel) else labels
+    order = np.argsort(-logp[2:])
+    rows = np.append(order + 2, [interface.UNKNOWN, interface.END])
+    return _Unigrams(lexicon.keys[order], logp[rows], known[rows], ids[rows])
 
 
 def _set_scores(words: Records, mixture: Mixture, keys: Ints, least: float) -> ProbingModel | None:
@@ -184,35 +236,38 @@ def _no_tables() -> Tables:
     return cells, cells.view(np.float32), np.empty((0, 2), np.int64)
 
 
-@compiled
-def _word_keys(words: Spellings) -> Ints:
-    """`[words]`: a hash of each word's symbols, so its letter case does not count."""
-    symbols, keys = np.empty(words.most_symbols, np.int64), np.empty(len(words.first) - 1, np.int64)
+@in_place
+def _hash_words(words: Spellings, keys: Ints, symbols: Ints) -> None:
     for word in range(len(keys)):
         key = EMPTY_PREFIX
         for place in range(spell(words, word, 0, symbols)[0]):
             key = hashed(key, symbols[place])
         keys[word] = key
-    return keys
 
 
-def _prefixes(texts: Spellings, places: Ints, likeliest_first: Ints, scores: Floats) -> Records:
-    """The table of prefixes. Word `i` is spelled by the text at `places[i - 1]`."""
-    prefixes = hash_table(_PREFIXES_PER_WORD * len(places))
-    while not _add_prefixes(prefixes, texts, places, likeliest_first, scores):
+def _prefixes(texts: Spellings, words: Ints, places: Ints, scores: Floats) -> Records:
+    """The table of the prefixes of `words`, likeliest first, which are at `places` of `texts`."""
+    prefixes = hash_table(_PREFIXES_PER_WORD * len(words))
+    room = np.empty((2, texts.most_symbols), np.int64)
+    while not _add_prefixes(prefixes, texts, words, places, scores[words], *room):
         prefixes = hash_table(len(prefixes) // 2)
     return prefixes
 
 
-@compiled
+@in_place
 def _add_prefixes(
-    prefixes: Records, texts: Spellings, places: Ints, likeliest_first: Ints, scores: Floats
+    prefixes: Records,
+    texts: Spellings,
+    words: Ints,
+    places: Ints,
+    scores: Floats,
+    symbols: Ints,
+    keys: Ints,
 ) -> bool:
     """Returns whether they had room. A score above 0 is lent letter by letter."""
-    symbols, keys = np.empty(texts.most_symbols, np.int64), np.empty(texts.most_symbols, np.int64)
     room = len(prefixes) * 3 // 4
-    for word in likeliest_first:
-        key, count = EMPTY_PREFIX, spell(texts, places[word - 1], 0, symbols)[0]
+    for at in range(len(words)):
+        key, count = EMPTY_PREFIX, spell(texts, places[at], 0, symbols)[0]
         for place in range(count):
             if symbols[place] != BREAK:
                 key = hashed(key, symbols[place])
@@ -223,11 +278,11 @@ def _add_prefixes(
             if symbols[place] != BREAK:
                 slot = prefixes[find(prefixes, keys[place])]
                 if keys[place] == key and slot["index"] == UNKNOWN:
-                    slot["index"] = word
+                    slot["index"] = words[at]
                 if slot["key"]:  # a likelier word has this prefix, and so the shorter ones too
                     break
                 slot["key"], room = keys[place], room - 1
-                slot["score"] = min(scores[word], scores[word] * (place + 1) / count)
+                slot["score"] = min(scores[at], scores[at] * (place + 1) / count)
     return True
 
 

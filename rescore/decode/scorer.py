@@ -104,7 +104,16 @@ class Spellings(NamedTuple):
         words = list(words)
         if (joined := "".join(words)).isascii():
             return cls._of(joined.encode(), map(len, words))
-        return cls.of([as_typed(word).encode(errors="replace") for word in words])
+        return cls.of(
+            [x.encode() if x.isascii() else as_typed(x).encode(errors="replace") for x in words]
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Spellings"]) -> "Spellings":
+        """The tokens of each part in turn."""
+        first = np.concatenate([[0], *(np.diff(part.first) for part in parts)]).cumsum()
+        text = np.frombuffer(b"".join(part.text.data for part in parts), np.uint8)
+        return cls(first, text, _folding(), max(part.most_symbols for part in parts))
 
     @classmethod
     def _of(cls, text: bytes, sizes: Iterable[int]) -> "Spellings":
