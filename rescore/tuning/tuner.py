@@ -8,8 +8,9 @@ import logging
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ _PATHS_FROM_A_LATTICE = 200
 _SIGNIFICANT_DIGITS = 4
 _RATE_FACTORS, _DECAY_FACTORS = (1 / 3, 3), (1 / 5, 5)
 _WORTH_A_ROUND = 0.5  # times the root of the errors: the least gain that is expected of one more
+_NARROWING = 2 / 3  # of the beam; in noise, a pass over emissions then takes a third of the time
 _SCALE_AND_PENALTY = ("lm_scale", "word_penalty")
 
 
@@ -126,6 +128,7 @@ class Tuner:
         self._kept_for: Config | None = None  # what the workers' kept scores depend on
         self.optimum = pipeline.config  # even if the first pass is better
         self._has_lattices = not all(collection.is_list)
+        self._searches = all(utterance.to_decode == "emissions" for utterance in collection)
         lattices = (utterance.lattice for utterance in collection)
         self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
 
@@ -157,12 +160,14 @@ class Tuner:
         untuned, medians = self._settled(start), self._medians()
         best, expected, is_tuned = untuned, None, False
         if self._groups:
-            tuned, optimiser = self._rounds(start)
+            run, optimiser = (self._narrow_rounds if self._searches else self._rounds)(start)
             indices, baseline = sorted(self._groups), optimiser.baseline
             recordings = start.recordings_of(indices)
             if (held_out := held_out_errors(optimiser, folds_of(recordings))) is not None:
-                is_tuned = holds_up(tuned.errors_of(indices), held_out, baseline, recordings)
-                best = tuned if is_tuned else untuned
+                if held_out.sum() < baseline.sum():
+                    tuned = run()
+                    is_tuned = holds_up(tuned.errors_of(indices), held_out, baseline, recordings)
+                    best = tuned if is_tuned else untuned
                 expected = start.errors + int(held_out.sum() - baseline.sum()) * is_tuned
         if best.config.adapts and pipeline.mixture.heads():
             best = self._with_best_rates(best)
@@ -194,7 +199,7 @@ class Tuner:
         others = total(evaluation.complete(report.errors("rescored") | cached)).errors
         return error_surface(*self._candidates(self.optimum), self.optimum, others)
 
-    def _rounds(self, start: Tried) -> tuple[Tried, Optimiser]:
+    def _rounds(self, start: Tried) -> tuple[Callable[[], Tried], Optimiser]:
         """Runs with the best weights for the candidates so far. Returns the best run.
 
         Weights can look good only because the bad paths that they favour are not yet candidates.
@@ -206,13 +211,28 @@ class Tuner:
         while len(points) < most:
             optimiser = self._optimiser(start)
             point = optimiser.best(np.ones(len(optimiser.baseline), bool))
-            if len(points) >= fewest:
-                errors = optimiser.errors(points[-1]).sum()
-                if optimiser.errors(point).sum() >= errors - _WORTH_A_ROUND * math.sqrt(errors):
-                    break
+            if len(points) >= fewest and not _is_worth_a_round(optimiser, point, points[-1]):
+                break
             points.append(point)
             runs.append(self._try(config_at(point, start.config), gather=len(points) < most))
-        return min(runs, key=lambda run: run.errors), optimiser
+        return lambda: min(runs, key=lambda run: run.errors), optimiser
+
+    def _narrow_rounds(self, start: Tried) -> tuple[Callable[[], Tried], Optimiser]:
+        """As `_rounds`, for emissions. Only the last weights get a whole run, if it is asked for."""
+        last = None
+        for rounds in range(_MOST_ROUNDS):
+            optimiser = self._optimiser(start)
+            point = optimiser.best(np.ones(len(optimiser.baseline), bool))
+            config = config_at(point, start.config)
+            if rounds + 1 == _MOST_ROUNDS or not _is_worth_a_round(optimiser, point, last):
+                break
+            self._try(self.for_candidates(config), gather=True)
+            last = point
+        return partial(self._try, config), optimiser
+
+    def for_candidates(self, config: Config) -> Config:
+        """The config for a pass that only gathers the best paths, which a narrow search finds."""
+        return replace(config, beam=_NARROWING * config.beam) if self._searches else config
 
     def _optimiser(self, start: Tried) -> Optimiser:
         config = start.config
@@ -371,6 +391,11 @@ def _try_in_worker(worker: Worker, work: tuple[_Trial, Task | None]) -> Iterator
             texts = path_words(rescored, paths, evaluation.references[stats.id])
             group = Group.of(rescored, pipeline, paths, evaluation.count_each(stats.id, texts))
         yield stats, group
+
+
+def _is_worth_a_round(optimiser: Optimiser, point: Point, last: Point | None) -> bool:
+    errors = (optimiser.errors(last) if last else optimiser.baseline).sum()
+    return bool(optimiser.errors(point).sum() < errors - _WORTH_A_ROUND * math.sqrt(errors))
 
 
 def _gains_by_adapting(run: Tried) -> bool:
