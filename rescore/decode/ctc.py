@@ -10,7 +10,7 @@ import numpy as np
 
 from rescore.config import Config
 from rescore.decode.ctc_search import NONE, Alphabet, Options, Scorers, Workspace, search, spelled
-from rescore.decode.ngram import WordModel, unigram_scores
+from rescore.decode.ngram import WordModel, unigram_score
 from rescore.decode.phrases import NO_SAY, PhraseTrie, boost_scale
 from rescore.decode.scorer import Spellings
 from rescore.formats.ctc.emissions import CtcUtterance, Frames
@@ -130,15 +130,23 @@ def _odds_for(model: WordModel, words: list[str], sureness: Floats, unit: str) -
             [x for each in split for x in each],
             np.repeat(sureness, [*map(len, split)]),
         )
+    if not all(has_letters := [x.isalpha() or any(map(str.isalpha, x)) for x in words]):
+        words, sureness = list(itertools.compress(words, has_letters)), sureness[has_letters]
+    spellings = Spellings.of_words(words)
+    return _summed_odds(model, spellings, sureness, np.empty(spellings.most_symbols, np.int64))
+
+
+@in_place
+def _summed_odds(model: WordModel, words: Spellings, sureness: Floats, symbols: Ints) -> float:
     # To be in a small vocabulary at all is telling, however rare the model finds the word.
     rarest, total = -1.5 * math.log(len(model.words)), 0.0
-    scores = unigram_scores(model, Spellings.of_words(words)).tolist()
-    for word, logp, sure in zip(words, scores, sureness.tolist(), strict=True):
-        if any(map(str.isalpha, word)):
-            odds = -_MOST_ODDS * (_IF_UNSURE + (1 - _IF_UNSURE) * sure)
-            if not math.isnan(logp):
-                odds = max(odds, max(logp, rarest) + _LETTER_COST * (len(word.encode()) + 1))
-            total += min(odds, _MOST_ODDS)
+    for at in range(len(sureness)):
+        odds = -_MOST_ODDS * (_IF_UNSURE + (1 - _IF_UNSURE) * sureness[at])
+        letters = words.first[at + 1] - words.first[at]
+        logp = unigram_score(model, words, at, symbols)
+        if not math.isnan(logp):
+            odds = max(odds, max(logp, rarest) + _LETTER_COST * (letters + 1))
+        total += min(odds, _MOST_ODDS)
     return total
 
 

@@ -316,18 +316,15 @@ def log_add(one: float, other: float) -> float:
     return high + np.log1p(np.exp(low - high)) if low > high - 16 else high
 
 
-@compiled
-def unigram_scores(model: WordModel, words: Spellings) -> Floats:
-    """`[words]`: each word's log-probability without context, or NaN if it is unknown."""
-    symbols, scores = np.empty(words.most_symbols, np.int64), np.empty(len(words.first) - 1)
-    for at in range(len(scores)):
-        prefix = EMPTY_PREFIX
-        for place in range(spell(words, at, 0, symbols)[0]):
-            if symbols[place] != BREAK:
-                prefix = hashed(prefix, symbols[place])
-        word = look_ahead(model, prefix)[0]
-        scores[at] = model.words[word]["alone"] if word > UNKNOWN else np.nan
-    return scores
+@inlined
+def unigram_score(model: WordModel, words: Spellings, at: int, symbols: Ints) -> float:
+    """The log-probability of word `at` without context, or NaN if it is unknown."""
+    prefix = EMPTY_PREFIX
+    for place in range(spell(words, at, 0, symbols)[0]):
+        if symbols[place] != BREAK:
+            prefix = hashed(prefix, symbols[place])
+    word = look_ahead(model, prefix)[0]
+    return float(model.words[word]["alone"]) if word > UNKNOWN else np.nan
 
 
 class NgramScorer(TokenScorer):

@@ -58,7 +58,8 @@ def with_warnings(utterances: Iterable[Utterance], name: Path) -> Iterator[Utter
         if utterance.warning and utterance.warning not in logged:
             logged.add(utterance.warning)
             logger.warning("%s", utterance.error(utterance.warning))
-        if number < _SAMPLE and len(set(scores := _listed_scores(utterance.lattice))) > 1:
+        is_sampled = number < _SAMPLE and not utterance.lattice.is_one_path
+        if is_sampled and len(set(scores := _listed_scores(utterance.lattice))) > 1:
             lists.append(scores)
         yield utterance
     if lists and (warning := _warning_about_scores(lists)):

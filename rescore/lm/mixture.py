@@ -1,5 +1,6 @@
 """Several models as one: how their columns of scores are mixed, and weights found by EM."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -56,6 +57,8 @@ class Mixing:
 
         `recalled`, `[nodes, 2]`, has the odds for the cache, and the part of those for the word.
         """
+        if len(self.weights) == 1 and recalled is None and not self.reversed_columns:
+            return self.shared(logp, known, vocabulary_sizes, [0])[0]  # whatever its exponent
         weights = np.array(self.weights, float)
         exponents = np.array(self.exponents or 0 * weights, float)
         for column in self.reversed_columns:
@@ -80,9 +83,11 @@ class Mixing:
         self, logp: Floats, known: Bools, vocabulary_sizes: Sequence[int], models: Sequence[int]
     ) -> Floats:
         """Those columns as `[models, nodes]`. An unknown word has only its share of `<unk>`."""
-        strangers = max(vocabulary_sizes) + self.unseen_words - np.array(vocabulary_sizes)
-        shares = np.log(strangers) * (not self.raw_unk)
-        return np.stack([logp[:, model] - shares[model] * ~known[:, model] for model in models])
+        words, table = max(vocabulary_sizes) + self.unseen_words, np.empty((len(models), len(logp)))
+        for row, model in zip(table, models, strict=True):
+            share = 0.0 if self.raw_unk else math.log(words - vocabulary_sizes[model])
+            np.subtract(logp[:, model], share * ~known[:, model], out=row)
+        return table
 
     def _interpolate(self, weights: Floats, table: Floats) -> Floats:
         if self.log_linear or len(weights) == 1:

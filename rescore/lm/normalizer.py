@@ -16,6 +16,7 @@ from rescore.text.characters import split_unspaced
 from rescore.text.normalize import (
     SPOKEN_RULES,
     is_non_speech,
+    is_plain_word,
     is_unknown_token,
     lower_case,
     plain_words,
@@ -25,6 +26,7 @@ from rescore.utils.arrays import Ints
 
 _SYMBOL = regex.compile(r"[\p{Sc}%&+=@°#]")
 # In `$5 million`, the currency is spoken after the next token.
+_CURRENCY = regex.compile(r"\p{Sc}")
 _AMOUNT = regex.compile(r"\p{Sc}[0-9.,]*[0-9]$")
 _MULTIPLIER = regex.compile(r"(?:thousand|[mb]illion|trillion|bn)\b", regex.IGNORECASE)
 
@@ -102,6 +104,8 @@ class Normalizer:
         return entries
 
     def _spell(self, token: str, whole: bool) -> list[int]:
+        if is_plain_word(token):
+            return self.table.add([token])
         if is_unknown_token(token):
             return [UNKNOWN]
         if not token or is_non_speech(token):
@@ -156,9 +160,9 @@ def _shared(first: list[int], wholes: list[list[int]]) -> tuple[list[int], list[
 
 def _nodes_after_amounts(lattice: Lattice) -> list[tuple[list[int], list[int]]]:
     """The arcs into and out of each node that only `$5` enters, and that `million` leaves."""
-    multipliers = [at for at, word in enumerate(lattice.words) if _MULTIPLIER.match(word)]
-    if not multipliers:
+    if not _CURRENCY.search("".join(lattice.words)):
         return []
+    multipliers = [at for at, word in enumerate(lattice.words) if _MULTIPLIER.match(word)]
     nodes = lattice.source[np.isin(lattice.word, multipliers)]
     into, out = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
     for arcs, ends in (into, lattice.target), (out, lattice.source):

@@ -67,6 +67,11 @@ def spoken_words(text: str) -> list[str]:
     return plain_words(spoken(text))
 
 
+def is_plain_word(token: str) -> bool:
+    """Whether it is ASCII letters alone, which `spoken_words` leaves as they are. This is quick."""
+    return token.isascii() and token.isalpha() and not _HAS_WRITTEN_FORM.match(token)
+
+
 def training_words(text: str, rules_version: int) -> list[str]:
     """The lower-case words that a version of the `--normalize` rules makes of `text`."""
     words = spoken_words(text) if rules_version >= SPOKEN_RULES else plain_words(text)

@@ -218,7 +218,7 @@ class Tuner:
         return lambda: min(runs, key=lambda run: run.errors), optimiser
 
     def _narrow_rounds(self, start: Tried) -> tuple[Callable[[], Tried], Optimiser]:
-        """As `_rounds`, for emissions. Only the last weights get a whole run, if it is asked for."""
+        """As `_rounds`, for emissions. Only the last weights get a whole run, on demand."""
         last = None
         for rounds in range(_MOST_ROUNDS):
             optimiser = self._optimiser(start)

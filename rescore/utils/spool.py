@@ -77,6 +77,8 @@ def _narrowed(array: NDArray[Any]) -> Any:
         narrowest = np.min_scalar_type(min(int(array.min()), ~int(array.max()), -1))
         if narrowest != array.dtype:
             return np.asarray, (array.astype(narrowest), "int64")
+    if array.flags.c_contiguous and array.dtype.kind in "biuf":  # NumPy's own way is slower
+        return np.ndarray, (array.shape, array.dtype.str, pickle.PickleBuffer(array))
     return array.__reduce_ex__(5)
 
 
