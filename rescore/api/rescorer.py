@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, SupportsFloat, TypeAlias
+from typing import TYPE_CHECKING, Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from rescore.api.setup import config_of, with_domain
 from rescore.batch.blocks import spoken_order
 from rescore.config import Config
 from rescore.decode.ctc import Stream
+from rescore.decode.steering import Steering, is_bundled
 from rescore.formats.collection import Collection
 from rescore.formats.ctc.emissions import CtcUtterance, Emissions, Frames
 from rescore.formats.format import ReadOptions
@@ -31,14 +32,21 @@ from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_paths
 from rescore.lattice.timing import timed_words
 from rescore.lattice.utterance import Utterance, Word
-from rescore.lm.names import ModelName
+from rescore.lm.interface import LanguageModel
+from rescore.lm.loading import load_model
+from rescore.lm.names import ModelName, Placement
 from rescore.pipeline.confidence.features import features_of
 from rescore.pipeline.confidence.model import Confidences
+from rescore.pipeline.correction.stage import LearnedTables
 from rescore.pipeline.jobs import Job, Rescored, Session, alone
-from rescore.pipeline.pipeline import Pipeline
+from rescore.pipeline.ngram_stage import OldLm
+from rescore.pipeline.pipeline import Pipeline, mixture_of
 from rescore.utils.arrays import Ints
 from rescore.utils.errors import InputError, quote, reporting_file_faults
 from rescore.utils.options import AnyPath, plain
+
+if TYPE_CHECKING:
+    from rescore.decode.logits_processor import LogitsProcessor
 
 Hypotheses: TypeAlias = (
     Iterable[str | tuple[str, SupportsFloat] | Mapping[str, Any]] | PathLike[str] | Emissions
@@ -65,13 +73,26 @@ class Result:
     """Each word, with its confidence and any times."""
 
 
+class _NotLoaded:
+    """Keeps a model's place in a mixture that scores nothing yet. It knows no word."""
+
+    vocabulary_sizes, rules_version, spans_sentences = (0,), 0, False
+
+    def knows(self, word: str) -> bool:
+        return False
+
+
+_NOT_LOADED: Any = _NotLoaded()
+
+
 class Rescorer:
     """Loaded models and their weights, from `Rescorer.load`. Threads may share one.
 
     A bad argument or file raises `InputError`.
     """
 
-    _pipeline: Pipeline
+    _loaded: Pipeline  # in which `_NOT_LOADED` may stand for the bundled models
+    _tables: LearnedTables
     _options: ReadOptions
     _turn: threading.Lock  # calls take turns, since models keep caches
 
@@ -103,9 +124,25 @@ class Rescorer:
     @classmethod
     def _of(cls, config: Config, symbols: Symbols | None = None) -> "Rescorer":
         rescorer = cls.__new__(cls)
-        rescorer._pipeline, rescorer._turn = Pipeline.load(config, symbols), threading.Lock()
+        rescorer._turn, rescorer._tables = threading.Lock(), LearnedTables.read(config)
+        waiting = _may_wait(config)
+        models = [_NOT_LOADED if x in waiting else _model(x, config) for x in config.models]
+        old_lm = OldLm(config.old_lm, symbols) if config.old_lm else None
+        mixture = mixture_of(config, models)
+        rescorer._loaded = Pipeline(config, mixture, old_lm, tables=rescorer._tables)
         rescorer._options = ReadOptions(symbols=symbols, needs_words=True)
         return rescorer
+
+    @property
+    def _pipeline(self) -> Pipeline:
+        """With all its models. The user's files may be gone by now, so none is read again."""
+        old, config = self._loaded, self._loaded.config
+        if any(model is _NOT_LOADED for model in old.mixture.models):
+            pairs = zip(config.models, old.mixture.models, strict=True)
+            models = [_model(name, config) if x is _NOT_LOADED else x for name, x in pairs]
+            mixture, listed = mixture_of(config, models), old.booster and old.booster.listed
+            self._loaded = Pipeline(config, mixture, old.old_lm, tables=self._tables, listed=listed)
+        return self._loaded
 
     def rescore(self, hypotheses: Hypotheses) -> list[Result]:
         """Rescores one utterance without context, and returns its results, best first.
@@ -129,12 +166,34 @@ class Rescorer:
         """Rescores a file or folder, with context as in `rescore run`. Results are by id."""
         options = replace(self._options, format=None if format is None else format_name(format))
         collection = Collection(_utterances_in(_path_of(path, "path"), options))
-        results = self._results(spoken_order(collection, context=self._pipeline.config.context))
+        results = self._results(spoken_order(collection, context=self._loaded.config.context))
         return {key: results[index] for index, key in enumerate(collection.ids)}
 
     def recording(self) -> "Recording":
         """Starts a recording, which carries context and adaptation from call to call."""
         return Recording(self)
+
+    def logits_processor(self, tokenizer: Any) -> "LogitsProcessor":
+        """Steers `generate` and the speech `pipeline` of `transformers` by `boost` and `text`.
+
+        Models of your own steer too, and the bundled ones do not. `tokenizer` is the recogniser's.
+        """
+        from rescore.decode.logits_processor import LogitsProcessor  # it imports torch
+
+        with self._turn:
+            config, booster = self._loaded.config, self._loaded.booster
+            steering = Steering(self._loaded.mixture, config.models)
+        bonuses = booster.bonuses if booster else {}
+        return LogitsProcessor(tokenizer, steering, bonuses, config.language)
+
+    def steer(self, model: Any) -> None:
+        """Does the same for `model.transcribe` and `model.decode` of `openai-whisper`, from now on.
+
+        A later call takes the place of this one, and `del model.decode` undoes it.
+        """
+        from rescore.decode.logits_processor import steer_whisper
+
+        steer_whisper(model, self.logits_processor)
 
     def _results(
         self, jobs: Iterable[Job[Lattice]], session: Session | None = None
@@ -180,8 +239,22 @@ class Recording:
         return [result for result in results if result.text]
 
     def _rescore(self, utterance: Utterance) -> list[Result]:
-        job = replace(alone(utterance), follows=self._rescorer._pipeline.config.context)
+        job = replace(alone(utterance), follows=self._rescorer._loaded.config.context)
         return self._rescorer._results([job], self._session)[0]
+
+
+def _may_wait(config: Config) -> list[ModelName]:
+    """The bundled models, if the caller may want only to steer a search, in which they have no say.
+
+    They are then loaded by the first call that needs them. Notes are read with their words.
+    """
+    names = list(filter(is_bundled, config.models))
+    may_steer = config.boost or len(names) < len(config.models)
+    return names if may_steer and config.device == "cpu" and not config.adapt_text else []
+
+
+def _model(name: ModelName, config: Config) -> LanguageModel[Any]:
+    return load_model(name, Placement(config.device, config.precision))
 
 
 def _results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:

@@ -39,7 +39,7 @@ class Steering:
     """
 
     def __init__(self, mixture: Mixture | None = None, names: Sequence[ModelName] = ()) -> None:
-        own = [at for at, name in enumerate(names) if not _is_bundled(name)]
+        own = [at for at, name in enumerate(names) if not is_bundled(name)]
         self._models: dict[bool, WordModel] = {}  # by whether they fit the speech
         self.language: str | None = None  # of the user's models, if it can be told
         if mixture and own:
@@ -116,7 +116,8 @@ def _relative_model(
     return WordModel.of(part, words, general=lambda word: odds * general(word), aliases=aliases)
 
 
-def _is_bundled(name: ModelName) -> bool:
+def is_bundled(name: ModelName) -> bool:
+    """Whether a model is one of those that come with the package."""
     return isinstance(name, Path) and bundled.holds(name.parent.resolve() / name.name)
 
 

@@ -13,7 +13,7 @@ import copy
 import itertools
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
@@ -97,13 +97,15 @@ class Pipeline:
         old_lm: OldLm | None = None,
         wanted: Wanted = Wanted.ALL_PATHS,
         tables: LearnedTables | None = None,  # in the place of the config's files
+        listed: Mapping[str, float | None] | None = None,  # in the place of its boost list's
     ) -> None:
         self.config, self.mixture, self.old_lm, self.wanted = config, mixture, old_lm, wanted
         self.forget_spellings()
         self._warnings: set[str] = set()
         self.booster = None
         if path := config.boost:
-            self.booster = Booster(read_phrases(path), config.boost_weight, self._normalizer, path)
+            listed = listed or read_phrases(path)
+            self.booster = Booster(listed, config.boost_weight, self._normalizer, path)
         self._own_boosters: dict[tuple[tuple[str, float | None], ...], Booster] = {}
         self._decoder = Decoder(self.booster.bonuses if self.booster else {})
         self._corrector = Corrector(config, self.booster, tables or LearnedTables.read(config))

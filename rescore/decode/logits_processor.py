@@ -1,0 +1,285 @@
+"""Contextual biasing and shallow fusion inside the searches of `transformers` and `openai-whisper`.
+
+Those searches show each hypothesis's tokens, and the scores of the next one. A beam search gets a
+`TokenScorer`'s gains as ours do: a bonus is lent letter by letter, and taken back if the match
+breaks. Greedy decoding and sampling cannot undo a choice, so there a token earns only if it
+completes a word.
+"""
+
+import math
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rescore.decode.beam import Limits, Prefix, TokenTexts
+from rescore.decode.scorer import TokenScorer
+from rescore.decode.steering import FOR_ATTENTION, Steering
+from rescore.formats.vocabulary import Vocabulary
+from rescore.text.frequency import ENGLISH
+from rescore.utils.arrays import Floats, Ints
+from rescore.utils.errors import InputError, quote
+
+_LIMITS = Limits()
+_FEWEST_BEAMS = 4  # with fewer, the starts of listed words crowd out the right hypothesis
+_TRIED = 8  # tokens after each hypothesis that may earn
+_HEAD_START = 0.5  # of greedy decoding's own token, in natural logs
+_ROUNDING = 0.01  # by which a network's scores may differ for one input
+_DIGIT = re.compile(rb"\d")
+_CONTROL = re.compile(r"<\|([a-z]+)\|>")  # Whisper's tokens for the language and the task
+
+
+class Tokens:
+    """What a tokenizer of `transformers` or of `openai-whisper` says about its tokens."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a processor holds one
+        if hasattr(tokenizer, "sot_sequence"):
+            self.end, ids = tokenizer.eot, tokenizer.special_tokens
+            written = tokenizer.encoding.decode_tokens_bytes(range(self.end))
+        elif hasattr(tokenizer, "eos_token_id"):
+            self.end, ids = tokenizer.eos_token_id, tokenizer.get_added_vocab()
+            written = Vocabulary.of(tokenizer).spellings
+        else:
+            raise InputError(f"expected the recogniser's tokenizer, not {quote(tokenizer)}")
+        # A timestamp ends a word. The last text stands for any token that the tokenizer lacks.
+        self.texts, self.last = TokenTexts([x or b" " for x in (*written, b"")]), len(written)
+        matches = {token: _CONTROL.fullmatch(name) for name, token in ids.items()}
+        self.control = {x: match[1] for x, match in matches.items() if match and x != self.end}
+
+    def language(self, prompt: Sequence[int]) -> str | None:
+        """The language that a prompt asks Whisper to write. None for another kind of model."""
+        if "notimestamps" not in self.control.values():
+            return None
+        names = [self.control[token] for token in prompt if token in self.control]
+        if "startoftranscript" not in names:
+            raise InputError("the tokenizer is not the model's: their first tokens differ")
+        codes = [name for name in names if len(name) <= 3]
+        return codes[-1] if codes and "translate" not in names else ENGLISH
+
+    def is_protected(self, token: int) -> bool:
+        """Whether it is the end or has a digit. No bonus may pay for going on, or for a number."""
+        return token == self.end or bool(_DIGIT.search(self.texts.written[token]))
+
+
+class LogitsProcessor:
+    """Steers a search toward a boost list and domain text. From `Rescorer.logits_processor`.
+
+    It notices when a new search begins, so one serves any number of calls, and of threads.
+    `language` is for a model whose prompt names none.
+    """
+
+    def __init__(
+        self, tokenizer: Any, steering: Steering, bonuses: Mapping[str, float], language: str | None
+    ) -> None:
+        self._tokens, self._thread = Tokens(tokenizer), threading.local()
+        self._language = language or steering.language or ENGLISH
+        # A segment cannot be searched again, so the text is taken not to fit it.
+        spellings = self._tokens.texts.spellings
+        self._scorer = cache(
+            partial(steering.scorer, spellings, FOR_ATTENTION, bonuses, fits=False)
+        )
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        """`scores`, `[rows, vocabulary]`, with the gains after `input_ids`, `[rows, length]`."""
+        return self.steered(input_ids, scores, None)
+
+    def apply(self, logits: Tensor, tokens: Tensor) -> None:
+        """As a `LogitFilter` of `openai-whisper`, which changes `logits` in place."""
+        logits.copy_(self.steered(tokens, logits, 1))
+
+    def steered(self, input_ids: Tensor, scores: Tensor, beams: int | None) -> Tensor:
+        """As a call, where each utterance has `beams` rows. With None, the scores tell how many."""
+        rows = list(map(tuple, input_ids.tolist()))
+        top = scores.topk(min(_LIMITS.candidates, scores.shape[1]))
+        tokens = np.minimum(top.indices.cpu().numpy(), self._tokens.last)
+        values = top.values.detach().cpu().double().numpy()
+        searches: list[_Search] = getattr(self._thread, "searches", [])
+        if not self._continues(searches, rows):
+            size = beams or _beams(rows, values)
+            searches = [self._search(prompt, size) for prompt in rows[::size]]
+            self._thread.searches = searches
+        gains = np.empty(values.shape)
+        for at, search in enumerate(searches):
+            own = slice(at * search.beams, (at + 1) * search.beams)
+            gains[own] = search.gains(rows[own], tokens[own], values[own])
+        added = torch.from_numpy(gains).to(scores)
+        # Any other token gets the least gain, so that it overtakes none of these.
+        steered = scores + added.amin(1, keepdim=True)
+        return steered.scatter_(1, top.indices, top.values + added)
+
+    def _continues(self, searches: "list[_Search]", rows: list[tuple[int, ...]]) -> bool:
+        """One of Whisper's prompts may be another with one more token."""
+        each_row = [search for search in searches for _ in range(search.beams)]
+        if len(each_row) != len(rows) or all(row[-1] in self._tokens.control for row in rows):
+            return False
+        return all(search.has(row[:-1]) for search, row in zip(each_row, rows, strict=True))
+
+    def _search(self, prompt: tuple[int, ...], beams: int) -> "_Search":
+        scorer = self._scorer(self._tokens.language(prompt) or self._language)
+        return _Search(scorer, self._tokens, prompt, beams)
+
+    # `generate` wants a list of processors, and this also serves as a list of itself.
+
+    def __iter__(self) -> Iterator["LogitsProcessor"]:
+        yield self
+
+    def __len__(self) -> int:
+        return 1
+
+    def __radd__(self, others: list[Any]) -> list[Any]:
+        return [*others, self]
+
+
+def _beams(prompts: list[tuple[int, ...]], best: Floats) -> int:
+    """How many beams each utterance has, by the `best` scores of the first step: `[rows, tokens]`.
+
+    A beam search hands over log-probabilities and not logits, and starts with equal rows.
+    """
+    if np.logaddexp.reduce(best, axis=1).max() > _ROUNDING:
+        return 1
+    is_like_last = np.isclose(best[1:], best[:-1], rtol=0, atol=_ROUNDING).all(1)
+    firsts = (
+        at
+        for at, alike in enumerate(is_like_last, 1)
+        if not alike or prompts[at] != prompts[at - 1]
+    )
+    return math.gcd(len(prompts), *firsts)
+
+
+@dataclass(slots=True)
+class _Hypothesis:
+    prefix: Prefix
+    paid: float = math.inf  # the letters that may earn
+    likeliest: int = -1  # the recogniser's own choice of the next token
+
+
+class _Search:
+    """One utterance's hypotheses. Beams change places, so each is found by its tokens."""
+
+    def __init__(
+        self, scorer: TokenScorer, tokens: Tokens, prompt: tuple[int, ...], beams: int
+    ) -> None:
+        self.beams, self._scorer, self._tokens, self._prompt = beams, scorer, tokens, prompt
+        self._seen: dict[tuple[int, ...], _Hypothesis] = {
+            (): _Hypothesis(Prefix(scorer.start()[0]))
+        }
+
+    def has(self, row: tuple[int, ...]) -> bool:
+        """Whether the row is the prompt and a hypothesis of some earlier step."""
+        start = len(self._prompt)
+        return row[:start] == self._prompt and row[start:] in self._seen
+
+    def gains(self, rows: list[tuple[int, ...]], tokens: Ints, scores: Floats) -> Floats:
+        """What to add to the `scores` of `tokens`. All are `[rows, candidates]`, best first."""
+        hypotheses = [self._hypothesis(row[len(self._prompt) :]) for row in rows]
+        states = np.stack([each.prefix.state for each in hypotheses])
+        gains, after = self._scorer.advance(states, tokens)
+        if len(ends := np.argwhere(tokens == self._tokens.end)):
+            gains[*ends.T] = self._scorer.finish(states[ends[:, 0]])
+        rule = self._lent if self.beams >= _FEWEST_BEAMS else self._for_whole_words
+        for at, hypothesis in enumerate(hypotheses):
+            hypothesis.likeliest = int(tokens[at, 0])
+            gains[at] = rule(hypothesis, tokens[at].tolist(), scores[at], gains[at], after[at])
+        return gains
+
+    def _lent(
+        self, hypothesis: _Hypothesis, tokens: list[int], scores: Floats, gains: Floats, after: Ints
+    ) -> Floats:
+        """The scorer's gains within their bounds, for the tokens that have a chance."""
+        hopes, bounded = scores + gains, np.full(len(tokens), gains.min())
+        for at in {0, *np.argsort(-hopes)[:_TRIED].tolist()}:
+            if not at or hopes[at] > hopes.max() - _LIMITS.margin:
+                longer = self._extended(hypothesis, tokens[at], gains[at], after[at])
+                bounded[at] = longer.prefix.bonus - hypothesis.prefix.bonus
+        return bounded
+
+    def _for_whole_words(
+        self, hypothesis: _Hypothesis, tokens: list[int], scores: Floats, gains: Floats, after: Ints
+    ) -> Floats:
+        """What a token earns if its word ends there, above all that the likeliest could earn.
+
+        Only letters replace letters, so the recogniser decides on numbers, marks and the end.
+        """
+        plain, bounded = self._tokens.texts.plain, np.zeros(len(tokens))
+        if self._tokens.is_protected(tokens[0]) or not any(plain(tokens[0])):
+            return bounded
+        whole = gains + self._scorer.finish(after)
+        to_beat = max(gains[0], whole[0]) + _HEAD_START
+        for at in np.flatnonzero(whole > to_beat)[:_TRIED].tolist():
+            if any(plain(tokens[at])):
+                longer = self._extended(hypothesis, tokens[at], whole[at], after[at])
+                bounded[at] = max(longer.prefix.bonus - hypothesis.prefix.bonus - to_beat, 0.0)
+        return bounded
+
+    def _hypothesis(self, written: tuple[int, ...]) -> _Hypothesis:
+        if written not in self._seen:
+            parent, token = self._seen[written[:-1]], min(written[-1], self._tokens.last)
+            gain, state = self._scorer.advance(parent.prefix.state[None], np.array([[token]]))
+            self._seen[written] = self._extended(parent, token, gain[0, 0], state[0, 0])
+        return self._seen[written]
+
+    def _extended(self, parent: _Hypothesis, token: int, gain: float, state: Ints) -> _Hypothesis:
+        """Once it departs from the recogniser's end or number, a hypothesis earns no more."""
+        departs = token != parent.likeliest and self._tokens.is_protected(parent.likeliest)
+        paid, plain = -1 if departs else parent.paid, self._tokens.texts.plain(token)
+        return _Hypothesis(parent.prefix.extended(token, plain, 0.0, gain, state, paid), paid)
+
+
+def steer_whisper(model: Any, processor_for: Callable[[Any], LogitsProcessor]) -> None:
+    """Gives a model of `openai-whisper` a `decode`, which `transcribe` calls, with one more filter.
+
+    `processor_for` takes the model's tokenizer.
+    """
+    if not hasattr(model, "dims"):
+        raise InputError(
+            f"expected a model of openai-whisper, not a {type(model).__name__}; "
+            "for transformers, use logits_processor"
+        )
+    from whisper.decoding import DecodingOptions, DecodingTask
+
+    processor = processor_for(DecodingTask(model, DecodingOptions()).tokenizer)
+
+    def decode(mel: Tensor, options: Any = None, **changes: Any) -> Any:
+        task = DecodingTask(model, replace(options or DecodingOptions(), **changes))
+        if task.options.beam_size:
+            _steer_beams(task, processor)
+        else:
+            task.logit_filters.append(processor)
+        return task.run(mel) if mel.ndim > 2 else task.run(mel[None])[0]
+
+    model.decode = decode
+
+
+def _steer_beams(task: Any, processor: LogitsProcessor) -> None:
+    """The search normalises after its filters, which would cancel what a hypothesis gives back.
+
+    So each step's normaliser is added to the hypothesis's sum. It is taken out once the winner is
+    chosen, since the sum then serves as a log-probability, for the thresholds of `transcribe`.
+    """
+    update, rank, beams = task.decoder.update, task.sequence_ranker.rank, task.n_group
+    added: dict[tuple[int, ...], float] = {}  # by the utterance's place, and the tokens
+
+    def steered_update(tokens: Tensor, logits: Tensor, sums: Tensor) -> Any:
+        steered = processor.steered(tokens, logits.float().log_softmax(1), beams)
+        normalisers = steered.logsumexp(1)
+        rows = zip(tokens[:, task.sample_begin :].tolist(), normalisers.tolist(), strict=True)
+        for at, (row, normaliser) in enumerate(rows):
+            before = added[at // beams, *row[:-1]] if row else 0.0
+            added[at // beams, *row] = before + normaliser
+        return update(tokens, steered, sums.add_(normalisers))
+
+    def ranked(tokens: list[list[Tensor]], sums: list[list[float]]) -> Any:
+        winners = rank(tokens, sums)
+        for at, winner in enumerate(winners):
+            key = at, *tokens[at][winner].tolist()
+            sums[at][winner] -= added[key if key in added else key[:-1]]  # if it was cut off
+        return winners
+
+    task.decoder.update, task.sequence_ranker.rank = steered_update, ranked
