@@ -52,10 +52,11 @@ class Input:
         A child process has no standard input, and if it is killed, it cannot remove its copy of a
         pipe.
         """
-        others = map(str, (self.options.manifest, self.options.recordings, self.options.tokens))
+        others = map(str, (self.options.manifest, self.options.recordings))
         # pathlib would raise for a specifier that is too long to be a name.
         are_files = all(os.path.isfile(x) or os.path.isdir(x) for x in self.names)  # noqa: PTH112, PTH113
-        if not are_files or str(STANDARD_STREAM) in (*self.names, *others):
+        # Emissions are large for the work that they bring, which seldom needs torch.
+        if self.options.tokens or not are_files or str(STANDARD_STREAM) in (*self.names, *others):
             return False
         paths = (x for path in map(Path, self.names) for x in chain([path], path.rglob("*")))
         sizes = (path.stat().st_size for path in paths if path.is_file())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rescore.formats.collection import Collection
 from rescore.lattice.lattice import Lattice
+from rescore.lattice.utterance import Utterance
 from rescore.lm.interface import CONTEXT_BLOCK
 from rescore.pipeline.jobs import Job
 from rescore.utils.spool import Pickled
@@ -29,20 +30,21 @@ class Block:
 
 @dataclass(frozen=True)
 class Task:
-    """Blocks, with their utterances still pickled: the leader only passes them on."""
+    """Blocks, with their utterances as they are stored: the leader only passes them on."""
 
-    blocks: list[tuple[Block, list[Pickled]]]
+    blocks: list[tuple[Block, list[Utterance | Pickled]]]
 
     @classmethod
     def of(cls, blocks: Iterable[Block], collection: Collection) -> "Task":
         """The task of doing these blocks of a collection."""
-        return cls([(block, list(map(collection.pickled, block.members))) for block in blocks])
+        return cls([(block, list(map(collection.stored, block.members))) for block in blocks])
 
     def jobs(self, *, context: bool) -> Iterator[Job[Lattice]]:
         """A job for each utterance. With `context`, each follows the one before in its block."""
         for block, utterances in self.blocks:
             first = block.members[0]
-            for index, utterance in zip(block.members, (x.load() for x in utterances), strict=True):
+            for index, stored in zip(block.members, utterances, strict=True):
+                utterance = stored.load() if isinstance(stored, Pickled) else stored
                 follows = context and index != first
                 yield Job(utterance.lattice, utterance, index, block.recording, first, follows)
 

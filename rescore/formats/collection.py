@@ -18,6 +18,8 @@ from rescore.utils.errors import InputError, quote
 from rescore.utils.spool import Pickled, Spool
 
 _LAST_FIELD = re.compile(r"(?<=.)[-_][^-_]*$")
+# Pickling clean emissions takes as long as searching them, so the first ones stay in memory.
+_HELD_FRAMES = 100_000
 
 
 def guess_recording(utterance_id: str) -> str:
@@ -117,6 +119,8 @@ class Collection:
         spool: Spool[Utterance] | None = None,
     ) -> None:
         self._spool = Spool[Utterance]() if spool is None else spool
+        self._held: dict[int, Utterance] = {}
+        room = _HELD_FRAMES if spool is None else 0
         origins: dict[str, tuple[Path | None, int | None]] = {}
         members: dict[str, list[tuple[float, int]]] = defaultdict(list)
         self._is_guessed, content = False, hashlib.sha256()
@@ -126,7 +130,11 @@ class Collection:
         for index, utterance in enumerate(utterances):
             _check_id(utterance, origins)
             utterance = recordings.place(utterance) if recordings else utterance
-            self._spool[index] = utterance
+            room -= utterance.size
+            if utterance.to_decode == "emissions" and room > 0:
+                self._held[index] = utterance
+            else:
+                self._spool[index] = utterance
             self.arcs.append(utterance.size)
             self.is_list.append(not utterance.to_decode and utterance.lattice.is_tree)
             if isinstance(utterance, AudioUtterance):
@@ -147,15 +155,16 @@ class Collection:
         return len(self.ids)
 
     def __getitem__(self, index: int) -> Utterance:
-        return self._spool[index]
+        return self._held.get(index) or self._spool[index]
 
     def __setitem__(self, index: int, utterance: Utterance) -> None:
         """Stores the same utterance again, with some work done on it."""
+        self._held.pop(index, None)
         self._spool[index] = utterance
 
-    def pickled(self, index: int) -> Pickled:
+    def stored(self, index: int) -> Utterance | Pickled:
         """An utterance as it is stored, to send to a worker without loading it."""
-        return self._spool.pickled(index)
+        return self._held.get(index) or self._spool.pickled(index)
 
     def __iter__(self) -> Iterator[Utterance]:
         return map(self.__getitem__, range(len(self)))

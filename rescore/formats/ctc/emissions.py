@@ -282,6 +282,8 @@ def _fitted(vocabulary: Vocabulary, rows: int, columns: int) -> Vocabulary:
 def _speech_rows(matrix: Floats) -> Ints:
     """The rows that are not padding, which has one value in every column."""
     is_padding = matrix[:, 0] == matrix[:, -1]
+    if not (is_padding.any() or (len(matrix) and math.isnan(matrix[-1, 0]))):
+        return np.arange(len(matrix))
     for row in np.flatnonzero(is_padding):
         is_padding[row] = (matrix[row] == matrix[row, 0]).all()
     # An overflow gives such rows too, so only those after the last frame are taken for padding.
@@ -295,14 +297,16 @@ def _speech_rows(matrix: Floats) -> Ints:
 
 
 def _are_probabilities(matrix: Floats, rows: Ints) -> bool:
-    if not len(rows) or not 0 <= (row := matrix[rows[0]]).min() <= row.max() <= 1:
+    if not len(rows) or (row := matrix[rows[0]])[0] < 0 or not 0 <= row.min() <= row.max() <= 1:
         return False
     return bool(abs(row.sum(dtype=np.float64) - 1) < _ROUNDING and np.nanmin(matrix[rows]) >= 0)
 
 
 def _logits(matrix: Floats, rows: Ints, are_probabilities: bool) -> Floats:
     with np.errstate(all="ignore"):
-        block = np.ascontiguousarray(matrix[rows], np.float32)
+        block = np.array(
+            matrix if len(rows) == len(matrix) else matrix[rows], np.float32, order="C"
+        )
         block = np.log(block) if are_probabilities else block
     if not np.isfinite(block).all() and len(bad := np.flatnonzero(~np.isfinite(block.max(1)))):
         fault = "a NaN" if np.isnan(block[bad[0]]).any() else "no finite best score"
