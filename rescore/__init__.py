@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rescore.api.convert import convert, info
     from rescore.api.demo import demo
     from rescore.api.kaldi import kaldi
+    from rescore.api.learn import learn
     from rescore.api.perplexity import mix, perplexity
     from rescore.api.reproduce import reproduce
     from rescore.api.rescorer import Recording, Rescorer, Result
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
         train_ngram,
     )
     from rescore.api.train_network import train_conv, train_ensemble, train_feedforward, train_rnn
-    from rescore.api.tune import learn, tune
+    from rescore.api.tune import tune
     from rescore.api.wer import wer
     from rescore.formats.ctc.emissions import Emissions
     from rescore.lattice.utterance import Word
@@ -53,7 +54,8 @@ else:
             "train_ngram",
         ),
         "api.train_network": ("train_conv", "train_ensemble", "train_feedforward", "train_rnn"),
-        "api.tune": ("learn", "tune"),
+        "api.learn": ("learn",),
+        "api.tune": ("tune",),
         "api.wer": ("wer",),
         "formats.ctc.emissions": ("Emissions",),
         "lattice.utterance": ("Word",),

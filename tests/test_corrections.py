@@ -151,7 +151,7 @@ def test_a_discriminative_model_adds_its_weights(toy, write):
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        ('{ heard = "a", meant = "b" }', "rule 2 has no weight"),
+        ('{ heard = "a", weight = 1 }', "rule 2 has no meant"),
         ('{ heard = "", meant = "b", weight = 1 }', "heard must be from 1 to 32 words"),
         ('{ heard = "a", meant = "b", weight = nan }', "weight must be a number"),
         ('{ heard = "a", meant = "b", before = "c d", weight = 1 }', "before must be one word"),

@@ -2,13 +2,13 @@
 
 import json
 import random
-import tomllib
-from pathlib import Path
+import shutil
 
 import numpy as np
 import pytest
 
 import rescore as api
+from rescore.config.file import read_config
 from rescore.pipeline.correction.files import read_table
 from rescore.tuning.learning.folds import ALL, Folds
 from rescore.tuning.learning.rules import Pair, confused_phrases, confusions, count_rules
@@ -64,7 +64,12 @@ def test_the_table_has_the_mistakes_and_their_counts(learned):
 def test_only_the_parts_that_help_are_saved(learned):
     folder, summary = learned
     saved = {path.name.split(".")[1] for path in folder.glob("my.*.*")}
-    assert saved == {name for name, part in summary["parts"].items() if part["is_kept"]}
+    kept = {name for name, part in summary["parts"].items() if part["is_kept"]}
+    assert saved == {
+        *kept,
+        "history",
+        *["references"][: summary["parts"]["references"]["gain"] >= 0],
+    }
     assert all(part["is_kept"] == (part["gain"] > 0) for part in summary["parts"].values())
 
 
@@ -86,23 +91,30 @@ def test_mistakes_that_never_repeat_teach_nothing(rescore, toy, tmp_path):
     summary = json.loads(result.stdout)
     assert summary["errors"] == 50
     assert not any(part["is_kept"] for part in summary["parts"].values())
-    assert "nothing that was learned helped" in result.stderr
+    assert "no weighted part helped" in result.stderr
 
 
-def test_too_little_data_is_only_tuned(rescore, toy, tmp_path):
-    arguments = *speech(tmp_path, "dev", 3, 8), "--lm", toy / "lm.bin", "--jobs", 1
-    assert "too little data" in rescore("learn", *arguments, "-o", tmp_path / "a.toml").stderr
-    rescore("tune", *arguments, "-o", tmp_path / "b.toml")
-    assert (tmp_path / "a.toml").read_text() == (tmp_path / "b.toml").read_text()
+def test_a_fit_is_without_the_text_and_the_models_that_hold_its_references(learned, toy, write):
+    folder, first = learned
+    arguments = {"ref": folder / "dev.ref", "lm": toy / "lm.bin", "output": "again.toml"}
+    again = api.learn(
+        folder / "dev.jsonl", config=folder / "my.toml", text=folder / "dev.ref", **arguments
+    )
+    assert again.tuned_wer > first["wer"] + 1
+    assert (again.learned.recordings, again.learned.replaced) == (first["recordings"],) * 2
 
 
-def test_text_and_an_earlier_config_cannot_leak_the_references(rescore, toy, write):
-    arguments = speech(Path(), "dev", 4, 8)
-    rescore("train", "ngram", toy / "valid.txt", "--order", 2, "-o", "old.references.bin")
-    models = "".join(f'[[models]]\npath = "{x}"\n' for x in (toy / "lm.bin", "old.references.bin"))
-    flags = "--config", write("old.toml", f"version = 1\n{models}"), "--text", "dev.ref"
-    rescore("learn", *arguments, *flags, "--jobs", 1, "-o", "new.toml")
-    assert len(tomllib.loads(Path("new.toml").read_text())["models"]) == 1
+def test_a_small_day_keeps_the_weights_and_the_rules_of_a_large_one(learned, tmp_path):
+    folder = shutil.copytree(learned[0], tmp_path, dirs_exist_ok=True)
+    before, rules = (
+        read_config(folder / "my.toml"),
+        read_table(folder / "my.corrections.toml").rules,
+    )
+    api.learn({"x": ["the zeebrah sat"]}, ref={"x": "the zebra sat"}, output=folder / "my.toml")
+    assert read_config(folder / "my.toml") == before
+    after = read_table(folder / "my.corrections.toml").rules
+    assert [str(x) for x in after if x not in rules] == ["zeebrah → zebra"]
+    assert any(x.weight is not None for x in rules) and set(rules) < set(after)
 
 
 def test_outputs_beside_the_config_are_checked(rescore, write):

@@ -32,7 +32,7 @@ def learn_again(part, path, learned):
     edits = Edits(part)
     if path.exists():
         edits.add(path)
-    edits.write(learned, path)
+    edits.write(edits.entries_of(learned), path)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -15,7 +15,7 @@ from rescore.api.options.common import INPUT, SYSTEM, ModelOptions
 from rescore.api.options.speech import LearnOptions, TuneOptions
 from rescore.config import Config
 from rescore.lm.names import Plugin, Pretrained
-from rescore.tuning.learning import PARTS
+from rescore.tuning.learning import HISTORY, PARTS
 from rescore.utils import bundled
 from rescore.utils.errors import InputError, UsageError, reporting_file_faults
 from rescore.utils.options import Option, checked, options_of
@@ -107,7 +107,10 @@ def _check_files(options: Any) -> None:
 
     if isinstance(options, TuneOptions):
         saved = ["text.bin"] if options.text else []
-        saved += [PARTS[x] for x in set(options.parts)] if isinstance(options, LearnOptions) else []
+        if isinstance(options, LearnOptions):
+            saved += [HISTORY, *(PARTS[x] for x in set(options.parts))]
+            # It reads a config and its files in order to add to them.
+            given = [each for each in given if each[0].name != "config"]
         saved += [f"{name}.txt" for name in options.in_memory & options_of(Config).keys()]
         given += [(options_of(TuneOptions)["output"], beside(options.output, x)) for x in saved]
     written: dict[object, _Named] = {}

@@ -66,14 +66,16 @@ def _collected(source: Input, config: Config, layout: Layout) -> Collection:
     return source.collect()
 
 
-def config_of(options: ModelOptions, *, refuses_idle: bool = True) -> Config:
+def config_of(
+    options: ModelOptions, start: Config | None = None, *, refuses_idle: bool = True
+) -> Config:
     """The config that the options name, or the bundled one, with their settings applied.
 
     `lm` takes the place of its models. With `refuses_idle`, a setting that would have no effect is
-    an error.
+    an error. `start` stands for both `config` and `lm`.
     """
-    config = Config(models=options.lm)
-    if options.config is not None or not options.lm:
+    config = start or Config(models=options.lm)
+    if not start and (options.config is not None or not options.lm):
         config = read_config(bundled.CONFIG if options.config is None else options.config)
         config = config.with_models(options.lm) if options.lm else config
     settings = {name: getattr(options, name) for name in _SETTINGS if name in options.given}

@@ -7,12 +7,22 @@ from typing import Any
 
 from rescore.batch.blocks import Block
 from rescore.config import Config
-from rescore.decode.audio import recogniser_for, seconds_done
+from rescore.decode.audio import recogniser_for, seconds_done, source_for
 from rescore.formats.audio import AudioUtterance
 from rescore.formats.collection import Collection
+from rescore.lm.names import Pretrained
 from rescore.parallel.executor import Layout
 from rescore.parallel.pool import may_fork
 from rescore.parallel.resources import IS_COMMAND, limited_threads
+
+
+def with_recogniser(config: Config, collection: Collection) -> Config:
+    """The config, naming the default recogniser of the first recording if it names none."""
+    if config.asr:
+        return config
+    first = collection[min(collection.seconds)]
+    assert isinstance(first, AudioUtterance)
+    return config.overridden({"asr": Pretrained(source_for(first, config)), "asr_is_default": True})
 
 
 def share_recogniser(

@@ -219,7 +219,9 @@ def _corrections(rescored: Rescored, written: Lattice) -> list[Corrected]:
         return []
     path = path_spelling(rescored.lattice, best_words(written))
     return [
-        Corrected(" ".join(x.heard), " ".join(x.written), {str(y): y.weight for y in x.rules})
+        Corrected(
+            " ".join(x.heard), " ".join(x.written), {str(y): y.weight or 0.0 for y in x.rules}
+        )
         for x in ({} if path is None else corrections_of(searched, path)).values()
     ]
 

@@ -276,6 +276,14 @@ class Config:
         since=4,
     )
     asr: Converted[AnyPath | None, Pretrained | None] = asr_option()
+    asr_is_default: bool = option(
+        SWITCH,
+        "--asr was chosen by language, so a language that has the other default gets that.",
+        default=False,
+        off="--asr-for-all",
+        needs=("asr",),
+        since=6,
+    )
     language: str | None = language_option()
     asr_precision: str | None = asr_precision_option()
     old_lm: File = option(
@@ -310,6 +318,8 @@ class Config:
     def overridden(self, settings: dict[str, Any]) -> "Config":
         """The config with other settings. What was tuned for a replaced one is dropped."""
         stale: dict[str, Any] = {"exponents": None} if "weights" in settings else {}
+        if "asr" in settings:
+            stale["asr_is_default"] = False
         if settings.get("dynamic_rule", self.dynamic_rule) != self.dynamic_rule:
             stale["dynamic_rate"] = None
         return replace(self, **stale | settings)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -106,16 +107,25 @@ def _searched(
 
 
 def recogniser_for(utterance: AudioUtterance, config: Config) -> Recogniser:
-    """The one that the config names, or else the default for the language that is spoken."""
-    source, language = config.asr and config.asr.source, _given_language(utterance, config)
-    if source is None:
-        is_known = language in _PARAKEET_KNOWS.split()
-        suits = is_known if language else _suits_parakeet(utterance, config)
-        source = _named(PARAKEET if suits else WHISPER, "the speech")
+    """The recogniser of `source_for`, loaded."""
+    source, language = source_for(utterance, config), _given_language(utterance, config)
     recogniser = load_recogniser(source, config.device, config.asr_precision)
     if language and isinstance(recogniser, CtcRecogniser) and recogniser.has_adapters:
         return load_recogniser(source, config.device, config.asr_precision, language)
     return recogniser
+
+
+def source_for(utterance: AudioUtterance, config: Config) -> Path | str:
+    """The model that the config names, or else the default for the language that is spoken.
+
+    A default that a config has stored serves only the languages that it is the default for.
+    """
+    stored = config.asr and config.asr.source
+    if stored and not (config.asr_is_default and stored in (PARAKEET, WHISPER)):
+        return stored
+    language = _given_language(utterance, config)
+    suits = language in _PARAKEET_KNOWS.split() if language else _suits_parakeet(utterance, config)
+    return _named(PARAKEET if suits else WHISPER, "the speech")
 
 
 def _given_language(utterance: AudioUtterance, config: Config) -> str | None:

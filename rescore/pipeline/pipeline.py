@@ -5,7 +5,7 @@ Each type of work, and the stages that turn it into the next:
     Lattice     decode or cut, prune, take out the old LM, add corrections
     Labelled    boost, n-gram pass
     Estimated   prune, expand histories, push forward
-    Scored      n-best stage, adapt, apply the weights
+    Scored      n-best stage, adapt, apply the weights, rewrite
     Rescored
 """
 
@@ -24,6 +24,7 @@ import numpy as np
 
 from rescore.config import Config
 from rescore.decode.decoder import Decoder
+from rescore.decode.phrases import USUAL_WEIGHT
 from rescore.formats.audio import AudioUtterance
 from rescore.formats.kaldi.symbols import Symbols
 from rescore.lattice.cuts import cut_if_long, joined
@@ -102,13 +103,15 @@ class Pipeline:
         self.config, self.mixture, self.old_lm, self.wanted = config, mixture, old_lm, wanted
         self.forget_spellings()
         self._warnings: set[str] = set()
-        self.booster = None
-        if path := config.boost:
-            listed = listed or read_phrases(path)
+        self.booster, tables = None, tables or LearnedTables.read(config)
+        listed = listed or (read_phrases(config.boost) if config.boost else {})
+        # `boost_weight` is for the user's list alone.
+        if listed := {**dict.fromkeys(tables.phrases, USUAL_WEIGHT), **listed}:
+            path = config.boost or config.corrections
             self.booster = Booster(listed, config.boost_weight, self._normalizer, path)
         self._own_boosters: dict[tuple[tuple[str, float | None], ...], Booster] = {}
         self._decoder = Decoder(self.booster.bonuses if self.booster else {})
-        self._corrector = Corrector(config, self.booster, tables or LearnedTables.read(config))
+        self._corrector = Corrector(config, self.booster, tables)
         self._notes = config.adapt_text and read_notes(
             config.adapt_text, self.search_mixture, config.unit
         )
@@ -326,6 +329,8 @@ class Pipeline:
         choices = read.lattice
         if read.to_decode:
             choices = joined([job.utterance.lattice for job in segments])
+        if rewriter := self._corrector.rewriter:
+            lattice, scored = rewriter.lattices(lattice, scored)
         if booster := self.booster_for(read):
             lattice = recased(lattice, booster.names)
         return Rescored(first.index, first.recording, read, lattice, scored, choices)

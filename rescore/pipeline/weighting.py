@@ -39,7 +39,7 @@ def beam_unit(config: Config, lattice: Lattice) -> float:
     With corrections it shrinks with the LM scale, or under tiny scores none would fall outside.
     """
     weights = weights_for(config, lattice)
-    if config.corrections and weights.lm_scale:
+    if Column.CORRECTION in lattice.columns and weights.lm_scale:
         return min(weights.unit, weights.lm_scale / END_TO_END_WEIGHTS.lm_scale)
     return weights.unit
 

@@ -132,9 +132,23 @@ class Part(Record):
     is_kept: bool
 
 
-class LearnSummary(TuneSummary):
-    """The result of `learn`. Its errors are on held-out folds."""
+class Taught(Record):
+    """What `learn` found in this input, and what the config holds in all."""
 
+    corrections: int  # places in this input that differ from what was recognised
+    new_phrases: list[str]
+    new_rewrites: list[str]
+    replaced: int  # recordings that had been learned before
+    recordings: int
+    words: int  # in the model of the corrected transcripts
+    phrases: int
+    rules: int
+
+
+class LearnSummary(TuneSummary):
+    """The result of `learn`. Its errors are from before it, or on held-out folds with `parts`."""
+
+    learned: Taught
     parts: dict[str, Part]  # none, if there was too little data
     tuned_wer: float | None  # by cross-validation, without any part
 

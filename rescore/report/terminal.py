@@ -18,7 +18,7 @@ SYSTEM_NAMES = {
 }
 UNIT_NAMES = {"word": ("WER", "words"), "char": ("CER", "characters")}
 _COUNTS = ("errors", "substitutions", "deletions", "insertions", "words")
-_WORST_SHOWN = 3
+_WORST_SHOWN, _MOST_LISTED = 3, 12
 _REASONS = {
     "trusted": "with many hypotheses and summed scores, so the LM is trusted",
     "no_scores": "without scores, so the LM counts little",
@@ -77,16 +77,43 @@ def tune_lines(summary: TuneSummary) -> list[str]:
 
 
 def learn_lines(summary: LearnSummary) -> list[str]:
-    """Tuning's lines, and what each learned part gains."""
-    lines = tune_lines(summary)
+    """What was learned. Where weights were fitted, tuning's lines and each part's gain lead."""
+    lines = tune_lines(summary) if summary.parts or summary.is_tuned else []
     if summary.parts and summary.tuned_wer is not None:
         lines[-1] += f"; by tuning alone: {summary.tuned_wer:.2f}"
         lines.append("errors that each part saves on held-out folds, beside the others:")
     width = max(map(len, summary.parts), default=0)
-    return lines + [
+    lines += (
         f"  {name:{width}}  {part['gain']:6,}  {'kept' if part['is_kept'] else 'left out'}"
         for name, part in summary.parts.items()
+    )
+    return lines + _taught_lines(summary)
+
+
+def _taught_lines(summary: LearnSummary) -> list[str]:
+    def some(count: int, noun: str) -> str:
+        return f"{count:,} {noun}{'s' * (count != 1)}"
+
+    def listed(items: list[str]) -> str:
+        more = len(items) - _MOST_LISTED
+        return "; ".join(map(shown, items[:_MOST_LISTED])) + f"; and {more:,} more" * (more > 0)
+
+    taught = summary.learned
+    lines = [
+        f"found {some(taught.corrections, 'correction')} in {some(summary.recordings, 'recording')}"
     ]
+    if taught.replaced:
+        lines[0] += f"; this replaces what {some(taught.replaced, 'recording')} taught before"
+    if taught.new_rewrites:
+        lines.append(f"from now on it writes: {listed(taught.new_rewrites)}")
+    if taught.new_phrases:
+        lines.append(f"it listens for: {listed(taught.new_phrases)}")
+    if taught.corrections > max(len(taught.new_rewrites), len(taught.new_phrases)) and taught.words:
+        lines.append("common words are not replaced, but the corrected text favours their contexts")
+    counts = {"rule": taught.rules, "phrase": taught.phrases, "word": taught.words}
+    rules, phrases, words = (some(count, noun) for noun, count in counts.items())
+    recordings = some(taught.recordings, "recording")
+    return [*lines, f"in all, from {recordings}: {rules}, {phrases}, and {words} of text"]
 
 
 def combine_lines(summary: Summary) -> list[str]:

@@ -180,6 +180,16 @@ def has_a_name(text: str) -> bool:
     return any(x in _english_names() or zipf(x) < COMMON_WORD for x in key_of(text.split()))
 
 
+def is_a_known_name(word: str) -> bool:
+    """Whether a word is common in English, and nearly always a name."""
+    return word_key(word) in _english_names()
+
+
+def is_a_title(word: str) -> bool:
+    """Whether a word, without its point, is one such as "Mrs"."""
+    return word_key(word) in _TITLES
+
+
 def _is_mixed(text: str) -> bool:
     return text != lower_case(text) and not text.isupper()
 

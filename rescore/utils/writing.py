@@ -5,10 +5,12 @@ They are made in a hidden folder. A lock tells a live run's folder from a killed
 
 import io
 import itertools
+import logging
 import os
 import shutil
 import sys
 import tempfile
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +23,9 @@ from xopen import xopen
 from rescore.utils.errors import InputError, reporting_scratch_faults, reporting_write_faults
 from rescore.utils.reading import STANDARD_STREAM
 
+logger = logging.getLogger(__name__)
+
+_POLL = 0.2  # seconds
 _NO_LOCK = (OSError, NotImplementedError)  # it is held, or this file system has no locks
 
 
@@ -135,6 +140,23 @@ def staging(target: Path) -> Iterator[Path]:
         yield own / "new"
     finally:
         _clear(own)
+        lock.release()
+
+
+@contextmanager
+def locked(target: Path) -> Iterator[None]:
+    """Waits for any other process that is in such a block for `target`, to read and rewrite it."""
+    target = target.resolve()
+    folder = target.parent / f".locked-{zlib.crc32(os.fsencode(target.name)):08x}"
+    with reporting_write_faults(target):
+        if not (lock := _claim(folder)):
+            logger.info("waiting for another run to finish %s; it holds %s", target.name, folder)
+        while not (lock := lock or _claim(folder)):
+            time.sleep(_POLL)
+    try:
+        yield
+    finally:
+        _clear(folder)
         lock.release()
 
 

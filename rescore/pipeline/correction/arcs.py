@@ -12,6 +12,7 @@ from rescore.lattice.utterance import Word
 from rescore.pipeline.correction.rules import Correction
 from rescore.utils.arrays import Ints, ranges
 
+CORRECTED_PATHS = 10  # the best of each utterance, along which corrections are sought
 _TIE = 1e-7  # where nothing else decides, the recogniser's own words stay
 
 
@@ -57,7 +58,7 @@ def with_alternatives(lattice: Lattice, chains: Sequence[Sequence[Step]]) -> Lat
         if grown.confidence is not None:
             grown.confidence[new] = np.nan  # the recogniser's was in other words
         if grown.times is not None:
-            grown.times[new] = _times(lattice, arcs, words)
+            grown.times[new] = shared_times(lattice, arcs, words)
     alignment = lattice.alignment and _alignment(lattice.alignment, steps, sizes)
     grown = replace(grown, words=list(numbers), causes=causes, alignment=alignment)
     order = np.argsort(target, kind="stable")
@@ -80,7 +81,8 @@ def _nodes(lattice: Lattice, chains: Sequence[Sequence[Step]], lengths: Ints) ->
     return number[source], number[np.append(lattice.target, np.insert(inner, places, ends))]
 
 
-def _times(lattice: Lattice, arcs: Ints, words: Sequence[str]) -> list[tuple[float, float]]:
+def shared_times(lattice: Lattice, arcs: Ints, words: Sequence[str]) -> list[tuple[float, float]]:
+    """The start and end of each of the words that take the place of those on `arcs`."""
     assert lattice.times is not None
     spoken = arcs[lattice.word[arcs] > FINAL]
     spans = lattice.times[spoken].tolist()

@@ -20,17 +20,27 @@ from rescore.utils.options import STRING, Kind, number
 from rescore.utils.toml_file import LONGEST_TABLE, TomlFile
 from rescore.utils.writing import write_text
 
-VERSION = 1
+TABLE_VERSION, VERSION = 2, 1  # the second is a discriminative LM's
 LARGEST_WEIGHT = 10_000
 _HEADER = """\
+# What `rescore run` corrects. You may add, change and delete lines, and `rescore learn` keeps that.
+# A rule without a weight always writes `meant` for `heard`. With one, it offers `meant`, and the
+# language models decide: the weight is a bonus, in their natural logs. A rule with `before` or
+# `after` applies only beside that word. `right` and `seen` count cases, and change nothing.
+"""
+_FIRST_HEADER = """\
 # Corrections for `rescore run`, which you may edit. Each offers `meant` where a hypothesis has
 # `heard`, and the language models decide. The weight is a bonus, in their natural logs.
 # A rule with `before` or `after` adds its weight only beside that word.
 # `right` and `seen` count the cases that it was learned from, and change nothing.
 """
 _ABOUT_WORDS = "# The patterns take these to be well spelled."
+_ABOUT_PHRASES = "# Names and terms to favour, as `--boost` does."
 _EXAMPLES = {name: f"# {pattern.__doc__}" for name, pattern in PATTERNS.items()}
-COMMENTS = frozenset([*_HEADER.splitlines(), _ABOUT_WORDS, *_EXAMPLES.values()])  # that we write
+# Those that any version has written.
+COMMENTS = frozenset(
+    [*(_HEADER + _FIRST_HEADER).splitlines(), _ABOUT_WORDS, _ABOUT_PHRASES, *_EXAMPLES.values()]
+)
 
 HEADER = """\
 # A discriminative LM for `rescore run`. Weights are bonuses, in natural logs of the language
@@ -57,6 +67,10 @@ def _is_list_of(kind: type) -> Any:
 _FILE = {
     "rules": Kind("a list of tables", _is_list_of(dict)),
     "words": Kind("one string of words", STRING.accepts),
+    "phrases": Kind(
+        f"a list of phrases of 1 to {LONGEST_PHRASE} words",
+        lambda value: isinstance(value, list) and all(_is_phrase(x, 1) for x in value),
+    ),
 }
 WEIGHT = Kind(
     f"a number within ±{LARGEST_WEIGHT:,}", number(-LARGEST_WEIGHT, LARGEST_WEIGHT).accepts
@@ -70,6 +84,7 @@ _PHRASE_RULE = {
     "weight": WEIGHT,
     "right": number(0),
     "seen": number(0),
+    "language": Kind("a language's code, such as en", lambda x: STRING.accepts(x) and x.isalpha()),
 }
 _PATTERN_RULE = {
     "pattern": Kind(
@@ -81,22 +96,25 @@ _PATTERN_RULE = {
 
 def read_table(path: Path) -> Table:
     """Reads and checks a table, whether learned or written by hand."""
-    file = TomlFile(path, VERSION, longest=LONGEST_TABLE)
-    if "rules" not in file.table:
+    file = TomlFile(path, TABLE_VERSION, longest=LONGEST_TABLE)
+    if not file.table.keys() & {"rules", "phrases"}:
         raise InputError("this is no table of corrections, for it has no rules", path)
     file.check(file.table, _FILE)
-    entries = file.table["rules"]
+    entries = file.table.get("rules", [])
     rules: dict[object, Rule] = {}
     for place, (entry, line) in enumerate(zip(entries, file.lines_of(entries), strict=True), 1):
         keys = _PATTERN_RULE if "pattern" in entry else _PHRASE_RULE
-        needed = ("pattern", "weight") if "pattern" in entry else ("heard", "meant", "weight")
+        needed = () if "pattern" in entry else ("heard", "meant")
         file.check(entry, keys, f"rule {place}: ", line)
         for name in (name for name in needed if name not in entry):
             raise InputError(f"rule {place} has no {name}", path, line)
+        if "language" in entry and "weight" in entry:
+            raise InputError(f"rule {place} has a weight, and so takes no language", path, line)
         rule = rule_of(entry)
         if rules.setdefault(identity(rule), rule) is not rule:
             raise InputError(f"rule {place} repeats an earlier one: {rule}", path, line)
-    return Table(list(rules.values()), file.table.get("words", "").split())
+    phrases = tuple(" ".join(text.split()) for text in file.table.get("phrases", ()))
+    return Table(list(rules.values()), file.table.get("words", "").split(), phrases)
 
 
 def identity(rule: Rule) -> tuple[Words, Words, str, str, str]:
@@ -107,19 +125,23 @@ def identity(rule: Rule) -> tuple[Words, Words, str, str, str]:
 def rule_of(entry: dict[str, Any]) -> Rule:
     """The rule that one entry of the file stands for."""
     if "pattern" in entry:
-        return Rule(pattern=entry["pattern"].lower(), weight=entry["weight"])
+        return Rule(pattern=entry["pattern"].lower(), weight=entry.get("weight", 0.0))
     sides = (side for side in ("before", "after") if side in entry)
     context = {side: "".join(plain(entry[side].split())) or entry[side] for side in sides}
     phrases = {"heard": plain(entry["heard"].split()), "meant": tuple(entry["meant"].split())}
-    return Rule._make((Rule()._asdict() | entry | context | phrases).values())
+    return Rule._make((Rule(weight=None)._asdict() | entry | context | phrases).values())
 
 
 def write_table(table: Table, path: Path) -> None:
     """Writes a table with a rule on each line, for people to edit."""
     with write_text(path) as file:
-        file.write(f"{_HEADER}version = {VERSION}\n\nrules = [\n")
+        file.write(f"{_HEADER}version = {TABLE_VERSION}\n\nrules = [\n")
         file.writelines(map(_line, table.rules))
         file.write("]\n")
+        if table.phrases:
+            file.write(f"\n{_ABOUT_PHRASES}\nphrases = [\n")
+            file.writelines(f"  {_quoted(text)},\n" for text in table.phrases)
+            file.write("]\n")
         if table.words:
             lines = textwrap.wrap(
                 " ".join(table.words), 100, break_long_words=False, break_on_hyphens=False
@@ -130,7 +152,7 @@ def write_table(table: Table, path: Path) -> None:
 
 def _line(rule: Rule) -> str:
     values = rule._asdict() | {"heard": " ".join(rule.heard), "meant": " ".join(rule.meant)}
-    kept = ("weight",) if rule.pattern else ("meant", "weight")
+    kept = ["meant"] * (not rule.pattern) + ["weight"] * (rule.weight is not None)
     pairs = (f"{name} = {_quoted(x)}" for name, x in values.items() if x or name in kept)
     example = f"  {_EXAMPLES[rule.pattern]}" if rule.pattern else ""
     return f"  {{ {', '.join(pairs)} }},{example}\n"

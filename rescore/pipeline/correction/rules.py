@@ -9,6 +9,7 @@ import regex
 
 from rescore.lattice.lattice import Column
 from rescore.text.comparison import Comparison
+from rescore.text.names import has_a_name
 from rescore.text.normalize import (
     SENTENCE_END,
     SENTENCE_START,
@@ -16,12 +17,14 @@ from rescore.text.normalize import (
     lower_case,
     prose_forms,
 )
+from rescore.text.sentences import is_title_or_initial
 
 Words = tuple[str, ...]
 
 _OPENING = regex.compile(r'[\p{Ps}\p{Pi}"¿¡]*')
 _CLOSING = regex.compile(r'(?r)[\p{Pe}”»",.:;!?…—。，、？！]*$')
 _STOP = regex.compile(r"[.!?…。？！]")
+_POSSESSIVE = regex.compile(r"(?<=\w)['’][sS]$")
 _INITIALS = regex.compile(r"(?:\p{L}\.)+")
 
 
@@ -29,7 +32,7 @@ class Rule(NamedTuple):
     """`heard`, or any words that fit `pattern`, may be `meant`.
 
     Where several rules for one change apply, their weights add. So a rule with a context
-    adjusts the one without.
+    adjusts the one without. A rule with no weight is a rewrite, which is always made.
     """
 
     heard: Words = ()
@@ -37,10 +40,11 @@ class Rule(NamedTuple):
     before: str = ""
     after: str = ""
     pattern: str = ""
-    weight: float = 0.0  # in natural logs of the LM
+    weight: float | None = 0.0  # in natural logs of the LM
     # For the reader: how often it was right, of the times that it applied.
     right: int = 0
     seen: int = 0
+    language: str = ""  # of the only transcripts that a rewrite changes
 
     def __str__(self) -> str:
         if self.pattern:
@@ -52,10 +56,11 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The rules of a corrections file, and the words that its patterns take as well spelled."""
+    """What a corrections file holds."""
 
     rules: Sequence[Rule]
     words: Sequence[str] = ()  # of the references, by which patterns tell a word from a misspelling
+    phrases: Sequence[str] = ()  # to boost
 
 
 class Correction(NamedTuple):
@@ -72,7 +77,7 @@ class Correction(NamedTuple):
     @property
     def weight(self) -> float:
         """The sum of its rules' weights, in natural logs of the LM."""
-        return sum(rule.weight for rule in self.rules)
+        return sum(rule.weight or 0.0 for rule in self.rules)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -84,6 +89,11 @@ def words_of(token: str) -> Words:
 def plain(tokens: Sequence[str]) -> Words:
     """The words of some tokens, without case, punctuation or noises."""
     return tuple(word for token in tokens for word in words_of(token))
+
+
+def without_possessive(word: str) -> str:
+    """A word without an English 's at its end, in any case and with either apostrophe."""
+    return _POSSESSIVE.sub("", word)
 
 
 class Transcript:
@@ -132,6 +142,73 @@ class Transcript:
             return None
         return Correction(first, last, heard, written, rules)
 
+    def rewritten(self, start: int, end: int, rule: Rule, keeps_ending: bool) -> Correction | None:
+        """With a rule's words as it writes them, and any possessive ending that they lack.
+
+        None if the end of a sentence would be lost.
+        """
+        if not rule.meant:
+            return None if keeps_ending else self.corrected(start, end, (), (rule,))
+        first, last = self._token_at[start], self._token_at[end - 1] + 1
+        heard, written = tuple(self.tokens[first:last]), list(rule.meant)
+        if any(map(self._opens_sentence, range(first + 1, last))):
+            return None
+        if self._case is str.upper and len(self.words) > end - start:
+            written = [word.upper() for word in written]
+        elif (
+            self._opens_sentence(first) and self._bare(first)[:1].isupper() and written[0].islower()
+        ):
+            written[0] = written[0].capitalize()
+        if len(written) == len(heard):
+            for at, word in enumerate(written[:-1]):
+                written[at] += self._closing(first + at) * word[-1].isalnum()
+        bare, closing = self._bare(last - 1), self._closing(last - 1)
+        written[-1] += bare.removeprefix(without_possessive(bare)) * keeps_ending
+        if is_title_or_initial(heard[-1]) and last < len(self.tokens):
+            closing = ""
+        written[-1] = written[-1].removesuffix(closing[:1]) + closing
+        written[0] = self._opening(first) + written[0]
+        return Correction(first, last, heard, tuple(written), (rule,))
+
+    def bare_tokens(self, start: int, end: int) -> Words:
+        """The tokens of a span of `words`, without the punctuation around each."""
+        return tuple(map(self._bare, dict.fromkeys(self._token_at[start:end])))
+
+    @property
+    def has_case(self) -> bool:
+        """Whether it has both capitals and small letters."""
+        return not self._case
+
+    @property
+    def is_in_capitals(self) -> bool:
+        """Whether it has capitals alone."""
+        return self._case is str.upper
+
+    def opens_with(self, place: int, token: str) -> bool:
+        """Whether the word at a place begins a sentence, and is this token."""
+        at = self._token_at[place]
+        return self._opens_sentence(at) and self._bare(at) == token
+
+    def is_a_name(self, place: int) -> bool:
+        """Whether a word has a capital. At the start of a sentence, a common one does not count."""
+        token = self._bare(at := self._token_at[place])
+        if self._case or token == lower_case(token) or prose_forms(lower_case(token))[0] == token:
+            return False
+        return not self._opens_sentence(at) or has_a_name(token)
+
+    def runs_on(self, span: slice) -> bool:
+        """Whether no punctuation stands among a span's words."""
+        inside = sorted(set(self._token_at[span]))
+        return not any(self._closing(at) or self._opening(at + 1) for at in inside[:-1])
+
+    def is_a_whole(self, span: slice) -> bool:
+        """Whether a span of `words` covers whole tokens, of one sentence."""
+        start, end, at, inside = span.start, span.stop, self._token_at, self._token_at[span]
+        splits_one = not set(inside).isdisjoint(
+            [*at[max(start - 1, 0) : start], *at[end : end + 1]]
+        )
+        return not splits_one and not any(map(self._opens_sentence, set(inside) - {*inside[:1]}))
+
     def _rewritten(self, first: int, last: int, meant: Words) -> Words | None:
         heard = [self._bare(first), *self.tokens[first + 1 : last]]
         heard[0] += self._closing(first)
@@ -172,7 +249,9 @@ class Transcript:
         return word.capitalize() if is_name else prose_forms(word)[0]
 
     def _opens_sentence(self, at: int) -> bool:
-        return not self._token_at or at <= self._token_at[0] or bool(self._stops(at - 1))
+        if not self._token_at or at <= self._token_at[0]:
+            return True
+        return self._stops(at - 1) and not is_title_or_initial(self.tokens[at - 1])
 
     def _stops(self, at: int) -> bool:
         return bool(_STOP.search(self._closing(at)))

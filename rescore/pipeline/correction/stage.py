@@ -17,16 +17,16 @@ from rescore.lm.discriminative import NgramBonuses
 from rescore.lm.interface import WordTable
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.boosting import Booster
-from rescore.pipeline.correction.arcs import Step, with_alternatives
+from rescore.pipeline.correction.arcs import CORRECTED_PATHS, Step, with_alternatives
 from rescore.pipeline.correction.files import Discriminative, read_discriminative, read_table
 from rescore.pipeline.correction.matching import Matcher
 from rescore.pipeline.correction.near_misses import NearMisses
+from rescore.pipeline.correction.rewrites import Rewriter
 from rescore.pipeline.correction.rules import Correction, Table, Transcript, Words
 from rescore.pipeline.jobs import Job, Labelled, Scored
 from rescore.pipeline.ngram_stage import ngram_pass
 from rescore.utils.arrays import Floats, Ints
 
-CORRECTED_PATHS = 10  # the best of each utterance
 _MOST_BRANCHES = 8  # from one hypothesis of a list that stays a list
 
 Found = Iterable[tuple[Ints, list[Correction]]]  # paths, and what could change along each
@@ -37,6 +37,11 @@ class LearnedTables(NamedTuple):
 
     corrections: Table | None
     discriminative: Discriminative | None
+
+    @property
+    def phrases(self) -> Sequence[str]:
+        """Those that the table of corrections boosts."""
+        return self.corrections.phrases if self.corrections else ()
 
     @classmethod
     def read(cls, config: Config) -> "LearnedTables":
@@ -52,7 +57,11 @@ class Corrector:
 
     def __init__(self, config: Config, booster: Booster | None, tables: LearnedTables) -> None:
         self._booster = booster if config.near_misses else None
-        self._matcher = tables.corrections and Matcher(tables.corrections)
+        table = tables.corrections or Table([])
+        weighted = [rule for rule in table.rules if rule.weight is not None]
+        self._matcher = Matcher(replace(table, rules=weighted)) if weighted else None
+        rewrites = [rule for rule in table.rules if rule.weight is None]
+        self.rewriter = Rewriter(rewrites) if rewrites else None
         self._model = model = tables.discriminative
         self.ngrams = NgramBonuses(model.ngrams) if model and model.ngrams else None
 
@@ -65,11 +74,11 @@ class Corrector:
     @property
     def adds_arcs(self) -> bool:
         """Whether words can enter that the recogniser did not offer."""
-        return bool(self._matcher or self._booster)
+        return bool(self._matcher or self._booster or self.rewriter)
 
     def adds_arcs_to(self, utterance: Utterance) -> bool:
         """An utterance that was decoded with the list gets no near misses."""
-        return bool(self._matcher) if utterance.to_decode else self.adds_arcs
+        return bool(self._matcher or (self._booster and not utterance.to_decode))
 
     def corrected(
         self, utterance: Utterance, lattice: Lattice, paths: Sequence[Ints] | None = None

@@ -16,7 +16,7 @@ from rescore.research.recipes.steps import (
     write_excerpt,
     write_without_ids,
 )
-from rescore.tuning.learning import PARTS
+from rescore.tuning.learning import HISTORY, PARTS
 from rescore.utils.errors import InputError, quote
 from rescore.utils.options import options_of
 
@@ -113,7 +113,7 @@ class Plan:
         if row.learn is not None:
             learning = "learn", *dev, *system, *self._flags(row.learn)
             learned = _scoring(f"learn {row.name} from {tune_on}", learning, ".toml")
-            return replace(learned, beside=tuple(f".{name}" for name in PARTS.values()))
+            return replace(learned, beside=tuple(f".{name}" for name in (*PARTS.values(), HISTORY)))
         tuned = _scoring(f"tune {row.name} on {tune_on}", ("tune", *dev, *system), ".toml")
         if not row.mwer:
             return tuned

@@ -7,3 +7,4 @@ PARTS = {
     DISCRIMINATIVE: "discriminative.toml",
     REFERENCES: "references.bin",
 }
+HISTORY = "history.jsonl"  # and so are the transcripts that were learned from

@@ -19,13 +19,13 @@ from rescore.lattice.nbest import ListFeatures
 from rescore.pipeline.correction import files as discriminative
 from rescore.pipeline.correction import files as table_file
 from rescore.pipeline.correction.files import Discriminative
-from rescore.pipeline.correction.rules import Rule, Table
+from rescore.pipeline.correction.rules import Rule, Table, plain
 from rescore.tuning.learning import CORRECTIONS, DISCRIMINATIVE
 from rescore.utils.reading import read_text
 from rescore.utils.writing import write_text
 
 _Key = tuple[str, ...]  # the kind of an entry, and what tells it from others of that kind
-_Entries = dict[_Key, Any]
+Entries = dict[_Key, Any]
 
 _FOOTER = "# Fingerprints of what was learned, by which `rescore learn` knows your edits."
 _PRINTS = "#:"  # begins each line of them
@@ -36,8 +36,8 @@ _STRING_OR_COMMENT = re.compile(
 
 
 class _Format(NamedTuple):
-    read: Callable[[Path], _Entries]
-    write: Callable[[_Entries, Path], None]
+    read: Callable[[Path], Entries]
+    write: Callable[[Entries, Path], None]
     key_on: Callable[[str], _Key]  # a line; it raises if the line is not one whole entry
     own_comments: frozenset[str]
 
@@ -47,15 +47,16 @@ class Edits:
     """The edits to the files of one part, `corrections` or `discriminative`."""
 
     part: str
-    entries: _Entries = field(default_factory=dict)  # added or changed
+    entries: Entries = field(default_factory=dict)  # added or changed
+    learned: Entries = field(default_factory=dict)  # and the rest
     prints: dict[str, str] = field(default_factory=dict)  # of those changed or deleted, as learned
-    commented: _Entries = field(default_factory=dict)
+    commented: Entries = field(default_factory=dict)
     # Comments above each entry, and beside it. Those that belong to no entry are above `()`.
     above: dict[_Key, list[str]] = field(default_factory=dict)
     beside: dict[_Key, str] = field(default_factory=dict)
 
-    def add(self, path: Path) -> None:
-        """Takes in the edits made to a file. All of a file without fingerprints is the user's."""
+    def add(self, path: Path, *, is_learned: bool = False) -> None:
+        """Takes in a file. One without fingerprints is the user's, unless it `is_learned`."""
         form, text = _FORMATS[self.part], read_text(path)
         if not text.strip():
             return
@@ -63,6 +64,9 @@ class Edits:
         for key, value in entries.items():
             if prints.get(_fingerprint(key)) == _fingerprint(value):
                 del prints[_fingerprint(key)]
+                self.learned[key] = value
+            elif is_learned:
+                self.learned[key] = value
             else:
                 self.entries[key] = value
         self.prints |= prints
@@ -74,11 +78,14 @@ class Edits:
             else:
                 self.above.setdefault(key if key in entries else (), []).append(comment)
 
-    def write(self, learned: Path | None, path: Path) -> None:
-        """Writes what is now `learned`, if anything, with these edits made to it."""
+    def entries_of(self, path: Path) -> Entries:
+        """The entries of another file of this part."""
+        return _FORMATS[self.part].read(path)
+
+    def write(self, learned: Entries, path: Path) -> None:
+        """Writes what is now `learned`, with these edits made to it."""
         form = _FORMATS[self.part]
-        new = form.read(learned) if learned else {}
-        new |= {key: value for key, value in self.commented.items() if key not in new}
+        new = learned | {key: value for key, value in self.commented.items() if key not in learned}
         new = {
             key: value
             for key, value in new.items()
@@ -115,6 +122,8 @@ def _fingerprint(value: object) -> str:
 
 def _plain(value: object) -> object:
     """Stored fingerprints must not depend on a class's name, or on how a number was typed."""
+    if isinstance(value, Rule) and not value.language:  # the first version had no such field
+        value = value[:-1]
     if isinstance(value, tuple):
         return [_plain(each) for each in value]
     return float(value) if isinstance(value, int) else value
@@ -156,29 +165,43 @@ def _rule_key(rule: Rule) -> _Key:
     return "rule", " ".join(source), " ".join(target), *rest
 
 
-def _read_table(path: Path) -> _Entries:
-    table = table_file.read_table(path)
-    words: _Entries = {("word", word): word for word in table.words}
-    return {_rule_key(rule): rule for rule in table.rules} | words
+def _phrase_key(text: str) -> _Key:
+    return "phrase", *plain(text.split())
 
 
-def _write_table(entries: _Entries, path: Path) -> None:
-    rules, words = ([x for key, x in entries.items() if key[0] == y] for y in ("rule", "word"))
-    table_file.write_table(Table(rules, words), path)
+def entries_in(table: Table) -> Entries:
+    """A table's rules, words and phrases, each by what tells it from the others."""
+    entries: Entries = {_rule_key(rule): rule for rule in table.rules}
+    entries |= {("word", word): word for word in table.words}
+    return entries | {_phrase_key(text): text for text in table.phrases}
+
+
+def table_of(entries: Entries) -> Table:
+    """The reverse of `entries_in`."""
+    kinds = ("rule", "word", "phrase")
+    return Table(*([x for key, x in entries.items() if key[0] == kind] for kind in kinds))
+
+
+def _read_table(path: Path) -> Entries:
+    return entries_in(table_file.read_table(path))
+
+
+def _write_table(entries: Entries, path: Path) -> None:
+    table_file.write_table(table_of(entries), path)
 
 
 def _rule_on(line: str) -> _Key:
     (entry,) = tomllib.loads(f"rules = [{line}\n]")["rules"]
-    return _rule_key(table_file.rule_of(entry))
+    return _phrase_key(entry) if isinstance(entry, str) else _rule_key(table_file.rule_of(entry))
 
 
-def _read_weights(path: Path) -> _Entries:
+def _read_weights(path: Path) -> Entries:
     model = discriminative.read_discriminative(path)
-    of_list: _Entries = {("list", name): x for name, x in model.of_list._asdict().items() if x}
+    of_list: Entries = {("list", name): x for name, x in model.of_list._asdict().items() if x}
     return of_list | {("ngram", *words): weight for words, weight in model.ngrams.items()}
 
 
-def _write_weights(entries: _Entries, path: Path) -> None:
+def _write_weights(entries: Entries, path: Path) -> None:
     of_list = ListFeatures(**{key[1]: x for key, x in entries.items() if key[0] == "list"})
     ngrams = {key[1:]: x for key, x in entries.items() if key[0] == "ngram"}
     discriminative.write_discriminative(Discriminative(of_list, ngrams), path)

@@ -12,18 +12,20 @@ from rescore.batch.evaluate import evaluate
 from rescore.batch.run import Worker
 from rescore.batch.spec import UtteranceStats
 from rescore.config import Config
-from rescore.lattice.lattice import Column, causes_of
+from rescore.lattice.lattice import Column, Weights, causes_of
 from rescore.lattice.nbest import ListFeatures
-from rescore.lattice.paths import NO_LABEL, best_paths
+from rescore.lattice.paths import NO_LABEL, best_path, best_paths
 from rescore.lm.discriminative import Phrase, stored_spelling
 from rescore.lm.loading import load_model
 from rescore.lm.names import Placement
+from rescore.metrics.evaluation import scored_words
 from rescore.pipeline.correction.rules import Correction, Rule, Words, plain
 from rescore.pipeline.correction.stage import LearnedTables
 from rescore.pipeline.jobs import Rescored
 from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
 from rescore.text.normalize import SENTENCE_START
 from rescore.tuning.candidates import Group, path_words
+from rescore.tuning.learning.history import Entry, digest_of
 from rescore.utils.arrays import Floats, Ints
 
 _PATHS, _CORRECTED_PATHS = 100, 30  # of each utterance, as candidates
@@ -52,6 +54,28 @@ class FoldTask(NamedTuple):
     config: Config
     tables: LearnedTables
     task: Task
+
+
+class Transcribed(NamedTuple):
+    """One utterance, as the config so far writes it."""
+
+    stats: UtteranceStats
+    weights: Weights
+    entry: Entry | None  # if it has a reference
+
+
+def transcribe(worker: Worker, task: Task) -> Iterator[Transcribed]:
+    """Rescores a task with the worker's own config."""
+    spec = worker.spec
+    pipeline = worker.pipeline_for(spec.config, Wanted.LIKELY_PATHS)
+    assert spec.evaluation
+    for rescored in worker.rescore(pipeline, task):
+        (written, stats), entry = evaluate(rescored, pipeline, spec), None
+        if not rescored.fault and (reference := spec.evaluation.references.get(stats.id)):
+            tokens = scored_words(written, best_path(written.lattice), reference)
+            texts = map(" ".join, (tokens, reference.or_omitted().tokens()))
+            entry = Entry(stats.id, stats.recording, digest_of(rescored.utterance), *texts)
+        yield Transcribed(stats, rescored.lattice.weights, entry)
 
 
 def gather_examples(worker: Worker, work: FoldTask) -> Iterator[Example]:

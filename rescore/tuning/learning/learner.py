@@ -7,6 +7,7 @@ checks them.
 
 import logging
 import math
+import statistics
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -27,9 +28,16 @@ from rescore.pipeline.correction.stage import LearnedTables
 from rescore.pipeline.pipeline import mixture_of
 from rescore.text.normalize import case_forms
 from rescore.tuning.learning import CORRECTIONS, DISCRIMINATIVE, PARTS, REFERENCES
-from rescore.tuning.learning.examples import Example, FoldTask, evaluate_fold, gather_examples
+from rescore.tuning.learning.examples import (
+    Example,
+    FoldTask,
+    evaluate_fold,
+    gather_examples,
+    transcribe,
+)
 from rescore.tuning.learning.fitting import Fit, Fitter
 from rescore.tuning.learning.folds import ALL, Folds
+from rescore.tuning.learning.history import Entry, of_the_same_speech
 from rescore.tuning.learning.rules import FIRST_WEIGHTS, RuleMaker, RuleSet, spellings_of
 from rescore.tuning.optimise import Point, standard_error
 from rescore.tuning.tuner import Tried, Tuned, Tuner, config_at
@@ -37,7 +45,7 @@ from rescore.utils.arrays import Floats
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_UTTERANCES = 50
+FEWEST_UTTERANCES = 50  # from fewer, a part can pass by luck and add errors
 
 
 class Gain(NamedTuple):
@@ -56,11 +64,30 @@ class Learned:
     gains: Mapping[str, Gain] = field(default_factory=dict)
 
 
-def learn_parts(workload: Workload, parts: Set[str], folder: Path) -> Learned:
+def transcribed(executor: Executor[Worker], workload: Workload) -> tuple[Tuned, list[Entry]]:
+    """A run with the workload's config as it is, and its transcripts beside the references."""
+    workload.recognise(executor)
+    tasks, config = workload.tasks(executor.workers), workload.spec.config
+    found = sorted(executor.share(transcribe, tasks), key=lambda each: each.stats.index)
+    report, collection = RunReport(each.stats for each in found), workload.collection
+    spoken = [index for recording in collection.recordings for index in recording]
+    entries = {each.stats.index: each.entry for each in found if each.entry}
+    used = [each.weights for each in found] or [Weights()]
+    typical = replace(
+        config,
+        lm_scale=statistics.median(each.lm_scale for each in used),
+        word_penalty=statistics.median(each.word_penalty for each in used),
+    )
+    run = Tuned(config, report, typical, False, report.total("rescored"), None, report)
+    return run, of_the_same_speech([entries[index] for index in spoken if index in entries])
+
+
+def learn_parts(
+    executor: Executor[Worker], workload: Workload, parts: Set[str], folder: Path
+) -> Learned:
     """Tunes, learns the `parts`, and keeps those that help. Their files are written in `folder`."""
     workload.warn_of_one_recording()
-    with workload.workers() as executor:
-        learned = _CrossValidation(executor, workload, folder).learn(parts)
+    learned = _CrossValidation(executor, workload, folder).learn(parts)
     learned.best.report.warn()
     return learned
 
@@ -86,22 +113,13 @@ class _CrossValidation:
 
     def learn(self, parts: Set[str]) -> Learned:
         tuned, count = self._tuned, len(self._references)
-        if count < _FEWEST_UTTERANCES or not self._folds.can_train:
-            logger.warning(
-                "too little data to learn from, so the weights are only tuned; it takes %d "
-                "utterances with references that differ, and does better with hundreds",
-                _FEWEST_UTTERANCES,
-            )
+        if count < FEWEST_UTTERANCES or not self._folds.can_train:
             return Learned(tuned, tuned)
         fit, gains = _helpful(self._fitters(parts), parts)
         kept = {part for part, gain in gains.items() if gain.is_kept}
         if kept and (best := self._checked(fit, kept)):
             return Learned(best, tuned, gains)
-        logger.warning(
-            "nothing that was learned helped other utterances beyond chance, so the weights are "
-            "only tuned; %s utterances may be too little data",
-            f"{count:,}",
-        )
+        logger.info("no weighted part helped other utterances beyond chance, so none is added")
         return Learned(tuned, tuned, {part: Gain(x.errors, False) for part, x in gains.items()})
 
     def _fitters(self, parts: Set[str]) -> dict[bool, Fitter]:

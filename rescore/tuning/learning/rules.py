@@ -23,7 +23,7 @@ from rescore.text.comparison import Comparison
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START, lower_case
 from rescore.utils.arrays import Floats
 
-_LONGEST_RULE = 4  # words, on either side
+LONGEST_RULE = 4  # words, on either side
 _LONGEST_SPLIT = 30  # words; a longer run of errors is a passage that one side lacks
 
 _Confusion = tuple[int, int, Words]  # a span of the source, and the target's words for it
@@ -48,28 +48,34 @@ def confusions(source: Words, target: Words) -> set[_Confusion]:
             found.add((start - 1, start, (source[start - 1], *words)))
         if end < len(source):
             found.add((end, end + 1, (*words, source[end])))
-    return {(a, b, words) for a, b, words in found if max(b - a, len(words)) <= _LONGEST_RULE}
+    return {(a, b, words) for a, b, words in found if max(b - a, len(words)) <= LONGEST_RULE}
 
 
 def _runs(source: Words, target: Words) -> Iterator[_Confusion]:
     for is_equal, ours, theirs in runs(source, target):
-        start, end, words = ours.start, ours.stop, target[theirs]
-        if not is_equal and max(end - start, len(words)) <= _LONGEST_SPLIT:
-            yield start, end, words
-            yield from ((start + a, start + b, x) for a, b, x in _parts(source[start:end], words))
+        if not is_equal and (parts := list(differences(source, ours, target, theirs))):
+            yield from ((x.start, x.stop, target[y]) for x, y in [(ours, theirs), *parts])
 
 
-def _parts(source: Words, target: Words) -> Iterator[_Confusion]:
-    """Cut wherever an alignment of the letters matches two spaces: dc | tomorow, d c | tomorrow."""
-    old, new = " ".join(source), " ".join(target)
+def differences(
+    source: Words, ours: slice, target: Words, theirs: slice
+) -> Iterator[tuple[slice, slice]]:
+    """The parts of one run of errors. A passage that one side lacks has none.
+
+    It is cut wherever an alignment of the letters matches two spaces: dc | tomorow, d c | tomorrow.
+    """
+    if max(ours.stop - ours.start, theirs.stop - theirs.start) > _LONGEST_SPLIT:
+        return
+    old, new = " ".join(source[ours]), " ".join(target[theirs])
     cuts = [
-        (old.count(" ", 0, a) + 1, new.count(" ", 0, b) + 1)
+        (ours.start + old.count(" ", 0, a) + 1, theirs.start + new.count(" ", 0, b) + 1)
         for a, b in align(old, new)
         if a is not None and b is not None and old[a] == new[b] == " "
     ]
-    for (a, b), (c, d) in itertools.pairwise([(0, 0), *cuts, (len(source), len(target))]):
+    edges = [(ours.start, theirs.start), *cuts, (ours.stop, theirs.stop)]
+    for (a, b), (c, d) in itertools.pairwise(edges):
         if source[a:c] != target[b:d]:
-            yield a, c, target[b:d]
+            yield slice(a, c), slice(b, d)
 
 
 class Pair(NamedTuple):
@@ -140,7 +146,7 @@ def count_rules(pairs: Iterable[Pair], phrases: Set[Words]) -> RuleCounts:
 
 def _spans(words: Words, phrases: Set[Words]) -> Iterator[tuple[int, int]]:
     for start in range(len(words)):
-        ends = range(start + 1, min(start + _LONGEST_RULE, len(words)) + 1)
+        ends = range(start + 1, min(start + LONGEST_RULE, len(words)) + 1)
         yield from ((start, end) for end in ends if words[start:end] in phrases)
 
 

@@ -1,0 +1,253 @@
+"""What `learn` adds to: an earlier config, the files beside it, and the user's edits to them."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rescore.api.command import beside
+from rescore.api.options.speech import LearnOptions
+from rescore.api.setup import config_of
+from rescore.config import Config
+from rescore.config.file import read_config
+from rescore.lm.names import ModelName
+from rescore.pipeline.correction.rules import Rule, plain
+from rescore.tuning.learning import CORRECTIONS, DISCRIMINATIVE, HISTORY, PARTS, REFERENCES
+from rescore.tuning.learning.edits import (
+    EDITABLE,
+    Edits,
+    Entries,
+    entries_in,
+    hides_edits,
+    table_of,
+)
+from rescore.tuning.learning.history import Entry, Merged, merged, read_history
+from rescore.tuning.learning.vocabulary import Lessons
+from rescore.utils.reading import read_text
+
+_OLDER = "earlier.bin"  # a model of references that no history holds
+_TEXT = "text.bin"
+_OLDER_SHARE = 0.2  # of the mixture, if it had none
+_ABOUT = "\n# For `rescore learn`: how it came by these weights, so that it knows your edits.\n"
+_ORIGIN = re.compile(r"(?m)^# vocabulary (\d{1,12}), weights (\w+), from (\w+)\s*$")
+_ENDING = re.compile(rf"(?:\.\d+)?\.(?:{'|'.join(map(re.escape, PARTS.values()))})$")
+_WEIGHTS = ("weights", "exponents", "lm_scale", "word_penalty", "old_lm_weight")
+
+
+class Origin(NamedTuple):
+    """A comment in a config that `learn` wrote."""
+
+    vocabulary: int = 0  # of the references that the weights were fitted on, if they were
+    weights: str = ""  # a digest of them, as they were written
+    base: str = "none"  # a digest of the `--config` that it started from
+
+    @classmethod
+    def of(cls, source: Path | Mapping[str, Any] | None) -> "Origin":
+        """The defaults, if a config has no such comment."""
+        is_stored = isinstance(source, Path) and source.is_file()
+        match = (
+            _ORIGIN.search(read_text(source)) if isinstance(source, Path) and is_stored else None
+        )
+        return cls(int(match[1]), match[2], match[3]) if match else cls()
+
+
+class Earlier:
+    """The config that `learn` starts from, and all that it and the output have learned.
+
+    That is `--config`, unless the output has already grown from the same one. Without `--config`
+    it is the output, or else the default. Copies of files go to `folder`.
+    """
+
+    def __init__(self, options: LearnOptions, folder: Path) -> None:
+        output = options.output
+        own = read_config(output) if output.is_file() and read_text(output).strip() else None
+        given = None if options.config is None else read_config(options.config)
+        is_output = (
+            isinstance(options.config, Path) and options.config.resolve() == output.resolve()
+        )
+        self.origin = Origin.of(output if own else None)
+        start = own
+        if given and not is_output and self.origin.base != (base := _digest_of(options.config)):
+            start, self.origin = given, Origin.of(options.config)._replace(base=base)
+        self._is_older = not self.origin.weights
+        self.has_edited_weights = bool(start) and self.origin.weights not in ("", _weights(start))
+
+        configs = [each for each in (own, given) if each]
+        self.replaceable = set[Path]()
+        self.history = self._read_histories(configs, output)
+        self.edits = {part: self._read_edits(part, configs, options) for part in EDITABLE}
+        self.table = table_of(self.edits[CORRECTIONS].learned | self.edits[CORRECTIONS].entries)
+        if self._is_older and start and start.corrections:
+            self.origin = self.origin._replace(vocabulary=len(self.table.words))
+
+        # The files that the new config may go on naming.
+        self.lasting = config = self._with_options(start, options)
+        self.leaves_out_text = not self._is_older and not _ending_in(config, PARTS[REFERENCES])
+        self.leaves_out_text &= bool(self.has_edited_weights or self.origin.vocabulary)
+        config = without_models(config, [x for x in _learned_models(config) if not x.exists()])
+        config = replace(config, models=tuple(self._kept(config, folder)))
+        for part, edits in self.edits.items():
+            path = folder / f"earlier.{PARTS[part]}" if edits.learned or edits.entries else None
+            if path:
+                edits.write(edits.learned, path)
+            config = config.overridden({part: path})
+        self.config = config
+
+    @property
+    def weighted_parts(self) -> Iterator[str]:
+        """The tables in which weights were learned, which suit only some weights of the config."""
+        rules = (x for x in self.edits[CORRECTIONS].learned.values() if isinstance(x, Rule))
+        yield from [CORRECTIONS] * any(rule.weight is not None for rule in rules)
+        yield from [DISCRIMINATIVE] * bool(self.edits[DISCRIMINATIVE].learned)
+
+    def carried(self, learned: Entries, history: Merged) -> Entries:
+        """The entries of a table of corrections that the history will not give again.
+
+        A rule goes if only the replaced version of a transcript had its words.
+        """
+        given = entries_in(Lessons(self.history).table())
+        withdrawn = _words_of(history.replaced) - _words_of(history.entries)
+
+        def is_withdrawn(entry: Rule | str) -> bool:
+            words = plain(entry.meant if isinstance(entry, Rule) else entry.split())
+            return not withdrawn.isdisjoint(words)
+
+        return {x: y for x, y in learned.items() if x not in given and not is_withdrawn(y)}
+
+    def with_older_models(self, fitted: Config) -> Config:
+        """A fit is made without the models of earlier references, which then get their shares."""
+        config = self.config
+        for model in _ending_in(config, _OLDER):
+            shares, at = config.weights, config.models.index(model)
+            share = round(shares[at] / sum(shares), 4) if shares else _OLDER_SHARE
+            fitted = fitted.with_model_added(model, min(share, _OLDER_SHARE))
+        return fitted
+
+    def footer(self, origin: Origin, written: Config) -> str:
+        """The comment for the new config. Weights that were edited go on counting as the user's."""
+        weights = origin.weights if self.has_edited_weights else _weights(written)
+        return f"{_ABOUT}# vocabulary {origin.vocabulary}, weights {weights}, from {origin.base}\n"
+
+    def _read_histories(self, configs: list[Config], output: Path) -> list[Entry]:
+        named = (x for each in configs for x in (each.corrections, *each.models))
+        paths = [*(_history_of(x) for x in named if isinstance(x, Path)), beside(output, HISTORY)]
+        history = list[Entry]()
+        for path in reversed({x.resolve(): None for x in reversed(paths) if x and x.is_file()}):
+            entries = read_history(path)
+            history = merged(history, entries).entries if history else entries
+        if beside(output, HISTORY).is_file():  # all of this model can be made again
+            self.replaceable.add(beside(output, PARTS[REFERENCES]))
+        return history
+
+    def _read_edits(self, part: str, configs: list[Config], options: LearnOptions) -> Edits:
+        """Without fingerprints, all of a table of corrections counts as the user's."""
+        edits, usual = Edits(part), beside(options.output, PARTS[part])
+        paths = [getattr(each, part) for each in configs]
+        if usual.is_file() and (usual.resolve() in paths or part in options.parts):
+            is_named = usual.resolve() in paths
+            if is_named or part == CORRECTIONS or not hides_edits(part, usual):
+                paths.insert(0, usual)
+                self.replaceable.add(usual)
+        for path in {x.resolve(): x for x in paths if x}.values():
+            if path.exists() or not _ENDING.search(path.name):  # a deleted one is learned again
+                edits.add(path, is_learned=part == DISCRIMINATIVE and hides_edits(part, path))
+        return edits
+
+    def _with_options(self, start: Config | None, options: LearnOptions) -> Config:
+        """`--lm` and `--text` replace the models that they gave before, but no learned one."""
+        if start is None:
+            return config_of(options)
+        learned, texts = _learned_models(start), _ending_in(start, _TEXT)
+        others = [x.resolve() for x in start.models if x not in (*learned, *texts)]
+        if options.lm and others != [name.resolve() for name in options.lm]:
+            older = _older_models(start)
+            start = without_models(start, [*learned, *texts]).with_models(options.lm)
+            for model in older:
+                start = start.with_model_added(model, _OLDER_SHARE)
+            self.origin, self.has_edited_weights = self.origin._replace(vocabulary=0), False
+        elif options.text:
+            start = without_models(start, texts)
+        return config_of(options, start)
+
+    def _kept(self, config: Config, folder: Path) -> Iterator[ModelName]:
+        """The models. One of references that no history holds is copied, to be kept as it is."""
+        for at, model in enumerate(config.models):
+            if isinstance(model, Path) and model in _older_models(config):
+                (folder / str(at)).mkdir()
+                self.replaceable.update(_ending_in(Config(models=(model,)), PARTS[REFERENCES]))
+                model = Path(shutil.copyfile(model, folder / str(at) / _OLDER))
+            yield model
+
+
+def without_learned(config: Config) -> Config:
+    """The config without the tables, and without the models of references."""
+    config = without_models(config, _learned_models(config))
+    return replace(config, corrections=None, discriminative=None)
+
+
+def without_models(config: Config, unwanted: Collection[ModelName]) -> Config:
+    """The other models share the weight of those. A config keeps its only ones."""
+    places = [at for at, model in enumerate(config.models) if model not in unwanted]
+    if len(places) in (0, len(config.models)):
+        return config
+
+    def shared(weights: tuple[float, ...]) -> tuple[float, ...]:
+        total = sum(weights[at] for at in places)
+        return tuple(round(weights[at] / total, 5) if total else 1.0 for at in places)
+
+    def kept(values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(values[at] for at in places)
+
+    shortlist = config.shortlist
+    return replace(
+        config,
+        models=kept(config.models),
+        weights=config.weights and shared(config.weights),
+        exponents=config.exponents and kept(config.exponents),
+        shortlist=shortlist
+        and replace(
+            shortlist, weights=shared(shortlist.weights), exponents=kept(shortlist.exponents)
+        ),
+    )
+
+
+def _ending_in(config: Config, ending: str) -> list[Path]:
+    paths = (x for x in config.models if isinstance(x, Path))
+    return [x for x in paths if x.name == ending or x.name.endswith(f".{ending}")]
+
+
+def _learned_models(config: Config) -> list[Path]:
+    return [x for ending in (PARTS[REFERENCES], _OLDER) for x in _ending_in(config, ending)]
+
+
+def _history_of(part: Path) -> Path | None:
+    """It is found by the name of a learned file, so a config may be renamed."""
+    name, count = _ENDING.subn(f".{HISTORY}", part.name)
+    return part.with_name(name) if count else None
+
+
+def _older_models(config: Config) -> list[Path]:
+    """The models of references that no history holds, and that cannot be made again."""
+    return [x for x in _learned_models(config) if not ((y := _history_of(x)) and y.is_file())]
+
+
+def _words_of(entries: list[Entry]) -> set[str]:
+    return {word for each in entries for word in plain(each.corrected.split())}
+
+
+def _weights(config: Config | None) -> str:
+    values = [getattr(config, name) for name in _WEIGHTS]
+    values[1] = values[1] if any(values[1] or ()) else None
+    numbers = [[float(y) for y in x] if isinstance(x, tuple) else x and float(x) for x in values]
+    return _digest_of(repr([x or (None if x is None else 0.0) for x in numbers]))
+
+
+def _digest_of(source: object) -> str:
+    is_stored = isinstance(source, Path) and source.is_file()
+    content = (
+        source.read_bytes() if isinstance(source, Path) and is_stored else ascii(source).encode()
+    )
+    return hashlib.sha256(content).hexdigest()[:12]
