@@ -48,6 +48,11 @@ def _misheard(said: str, heard: str) -> int:
     return sum(max(len(x), len(y)) for x, y in runs if letters_of(x) != letters_of(y))
 
 
+def _new_config(folder: Path) -> Path:
+    """`learn` would add to an old one."""
+    return Path(tempfile.mkdtemp(dir=folder), "learn.toml")
+
+
 def _change(after: float, before: float) -> float:
     return 100 * (after / before - 1)
 
@@ -66,11 +71,12 @@ def atis(data: Path, names: tuple[str, ...], folder: Path) -> None:
     print_header(["From", "Errors", "WER", "Change, %", "Not spacing", "learn, s", "tune, s"])
     for name in names or ways:
         dev, lists = (_saved(x, folder / y) for x, y in zip(ways[name], "ab", strict=True))
+        config, flags = _new_config(folder), f"{quoted([dev])} --ref {quoted([dev])}"
         learning, tuning = (
-            run(f"{RESCORE} {x} {quoted([dev])} --ref {quoted([dev])} -o {x}.toml", folder).seconds
+            run(f"{RESCORE} {x} {flags} -o {x}.toml", config.parent).seconds
             for x in ("learn", "tune")
         )
-        result = rescore.run(lists, ref=lists, config=folder / "learn.toml")
+        result = rescore.run(lists, ref=lists, config=config)
         misheard = sum(map(_misheard, said, result.transcripts.values()))
         change = _change(result.errors, result.first_pass.errors)
         print_row(name, result.errors, result.wer, change, misheard, learning, tuning)
@@ -78,8 +84,8 @@ def atis(data: Path, names: tuple[str, ...], folder: Path) -> None:
 
 def _learned_from(dev: Records, test: Records, folder: Path) -> tuple[str, int, int]:
     lists, others = _saved(dev, folder / "a"), _saved(test, folder / "b")
-    parts = rescore.learn(lists, ref=lists, output=folder / "learn.toml").parts
-    result = rescore.run(others, ref=others, config=folder / "learn.toml")
+    parts = rescore.learn(lists, ref=lists, output=(config := _new_config(folder))).parts
+    result = rescore.run(others, ref=others, config=config)
     kept = ", ".join(name for name, part in parts.items() if part["is_kept"])
     return kept or "none", result.first_pass.errors, result.errors
 
@@ -95,13 +101,19 @@ def halves(data: Path, names: tuple[str, ...], folder: Path) -> None:
 
 
 def few(data: Path, names: tuple[str, ...], folder: Path) -> None:
-    """From a set's first utterances, for its last 400."""
-    print_header(["Set", "Utterances", "Parts kept", "First pass", "Errors", "Change, %"])
-    for name in names or HALVED:
-        records = _records(data, name)
-        for count in (25, 100):
-            kept, before, after = _learned_from(records[:count], records[-400:], folder)
-            print_row(name, count, kept, before, after, _change(after, before))
+    """From a set's first utterances, for the last 400 of every set. Each cell has the errors."""
+    tests = {x: _saved(_records(data, x)[-400:], folder / x) for x in ("atis", *HALVED)}
+
+    def errors(config: Path | None) -> list[int]:
+        return [rescore.run(x, ref=x, config=config).errors for x in tests.values()]
+
+    print_header(["Learned from", "Utterances", *tests])
+    print_row("Nothing", 0, *errors(None))
+    for name in names or tests:
+        for count in (5, 49):
+            lists = _saved(_records(data, name)[:count], folder / "first")
+            rescore.learn(lists, ref=lists, output=(config := _new_config(folder)))
+            print_row(name, count, *errors(config))
 
 
 def books(data: Path, _: tuple[str, ...], folder: Path) -> None:
