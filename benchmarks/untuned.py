@@ -2,7 +2,7 @@
 
 python -m benchmarks.untuned PART DATA [--lm MODEL]... [--only SET]...
 
-PART is sets, singly, models, constants, halves or domain.
+PART is sets, singly, models, cascade, constants, halves or domain.
 """
 
 import itertools
@@ -90,7 +90,7 @@ def models(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
     All models score once, so the pruning is that of the whole mixture.
     """
     with built(ModelOptions, {"lm": lm}) as options:
-        pipeline = Pipeline.load(config_of(options), wanted=Wanted.BEST_PATH)
+        pipeline = Pipeline.load(config_of(options), wanted=Wanted.BEST_PATH_AND_SCORES)
     config, mixture, seconds = pipeline.config, pipeline.mixture, Counter[str]()
     labels = [Path(str(name)).name for name in config.models]
     for label, model in zip(labels, mixture.models, strict=True):
@@ -110,6 +110,24 @@ def models(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
             texts = [tuple(best_words(each.scored.rescored(x, config))) for x in mixtures]
             errors += list(evaluation.count_each(each.utterance.id, texts))
         print_row(name, *errors, *(seconds[label] for label in labels))
+
+
+def cascade(data: Path, names: tuple[str, ...], lm: tuple[str, ...]) -> None:
+    """What skipping changes, and the models' CPU seconds with it and without."""
+    with built(ModelOptions, {"lm": lm}) as options:
+        loaded, seconds = Pipeline.load(config_of(options)), Counter[str]()
+    for model in loaded.mixture.models:
+        _time_scoring(model, "all", seconds)
+    print_header(["Set", "Utterances", "Changed", "Models, s", "Without skipping", "Times as fast"])
+    for name in names or (*MODERN, "atis-train", *DEV):
+        collection, texts, times = read(files_of(data, name)[0]), [], []
+        for wanted in Wanted.BEST_PATH, Wanted.BEST_PATH_AND_SCORES:
+            jobs = spoken_order(collection, context=True)
+            done = loaded.reweighted(loaded.config, wanted).rescore(jobs)
+            texts.append([best_words(each.lattice) for each in done])
+            times.append(seconds.pop("all"))
+        changed = sum(ours != theirs for ours, theirs in zip(*texts, strict=True))
+        print_row(name, len(collection), changed, *times, times[1] / times[0])
 
 
 def _time_scoring(model: Any, label: str, seconds: Any) -> None:
@@ -208,7 +226,9 @@ def domain(data: Path, _: tuple[str, ...], lm: tuple[str, ...]) -> None:
         )
 
 
-_PARTS = {each.__name__: each for each in (sets, singly, models, constants, halves, domain)}
+_PARTS = {
+    each.__name__: each for each in (sets, singly, models, cascade, constants, halves, domain)
+}
 
 
 @click.command()

@@ -204,7 +204,7 @@ def test_a_shortened_list_keeps_its_scores_and_its_context(toy, models):
     generator, settings = random.Random(4), settings_for(toy, *models, beam=1.0)
     lists = {f"a-{number}": random_list(generator) for number in range(30)}
     collection = Collection(Utterance(key, lattice) for key, lattice in lists.items())
-    search = Pipeline.load(settings, wanted=Wanted.BEST_PATH)
+    search = Pipeline.load(settings, wanted=Wanted.BEST_PATH_AND_SCORES)
     whole, dropped = rescored(settings, lists), 0
     for job in search.rescore(spoken_order(collection, context=True)):
         short = job.lattice

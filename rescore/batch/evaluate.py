@@ -144,7 +144,7 @@ def _examples(
 ) -> Examples | None:
     if not spec.evaluation or whole.id not in spec.evaluation.references:
         return None
-    if rescored.fault or pipeline.wanted is Wanted.BEST_PATH:
+    if rescored.fault or pipeline.wanted.is_one_path:
         return None
     return examples_of(features_of(rescored.utterance, whole.lattice), whole, spec.evaluation)
 

@@ -65,6 +65,8 @@ class Worker:
         """
         if _LOADED(config) != _LOADED(self._latest.config):
             self._latest = self.pipeline.with_models_of(config)
+        if wanted is Wanted.BEST_PATH and self.spec.explains:
+            wanted = Wanted.BEST_PATH_AND_SCORES
         return self._latest.reweighted(config, wanted)
 
     def rescore(self, pipeline: Pipeline, task: Task) -> Iterator[Rescored]:

@@ -68,13 +68,22 @@ def prune(lattice: Lattice, scores: Floats, beam: float) -> tuple[Lattice, Ints]
 
     Returns the pruned lattice, and the number that each of its arcs has in `lattice`.
     """
+    return keep_arcs(lattice, within_beam(lattice, scores, beam))
+
+
+def within_beam(lattice: Lattice, scores: Floats, beam: float) -> Bools:
+    """Whether each arc is on a path within `beam` of the best. Both arrays are `[arcs]`."""
     source, target = lattice.source, lattice.target
     forward, _ = best_forward(source, target, scores)
     backward = best_backward(source, target, scores)
-    arcs = np.flatnonzero(
-        forward[source] + scores + backward[target] >= lowest_within(backward[0], beam)
-    )
-    pruned, useful = connected(lattice, arcs, source[arcs], target[arcs], 0, lattice.nodes - 1)
+    return forward[source] + scores + backward[target] >= lowest_within(backward[0], beam)
+
+
+def keep_arcs(lattice: Lattice, is_kept: Bools) -> tuple[Lattice, Ints]:
+    """The paths that have only kept arcs, and the number that each of their arcs had before."""
+    arcs = np.flatnonzero(is_kept)
+    source, target = lattice.source[arcs], lattice.target[arcs]
+    pruned, useful = connected(lattice, arcs, source, target, 0, lattice.nodes - 1)
     return pruned, arcs[useful]
 
 

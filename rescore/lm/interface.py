@@ -94,6 +94,16 @@ class Forest:
             ancestor[climbing] = ancestor[above]
         return depth
 
+    def ancestors(self, nodes: Ints) -> Ints:
+        """The nodes that are above any of `nodes`, in order, by pointer doubling."""
+        above = np.append(np.maximum(self.parent, -1), -1)  # a last node stands for all starts
+        is_above = np.zeros(len(above), bool)
+        is_above[above[nodes]] = True
+        while (above >= 0).any():
+            is_above[above[is_above]] = True
+            above = above[above]
+        return np.flatnonzero(is_above[:-1])
+
     def levels(self) -> list[Ints]:
         """The nodes of each depth, from the roots down."""
         depths = self.depths()

@@ -16,7 +16,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ from rescore.lm.normalizer import Normalizer
 from rescore.parallel.executor import WHOLE, Shards
 from rescore.pipeline.adaptation import Adapter, read_notes
 from rescore.pipeline.boosting import Booster, with_bonuses, with_boost
+from rescore.pipeline.cascade import Cascade
 from rescore.pipeline.correction.stage import Corrector, LearnedTables, likely_paths, numbered
 from rescore.pipeline.jobs import (
     SEARCHED,
@@ -75,7 +76,13 @@ class Wanted(Enum):
 
     ALL_PATHS = auto()
     LIKELY_PATHS = auto()  # as for confidences; a list is still scored whole
+    BEST_PATH_AND_SCORES = auto()  # as for `tune --report`
     BEST_PATH = auto()
+
+    @property
+    def is_one_path(self) -> bool:
+        """Whether a list may lose the hypotheses that cannot win."""
+        return self in (Wanted.BEST_PATH_AND_SCORES, Wanted.BEST_PATH)
 
 
 class Pipeline:
@@ -146,7 +153,7 @@ class Pipeline:
     ) -> Iterator[Job[Scored]]:
         """Runs every stage before adaptation. A job that fails moves to `faults`."""
         estimated = expanded(self.estimate(jobs, faults), self.config, faults)
-        if self.wanted is Wanted.BEST_PATH and self.can_prune_lists:
+        if self.wanted.is_one_path and self.can_prune_lists:
             estimated = pruned_lists(estimated, self.mixture.ngram_part(), self.config, self.table)
         scored = self.push_forward(estimated if session else with_context(estimated), session)
         return self._nbest_stage(scored, session) if self.has_nbest_stage else scored
@@ -188,9 +195,12 @@ class Pipeline:
         """Scores the estimated lattices with `search_mixture`, in batches."""
         states, adapts = session.states if session else {}, self.config.adapts
         stage = PushForward(self.search_mixture, self.table, states.get(SEARCHED), traced=adapts)
+        score = partial(self._pushed, stage)
+        if self._may_cascade and not session:
+            score = Cascade(self.mixture, self.config, self.table).score
         for batch in in_batches(jobs, BATCH_TOKENS):
             waiting = [(x.work, x.follows) for x in batch if isinstance(x.work, Estimated)]
-            scored = iter(self._pushed(stage, *zip(*waiting, strict=True)) if waiting else ())
+            scored = iter(score(*zip(*waiting, strict=True)) if waiting else ())
             states[SEARCHED] = stage.carried
             yield from (
                 x.holding(x.work if isinstance(x.work, Scored) else next(scored)) for x in batch
@@ -308,6 +318,12 @@ class Pipeline:
                 yield from as_jobs(job, segments, config.context)
             else:
                 yield job
+
+    @property
+    def _may_cascade(self) -> bool:
+        """Adaptation needs every score, and a pretrained model has its own way to skip."""
+        skips_already = self.can_score_lazily or self.config.adapts
+        return self.wanted is Wanted.BEST_PATH and self.can_prune_lists and not skips_already
 
     @property
     def _wants_only_winners(self) -> bool:

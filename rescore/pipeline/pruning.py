@@ -6,17 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from rescore.config import Config
-from rescore.lattice.lattice import FINAL, Lattice
-from rescore.lattice.nbest import path_sums
+from rescore.lattice.lattice import Lattice
 from rescore.lattice.paths import best_path
-from rescore.lattice.prune import WHOLE_HISTORY, connected, expand_histories, prune
+from rescore.lattice.prune import WHOLE_HISTORY, expand_histories, keep_arcs, prune, within_beam
 from rescore.lm.interface import BATCH_TOKENS, MERGE_WORDS, WordTable
 from rescore.lm.mixture import Mixture
 from rescore.pipeline.compose import MAX_COMPOSED_ARCS
 from rescore.pipeline.jobs import Estimated, Faults, Job, Scored, in_batches
 from rescore.pipeline.push_forward import PushForward
 from rescore.pipeline.weighting import arc_scores, beam_unit, weights_for, with_new_lm
-from rescore.utils.arrays import Bools, Floats
+from rescore.utils.arrays import Floats
 
 # The first pass is a poorer estimate than the n-gram pass, so it prunes with a wider beam.
 _FIRST_PASS_BEAMS = 1.5
@@ -103,7 +102,7 @@ def _ngram_scores(ngrams: Mixture, table: WordTable, lists: list[Estimated]) -> 
 
 
 def _pruned(whole: Estimated, of_ngrams: Floats | None, config: Config) -> Estimated:
-    lattice, source, target = whole.lattice, whole.lattice.source, whole.lattice.target
+    lattice = whole.lattice
     # The input's own LM scores, if it has any, stand in for the rest of the new ones.
     lm, beams = lattice.lm, _BEAMS_WITHOUT_NGRAMS
     if of_ngrams is not None:
@@ -115,19 +114,9 @@ def _pruned(whole: Estimated, of_ngrams: Floats | None, config: Config) -> Estim
         scale, scores = ranked.weights.lm_scale, ranked.scores()
     else:
         scale, scores = weights_for(config, lattice).lm_scale, arc_scores(config, lattice, lm)
-    is_close = _within_beam(lattice, scores, beams * config.beam * scale)
-    is_context = _within_beam(lattice, whole.estimate, 0.0)  # of the next utterance
-    kept = lattice.word != FINAL
-    kept[~kept] = is_close | is_context
+    kept = within_beam(lattice, scores, beams * config.beam * scale)
+    kept |= within_beam(lattice, whole.estimate, 0.0)  # it is the next utterance's context
     if kept.all():
         return whole
-    arcs = np.flatnonzero(kept)
-    short, useful = connected(lattice, arcs, source[arcs], target[arcs], 0, lattice.nodes - 1)
-    return Estimated(short, whole.labels[arcs[useful]], whole.estimate[arcs[useful]])
-
-
-def _within_beam(nbest: Lattice, scores: Floats, beam: float) -> Bools:
-    """`[hypotheses]`: which are within `beam` of the best, by `[arcs]` of scores."""
-    totals = path_sums(nbest, scores)
-    is_within: Bools = totals >= totals.max() - beam
-    return is_within
+    short, arcs = keep_arcs(lattice, kept)
+    return Estimated(short, whole.labels[arcs], whole.estimate[arcs])

@@ -53,7 +53,9 @@ class PushForward:
 
         asked = None
         if needed:
-            asked = np.isin(np.arange(size), np.concatenate(arc_nodes)[np.concatenate(needed)])
+            asked = np.zeros(size + 1, bool)
+            asked[np.concatenate(arc_nodes)[np.concatenate(needed)]] = True
+            asked = asked[:-1]
         forest = Forest(np.concatenate(parents), np.concatenate(words), self._table, asked)
         starts = self._model.start().join([self.carried])
         scores = self._model.score(starts, forest, np.array([previous]))

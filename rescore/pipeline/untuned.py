@@ -135,6 +135,11 @@ def untuned_scale(
     return next(filter(reasons.get, reasons), "trusted"), _scale(profile, weight)
 
 
+def full_scale(profile: ListProfile) -> float:
+    """The scale that `untuned` gives a list whose language the models know."""
+    return _scale(profile, 1.0)
+
+
 def score_unit(profile: ListProfile) -> float:
     """About what one natural log is worth in the list's scores."""
     if not profile.best_score:  # ranks, or scores that are relative to the best

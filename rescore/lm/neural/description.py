@@ -98,12 +98,16 @@ class Level(NamedTuple):
 class Levels:
     """A forest as the steps of a network, one for each depth.
 
-    A row is a start state, or a node that is read. A leaf is only predicted, so it has none.
+    A row is a start state, or a node that is read. A leaf is only predicted, so it has none. Nor
+    has a node that leads to none that is needed or kept.
     """
 
     def __init__(self, forest: Forest, starts: int, keep: Ints) -> None:
         parent = forest.parent
-        inner = np.unique(parent[parent >= 0])
+        self.asked = np.arange(len(forest))  # the nodes to predict
+        if forest.needed is not None:
+            self.asked = np.flatnonzero(forest.needed)
+        inner = forest.ancestors(np.append(self.asked, keep))
         depth = forest.depths()[inner]
         self.nodes = inner[np.argsort(depth, kind="stable")]  # of the rows after the start states
         self._bounds = np.cumsum([0, starts, *np.bincount(depth)])

@@ -122,14 +122,14 @@ class LightLstm:
         ids, known = self._view.look_up(forest)
         outputs, levels = self.vocabulary.output[ids], Levels(forest, len(starts), keep)
         contexts, kept = self._advance(starts, levels, outputs, len(keep))
-        cluster, member = self._places(outputs)
+        logp = self.vocabulary.log_share[ids]
+        asked, rows = levels.asked, levels.rows[levels.asked]
+        cluster, member = self._places(outputs[asked])
         choice = np.where(cluster, self._firsts[1] + cluster - 1, member)
-        logp = self.vocabulary.log_share[ids] + self._clusters[0].logp(
-            contexts, levels.rows, choice
-        )
+        logp[asked] += self._clusters[0].logp(contexts, rows, choice)
         for number in range(1, len(self._clusters)):
             own = cluster == number
-            logp[own] += self._clusters[number].logp(contexts, levels.rows[own], member[own])
+            logp[asked[own]] += self._clusters[number].logp(contexts, rows[own], member[own])
         states = LightStates(kept, recent_words(starts, forest, outputs, keep))
         return Scores(logp[:, None], known[:, None], states)
 

@@ -93,13 +93,15 @@ class RnnModel:
         ids, known = self._view.look_up(forest)
         outputs = self.vocabulary.output[ids]
 
-        contexts, rows, kept = self._advance(starts, forest, outputs, keep)
+        contexts, levels, kept = self._advance(starts, forest, outputs, keep)
         of_head, rest = np.zeros(len(forest)), self.vocabulary.log_share[ids]
-        if len(forest):
-            network, words = self.network, self._tensor(outputs)
-            parts = network.softmax(network.output_embedding, contexts, words, self._tensor(rows))
-            of_head += parts[0].cpu().numpy()
-            rest += parts[1].cpu().numpy()
+        asked, rows = levels.asked, levels.rows
+        if len(asked):
+            network, words = self.network, self._tensor(outputs[asked])
+            own_rows = self._tensor(rows[asked])
+            parts = network.softmax(network.output_embedding, contexts, words, own_rows)
+            of_head[asked] += parts[0].cpu().numpy()
+            rest[asked] += parts[1].cpu().numpy()
         spellings = self._spellings(forest.table, forest.word[keep])
         states = RnnStates(kept, recent_words(starts, forest, outputs, keep), spellings)
         trace = Trace(contexts.cpu().numpy(), rows, self._choices[ids], rest, np.ones_like(ids))
@@ -109,8 +111,9 @@ class RnnModel:
         """The column of `score`, with its gradient. The network must not be frozen."""
         ids, _ = self._view.look_up(forest)
         network, outputs = self.network, self.vocabulary.output[ids]
-        contexts, rows, _ = self._advance(starts, forest, outputs, NO_NODES)
-        logp = network.logp(contexts.index_select(0, self._tensor(rows)), self._tensor(outputs))
+        contexts, levels, _ = self._advance(starts, forest, outputs, NO_NODES)
+        rows = self._tensor(levels.rows)
+        logp = network.logp(contexts.index_select(0, rows), self._tensor(outputs))
         return logp + logp.new_tensor(self.vocabulary.log_share[ids])
 
     def along(self, start: RnnStates, chain: Forest) -> tuple[Tensor, Tensor, RnnStates]:
@@ -164,10 +167,11 @@ class RnnModel:
 
     def _advance(
         self, starts: RnnStates, forest: Forest, outputs: Ints, keep: Ints
-    ) -> tuple[Tensor, Ints, Tensor]:
+    ) -> tuple[Tensor, Levels, Tensor]:
         """Runs the layers level by level, holding the full states of one level only.
 
-        Returns the distinct contexts, each node's row in them, and the layers before `keep`.
+        Returns the distinct contexts, the `Levels` with each node's row in them, and the layers
+        before `keep`.
         """
         network, levels = self.network, Levels(forest, len(starts), keep)
         words, word_rows = self._inputs(starts, forest, outputs, levels.nodes)
@@ -184,7 +188,7 @@ class RnnModel:
                 waiting, projected = [], last
             if len(level.kept):
                 kept[level.kept] = layers[level.kept_from]
-        return contexts, levels.rows, kept
+        return contexts, levels, kept
 
 
 def _join_arrays(targets: Floats, normalisers: Floats) -> tuple[Floats, Floats]:
