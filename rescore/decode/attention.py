@@ -124,7 +124,7 @@ class AttentionSearch:
             if prefix.letters > self._rules.most_letters or _is_dropped(prefix):
                 continue
             rival = self._best.get(key := prefix.ending)
-            if rival and _are_at_one_place(rival, prefix) and not _is_dropped(rival):
+            if rival and are_at_one_place(rival, prefix) and not _is_dropped(rival):
                 loser, winner = (prefix, rival) if rival.total >= prefix.total else (rival, prefix)
                 loser.is_merged = True
                 self._merged.append((loser, winner))
@@ -168,7 +168,7 @@ def _is_dropped(prefix: Prefix) -> bool:
     return bool(before and before.is_merged)
 
 
-def _are_at_one_place(rival: Prefix, prefix: Prefix) -> bool:
+def are_at_one_place(rival: Prefix, prefix: Prefix) -> bool:
     """Where the speaker repeats some words, equal endings lie at two places."""
     if rival.words == prefix.words:
         return rival not in (prefix.parent, prefix.parent and prefix.parent.parent)
