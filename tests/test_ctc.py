@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import pickle
 import random
 from collections import defaultdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -269,3 +271,14 @@ def test_untuned_it_beats_greedy_decoding(rescore, data, write):
     counting = "--ref", data / "ctc/babble-dev.ref.txt", "--only-present"
     summary = rescore.json("run", *files, "--tokens", data / "ctc/vocab.json", *counting)
     assert summary["errors"] < 0.85 * summary["first_pass"]["errors"]
+
+
+def test_a_results_words_are_the_same_however_it_is_read(ngram):
+    def best():
+        return ngram.rescore(Emissions(spoken("the c{o/a}t sat"), LETTERS))[0]
+
+    words = best().words
+    assert [word.word for word in words] == ["the", "cat", "sat"]
+    assert pickle.loads(pickle.dumps(best())).words == asdict(best())["words"] == words
+    assert replace(best(), score=0.0).words == words
+    assert best() == best()

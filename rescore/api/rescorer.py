@@ -4,7 +4,8 @@ import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsFloat, TypeAlias
@@ -53,6 +54,23 @@ Hypotheses: TypeAlias = (
 )
 
 
+class _OnDemand:
+    """The field `words`. It may be given a function, which it calls when it is first read."""
+
+    def __get__(self, result: object, _: type) -> Any:
+        if result is None:
+            return list  # the field's default
+        if callable(words := vars(result)["words"]):
+            vars(result)["words"] = words = words()
+        return words
+
+    def __set__(self, result: object, words: object) -> None:
+        vars(result)["words"] = words
+
+
+_ON_DEMAND: Any = _OnDemand()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """One hypothesis. Scores are natural logs, and higher is better."""
@@ -69,8 +87,11 @@ class Result:
     """The log-probability under each model, by its name."""
     index: int | None
     """Its place in the list that was given. A path of a lattice has none, nor has a correction."""
-    words: list[Word] = field(default_factory=list)
+    words: list[Word] = _ON_DEMAND
     """Each word, with its confidence and any times."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"words": self.words}
 
 
 class _NotLoaded:
@@ -270,7 +291,15 @@ def _results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
     if not rescored.utterance.to_decode:
         places = _places(rescored.utterance.lattice, scored.lattice, paths)
     utterance = replace(rescored.utterance, lattice=lattice)
-    confidences = Confidences(features_of(rescored.utterance, lattice), pipeline.config.calibration)
+    read, calibration = rescored.utterance, pipeline.config.calibration
+    confidences = cache(lambda: Confidences(features_of(read, lattice), calibration))
+
+    def words(path: Ints) -> Any:
+        """They take far longer than a search of emissions, whose lattice is small to keep."""
+        if read.to_decode == "emissions":
+            return lambda: _words(utterance, path, confidences())
+        return _words(utterance, path, confidences())
+
     return [
         Result(
             text=utterance.text_of(lattice.spell(path)),
@@ -280,7 +309,7 @@ def _results_of(rescored: Rescored, pipeline: Pipeline) -> list[Result]:
             lm_score=lm,
             model_scores=dict(zip(names, of_models, strict=True)),
             index=place,
-            words=_words(utterance, path, confidences),
+            words=words(path),
         )
         for path, (total, first_pass, lm, *of_models), confidence, place in zip(
             paths, sums.tolist(), (odds / odds.sum()).tolist(), places, strict=True

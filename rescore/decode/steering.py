@@ -43,8 +43,8 @@ class Steering:
         self._models: dict[bool, WordModel] = {}  # by whether they fit the speech
         self.language: str | None = None  # of the user's models, if it can be told
         if mixture and own:
-            part, words = models_with_words(mixture.part(own), [names[at] for at in own])
-            if words:
+            part, lexicon = models_with_words(mixture.part(own), [names[at] for at in own])
+            if words := list(lexicon):
                 self.language = written_language(words)
                 self._models = {
                     fits: _relative_model(part, words, self.language, 1 if fits else _UNFIT_ODDS)
