@@ -102,18 +102,14 @@ def _passes(
         with workload.workers() as executor:
             return *transcribed(executor, workload), None
     fresh, parts = workload.with_spec(config=without_learned(config)), set(options.parts)
-    if workload.collection.seconds:
-        # Audio is searched only once, so no fold's text can steer that search.
-        with fresh.workers() as executor:
-            run, entries = transcribed(executor, fresh)
-            fit = learn_parts(executor, fresh, parts - {REFERENCES}, folder)
+    if workload.collection.seconds:  # it is searched only once, so no fold's text can steer that
+        parts -= {REFERENCES}
+    with fresh.workers() as executor:
+        run, entries, fit = learn_parts(executor, fresh, parts, folder)
+    if fresh.spec.config == config or workload.collection.seconds:
         return replace(run, config=config), entries, fit
-    with ExitStack() as stack:
-        run, entries = transcribed(executor := stack.enter_context(workload.workers()), workload)
-        if fresh.spec.config != config:
-            stack.close()
-            executor = stack.enter_context(fresh.workers())
-        return run, entries, learn_parts(executor, fresh, parts, folder)
+    with workload.workers() as executor:
+        return *transcribed(executor, workload), fit
 
 
 def _vocabulary_of(workload: Workload) -> int:

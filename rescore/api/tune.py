@@ -18,6 +18,7 @@ from rescore.api.files import Input, check_report
 from rescore.api.options.common import transcripts_name
 from rescore.api.options.speech import TuneOptions
 from rescore.api.setup import config_of, leading, set_up
+from rescore.batch.blocks import is_small_job
 from rescore.batch.evaluate import calibrated
 from rescore.batch.run import Workload
 from rescore.config import Config
@@ -83,8 +84,8 @@ def development_set(
         config = with_recogniser(config, workload.collection)
     references = (x.tokens() for key, x in evaluation.references.items() if key in ids)
     with with_held_out_domain(config, options, references) as domain:
-        explains = bool(options.report)
-        yield workload.with_spec(config=domain.config, explains=explains, calibrates=True), domain
+        settings = {"explains": bool(options.report), "is_small_job": is_small_job(workload.blocks)}
+        yield workload.with_spec(config=domain.config, calibrates=True, **settings), domain
 
 
 def with_calibration(best: Tuned) -> Tuned:

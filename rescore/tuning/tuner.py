@@ -132,12 +132,14 @@ class Tuner:
         lattices = (utterance.lattice for utterance in collection)
         self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
 
-    def tune(self) -> Tuned:
+    def tune(self, *, is_scored: bool = False) -> Tuned:
         """Finds the best config, and returns the run with it.
 
+        With `is_scored`, the workers have kept the scores of a run with the pipeline's config.
         Adaptation stays only if it gains. `adapt_text` is not judged: it may be for other speech.
         """
         self._workload.recognise(self._executor)
+        self._kept_for = self._scores_depend_on(self._pipeline.config) if is_scored else None
         config, tuned = self._pipeline.config, self._tuned()
         if not config.dynamic or config.adapt_text or _gains_by_adapting(tuned):
             return tuned
@@ -328,17 +330,20 @@ class Tuner:
 
     def _outcomes(self, trial: _Trial) -> Iterator[_Outcome]:
         """Static scores are kept: for lists they suit any weights, and for lattices any rates."""
-        depends_on = replace(self._pipeline.config, boost_weight=trial.config.boost_weight)
-        if self._has_lattices:
-            depends_on = replace(trial.config, dynamic_rate=None, dynamic_decay=0.0)
+        depends_on = self._scores_depend_on(trial.config)
         can_be_reused = trial.config.adapts or not self._has_lattices
         keeps = trial.wanted is Wanted.LIKELY_PATHS and can_be_reused
-        if keeps and self._kept_for == depends_on:
+        if trial.wanted is Wanted.LIKELY_PATHS and self._kept_for == depends_on:
             return self._executor.everyone(_try_in_worker, (trial, None))
         list(self._executor.everyone(Worker.reset, keeps))
         self._kept_for = depends_on if keeps else None
         tasks = self._workload.tasks(self._executor.workers)
         return self._executor.share(_try_in_worker, ((trial, task) for task in tasks))
+
+    def _scores_depend_on(self, config: Config) -> Config:
+        if self._has_lattices:
+            return replace(config, dynamic_rate=None, dynamic_decay=0.0)
+        return replace(self._pipeline.config, boost_weight=config.boost_weight)
 
     def _unchanged(self, config: Config) -> Config | None:
         """The first pass, as settings. None if no settings give all its utterances' own weights."""

@@ -64,9 +64,12 @@ class Learned:
     gains: Mapping[str, Gain] = field(default_factory=dict)
 
 
-def transcribed(executor: Executor[Worker], workload: Workload) -> tuple[Tuned, list[Entry]]:
+def transcribed(
+    executor: Executor[Worker], workload: Workload, *, keeps_scores: bool = False
+) -> tuple[Tuned, list[Entry]]:
     """A run with the workload's config as it is, and its transcripts beside the references."""
     workload.recognise(executor)
+    list(executor.everyone(Worker.reset, keeps_scores))
     tasks, config = workload.tasks(executor.workers), workload.spec.config
     found = sorted(executor.share(transcribe, tasks), key=lambda each: each.stats.index)
     report, collection = RunReport(each.stats for each in found), workload.collection
@@ -84,12 +87,16 @@ def transcribed(executor: Executor[Worker], workload: Workload) -> tuple[Tuned, 
 
 def learn_parts(
     executor: Executor[Worker], workload: Workload, parts: Set[str], folder: Path
-) -> Learned:
-    """Tunes, learns the `parts`, and keeps those that help. Their files are written in `folder`."""
+) -> tuple[Tuned, list[Entry], Learned]:
+    """What `transcribed` gives, and then the outcome of tuning and of learning the `parts`.
+
+    Those that help are kept, and their files are written in `folder`.
+    """
     workload.warn_of_one_recording()
+    run, entries = transcribed(executor, workload, keeps_scores=True)
     learned = _CrossValidation(executor, workload, folder).learn(parts)
     learned.best.report.warn()
-    return learned
+    return run, entries, learned
 
 
 class _CrossValidation:
@@ -101,8 +108,8 @@ class _CrossValidation:
         self._executor, self._workload = executor, workload
         self._evaluation, self._folder = evaluation, folder
         tuner = Tuner(executor, executor.state.pipeline, workload)
-        self._tuned = tuned = tuner.tune()
-        self._start = tuner.optimum
+        self._tuned = tuned = tuner.tune(is_scored=True)
+        self._start, self._for_candidates = tuner.optimum, tuner.for_candidates
         list(executor.everyone(Worker.reset, False))
         usable = [x for x in tuned.report.utterances if x.errors and not x.is_passed_through]
         references = evaluation.references
@@ -159,6 +166,7 @@ class _CrossValidation:
         self, point: Point, of_list: ListFeatures, parts: Set[str]
     ) -> dict[int, list[Example]]:
         tasks = self._tasks(point, parts, FIRST_WEIGHTS, lambda _: Discriminative(of_list, {}))
+        tasks = (x._replace(config=self._for_candidates(x.config)) for x in tasks)
         examples = self._executor.share(gather_examples, tasks)
         return {each.index: [each] for each in sorted(examples, key=lambda each: each.index)}
 
