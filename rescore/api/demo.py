@@ -9,7 +9,7 @@ from rescore.api.convert import convert
 from rescore.api.options.speech import DemoOptions
 from rescore.api.run import run
 from rescore.api.wer import wer
-from rescore.formats.fields import name_of
+from rescore.formats.fields import keyed_lines, name_of
 from rescore.metrics.wer import count_errors
 from rescore.parallel.executor import Layout
 from rescore.parallel.pool import in_a_fork, may_fork
@@ -47,7 +47,7 @@ def demo(options: DemoOptions) -> DemoSummary:
 
 
 def _transcripts(name: str) -> dict[str, str]:
-    return convert(bundled.SAMPLES / name, from_="text").transcripts
+    return {key: text for _, key, text in keyed_lines(bundled.SAMPLES / name)}
 
 
 def _on_lattices(references: Mapping[str, str], threads: int | None) -> RunSummary:

@@ -1,7 +1,7 @@
 """How much of a WER, or of a difference between two, could be chance.
 
-Utterances are the unit. Those with equal counts are interchangeable, so the resampling draws how
-many there are of each kind, and its cost does not grow with the corpus.
+Utterances are the unit. Those with equal counts are interchangeable, so in a large corpus the
+resampling draws how many there are of each kind, and its cost does not grow with the corpus.
 """
 
 import math
@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescore.metrics.wer import WordErrors
-from rescore.utils.arrays import Ints
+from rescore.utils.arrays import Floats, Ints
 
-_RESAMPLES = 10_000
+_RESAMPLES, _AT_ONCE = 10_000, 100
+_DRAWS_PER_KIND = 10  # of single utterances, that take as long as drawing a count
 _NORMAL = 1.96  # standard deviations to each side, for 95%
 # Student's t at 97.5%, as a series in one over the degrees of freedom. It is within 3% of scipy's,
 # which takes longer to load than `rescore wer` takes to run.
@@ -81,15 +82,25 @@ def _bootstrap(counts: Ints) -> Interval | None:
     sizes = counts[:, 1].astype(float)
     if np.count_nonzero(sizes) < 2:
         return None
-    kinds, many = np.unique(counts, axis=0, return_counts=True)
-    draws = np.random.default_rng(0).multinomial(len(counts), many / len(counts), _RESAMPLES)
-    errors, words = (draws @ kinds).T
+    errors, words = _resampled(counts)
     ends = np.percentile(100 * errors / np.maximum(words, 1), [2.5, 97.5])
     freedom = max(sizes.sum() ** 2 / (sizes @ sizes) - 1, 1)
     factor = np.polyval(_STUDENT, 1 / freedom) / _NORMAL * math.sqrt(1 + 1 / freedom)
     rate = 100 * counts[:, 0].sum() / sizes.sum()
     low, high = (rate + factor * (ends - rate)).tolist()
     return low, high
+
+
+def _resampled(counts: Ints) -> Floats:
+    """`[2, resamples]`: the total errors and words of each resampled set of utterances."""
+    generator, size = np.random.default_rng(0), len(counts)
+    kinds, many = np.unique(counts, axis=0, return_counts=True)
+    if size > _DRAWS_PER_KIND * len(kinds):
+        return (generator.multinomial(size, many / size, _RESAMPLES) @ kinds).T.astype(float)
+    pairs = counts @ np.array([1, 1j])  # so that one gather takes both
+    draws = (generator.integers(size, size=(_AT_ONCE, size)) for _ in range(_RESAMPLES // _AT_ONCE))
+    totals = np.concatenate([pairs.take(each).sum(1) for each in draws])
+    return np.stack([totals.real, totals.imag])
 
 
 def _widened(interval: Interval, middle: float, reach: float, words: int) -> Interval:
