@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rescore import convert_lm
+from rescore import convert_lm, train_ngram
 from rescore.lm.interface import END, Forest, WordTable
 from rescore.lm.loading import load_model
 from rescore.train.ngram import unhashing
@@ -88,6 +88,12 @@ def scored(path, sentences):
     return model.score(model.start(), Forest(nodes - 1, word, table), nodes)
 
 
+def entries(path):
+    lines = path.read_text().splitlines()
+    rows = (line.split("\t") for line in lines if not line.startswith("# rescore"))
+    return {row[len(row) > 1]: list(map(float, row[::2] * (len(row) > 1))) for row in rows}
+
+
 def log10s(path, sentences):
     return scored(path, sentences).logp.ravel() / math.log(10)
 
@@ -96,8 +102,8 @@ def log10s(path, sentences):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_any_order_with_gaps_scores_by_definition_in_each_form(write, monkeypatch, seed, order):
     monkeypatch.setattr(reading, "_BLOCK", 400 if seed else 10_000)
-    monkeypatch.setattr(unhashing, "_KEYS_PER_GROUP", 16)
-    monkeypatch.setattr(unhashing, "_PAIRS_PER_SWEEP", 1)
+    monkeypatch.setattr(unhashing, "_ROWS_TOGETHER", 16)
+    monkeypatch.setattr(unhashing, "_FIRST_ROUND", 1)
     model = random_model(seed, order, is_closed=False)
     paths = write("a.arpa", as_arpa(model, order)), Path("b.bin"), Path("c.arpa.gz")
     for source, output in itertools.pairwise(paths):
@@ -126,13 +132,47 @@ def test_scores_are_kenlms_to_the_last_digit_and_it_opens_the_binary(write, orde
         assert len(set(keys)) == len(set(states)) == len(set(zip(keys, states, strict=True)))
 
 
+def test_numbers_of_any_form_and_words_of_any_length_are_read_exactly(write):
+    generator = random.Random(0)
+    words = [
+        stem * size + end for stem in "xé" for size in range(40) for end in ("a", "\1", "\\end\\")
+    ]
+    words = list(dict.fromkeys(words))
+    forms = [f".{digits}{kind}" for digits in range(18) for kind in "feg"]
+    numbers = [format(-(10 ** generator.uniform(-4, 1.5)), generator.choice(forms)) for _ in words]
+    model = {(word,): (-1, 0) for word in ("<unk>", "<s>", "</s>", *words)}
+    model |= {("<s>", word): (number, 0) for word, number in zip(words, numbers, strict=True)}
+    found = log10s(write("lm.arpa", as_arpa(model, 2)), [[word] for word in words])[::2]
+    assert np.float32(found).tolist() == np.float32(list(map(float, numbers))).tolist()
+
+
+@pytest.mark.parametrize("prune", [(0,), (0, 1)])
+def test_a_trained_binary_gives_its_arpa_without_trying_every_pair(write, monkeypatch, prune):
+    generator = np.random.default_rng(0)
+    lines = (" ".join(f"w{n}" for n in generator.zipf(1.3, 9) % 300) for _ in range(2000))
+    text = write("text", "\n".join(lines))
+    for name in ("lm.bin", "lm.arpa"):
+        train_ngram(text, output=name, order=4, prune=prune)
+    spans, candidates = [], unhashing._candidates
+
+    def noting(left, right, starts, stops, bloom):
+        spans.append(len(left))
+        return candidates(left, right, starts, stops, bloom)
+
+    monkeypatch.setattr(unhashing, "_candidates", noting)
+    convert_lm("lm.bin", output="again.arpa")
+    expected = entries(Path("lm.arpa"))
+    found = entries(Path("again.arpa"))
+    assert found.keys() == expected.keys()
+    assert np.concatenate([found[key] for key in expected]) == pytest.approx(
+        np.concatenate(list(expected.values())), abs=1e-6
+    )
+    # Within each of the two orders that are searched, every round has fewer contexts than the last.
+    assert (np.diff(spans) >= 0).sum() == 1
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_binary_gives_back_its_arpa(write, version):
-    def entries(path):
-        lines = path.read_text().splitlines()
-        rows = (line.split("\t") for line in lines if not line.startswith("# rescore"))
-        return {row[len(row) > 1]: list(map(float, row[::2] * (len(row) > 1))) for row in rows}
-
     convert_lm(STORED / f"ngram-{version}.bin", output="lm.arpa")
     expected = entries(STORED / f"ngram-{version}.arpa")
     assert entries(Path("lm.arpa")) == {k: pytest.approx(x, abs=3e-7) for k, x in expected.items()}

@@ -21,7 +21,7 @@ from rescore.train.counts.joint import estimate_joint
 from rescore.train.ngram.arpa import write_arpa
 from rescore.train.ngram.kneser_ney import estimate
 from rescore.train.ngram.probing import write_probing, write_tables
-from rescore.train.ngram.unhashing import list_ngrams
+from rescore.train.ngram.unhashing import write_as_arpa
 from rescore.train.ngram.workspace import DEFAULT_MEMORY
 from rescore.utils.errors import UsageError
 from rescore.utils.reading import content_suffix
@@ -54,8 +54,8 @@ def convert_lm(options: ConvertLmOptions) -> Path:
     tables = read_tables(options.model)
     if is_binary:
         return _wrote(options.output, write_tables(tables, options.output))
-    write_arpa(model := list_ngrams(tables, options.model), options.output)
-    return _wrote(options.output, model.counts)
+    threads = allowed_cores() if IS_COMMAND.get() else 1
+    return _wrote(options.output, write_as_arpa(tables, options.model, options.output, threads))
 
 
 @command(ValidatedOptions)

@@ -4,7 +4,9 @@ import numpy as np
 
 from rescore.utils.arrays import Ints
 from rescore.utils.compiled import in_place, inlined
+from rescore.utils.intrinsics import prefetch
 
+_KEYS_AHEAD = 64
 _HASH_FACTOR = 0x2545F4914F6CDD1D
 
 
@@ -32,10 +34,15 @@ def empty_slots(keys: int) -> Ints:
 
 
 @inlined
+def _home(slots: Ints, key: int) -> int:
+    mixed = (key ^ key >> 29) * _HASH_FACTOR
+    return (mixed ^ mixed >> 32) & len(slots) - 1
+
+
+@inlined
 def number_of(slots: Ints, key: int, unused: int) -> int:
     """The key's number in `empty_slots`. A new key is stored with the number `unused`."""
-    mixed = (key ^ key >> 29) * _HASH_FACTOR
-    slot = (mixed ^ mixed >> 32) & len(slots) - 1
+    slot = _home(slots, key)
     while slots[slot, 1] >= 0:
         if slots[slot, 0] == key:
             number: int = slots[slot, 1]
@@ -49,6 +56,7 @@ def number_of(slots: Ints, key: int, unused: int) -> int:
 def _add(slots: Ints, keys: Ints, count: int, numbers: Ints, new: Ints) -> int:
     added = 0
     for place in range(len(keys)):
+        prefetch(slots, 2 * _home(slots, keys[min(place + _KEYS_AHEAD, len(keys) - 1)]))
         numbers[place] = number = number_of(slots, keys[place], count + added)
         if number == count + added:
             new[added] = place

@@ -59,13 +59,14 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             yield number, _without_colours(line).lstrip("\ufeff").strip()
 
 
-def read_blocks(path: Path) -> Iterator[str]:
-    """Many whole lines at a time. Bytes that are not UTF-8 come as surrogates."""
-    with _reporting_faults(path), _open_text(path) as file:
+def read_blocks(path: Path) -> Iterator[bytes]:
+    """Many whole lines at a time, as bytes. Every kind of line break comes as a newline."""
+    # Latin-1 gives each byte back as it was.
+    with _reporting_faults(path), io.TextIOWrapper(_open_decompressed(path), "latin-1") as file:
         while block := file.read(_BLOCK):
             if len(rest := file.readline(MAX_LINE_LENGTH)) == MAX_LINE_LENGTH:
                 raise InputError(_LONG_LINE.format(MAX_LINE_LENGTH), path)
-            yield block + rest
+            yield (block + rest).encode("latin-1")
 
 
 def read_text(path: Path, *, keeps_bytes: bool = False) -> str:

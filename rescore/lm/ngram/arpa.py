@@ -3,34 +3,44 @@
 import itertools
 import logging
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from rescore.formats.format import read_head
-from rescore.formats.scanning import NEWLINE, parse_number
+from rescore.formats.scanning import NEWLINE, byte_at, parse_number
 from rescore.lm.model_file import BINARY_MAGIC, TextForm
 from rescore.lm.ngram.header import FORMAT_VERSION, NgramHeader, stamped_form
-from rescore.lm.ngram.tables import NgramTables, TableBuilder
+from rescore.lm.ngram.tables import NgramTables, TableBuilder, packed_weights
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 from rescore.utils.arrays import Bytes, Floats, Ints
-from rescore.utils.compiled import compiled
+from rescore.utils.compiled import in_place, inlined
 from rescore.utils.errors import InputError, quote
+from rescore.utils.intrinsics import BLANKS_AT_ONCE, blanks, eight_bytes
 from rescore.utils.numbering import Numbering
 from rescore.utils.reading import MAX_EXPANSION, read_blocks, read_lines
 
 logger = logging.getLogger(__name__)
 
-_MARKER = re.compile(r"(?im)^[ \t]*\\(?:(\d{1,9})-grams:|end\\)[ \t]*$")
-_FIELD = re.compile(r"[^ \t]+")  # other white space can be part of a word
-_SPACE, _TAB = ord(" "), ord("\t")
-_HASH_START, _HASH_FACTOR = 0x2545F4914F6CDD1D, 0x100000001B3
+_MARKER = re.compile(rb"(?im)\\(?:(\d{1,9})-grams:|end\\)[ \t]*$")
 _ROUNDING = 1e-3  # toolkits write a probability of 1 as a little more
+_BLOCKS_AHEAD = 4
 
+_PADDING = b"\n" + bytes(BLANKS_AT_ONCE)  # it ends the last line, and wide reads stay within it
+_HASH_FACTOR = np.uint64(0x2545F4914F6CDD1D)
+_ZERO, _MINUS, _POINT = b"0-."
+_TENS, _EACH_BYTE = 10 ** np.arange(15), 0x0101010101010101
+
+_UNKNOWN, _END = UNKNOWN_WORD.encode(), SENTENCE_END.encode()
+_UPPER_UNKNOWN = _UNKNOWN.upper()
 # A file may leave these out. <unk> then gets what KenLM gives it.
-_DEFAULTS = {UNKNOWN_WORD: (-100.0, 0.0), SENTENCE_START: (-99.0, 0.0)}
+_DEFAULTS = {_UNKNOWN: (-100.0, 0.0), SENTENCE_START.encode(): (-99.0, 0.0)}
 
 _HIGHEST_ORDER = 255  # a binary stores it in a byte
 _STAMP = re.compile(r"# rescore format=(\d{1,9}) normalize=(\d{1,9})")
@@ -96,25 +106,31 @@ def arpa_comment(form: TextForm) -> str:
 
 
 def read_arpa(path: Path, header: NgramHeader) -> NgramTables:
-    """Reads the n-grams of the file that has this header."""
+    """Reads the n-grams of the file that has this header.
+
+    A second thread reads and parses the file, while this one fills the tables.
+    """
     counts = header.counts
     if sum(counts) > MAX_EXPANSION * path.stat().st_size:
         raise InputError("the ARPA file is truncated: its header counts far more n-grams", path)
     blocks = _read_entries(path, counts)
-    unigrams = _read_unigrams(blocks, counts[0], path)
-    vocabulary = _Vocabulary(list(unigrams))
+    words, weights = _read_unigrams(blocks, counts[0], path)
+    vocabulary = _Vocabulary(words)
     try:
         # A model of unigrams is one of bigrams that has none, and so no back-offs either.
-        builder = TableBuilder(list(map(_encoded, unigrams)), header.form, counts[1:] or [0])
+        builder = TableBuilder(words, header.form, counts[1:] or [0])
     except MemoryError as error:
         message = f"there is too little memory for the {sum(counts):,} n-grams that it counts"
         raise InputError(message, path) from error
-    weights: Floats = np.array(list(unigrams.values()))
-    backoff = weights[:, 1] if counts[1:] else np.zeros(len(weights))
-    builder.add(np.arange(len(weights))[:, None], weights[:, 0], backoff)
-    for entries in blocks:
-        if len(entries.log10):
-            builder.add(vocabulary.ids(entries), entries.log10, entries.backoff)
+    if not counts[1:]:
+        weights[:, 1] = 0
+    builder.add(np.arange(len(words))[:, None], packed_weights(weights))
+    longer = ((vocabulary.ids(x), packed_weights(x.weights)) for x in blocks if len(x.weights))
+    with ThreadPoolExecutor(1) as reader:
+        pending = deque(reader.submit(next, longer, None) for _ in range(_BLOCKS_AHEAD))
+        while block := pending.popleft().result():
+            pending.append(reader.submit(next, longer, None))
+            builder.add(*block)
     return builder.tables
 
 
@@ -124,34 +140,37 @@ class _Entries:
 
     path: Path
     first_line: int
-    text: str
+    text: bytes
     newlines: int
     hashes: Ints  # of each row's words
-    log10: Floats
-    backoff: Floats
+    weights: Floats  # each row's log10 probability and back-off
 
     @classmethod
-    def parse(cls, text: str, length: int, path: Path, first_line: int) -> "_Entries":
-        hashes, numbers, newlines = _scan(np.frombuffer(_encoded(f"{text}\n"), np.uint8), length)
-        entries = cls(path, first_line, text, newlines - 1, hashes, *numbers.T)
-        for row in np.flatnonzero(~(np.maximum(*numbers.T) < np.inf))[:1]:
+    def parse(cls, text: bytes, length: int, path: Path, first_line: int) -> "_Entries":
+        hashes, weights, newlines = _parsed(text, length)
+        entries = cls(path, first_line, text, newlines, hashes, weights)
+        if not weights.max(initial=0) < np.inf:
             expected = (
                 f"a log probability, {length} word{'s' * (length > 1)} and perhaps a back-off"
             )
             raise entries.fault(
-                row, f"the ARPA file is truncated or malformed: expected {expected}"
+                int(np.argmin(weights.max(1) < np.inf)),
+                f"the ARPA file is truncated or malformed: expected {expected}",
             )
-        for row in np.flatnonzero(entries.log10 > _ROUNDING)[:1]:
+        for row in np.flatnonzero(weights[:, 0] > _ROUNDING)[:1]:
             raise entries.fault(row, "a log probability cannot be above 0")
         return entries
 
-    def fields(self) -> list[list[str]]:
-        return [row for line in self.text.split("\n") if (row := _FIELD.findall(line))]
+    def words(self, column: int) -> list[bytes]:
+        """That word of each row."""
+        return re.findall(
+            rb"(?m)^[ \t]*(?:[^ \t\n]+[ \t]+){%d}([^ \t\n]+)" % (column + 1), self.text
+        )
 
     def fault(self, row: int, message: str) -> InputError:
-        lines = enumerate(self.text.split("\n"), self.first_line)
-        number, line = [each for each in lines if _FIELD.search(each[1])][row]
-        return InputError(f"{message}, in {quote(line)}", self.path, number)
+        lines = enumerate(self.text.split(b"\n"), self.first_line)
+        number, line = [each for each in lines if each[1].strip(b" \t")][row]
+        return InputError(f"{message}, in {_quoted(line)}", self.path, number)
 
 
 def _read_entries(path: Path, counts: Sequence[int]) -> Iterator[_Entries]:
@@ -160,16 +179,16 @@ def _read_entries(path: Path, counts: Sequence[int]) -> Iterator[_Entries]:
     for text, marker in _between_markers(path):
         if 0 < length <= len(counts):
             entries = _Entries.parse(text, length, path, line)
-            found[length - 1] += len(entries.log10)
+            found[length - 1] += len(entries.weights)
             if found[length - 1] <= counts[length - 1]:
                 yield entries
             line += entries.newlines
         else:
-            line += text.count("\n")
+            line += text.count(b"\n")
         if marker:
             following = int(marker[1]) if marker[1] else len(counts) + 1
             if following <= length or (marker[1] and following > len(counts)):
-                raise InputError(f"{marker[0].strip()} is out of place", path, line)
+                raise InputError(f"{marker[0].strip().decode()} is out of place", path, line)
             for n in range(following - 1):
                 if found[n] != counts[n]:
                     sizes = f"{counts[n]:,} {n + 1}-grams, but the file has {found[n]:,}"
@@ -179,102 +198,147 @@ def _read_entries(path: Path, counts: Sequence[int]) -> Iterator[_Entries]:
         raise InputError("the ARPA file is truncated: it has no \\end\\", path)
 
 
-def _between_markers(path: Path) -> Iterator[tuple[str, re.Match[str] | None]]:
+def _between_markers(path: Path) -> Iterator[tuple[bytes, re.Match[bytes] | None]]:
     """Stretches of text, each with the section's marker that ends it, if one does."""
     for block in read_blocks(path):
         start = 0
-        for marker in _MARKER.finditer(block) if "\\" in block else ():
-            yield block[start : marker.start()], marker
-            start = marker.end()
+        for marker in _MARKER.finditer(block) if b"\\" in block else ():
+            line = block.rfind(b"\n", 0, marker.start()) + 1
+            if not block[line : marker.start()].strip(b" \t"):
+                yield block[start:line], marker
+                start = marker.end()
         yield block[start:], None
 
 
 def _read_unigrams(
     blocks: Iterator[_Entries], count: int, path: Path
-) -> dict[str, tuple[float, float]]:
-    """Each word's weights, with <unk> first. Of a repeated word, the first entry counts.
+) -> tuple[list[bytes], Floats]:
+    """The words and their weights, with <unk> first. Of a repeated word, the first entry counts.
 
     A common recipe for wav2vec2 copies the line of <s> as </s>, above the true one. Its probability
     is a placeholder, which toolkits write as 0, -99 or -inf.
     """
     rows = (
-        (fields[1], weights)
+        row
         for entries in blocks
-        for fields, *weights in zip(
-            entries.fields(), entries.log10.tolist(), entries.backoff.tolist(), strict=True
-        )
+        for row in zip(entries.words(0), zip(*entries.weights.T.tolist(), strict=True), strict=True)
     )
-    listed: dict[str, tuple[float, float]] = {}
-    for word, (log10, backoff) in itertools.islice(rows, count):
-        if word in (UNKNOWN_WORD, UNKNOWN_WORD.upper()):
-            listed[UNKNOWN_WORD] = log10, backoff
-        elif "\0" in word:
-            raise InputError(f"the ARPA file is damaged: it has the word {quote(word)}", path)
-        elif word not in listed or (word == SENTENCE_END and not -99 < listed[word][0] < 0):
-            listed[word] = log10, backoff
-    if SENTENCE_END not in listed:
+    listed: dict[bytes, tuple[float, float]] = {}
+    for word, weights in itertools.islice(rows, count):
+        if word in (_UNKNOWN, _UPPER_UNKNOWN):
+            listed[_UNKNOWN] = weights
+        elif 0 in word:
+            raise InputError(f"the ARPA file is damaged: it has the word {_quoted(word)}", path)
+        elif word not in listed or (word == _END and not -99 < listed[word][0] < 0):
+            listed[word] = weights
+    if _END not in listed:
         raise InputError(f"the model has no {SENTENCE_END}, so it cannot end a sentence", path)
-    if UNKNOWN_WORD not in listed:
+    if _UNKNOWN not in listed:
         logger.warning("%s has no <unk>, so unknown words get a log10 probability of -100", path)
-    if re.search("[\udc80-\udcff]", "".join(listed)):
+    try:
+        b" ".join(listed).decode()
+    except UnicodeDecodeError:
         logger.warning("%s has words that are not UTF-8, and they will match nothing", path)
-    return _DEFAULTS | listed
+    listed = _DEFAULTS | listed
+    return list(listed), np.array(list(listed.values()))
 
 
 class _Vocabulary:
     """Numbers words by their hashes, so that no string is made of any but a unigram."""
 
-    def __init__(self, words: list[str]) -> None:
-        self._numbering = Numbering()
-        # <UNK> is another name for word 0.
-        self._ids = np.append(np.arange(len(words)), 0)
-        self._numbering.add(_word_hashes([*words, UNKNOWN_WORD.upper()]))
+    def __init__(self, words: list[bytes]) -> None:
+        self._numbering, self._size = Numbering(2 * len(words)), len(words)
+        lines = b"\n0 ".join([b"", *words, _UPPER_UNKNOWN])
+        self._numbering.add(_parsed(lines, 1)[0].ravel())
 
     def ids(self, entries: _Entries) -> Ints:
         numbers, new = self._numbering.add(entries.hashes.ravel())
         if len(new):
             row, column = divmod(int(new[0]), entries.hashes.shape[1])
-            word = entries.fields()[row][column + 1]
-            raise entries.fault(row, f"{quote(word)} is not among the 1-grams")
-        return self._ids[numbers].reshape(entries.hashes.shape)
+            word = entries.words(column)[row]
+            raise entries.fault(row, f"{_quoted(word)} is not among the 1-grams")
+        if numbers.max() == self._size:  # <UNK> is another name for word 0
+            numbers[numbers == self._size] = 0
+        return numbers.reshape(entries.hashes.shape)
 
 
-def _word_hashes(words: Sequence[str]) -> Ints:
-    lines = "".join(f"0 {word}\n" for word in words)
-    return _scan(np.frombuffer(_encoded(lines), np.uint8), 1)[0].ravel()
+def _quoted(text: bytes) -> str:
+    return quote(text.decode(errors="surrogateescape"))
 
 
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+def _parsed(text: bytes, length: int) -> tuple[Ints, Floats, int]:
+    """The hashes of each row's words, its numbers, and the newlines. A bad row is last, as NaN."""
+    most = len(text) // (2 * length + 2) + 2
+    hashes, weights = np.empty((most, length), np.int64), np.empty((most, 2))
+    rows, newlines = _scan(np.frombuffer(text + _PADDING, np.uint8), hashes, weights)
+    return hashes[:rows], weights[:rows], newlines - 1
 
 
-@compiled
-def _scan(text: Bytes, length: int) -> tuple[Ints, Floats, int]:
-    """Each row's words as hashes, its two numbers, and the lines. A bad row ends them with NaN."""
-    most = len(text) // (2 * length + 2) + 1
-    hashes, numbers = np.empty((most, length), np.int64), np.empty((most, 2))
-    row = field = position = lines = 0
-    while position < len(text):
-        byte = text[position]
-        lines += byte == NEWLINE
-        if byte == NEWLINE and field:
-            if not length < field <= length + 2:
-                numbers[row, 0] = np.nan
-                return hashes[: row + 1], numbers[: row + 1], lines
-            row, field = row + 1, 0
-        start, hashed = position, np.int64(_HASH_START)
-        while byte > _SPACE or not (byte == _SPACE or byte == _TAB or byte == NEWLINE):  # noqa: SIM109
-            hashed = (hashed ^ np.int64(byte)) * _HASH_FACTOR  # FNV-1a
-            position += 1
-            byte = text[position]
-        if position == start:
-            position += 1
-            continue
-        if field == 0:
-            numbers[row, 0], numbers[row, 1] = parse_number(text, start, position), 0
-        elif field <= length:
-            hashes[row, field - 1] = hashed
-        else:
-            numbers[row, 1] = parse_number(text, start, position)
-        field += 1
-    return hashes[:row], numbers[:row], lines
+@in_place
+def _scan(text: Bytes, hashes: Ints, weights: Floats) -> tuple[int, int]:
+    """Returns the numbers of rows and of newlines.
+
+    It goes from blank to blank by a mask of them, since a loop over a field's bytes would end in
+    a mispredicted branch.
+    """
+    length, row, field, start, newlines = hashes.shape[1], 0, 0, 0, 0
+    for base in range(0, len(text) - BLANKS_AT_ONCE, BLANKS_AT_ONCE):
+        mask = blanks(text, base)
+        while mask:
+            end = base + np.int64(trailing_zeros(mask))
+            mask &= mask - np.uint64(1)
+            if end > start:
+                if 0 < field <= length:
+                    hashes[row, field - 1] = _hash(text, start, end)
+                else:
+                    weights[row, 1] = 0
+                    weights[row, min(field, 1)] = _number(text, start, end)
+                field += 1
+            start = end + 1
+            if text[np.uint64(end)] == NEWLINE:
+                newlines += 1
+                if field and not length < field <= length + 2:
+                    weights[row, 0] = np.nan
+                    return row + 1, newlines
+                row, field = row + (field > 0), 0
+    return row, newlines
+
+
+@inlined
+def _hash(text: Bytes, start: int, end: int) -> Any:
+    """It reads eight bytes at a time."""
+    hashed = np.uint64(end - start) * _HASH_FACTOR
+    while end - start > 8:
+        hashed = (hashed ^ eight_bytes(text, start)) * _HASH_FACTOR
+        hashed ^= hashed >> np.uint64(32)
+        start += 8
+    return hashed ^ eight_bytes(text, start) << np.uint64(64 - 8 * (end - start))
+
+
+@inlined
+def _number(text: Bytes, start: int, end: int) -> float:
+    """As `parse_number`, but quicker for the usual one digit, a point and up to 14 decimals."""
+    is_negative = byte_at(text, start) == _MINUS
+    point = start + is_negative + 1
+    value, decimals = byte_at(text, point - 1) - _ZERO, end - point - 1
+    if 0 <= value <= 9 and 0 < decimals <= 14 and text[point] == _POINT:
+        while point + 1 < end and value >= 0:
+            count = min(end - point - 1, 8)
+            digits = _digits(text, point + 1, count)
+            value = value * _TENS[count] + digits if digits >= 0 else -1
+            point += 8
+        if value >= 0:
+            return float(value / _TENS[decimals] * (-1 if is_negative else 1))
+    return parse_number(text, start, end)
+
+
+@inlined
+def _digits(text: Bytes, start: int, count: int) -> int:
+    """The value of up to eight digits, or -1. Neighbours are joined in twos, fours and eights."""
+    lanes = np.int64(eight_bytes(text, start)) ^ _ZERO * _EACH_BYTE
+    lanes <<= 64 - 8 * count
+    if (lanes | lanes + 6 * _EACH_BYTE) & ~(15 * _EACH_BYTE):
+        return -1
+    lanes = lanes * 10 + (lanes >> 8) & 0x00FF00FF00FF00FF
+    lanes = lanes * 100 + (lanes >> 16) & 0x0000FFFF0000FFFF
+    return int(lanes * 10_000 + (lanes >> 32) & 0xFFFFFFFF)

@@ -9,7 +9,7 @@ that is no context.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from rescore.lm.model_file import TextForm
 from rescore.lm.ngram.header import table_slots
 from rescore.utils.arrays import Floats, Hashes, Ints
-from rescore.utils.compiled import compiled
+from rescore.utils.compiled import in_place, inlined
+from rescore.utils.intrinsics import eight_bytes, prefetch
 
 Cells = NDArray[np.uint32]
 
@@ -30,6 +31,8 @@ KEY_FACTOR = np.uint64(8978948897894561157)
 WORD_FACTOR = np.uint64(17894857484156487943)
 
 _FULLEST = 0.8  # past this share of its slots, a table is slow to search
+_ROWS_TOGETHER, _ROWS_AHEAD, _CELLS_PER_LINE = 1 << 16, 24, 16
+_NAN = 0x7FC00000
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,22 @@ class NgramTables:
 
     def entries(self, length: int) -> tuple[Hashes, Cells]:
         """The keys of the n-grams of that length, and a row of weights for each."""
-        first, slots = self.places[length - 1]
         if length == 1:
-            words = len(self.spellings)
-            return np.arange(words, dtype=np.uint64), self.cells[first:][: 2 * words].reshape(-1, 2)
-        rows = self.cells[first:][: slots * slot_cells(length, self.order)].reshape(slots, -1)
-        rows = rows[(rows[:, 0] | rows[:, 1]) != 0]
-        return rows[:, :2].copy().view("<u8")[:, 0], rows[:, 2:]
+            words, cells = len(self.spellings), self.cells[self.places[0, 0] :]
+            return np.arange(words, dtype=np.uint64), cells[: 2 * words].reshape(-1, 2)
+        rows = self.slots(length)
+        rows = rows.take(np.flatnonzero(slot_keys(rows)), 0)
+        return slot_keys(rows).copy(), rows[:, 2:]
+
+    def slots(self, length: int) -> Cells:
+        """The hash table of a length over 1, with a row for each slot."""
+        first, slots = self.places[length - 1]
+        return self.cells[first:][: slots * slot_cells(length, self.order)].reshape(slots, -1)
+
+
+def slot_keys(slots: Cells) -> Hashes:
+    """A view of the key in each row of a hash table. That of an empty slot is 0."""
+    return slots[:, :2].view("<u8")[:, 0]
 
 
 def slot_cells(length: int, order: int) -> int:
@@ -67,52 +79,61 @@ def longer_keys(suffixes: Hashes, first_words: Ints) -> Hashes:
     return suffixes * KEY_FACTOR ^ (first_words + 1).astype(np.uint64) * WORD_FACTOR
 
 
-@compiled
+def home_slots(keys: Hashes, slots: int) -> Ints:
+    """The slot at which the search for each key begins."""
+    size = np.uint64(slots)
+    # NumPy divides by a constant without the slow instruction that it uses for a remainder.
+    return (keys - keys // size * size).view(np.int64)
+
+
+@inlined
 def find(cells: Cells, first: int, slots: int, width: int, key: Any) -> int:
     """The cell of the probability of the n-gram with that key, or -1. A slot has `width` cells."""
-    slot = np.int64(key % np.uint64(slots))
+    cell = first + width * probe(cells, first, slots, width, key, np.int64(key % np.uint64(slots)))
+    return cell + 2 if key and eight_bytes(cells, cell) == key else NONE
+
+
+@inlined
+def probe(cells: Cells, first: int, slots: int, width: int, key: Any, slot: Any) -> int:
+    """The first slot from `slot` on that has the key or is empty, if there is one."""
     for _ in range(slots):
-        cell = first + slot * width
-        found = np.uint64(cells[cell]) | np.uint64(cells[cell + 1]) << np.uint64(32)
+        found = eight_bytes(cells, first + slot * width)
         if found == key or found == 0:
-            return int(cell + 2) if found else NONE
-        slot = slot + 1 if slot + 1 < slots else np.int64(0)
-    return NONE
+            break
+        slot = slot + 1 if slot + 1 < slots else 0
+    return int(slot)
 
 
-@compiled
-def _find_all(cells: Cells, first: int, slots: int, width: int, keys: Hashes) -> Ints:
-    found = np.empty(len(keys), np.int64)
-    for row in range(len(keys)):
-        found[row] = find(cells, first, slots, width, keys[row])
-    return found
-
-
-@compiled
-def insert_all(cells: Cells, first: int, slots: int, keys: Hashes, weights: Cells) -> int:
+@in_place
+def _insert_all(
+    cells: Cells, first: int, slots: int, width: int, keys: Hashes, homes: Ints, weights: Cells
+) -> int:
     """Adds keys with their rows of weights, and returns how many were new. There must be room."""
-    added, width = 0, 2 + weights.shape[1]
+    added = 0
     for row in range(len(keys)):
-        slot = np.int64(keys[row] % np.uint64(slots))
-        while True:
-            cell = first + slot * width
-            found = np.uint64(cells[cell]) | np.uint64(cells[cell + 1]) << np.uint64(32)
-            if found == keys[row] or found == 0:
-                break
-            slot = slot + 1 if slot + 1 < slots else np.int64(0)
-        if found == 0:
+        fetch_ahead(cells, first, width, homes, row)
+        cell = first + width * probe(cells, first, slots, width, keys[row], homes[row])
+        if eight_bytes(cells, cell) == 0:
             cells[cell], cells[cell + 1] = keys[row], keys[row] >> np.uint64(32)
-            for column in range(width - 2):
-                cells[cell + 2 + column] = weights[row, column]
+            cells[cell + 2] = weights[row, 0]
+            if width > 3:
+                cells[cell + 3] = weights[row, 1]
             added += 1
     return added
+
+
+@inlined
+def fetch_ahead(cells: Cells, first: int, width: int, homes: Ints, row: int) -> None:
+    """Prefetches the slots of a later row, since memory serves many reads in the time of one."""
+    cell = first + homes[min(row + _ROWS_AHEAD, len(homes) - 1)] * width
+    prefetch(cells, cell)
+    prefetch(cells, cell + _CELLS_PER_LINE)
 
 
 class TableBuilder:
     """Fills tables with n-grams, which must come from the shortest on.
 
     Pruning can leave an n-gram without its suffix or its context, and a look-up needs both.
-
     Those are added with the probability that backing off gives them, so no score changes.
     """
 
@@ -124,76 +145,107 @@ class TableBuilder:
         self.tables = NgramTables(spellings, form, np.zeros(sum(sizes), np.uint32), places)
         self._filled = [0] * len(slots)
 
-    def add(self, ngrams: Ints, log10: Floats, backoff: Floats) -> None:
-        """Adds `[n-grams, length]` word ids, with their log10 probabilities and back-offs."""
+    def add(self, ngrams: Ints, weights: Cells) -> None:
+        """Adds `[n-grams, length]` word ids, with their `packed_weights`."""
         if ngrams.shape[1] == 1:
-            self.tables.entries(1)[1][ngrams[:, 0]] = _weights(log10, backoff)
+            self.tables.entries(1)[1][ngrams[:, 0]] = weights
         else:
-            self._link(ngrams)
-            self._insert(ngrams, log10, backoff)
+            self._insert(ngrams.shape[1], self._link(ngrams)[0], weights)
 
-    def _link(self, ngrams: Ints) -> Floats:
-        """Flags their suffixes and contexts, and returns their scores by backing off."""
-        suffixes = self._locate(ngrams[:, 1:].copy())
-        shorter = self.tables.cells[suffixes] & ~np.uint32(SIGN)
-        self.tables.cells[suffixes] = shorter
-        contexts = self._locate(ngrams[:, :-1].copy()) + 1
-        backoff = self.tables.cells[contexts]
-        backoff[backoff == SIGN] = 0
-        self.tables.cells[contexts] = backoff
-        return backoff.view(np.float32) - shorter.view(np.float32)
+    def _link(self, ngrams: Ints) -> tuple[Hashes, Floats]:
+        """Flags their suffixes and contexts. Returns their keys and backed-off scores."""
+        length, keys = ngrams.shape[1], np.empty((3, len(ngrams)), np.uint64)
+        _keys(ngrams, keys)
+        first, slots = self.tables.places[length - 2].tolist()
+        width, found = (
+            slot_cells(length - 1, self.tables.order),
+            np.empty(keys[1:].shape, np.uint32),
+        )
+        _flag(self.tables.cells, first, slots, width, keys[1:], home_slots(keys[1:], slots), found)
+        log10, backoff = found.view(np.float32)
+        scores = backoff - log10
+        if len(rows := np.flatnonzero(np.isnan(scores))):
+            self._add_missing(
+                np.vstack([ngrams[np.isnan(log10), 1:], ngrams[np.isnan(backoff), :-1]])
+            )
+            scores[rows] = self._link(ngrams[rows])[1]
+        return keys[0], scores
 
-    def _locate(self, ngrams: Ints) -> Ints:
-        """The cell of each one's probability. It is valid until a table next grows."""
-        length = ngrams.shape[1]
-        first, slots = self.tables.places[length - 1].tolist()
-        if length == 1:
-            return 2 * ngrams[:, 0]
-        width = slot_cells(length, self.tables.order)
-        cells = _find_all(self.tables.cells, first, slots, width, _keys(ngrams))
-        if cells.min() != NONE:
-            return cells
-        missing = ngrams[cells == NONE]
-        missing = missing[np.unique(_keys(missing), return_index=True)[1]]
-        self._insert(missing, self._link(missing), np.zeros(len(missing)))
-        return self._locate(ngrams)
+    def _add_missing(self, ngrams: Ints) -> None:
+        keys, log10 = self._link(np.ascontiguousarray(ngrams))
+        weights = packed_weights(np.column_stack([log10, np.zeros(len(log10))]))
+        self._insert(ngrams.shape[1], keys, weights)
 
-    def _insert(self, ngrams: Ints, log10: Floats, backoff: Floats) -> None:
-        length = ngrams.shape[1]
-        if (needed := self._filled[length - 1] + len(ngrams)) > _FULLEST * self._slots(length):
-            self._grow(length, 2 * table_slots(needed))
-        weights = _weights(log10, backoff)[:, : slot_cells(length, self.tables.order) - 2]
-        self._filled[length - 1] += self._put(length, _keys(ngrams), weights)
+    def _insert(self, length: int, keys: Hashes, weights: Cells) -> None:
+        needed = self._filled[length - 1] + len(keys)
+        if needed > _FULLEST * self.tables.places[length - 1, 1]:
+            self._grow(length, 2 * needed + 1)
+        self._filled[length - 1] += self._put(length, keys, weights)
 
     def _grow(self, length: int, slots: int) -> None:
+        """The later tables move up, since a copy of them all would double the memory."""
         keys, weights = self.tables.entries(length)
-        self.tables.places[length - 1] = len(self.tables.cells), slots
-        room = slots * slot_cells(length, self.tables.order)
-        self.tables = replace(self.tables, cells=np.pad(self.tables.cells, (0, room)))
-        self._put(length, keys, weights)
-
-    def _slots(self, length: int) -> int:
-        return int(self.tables.places[length - 1, 1])
+        cells, places = self.tables.cells, self.tables.places
+        width, size = slot_cells(length, self.tables.order), len(cells)
+        first, end = places[length - 1, 0], places[length - 1] @ (1, width)
+        added = (slots - places[length - 1, 1]) * width
+        cells.resize(size + added, refcheck=False)  # no view of it outlives a call of `add`
+        cells[end + added :] = cells[end:size]
+        cells[first : end + added] = 0
+        places[length - 1, 1] = slots
+        places[length:, 0] += added
+        for start in range(0, len(keys), _ROWS_TOGETHER):
+            part = slice(start, start + _ROWS_TOGETHER)
+            self._put(length, keys[part], weights[part].copy())
 
     def _put(self, length: int, keys: Hashes, weights: Cells) -> int:
         first, slots = self.tables.places[length - 1].tolist()
-        return insert_all(self.tables.cells, first, slots, keys, np.ascontiguousarray(weights))
+        width, homes = slot_cells(length, self.tables.order), home_slots(keys, slots)
+        return _insert_all(self.tables.cells, first, slots, width, keys, homes, weights)
 
 
-@compiled
-def _keys(ngrams: Ints) -> Hashes:
-    keys = np.empty(len(ngrams), np.uint64)
+def packed_weights(log10: Floats) -> Cells:
+    """The cells for rows of a log10 probability and back-off, as yet of no suffix or context."""
+    weights = log10.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.float32)
+    np.minimum(weights[:, 0], 0, out=weights[:, 0])
+    cells = weights.view(np.uint32)
+    cells[:, 0] |= SIGN
+    cells[:, 1] |= (log10[:, 1] == 0) * np.uint32(SIGN)
+    return cells
+
+
+@in_place
+def _keys(ngrams: Ints, keys: Hashes) -> None:
+    """Fills three rows with the keys of the n-grams, of their suffixes and of their contexts."""
     for row in range(len(ngrams)):
-        key = np.uint64(ngrams[row, -1])
-        for column in range(ngrams.shape[1] - 2, -1, -1):
-            key = key * KEY_FACTOR ^ np.uint64(ngrams[row, column] + 1) * WORD_FACTOR
-        keys[row] = key
-    return keys
+        suffix, context = np.uint64(ngrams[row, -1]), np.uint64(ngrams[row, -2])
+        word = np.uint64(ngrams[row, -2] + 1) * WORD_FACTOR
+        for column in range(ngrams.shape[1] - 3, -1, -1):
+            suffix = suffix * KEY_FACTOR ^ word
+            word = np.uint64(ngrams[row, column] + 1) * WORD_FACTOR
+            context = context * KEY_FACTOR ^ word
+        keys[0, row], keys[1, row], keys[2, row] = suffix * KEY_FACTOR ^ word, suffix, context
 
 
-def _weights(log10: Floats, backoff: Floats) -> Cells:
-    """Those of n-grams that are as yet no suffix and no context."""
-    pairs = [-np.abs(np.minimum(log10, 0)), np.where(backoff == 0, -0.0, backoff)]
-    return (
-        np.stack(pairs, 1).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.float32).view(np.uint32)
-    )
+@in_place
+def _flag(
+    cells: Cells, first: int, slots: int, width: int, keys: Hashes, homes: Ints, found: Cells
+) -> None:
+    """Flags the n-grams in row 0 of `keys` as suffixes, and those in row 1 as contexts.
+
+    `found` gets the former's negated log10 probabilities and the latter's back-offs, or else NaN.
+    """
+    for part in range(2):
+        starts = homes[part]
+        for row in range(len(starts)):
+            fetch_ahead(cells, first, width, starts, row)
+            key, cell = keys[part, row], first + starts[row] * width + part
+            if width > 2:  # a unigram has no key, and is always there
+                cell = first + width * probe(cells, first, slots, width, key, starts[row])
+                if eight_bytes(cells, cell) != key:
+                    found[part, row] = _NAN
+                    continue
+                cell += 2 + part
+            weight = cells[cell]
+            is_kept = (part == 1) & (weight != SIGN)
+            cells[cell] = found[part, row] = weight if is_kept else weight & (SIGN - 1)

@@ -1,18 +1,23 @@
 """Writing a model as ARPA text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rescore.lm.model_file import TextForm
 from rescore.lm.ngram.arpa import arpa_comment
 from rescore.lm.ngram.tables import Cells
 from rescore.train.ngram.kneser_ney import BackoffModel, Ngrams
+from rescore.train.ngram.workspace import Workspace
 from rescore.utils.arrays import Bytes, Floats, Hashes, Ints
 from rescore.utils.compiled import compiled_for_threads, inlined
 from rescore.utils.writing import write_bytes
+
+# It gives some n-grams' words, log10 probabilities and, if asked, log10 back-offs.
+Part = Callable[[bool], tuple[Cells, Floats, Floats]]
 
 _LINES_TOGETHER = 1 << 15
 _SCALE = 10**7  # seven decimals
@@ -22,22 +27,44 @@ _TAB, _NEWLINE = b"\t\n"
 
 
 def write_arpa(model: BackoffModel, path: Path) -> None:
-    """Writes the model, with seven decimals. It is compressed if its name says so."""
+    """Writes an estimated model, with seven decimals. It is compressed if its name says so."""
+
+    def parts(blocks: Iterable[Ngrams]) -> Iterator[Part]:
+        for ngrams in blocks:
+            for start in range(0, len(ngrams.words), _LINES_TOGETHER):
+                yield partial(_in_log10, ngrams, slice(start, start + _LINES_TOGETHER))
+
+    orders = map(parts, model.orders())
+    write_sections(path, model.words, model.form, model.counts, orders, model.workspace)
+
+
+def write_sections(
+    path: Path,
+    words: list[str],
+    form: TextForm,
+    counts: list[int],
+    orders: Iterable[Iterable[Part]],
+    workspace: Workspace,
+) -> None:
+    """Writes an ARPA file from each order's parts, which the workspace's threads call."""
     with write_bytes(path) as file:
-        sizes = (f"ngram {n}={count}\n" for n, count in enumerate(model.counts, 1))
-        file.write(f"{arpa_comment(model.form)}\\data\\\n{''.join(sizes)}".encode())
-        spellings = _Spellings(model.words)
-        for n, blocks in enumerate(model.orders(), 1):
+        sizes = (f"ngram {n}={count}\n" for n, count in enumerate(counts, 1))
+        file.write(f"{arpa_comment(form)}\\data\\\n{''.join(sizes)}".encode())
+        spellings = _Spellings(words)
+        for n, parts in enumerate(orders, 1):
             file.write(f"\n\\{n}-grams:\n".encode())
-            lines = partial(spellings.lines, has_backoff=n < len(model.counts))
-            file.writelines(model.workspace.map(lines, _in_parts(blocks)))
+            lines = partial(spellings.lines, has_backoff=n < len(counts))
+            file.writelines(workspace.map(lines, parts))
         file.write(b"\n\\end\\\n")
 
 
-def _in_parts(blocks: Iterable[Ngrams]) -> Iterator[tuple[Ngrams, slice]]:
-    for ngrams in blocks:
-        for start in range(0, len(ngrams.words), _LINES_TOGETHER):
-            yield ngrams, slice(start, start + _LINES_TOGETHER)
+def _in_log10(ngrams: Ngrams, rows: slice, has_backoff: bool) -> tuple[Cells, Floats, Floats]:
+    weights = (
+        ngrams.probability[rows].clip(max=1),
+        ngrams.backoff[rows if has_backoff else slice(0)],
+    )
+    log10, backoff = (np.log10(each, dtype=np.float64) for each in weights)
+    return ngrams.words[rows], log10, backoff
 
 
 class _Spellings:
@@ -53,11 +80,9 @@ class _Spellings:
         halves += (b"\0\0\0\0%04d" % n for n in range(10_000))
         self._decimals = np.frombuffer(bytearray(b"".join(halves)), np.uint64)
 
-    def lines(self, part: tuple[Ngrams, slice], *, has_backoff: bool) -> memoryview:
-        ngrams, rows = part
-        words = ngrams.words[rows]
-        logp = _scaled_log(ngrams.probability[rows].clip(max=1))
-        backoff = _scaled_log(ngrams.backoff[rows]) if has_backoff else logp[:0]
+    def lines(self, part: Part, *, has_backoff: bool) -> memoryview:
+        words, *weights = part(has_backoff)
+        logp, backoff = map(_scaled, weights)
         text = np.empty(_most_bytes(words, self._starts), np.uint8)
         tables = self._letters, self._starts, self._decimals
         return text[: _format(logp, words, backoff, *tables, _at_each_byte(text), text)].data
@@ -68,8 +93,8 @@ def _at_each_byte(buffer: bytearray | Bytes) -> Hashes:
     return np.ndarray(len(buffer) - 7, np.uint64, buffer, strides=(1,))
 
 
-def _scaled_log(values: Floats) -> Ints:
-    scaled: Ints = np.rint(np.log10(values, dtype=np.float64) * _SCALE).astype(np.int64)
+def _scaled(log10: Floats) -> Ints:
+    scaled: Ints = np.rint(np.multiply(log10, _SCALE, dtype=np.float64)).astype(np.int64)
     return scaled.clip(1 - _WHOLES * _SCALE, _WHOLES * _SCALE - 1)
 
 

@@ -1,17 +1,19 @@
 """Listing the n-grams of hash tables, which hold a key for each and not its words.
 
 A bigram's key and either of its words give the other word. A longer n-gram is a context and a
-suffix that overlap in all but one word each, so every such pair from the order below is tried.
+suffix that overlap in all but one word each, so such pairs from the order below are tried. Its key
+is the XOR of a left half from its context and a right half from its suffix.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from rescore.lm.ngram.header import DAMAGED, table_slots
+from rescore.lm.ngram.header import DAMAGED
 from rescore.lm.ngram.tables import (
     KEY_FACTOR,
     LARGEST_WEIGHT,
@@ -20,158 +22,373 @@ from rescore.lm.ngram.tables import (
     WORD_FACTOR,
     Cells,
     NgramTables,
-    find,
-    insert_all,
-    longer_keys,
+    fetch_ahead,
+    home_slots,
+    probe,
+    slot_keys,
 )
-from rescore.train.ngram.kneser_ney import BackoffModel, Ngrams
+from rescore.train.ngram.arpa import write_sections
 from rescore.train.ngram.workspace import Workspace
-from rescore.utils.arrays import Hashes, Ints
-from rescore.utils.compiled import compiled
+from rescore.utils.arrays import Bools, Floats, Hashes, Ints
+from rescore.utils.compiled import in_place, inlined
 from rescore.utils.errors import InputError
+from rescore.utils.intrinsics import eight_bytes, prefetch
 
 _KEY_INVERSE, _WORD_INVERSE = (np.uint64(pow(int(x), -1, 2**64)) for x in (KEY_FACTOR, WORD_FACTOR))
-_KEYS_PER_GROUP = 1 << 17
-_PAIRS_PER_SWEEP = 32  # a context costs about as much in each group as this many pairs
+_ROWS_TOGETHER, _PAIRS_TOGETHER, _WORDS_TOGETHER, _ROWS_AHEAD = 1 << 16, 512, 128, 16
+_FIRST_ROUND, _ROUND_GROWTH = 16, 3  # how many of each context's suffixes are tried
+_TOLERANCE = 1e-3  # of what an average n-gram of the context leaves for backing off
+_KEYS_PER_WORD, _SMALL_FILTER = 4, (1 << 16) - 1  # a filter is words of 64 bits
+_LN_10 = np.float32(np.log(10))
 
 
-@dataclass(frozen=True)
-class _Order:
-    """`context` and `suffix` are rows of the order below. Rows are sorted by their words."""
+class _Order(NamedTuple):
+    """The n-grams of one length, sorted by words. A context is a row of the order below."""
 
-    keys: Hashes
-    weights: Cells
-    first: Ints
     context: Ints
-    suffix: Ints
-
-    def checked(self, path: Path) -> "_Order":
-        if not (np.abs(self.weights.view("<f4")) <= LARGEST_WEIGHT).all():
-            raise InputError(DAMAGED, path)
-        return self
+    last_word: Cells
+    weights: Cells
 
 
-def list_ngrams(tables: NgramTables, path: Path) -> BackoffModel:
-    """Recovers the words of every n-gram in the tables. `path` names them if they are damaged."""
+class _Parts(NamedTuple):
+    """The n-grams of one length as parts of longer ones.
+
+    As suffixes they have places: by context, and then roughly by falling probability.
+    """
+
+    left: Hashes  # by row
+    overlap: Ints  # by row: that of its own suffix, which is the context of those that may follow
+    starts: Ints  # for each overlap, the first place of those
+    right: Hashes  # by place
+    suffixes: Cells  # by place: its row, its last word and its weight
+
+
+# Some n-grams: the row of each one's context above the 32 bits of its suffix's place, and weights.
+_Found = tuple[Ints, Cells]
+
+
+def write_as_arpa(tables: NgramTables, source: Path, output: Path, threads: int = 1) -> list[int]:
+    """Writes the tables that were read from `source`, and returns the count of each order."""
+    workspace = Workspace(int(tables.places[:, 1].max()), threads=threads)
+    orders = _listed(tables, source, workspace)
     words = [word.decode(errors="surrogateescape") for word in tables.spellings]
-    empty = np.zeros(len(words), np.int32)
-    keys, weights = tables.entries(1)
-    below = _Order(keys, weights, np.arange(len(words), dtype=np.int32), empty, empty)
-    orders = [below.checked(path)]
+    counts = [len(order.context) for order in orders]
+    sections = (
+        [partial(_entries, orders[:length], part) for part in _slices(count)]
+        for length, count in enumerate(counts, 1)
+    )
+    write_sections(output, words, tables.form, counts, sections, workspace)
+    return counts
+
+
+def _listed(tables: NgramTables, path: Path, workspace: Workspace) -> list[_Order]:
+    ids, weights = tables.entries(1)
+    empty = np.zeros(len(ids), np.int32)
+    orders = [_Order(empty, ids.astype(np.uint32), _checked(weights, path))]
+    suffixes = np.column_stack([ids, ids, weights[:, 0]]).astype(np.uint32)
+    parts = _Parts((ids + 1) * WORD_FACTOR, empty, empty, ids * KEY_FACTOR, suffixes)
     for length in range(2, tables.order + 1):
-        keys, weights = tables.entries(length)
-        context, suffix = (_bigram_parts if length == 2 else _overlapping_parts)(keys, below)
-        if (context < 0).any():
+        search = _bigrams if length == 2 else _longer_ngrams
+        found = search(tables.slots(length), orders[-1], parts, workspace)
+        if found is None:
             raise InputError(DAMAGED, path)
-        rows = np.argsort(context.astype(np.int64) << 32 | suffix)
-        context, suffix = context[rows], suffix[rows]
-        below = _Order(keys[rows], weights[rows], below.first[context], context, suffix)
-        orders.append(below.checked(path))
-    counts = [len(order.first) for order in orders]
-    workspace = Workspace(max(counts))
-
-    def blocks() -> Iterator[Iterator[Ngrams]]:
-        return (_blocks(orders[:n], workspace.block) for n in range(1, len(orders) + 1))
-
-    return BackoffModel(words, counts, tables.form, blocks, workspace)
+        order, parts = _joined(found, parts, workspace, is_longest=length == tables.order)
+        _checked(order.weights, path)
+        orders.append(order)
+    return orders
 
 
-def _blocks(orders: list[_Order], size: int) -> Iterator[Ngrams]:
-    """Of the last of these orders."""
-    for start in range(0, len(orders[-1].first), size):
-        weights = orders[-1].weights[start : start + size]
-        rows, words = start + np.arange(len(weights)), []
-        for order in reversed(orders):
-            words.append(order.first[rows].astype(np.uint32))
-            rows = order.suffix[rows]
-        log10 = weights.view("<f4").astype(np.float64)
-        backoff = 10 ** log10[:, 1:].sum(1)  # the highest order has none
-        is_context, is_suffix = (weights[:, 1:] != SIGN).any(1), weights[:, 0] < SIGN
-        yield Ngrams(np.stack(words, 1), 10 ** -np.abs(log10[:, 0]), backoff, is_context, is_suffix)
+def _checked(weights: Cells, path: Path) -> Cells:
+    log10 = weights.view("<f4")
+    if not -LARGEST_WEIGHT <= log10.min(initial=0) <= log10.max(initial=0) <= LARGEST_WEIGHT:
+        raise InputError(DAMAGED, path)
+    return weights
 
 
-def _bigram_parts(keys: Hashes, unigrams: _Order) -> Ints:
+def _slices(rows: int) -> list[slice]:
+    """There is always one."""
+    return [slice(at, min(at + _ROWS_TOGETHER, rows)) for at in range(0, rows or 1, _ROWS_TOGETHER)]
+
+
+def _entries(orders: list[_Order], part: slice, has_backoff: bool) -> tuple[Cells, Floats, Floats]:
+    """That part of the last of these orders."""
+    weights, rows = orders[-1].weights[part], np.arange(part.start, part.stop)
+    words = np.empty((len(weights), len(orders)), np.uint32)
+    for column, order in reversed(list(enumerate(orders))):
+        words[:, column], rows = order.last_word.take(rows), order.context.take(rows)
+    log10 = weights.view("<f4")
+    return words, -np.abs(log10[:, 0]), log10[:, 1] if has_backoff else log10[:0, 0]
+
+
+def _joined(
+    groups: list[list[_Found]], below: _Parts, workspace: Workspace, *, is_longest: bool
+) -> tuple[_Order, _Parts]:
+    """Each group has the n-grams of later contexts than the one before. It uses them up."""
+    ends = np.cumsum([0, *(sum(len(pairs) for pairs, _ in group) for group in groups)])
+    size, width = ends[-1], groups[0][0][1].shape[1]
+    order = _Order(
+        np.empty(size, np.int32), np.empty(size, np.uint32), np.empty((size, width), np.uint32)
+    )
+    starts, (left, right) = np.zeros(len(below.left) + 1, np.int32), np.empty((2, size), np.uint64)
+    parts = _Parts(left, np.empty(size, np.int32), starts, right, np.empty((size, 3), np.uint32))
+
+    def fill(number: int) -> None:
+        pairs, weights = map(np.concatenate, zip(*groups[number], strict=True))
+        groups[number].clear()
+        if not len(pairs):
+            return
+        part, context, places = slice(*ends[number : number + 2]), pairs >> 32, pairs & 0xFFFFFFFF
+        suffixes, local = below.suffixes.take(places, 0), context - context.min()
+        rows = _sorting(local << len(below.left).bit_length() | suffixes[:, 0])
+        order.context[part] = context = context.take(rows)
+        order.last_word[part], order.weights[part] = (
+            suffixes[:, 1].take(rows),
+            weights.take(rows, 0),
+        )
+        if is_longest:
+            return
+        parts.overlap[part], left[part] = suffixes[:, 0].take(rows), below.left.take(context)
+        keys = left[part] ^ below.right.take(places.take(rows))
+        starts[context[0] + 1 : context[-1] + 2] = np.bincount(local)
+        # The high bits of a weight grow with its size, and its sign puts what is no suffix last.
+        rows = _sorting((context - context[0]) << 14 | order.weights[part, 0] >> 18)
+        right[part] = keys.take(rows) * KEY_FACTOR
+        columns = (
+            part.start + rows,
+            order.last_word[part].take(rows),
+            order.weights[part, 0].take(rows),
+        )
+        for column, values in enumerate(columns):
+            parts.suffixes[part, column] = values
+
+    list(workspace.map(fill, range(len(groups))))
+    np.cumsum(starts, out=starts)
+    return order, parts
+
+
+def _sorting(keys: Ints) -> Ints:
+    """An argsort. Sorting keys with their places packed in is several times as fast."""
+    bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        return np.argsort(keys)
+    packed = keys << bits | np.arange(len(keys))
+    packed.sort()
+    return packed & (1 << bits) - 1
+
+
+def _bigrams(
+    slots: Cells, unigrams: _Order, parts: _Parts, workspace: Workspace
+) -> list[list[_Found]] | None:
     """Nearly every bigram has a frequent word, so those are tried first. <s> has no probability."""
     cost = np.abs(unigrams.weights[:, 0].view("<f4"))
-    return _solve(keys, np.argsort(np.where(cost < 99, cost, 0)).astype(np.uint64))
+    words = np.argsort(np.where(cost < 99, cost, 0)).astype(np.uint64)
+    low_halves = parts.left[words].astype(np.uint32), parts.right[words].astype(np.uint32)
+
+    def solved(part: slice) -> _Found:
+        filled = slots[part].take(np.flatnonzero(slot_keys(slots[part])), 0)
+        pairs = np.full(len(filled), NONE)
+        _solve(slot_keys(filled).copy(), words, *low_halves, pairs)
+        return pairs, filled[:, 2:]
+
+    found = list(workspace.map(solved, _slices(len(slots))))
+    return None if any(NONE in pairs for pairs, _ in found) else [found]
 
 
-def _overlapping_parts(keys: Hashes, below: _Order) -> Ints:
-    """A key is the XOR of a half from its context and a half from its suffix.
-
-    There are billions of pairs, so keys are taken in groups by their high bits. A group stays in
-    the cache, and a context's half says which high bits its suffix's half must have.
-    """
-    contexts = np.flatnonzero(below.weights[:, 1] != SIGN)
-    suffixes = np.flatnonzero(below.weights[:, 0] < SIGN)
-    pairs = np.bincount(below.context[suffixes], minlength=below.suffix.max(initial=0) + 1)
-    sweeps = int(pairs[below.suffix[contexts]].sum()) // (_PAIRS_PER_SWEEP * len(contexts) + 1)
-    bits = min(sweeps, len(keys) // _KEYS_PER_GROUP).bit_length()
-
-    def high(hashes: Hashes) -> Ints:
-        return (hashes >> np.uint64(32)).astype(np.int64) >> 32 - bits
-
-    def by_overlap(rows: Ints, overlaps: Ints, halves: Hashes) -> tuple[Ints, Ints, Hashes]:
-        places = overlaps[rows].astype(np.int64) << bits | high(halves)
-        order = np.argsort(places)
-        return rows[order], places[order], halves[order]
-
-    left = longer_keys(np.zeros(1, np.uint64), below.first[contexts])
-    contexts, wanted, left = by_overlap(contexts, below.suffix, left)
-    suffixes, offered, right = by_overlap(
-        suffixes, below.context, below.keys[suffixes] * KEY_FACTOR
-    )
-    parts, groups = np.full((2, len(keys)), NONE, np.int32), high(keys)
-    for group in range(1 << bits):
-        rows = np.flatnonzero(groups == group)
-        table = np.zeros(3 * table_slots(len(rows)), np.uint32)
-        insert_all(table, 0, len(table) // 3, keys[rows], rows.astype(np.uint32)[:, None])
-        spans = np.searchsorted(offered, [wanted ^ group, (wanted ^ group) + 1])
-        _match(left, right, spans, keys[rows], table, parts)
-    if (parts != NONE).all():
-        parts[0], parts[1] = contexts[parts[0]], suffixes[parts[1]]
-    return parts
-
-
-@compiled
-def _solve(keys: Hashes, words: Hashes) -> Ints:
-    """Each bigram's two words, or -1."""
-    parts, size, one = np.full((2, len(keys)), NONE, np.int32), np.uint64(len(words)), np.uint64(1)
-    for row, key in enumerate(keys):
-        for word in words:
-            after = (key ^ (word + one) * WORD_FACTOR) * _KEY_INVERSE
-            before = (key ^ word * KEY_FACTOR) * _WORD_INVERSE - one
-            if after < size or before < size:
-                parts[0, row], parts[1, row] = (word, after) if after < size else (before, word)
+@in_place
+def _solve(keys: Hashes, words: Hashes, as_first: Cells, as_last: Cells, pairs: Ints) -> None:
+    """Fills in each bigram's two words. Many words are ruled out at once by the low 32 bits."""
+    size, one, low = np.uint64(len(words)), np.uint64(1), np.uint32
+    for row in range(len(keys)):
+        key = keys[row]
+        for start in range(0, len(words), _WORDS_TOGETHER):
+            tried = range(np.uint64(start), np.uint64(min(start + _WORDS_TOGETHER, len(words))))
+            least = low(size + one)
+            for at in tried:
+                least = min(least, low((low(key) ^ as_first[at]) * low(_KEY_INVERSE)))
+                least = min(least, low((low(key) ^ as_last[at]) * low(_WORD_INVERSE)))
+            if least > size:
+                continue
+            for at in tried:
+                word = words[at]
+                last = (key ^ (word + one) * WORD_FACTOR) * _KEY_INVERSE
+                first = (key ^ word * KEY_FACTOR) * _WORD_INVERSE - one
+                if last < size or first < size:
+                    first, last = (word, last) if last < size else (first, word)
+                    pairs[row] = first << np.uint64(32) | last
+                    break
+            if pairs[row] != NONE:
                 break
-    return parts
 
 
-@compiled
+@dataclass
+class _Contexts:
+    """Consecutive contexts. `rows` are those that may have more n-grams than are `found`."""
+
+    rows: Ints
+    found: list[_Found]
+    sums: Floats  # for each: what its n-grams so far have above backing off, and how many they are
+
+
+def _longer_ngrams(
+    slots: Cells, below: _Order, parts: _Parts, workspace: Workspace
+) -> list[list[_Found]] | None:
+    """The n-grams in a table, in groups by context. None if it is damaged.
+
+    There are billions of pairs, so they are tried in rounds, the likeliest suffixes first. A
+    context drops out once its probabilities sum to one. A Bloom filter of the keys that are left
+    turns most pairs away, and is soon small enough to stay in the cache.
+    """
+    slots = slots.copy()  # NumPy's large pages are quicker to read at random than a mapped file
+    keys, is_left = slot_keys(slots), slot_keys(slots) != 0
+    if is_left.all():
+        return None
+    backoffs, ranges = below.weights[:, 1].view("<f4"), _slices(len(below.context))
+    found = [[(np.empty(0, np.int64), slots[:0, 2:].copy())] for _ in ranges]
+
+    def contexts_in(part: slice, found: list[_Found]) -> _Contexts:
+        rows = part.start + np.flatnonzero(below.weights[part, 1] != SIGN)
+        return _Contexts(rows, found, np.zeros((len(rows), 2), np.float32))
+
+    def attempt(bloom: Hashes, ranks: range, contexts: _Contexts) -> _Contexts:
+        rows, sums = contexts.rows, contexts.sums
+        overlaps, left = parts.overlap.take(rows), parts.left.take(rows)
+        first, end = parts.starts.take(overlaps).astype(np.int64), parts.starts.take(overlaps + 1)
+        stops = np.minimum(first + ranks.stop, end)
+        pairs, tried = _candidates(left, parts.right, first + ranks.start, stops, bloom)
+        weights = np.empty((len(pairs), slots.shape[1] - 2), np.uint32)
+        count = _accept(slots, is_left, tried, home_slots(tried, len(slots)), pairs, weights)
+        owners, places, weights = pairs[:count] >> 32, pairs[:count] & 0xFFFFFFFF, weights[:count]
+        contexts.found.append((rows.take(owners) << 32 | places, weights))
+
+        has_more = stops < end
+        more, counted = np.flatnonzero(has_more), np.flatnonzero(has_more.take(owners))
+        owners, rows, sums = (
+            np.cumsum(has_more).take(owners.take(counted)) - 1,
+            rows.take(more),
+            sums.take(more, 0),
+        )
+        backoff = np.exp(backoffs[rows].clip(max=9) * _LN_10)
+        lower = _probability(parts.suffixes.take(places.take(counted), 0)[:, 2])
+        above = _probability(weights.take(counted, 0)[:, 0]) - backoff.take(owners) * lower
+        sums[:, 0] += np.bincount(owners, above, len(more))
+        sums[:, 1] += np.bincount(owners, minlength=len(more))
+        missing = np.abs(1 - backoff - sums[:, 0]) * sums[:, 1]
+        stays = np.flatnonzero((sums[:, 1] == 0) | (missing > _TOLERANCE * backoff))
+        return _Contexts(rows.take(stays), contexts.found, sums.take(stays, 0))
+
+    # The second pass is for a model that is not normalised, or has n-grams that add nothing.
+    for ranks in range(_FIRST_ROUND), range(len(parts.right)):
+        groups = list(workspace.map(lambda x: contexts_in(*x), zip(ranges, found, strict=True)))
+        while groups := [group for group in groups if len(group.rows)]:
+            groups = list(workspace.map(partial(attempt, _filter(keys, is_left), ranks), groups))
+            ranks = range(ranks.stop, ranks.stop * _ROUND_GROWTH)
+        if not is_left.any():
+            return found
+    return None
+
+
+def _probability(cells: Cells) -> Floats:
+    probability: Floats = np.exp(np.abs(cells.view("<f4")) * -_LN_10)
+    return probability
+
+
+def _filter(keys: Hashes, is_left: Bools) -> Hashes:
+    count = int(np.count_nonzero(is_left))
+    words = max(count // _KEYS_PER_WORD, min(count, _SMALL_FILTER))
+    bloom = np.zeros(1 << words.bit_length(), np.uint64)
+    for part in _slices(len(keys)):
+        _fill(bloom, keys[part][np.flatnonzero(is_left[part])])
+    return bloom
+
+
+@in_place
+def _fill(bloom: Hashes, keys: Hashes) -> None:
+    for row in range(len(keys)):
+        prefetch(bloom, _bloom_bits(bloom, keys[min(row + 2 * _ROWS_AHEAD, len(keys) - 1)])[0])
+        word, first, second = _bloom_bits(bloom, keys[row])
+        bloom[word] |= np.uint64(1) << first | np.uint64(1) << second
+
+
+@inlined
+def _bloom_bits(bloom: Hashes, key: Any) -> tuple[Any, Any, Any]:
+    """A word of the filter, and two of its bits."""
+    word = key >> np.uint64(24) & np.uint64(len(bloom) - 1)
+    return word, key & np.uint64(63), key >> np.uint64(58)
+
+
+@inlined
+def _passes(bloom: Hashes, key: Any) -> Any:
+    word, first, second = _bloom_bits(bloom, key)
+    return bloom[word] >> first & bloom[word] >> second & np.uint64(1)
+
+
+def _candidates(
+    left: Hashes, right: Hashes, starts: Ints, stops: Ints, bloom: Hashes
+) -> tuple[Ints, Hashes]:
+    """Each `i << 32 | j` with `starts[i] <= j < stops[i]` whose key passes `bloom`, and the key."""
+    room, done, passed = 2 * _ROWS_TOGETHER + (stops - starts).max(), 0, []
+    while done < len(left):
+        pairs, keys = np.empty(room, np.int64), np.empty(room, np.uint64)
+        done, count = _match(left, right, starts, stops, bloom, done, pairs, keys)
+        passed.append((pairs[:count], keys[:count]))
+    pairs, keys = map(np.concatenate, zip(*passed, strict=True))
+    return pairs, keys
+
+
+@in_place
 def _match(
-    left: Hashes, right: Hashes, spans: Ints, keys: Hashes, table: Cells, parts: Ints
-) -> None:
-    """Notes the pairs of halves that make one of `keys`. A Bloom filter turns most pairs away."""
-    bloom = np.zeros(len(keys) // 3 + 1, np.uint64)
-    for key in keys:
-        word, mask = _bloom_bits(key, len(bloom))
-        bloom[word] |= mask
-    for context in range(len(left)):
-        half, start = left[context], spans[0, context]
-        candidates = right[start : spans[1, context]]
-        for at in range(len(candidates)):
-            key = half ^ candidates[at]
-            word, mask = _bloom_bits(key, len(bloom))
-            if bloom[word] & mask == mask:
-                cell = find(table, 0, len(table) // 3, 3, key)
-                if cell != NONE:
-                    parts[0, table[cell]], parts[1, table[cell]] = context, start + at
+    left: Hashes,
+    right: Hashes,
+    starts: Ints,
+    stops: Ints,
+    bloom: Hashes,
+    done: int,
+    pairs: Ints,
+    keys: Hashes,
+) -> tuple[int, int]:
+    """Goes on from `left[done]` until `pairs` is full. Returns that place, and how many it has.
+
+    Reads of the filter must overlap, so no branch waits for one. Long spans are tested into a mask.
+    Short ones are listed whole, and tested once their words of the filter have arrived.
+    """
+    tested = count = np.uint64(0)
+    one = np.uint64(1)
+    while done < len(left) and np.int64(count) + stops[done] - starts[done] <= len(pairs):
+        prefetch(right, starts[min(done + 2 * _ROWS_AHEAD, len(left) - 1)])
+        half, is_short = left[done], stops[done] - starts[done] <= _FIRST_ROUND
+        for start in range(starts[done], stops[done], 64):
+            size, mask = np.uint64(min(stops[done] - start, 64)), np.uint64(0)
+            if is_short:
+                mask = (one << size) - one
+            else:
+                for at in range(size):
+                    mask |= _passes(bloom, half ^ right[np.uint64(start) + at]) << at
+            while mask:
+                place = np.uint64(start) + trailing_zeros(mask)
+                pairs[count], keys[count] = done << 32 | np.int64(place), half ^ right[place]
+                prefetch(bloom, _bloom_bits(bloom, keys[count])[0])
+                mask, count = mask & mask - one, count + one
+        done += 1
+        if count - tested > _PAIRS_TOGETHER or done == len(left):
+            for at in range(tested, count):
+                pairs[tested], keys[tested] = pairs[at], keys[at]
+                tested += _passes(bloom, keys[at])
+            count = tested
+    return done, int(np.int64(count))
 
 
-@compiled
-def _bloom_bits(key: Any, words: int) -> tuple[Any, Any]:
-    one, low = np.uint64(1), np.uint64(63)
-    word = np.uint64(np.uint32(key >> np.uint64(20))) * np.uint64(words) >> np.uint64(32)
-    return word, one << (key & low) | one << (key >> np.uint64(6) & low) | one << (
-        key >> np.uint64(12) & low
-    )
+@in_place
+def _accept(
+    slots: Cells, is_left: Bools, keys: Hashes, homes: Ints, pairs: Ints, weights: Cells
+) -> int:
+    """Keeps the pairs whose keys are left in the table, with their weights, and counts them."""
+    count, width = 0, slots.shape[1]
+    for row in range(len(keys)):
+        fetch_ahead(slots, 0, width, homes, row)
+        prefetch(is_left, homes[min(row + _ROWS_AHEAD, len(keys) - 1)])
+        slot = probe(slots, 0, len(slots), width, keys[row], homes[row])
+        if eight_bytes(slots, slot * width) == keys[row] and is_left[slot]:
+            is_left[slot], pairs[count] = False, pairs[row]
+            weights[count, 0], weights[count, width - 3] = slots[slot, 2], slots[slot, width - 1]
+            count += 1
+    return count
