@@ -74,7 +74,7 @@ class Bench:
         return self.kept(name, records, transcribe)
 
     @functools.cached_property
-    def peer(self) -> Callable[..., str]:
+    def faster(self) -> Any:
         """faster-whisper, in int8, on the same weights."""
         import ctranslate2
         import faster_whisper
@@ -84,14 +84,12 @@ class Bench:
                 self.asr, copy_files=["tokenizer.json"]
             )
             converter.convert(str(folder), quantization="int8")
-        model = faster_whisper.WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=1)
+        return faster_whisper.WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=1)
 
-        def transcribe(record: dict[str, Any], **more: Any) -> str:
-            settings = {"beam_size": BEAMS, "without_timestamps": True, "temperature": 0.0}
-            segments, _ = model.transcribe(samples_of(record), "en", **settings, **more)
-            return "".join(each.text for each in segments)
-
-        return transcribe
+    def peer(self, record: dict[str, Any], **more: Any) -> str:
+        settings = {"beam_size": BEAMS, "without_timestamps": True, "temperature": 0.0}
+        segments, _ = self.faster.transcribe(samples_of(record), "en", **settings, **more)
+        return "".join(each.text for each in segments)
 
 
 def spread(items: list[Any], count: int | None) -> list[Any]:

@@ -9,8 +9,9 @@ completes a word.
 import math
 import re
 import threading
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -18,6 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rescore.decode.attention import are_at_one_place
 from rescore.decode.beam import Limits, Prefix, TokenTexts
 from rescore.decode.scorer import TokenScorer
 from rescore.decode.steering import FOR_ATTENTION, Steering
@@ -29,6 +31,7 @@ from rescore.utils.errors import InputError, quote
 _LIMITS = Limits()
 _FEWEST_BEAMS = 4  # with fewer, the starts of listed words crowd out the right hypothesis
 _TRIED = 8  # tokens after each hypothesis that may earn
+_PUSHED_OUT = 30.0  # in natural logs. It is finite, so that a row can still be normalised.
 _HEAD_START = 0.5  # of greedy decoding's own token, in natural logs
 _ROUNDING = 0.01  # by which a network's scores may differ for one input
 _DIGIT = re.compile(rb"\d")
@@ -156,8 +159,9 @@ def _beams(prompts: list[tuple[int, ...]], best: Floats) -> int:
 @dataclass(slots=True)
 class _Hypothesis:
     prefix: Prefix
-    paid: float = math.inf  # the letters that may earn
-    likeliest: int = -1  # the recogniser's own choice of the next token
+    may_earn: bool = True
+    # The recogniser's likeliest next tokens, best first, and their scores.
+    following: dict[int, float] = field(default_factory=dict)
 
 
 class _Search:
@@ -167,9 +171,9 @@ class _Search:
         self, scorer: TokenScorer, tokens: Tokens, prompt: tuple[int, ...], beams: int
     ) -> None:
         self.beams, self._scorer, self._tokens, self._prompt = beams, scorer, tokens, prompt
-        self._seen: dict[tuple[int, ...], _Hypothesis] = {
-            (): _Hypothesis(Prefix(scorer.start()[0]))
-        }
+        root = _Hypothesis(Prefix(scorer.start()[0]))
+        self._seen: dict[tuple[int, ...], _Hypothesis] = {(): root}
+        self._best: dict[Any, Prefix] = {}  # of those that were in the beam, by their endings
 
     def has(self, row: tuple[int, ...]) -> bool:
         """Whether the row is the prompt and a hypothesis of some earlier step."""
@@ -177,31 +181,49 @@ class _Search:
         return row[:start] == self._prompt and row[start:] in self._seen
 
     def gains(self, rows: list[tuple[int, ...]], tokens: Ints, scores: Floats) -> Floats:
-        """What to add to the `scores` of `tokens`. All are `[rows, candidates]`, best first."""
-        hypotheses = [self._hypothesis(row[len(self._prompt) :]) for row in rows]
-        states = np.stack([each.prefix.state for each in hypotheses])
+        """What to add to the `scores` of `tokens`. Each is `[rows, candidates]`, best first."""
+        beam = [self._hypothesis(row[len(self._prompt) :]) for row in rows]
+        for hypothesis, own, values in zip(beam, tokens.tolist(), scores.tolist(), strict=True):
+            hypothesis.following = dict(zip(own, values, strict=True))
+        states = np.stack([each.prefix.state for each in beam])
         gains, after = self._scorer.advance(states, tokens)
         if len(ends := np.argwhere(tokens == self._tokens.end)):
             gains[*ends.T] = self._scorer.finish(states[ends[:, 0]])
-        rule = self._lent if self.beams >= _FEWEST_BEAMS else self._for_whole_words
-        for at, hypothesis in enumerate(hypotheses):
-            hypothesis.likeliest = int(tokens[at, 0])
-            gains[at] = rule(hypothesis, tokens[at].tolist(), scores[at], gains[at], after[at])
-        return gains
+        if self.beams >= _FEWEST_BEAMS and states.size:
+            return self._for_a_beam(beam, tokens, scores, gains, after)
+        return np.stack(list(map(self._for_whole_words, beam, tokens.tolist(), gains, after)))
 
-    def _lent(
-        self, hypothesis: _Hypothesis, tokens: list[int], scores: Floats, gains: Floats, after: Ints
+    def _for_a_beam(
+        self, beam: list[_Hypothesis], tokens: Ints, scores: Floats, gains: Floats, after: Ints
     ) -> Floats:
-        """The scorer's gains within their bounds, for the tokens that have a chance."""
-        hopes, bounded = scores + gains, np.full(len(tokens), gains.min())
-        for at in {0, *np.argsort(-hopes)[:_TRIED].tolist()}:
-            if not at or hopes[at] > hopes.max() - _LIMITS.margin:
-                longer = self._extended(hypothesis, tokens[at], gains[at], after[at])
-                bounded[at] = longer.prefix.bonus - hypothesis.prefix.bonus
+        """The gains within their bounds, for the tokens that have a chance.
+
+        Of hypotheses that end alike, all but the best are pushed out. Otherwise the beam would fill
+        with ways of writing one sentence, and the starts of listed words would take the rest.
+        """
+        bounded = np.repeat(gains.min(1, keepdims=True), gains.shape[1], 1)
+        hopes, grown = scores + gains, []
+        for row, hypothesis in enumerate(beam):
+            rival = self._best.get(ending := hypothesis.prefix.ending)
+            if not rival or rival.total < hypothesis.prefix.total:
+                self._best[ending] = hypothesis.prefix
+            least = hopes[row].max() - _LIMITS.margin
+            for column in {0, *np.argsort(-hopes[row])[:_TRIED].tolist()}:
+                if hopes[at := (row, column)] > least or not column:
+                    longer = self._extended(hypothesis, int(tokens[at]), gains[at], after[at])
+                    bounded[at] = longer.prefix.bonus - hypothesis.prefix.bonus
+                    grown.append((longer.prefix, at))
+        best = ChainMap[Any, Prefix]({}, self._best)
+        for prefix, at in sorted(grown, key=lambda pair: -pair[0].total):
+            rival = best.get(ending := prefix.ending)
+            if not rival or rival.total <= prefix.total:
+                best[ending] = prefix
+            elif prefix.token != self._tokens.end and are_at_one_place(rival, prefix):
+                bounded[at] -= _PUSHED_OUT
         return bounded
 
     def _for_whole_words(
-        self, hypothesis: _Hypothesis, tokens: list[int], scores: Floats, gains: Floats, after: Ints
+        self, hypothesis: _Hypothesis, tokens: list[int], gains: Floats, after: Ints
     ) -> Floats:
         """What a token earns if its word ends there, above all that the likeliest could earn.
 
@@ -227,9 +249,11 @@ class _Search:
 
     def _extended(self, parent: _Hypothesis, token: int, gain: float, state: Ints) -> _Hypothesis:
         """Once it departs from the recogniser's end or number, a hypothesis earns no more."""
-        departs = token != parent.likeliest and self._tokens.is_protected(parent.likeliest)
-        paid, plain = -1 if departs else parent.paid, self._tokens.texts.plain(token)
-        return _Hypothesis(parent.prefix.extended(token, plain, 0.0, gain, state, paid), paid)
+        likeliest, logp = next(iter(parent.following)), parent.following.get(token, -math.inf)
+        departs = token != likeliest and self._tokens.is_protected(likeliest)
+        may_earn, plain = parent.may_earn and not departs, self._tokens.texts.plain(token)
+        paid = math.inf if may_earn else -1
+        return _Hypothesis(parent.prefix.extended(token, plain, logp, gain, state, paid), may_earn)
 
 
 def steer_whisper(model: Any, processor_for: Callable[[Any], LogitsProcessor]) -> None:
