@@ -17,10 +17,12 @@ from rescore.formats.audio import AudioUtterance
 from rescore.formats.collection import Collection
 from rescore.formats.format import Holds
 from rescore.lattice.utterance import Utterance
+from rescore.lm.loading import load_model
 from rescore.parallel.executor import Executor, Factory, Layout, Shards
 from rescore.parallel.launch import open_executor
+from rescore.pipeline.correction.stage import LearnedTables
 from rescore.pipeline.jobs import Faults, Job, Rescored, Scored
-from rescore.pipeline.pipeline import Pipeline, Wanted
+from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
 from rescore.utils.spool import Spool
 
 logger = logging.getLogger(__name__)
@@ -39,6 +41,7 @@ class Worker:
     def __init__(self, spec: RunSpec, shards: Shards) -> None:
         self.spec = spec
         self.pipeline = self._latest = spec.pipeline(shards)
+        self._extended = {_LOADED(spec.config): self.pipeline}
         self._kept: Spool[Job[Scored]] | None = None
         self._kept_faults: Faults = []
 
@@ -68,6 +71,18 @@ class Worker:
         if wanted is Wanted.BEST_PATH and self.spec.explains:
             wanted = Wanted.BEST_PATH_AND_SCORES
         return self._latest.reweighted(config, wanted)
+
+    def pipeline_with(self, config: Config) -> Pipeline:
+        """A pipeline for likely paths, with all the loaded models and any that follow them.
+
+        It has no learned tables. One is kept for each set of models, with what its search needs.
+        """
+        if (key := _LOADED(replace(config, corrections=None))) not in self._extended:
+            models = list(self.pipeline.mixture.models)
+            models += map(load_model, config.models[len(models) :])
+            mixture, none = mixture_of(config, models), LearnedTables(None, None)
+            self._extended[key] = Pipeline(config, mixture, self.pipeline.old_lm, tables=none)
+        return self._extended[key].reweighted(config, Wanted.LIKELY_PATHS)
 
     def rescore(self, pipeline: Pipeline, task: Task) -> Iterator[Rescored]:
         """Runs a task through a pipeline. The models' scores are kept if `reset` asked for that."""

@@ -39,7 +39,8 @@ class Decoder:
 
     def __init__(self, bonuses: Mapping[str, float]) -> None:
         self._bonuses = bonuses
-        self._word_models: dict[Mixing, WordModel] = {}
+        self._mixing: Mixing | None = None  # of the latest search
+        self._word_models: dict[object, WordModel] = {}
         self._steering: dict[Mixing, Steering] = {}
 
     def decode(self, utterance: Utterance, mixture: Mixture, config: Config) -> Decoded:
@@ -87,14 +88,15 @@ class Decoder:
         return PhraseTrie.of(self._bonuses)
 
     def _word_model(self, mixture: Mixture, config: Config) -> WordModel:
-        if mixture.mixing not in self._word_models:
-            part, vocabulary = models_with_words(mixture, config.models)
-            listed = plain_words(" ".join(text for text, bonus in self._bonuses.items() if bonus))
-            least = _UNKNOWN_TO_A_NETWORK if mixture.spans_sentences else None
-            self._word_models = {
-                mixture.mixing: WordModel.of(part, vocabulary, listed, least=least)
-            }
-        return self._word_models[mixture.mixing]
+        """It is built again only when the weights of the models that it holds change."""
+        if self._mixing != mixture.mixing:
+            self._mixing, (part, words) = mixture.mixing, models_with_words(mixture, config.models)
+            if (key := part and (part.mixing, *part.models)) not in self._word_models:
+                listed = plain_words(" ".join(x for x, bonus in self._bonuses.items() if bonus))
+                least = _UNKNOWN_TO_A_NETWORK if mixture.spans_sentences else None
+                self._word_models = {key: WordModel.of(part, words, listed, least=least)}
+        [model] = self._word_models.values()
+        return model
 
 
 def unrescored(utterance: Utterance, config: Config, *, has_alternatives: bool) -> Lattice:

@@ -245,6 +245,12 @@ class Pipeline:
         vars(other).pop("_prepared", None)
         return other
 
+    def with_tables(self, tables: LearnedTables) -> "Pipeline":
+        """The same, with other learned tables. Their phrases are not boosted."""
+        other = copy.copy(self)
+        other._corrector = Corrector(self.config, self.booster, tables)
+        return other
+
     def with_models_of(self, config: Config) -> "Pipeline":
         """A new pipeline, with some of the models that this one has loaded."""
         loaded = dict(zip(self.config.models, self.mixture.models, strict=True))
@@ -384,13 +390,16 @@ class Pipeline:
         """A lattice without LM scores needs an n-gram pass first, to find its best paths."""
         # Tuning wants likely paths, and may try the list terms on the scores that it keeps.
         may_be_cautious = self.config.is_cautious or self.wanted is Wanted.LIKELY_PATHS
-        for job in batch:
-            lattice, paths = with_profile(job.work) if may_be_cautious else job.work, None
-            adds_arcs = self._corrector.adds_arcs_to(job.utterance)
-            if adds_arcs and lattice.lacks_lm and not lattice.is_tree:
-                traced = self._labelled(job.holding(numbered(lattice)))
-                paths = likely_paths(traced, self.mixture, self.config, self.table)
-            yield job.holding(self._corrector.corrected(job.utterance, lattice, paths))
+        traced = [
+            self._labelled(replace(job, work=numbered(job.work), index=at))
+            for at, job in enumerate(batch)
+            if self._corrector.adds_arcs_to(job.utterance)
+            if job.work.lacks_lm and not job.work.is_tree
+        ]
+        paths = likely_paths(traced, self.mixture, self.config, self.table)
+        for at, job in enumerate(batch):
+            lattice = with_profile(job.work) if may_be_cautious else job.work
+            yield job.holding(self._corrector.corrected(job.utterance, lattice, paths.get(at)))
 
     def _boosted(self, batch: list[Job[Labelled]], faults: Faults) -> Iterator[Job[Labelled]]:
         def booster_of(job: Job[Labelled]) -> Booster | None:

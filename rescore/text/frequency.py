@@ -3,9 +3,11 @@
 import gzip
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +18,7 @@ ENGLISH = "en"
 RAREST = 1e-9  # the frequency of a word that no table has, and 0 on the Zipf scale
 # A table is a list of buckets, and bucket i holds the words of frequency 10 ** (-i / 100).
 _COMMON_BUCKETS = 430
+_READ_BYTES = 1 << 15  # at a time; the commonest words come first
 _ENGLISH_HEAD_START = 200  # in buckets: another language must be 100 times as likely
 
 
@@ -23,13 +26,11 @@ _ENGLISH_HEAD_START = 200  # in buckets: another language must be 100 times as l
 def frequencies(language: str = ENGLISH) -> Mapping[str, float]:
     """Each word's share of running text, commonest first. Empty for a language with no table.
 
-    `language` is a code such as "de". A table has up to 700,000 words, and loads in 0.2 s.
+    `language` is a code such as "de". A table has up to 700,000 words.
     """
-    import wordfreq  # slow to load
-
-    path = wordfreq.available_languages().get(language)
+    path = _tables("large").get(language) or _tables("small").get(language)
     shares: dict[str, float] = {}
-    for at, words in enumerate(wordfreq.read_cBpack(path) if path else ()):
+    for at, words in enumerate(_buckets(path) if path else ()):
         shares.update(dict.fromkeys(words, 10 ** (-at / 100)))
     return shares
 
@@ -76,28 +77,36 @@ def language_of(words: Iterable[str]) -> str:
 @cache
 def _hashes(size: str, language: str | None = None) -> Ints:
     """The sorted hashes of the words of one language, or of all. A set would be far larger."""
-    import wordfreq
-
-    paths = (
-        path for x, path in wordfreq.available_languages(size).items() if language in (x, None)
-    )
-    words = chain.from_iterable(chain.from_iterable(map(wordfreq.read_cBpack, paths)))
+    paths = (path for code, path in _tables(size).items() if language in (code, None))
+    words = chain.from_iterable(chain.from_iterable(map(_buckets, paths)))
     return np.sort(np.fromiter(map(hash, words), np.int64))
 
 
 @cache
 def _common_words() -> Mapping[str, dict[str, int]]:
     """For each common word and language, by how many buckets it is above the rarest of them."""
-    import msgpack
-    import wordfreq
-
     common = defaultdict[str, dict[str, int]](dict)
-    for language, path in sorted(wordfreq.available_languages("small").items()):
-        with gzip.open(path) as file:
-            buckets = msgpack.Unpacker(file)
-            buckets.read_array_header()
-            buckets.skip()  # the format's name
-            for at, words in enumerate(islice(buckets, _COMMON_BUCKETS)):
-                for word in words:
-                    common[word][language] = _COMMON_BUCKETS - at
+    for language, path in _tables("small").items():
+        for at, words in enumerate(islice(_buckets(path), _COMMON_BUCKETS)):
+            for word in words:
+                common[word][language] = _COMMON_BUCKETS - at
     return dict(common)
+
+
+@cache
+def _tables(size: str) -> dict[str, Path]:
+    """Each language's file. Importing `wordfreq` would take longer than reading one."""
+    package = find_spec("wordfreq")
+    assert package and package.origin
+    paths = sorted(Path(package.origin).with_name("data").glob(f"{size}_*.msgpack.gz"))
+    return {path.name.partition(".")[0].removeprefix(f"{size}_"): path for path in paths}
+
+
+def _buckets(path: Path) -> Iterator[list[str]]:
+    import msgpack
+
+    with gzip.open(path) as file:
+        buckets = msgpack.Unpacker(file, read_size=_READ_BYTES)
+        buckets.read_array_header()
+        buckets.skip()  # the format's name
+        yield from buckets

@@ -22,6 +22,7 @@ from rescore.pipeline.untuned import ListTerms, list_terms
 from rescore.pipeline.weighting import lengths, weights_for
 from rescore.text.reference import Reference
 from rescore.utils.arrays import Bools, Floats, Ints
+from rescore.utils.compiled import in_place
 
 Values = TypeVar("Values", Bools, Ints, Floats)
 
@@ -135,7 +136,7 @@ class Candidates:
         self._arcs = np.concatenate(
             [group.arcs + offset for group, offset in zip(groups, offsets, strict=True)]
         )
-        self._first_arc = _firsts(np.concatenate([group.lengths for group in groups]))
+        self._first_arc = np.concatenate([[0], *(group.lengths for group in groups)]).cumsum()
         self._sizes = np.array(
             [sum(len(group.errors) for group in utterance) for utterance in utterances]
         )
@@ -144,7 +145,9 @@ class Candidates:
     def lm(self, mixing: Mixing) -> Floats:
         """`[paths]`: each path's log-probability under the new models."""
         mixed = mixing.combine(self._logp, self._known, self.vocabulary_sizes, self.recalled)
-        return np.add.reduceat(mixed[self._arcs], self._first_arc)
+        sums = np.empty(len(self._first_arc) - 1)
+        _sum_paths(mixed, self._arcs, self._first_arc, sums)
+        return sums
 
     def totals(
         self, weights: Weights, new_lm: Floats, boost_weight: float, cautious: bool
@@ -196,6 +199,15 @@ class Candidates:
 
     def _highest(self, totals: Floats) -> Floats:
         return np.repeat(np.maximum.reduceat(totals, self.first_paths, -1), self._sizes, -1)
+
+
+@in_place
+def _sum_paths(scores: Floats, arcs: Ints, first: Ints, sums: Floats) -> None:
+    for path in range(len(sums)):
+        total = 0.0
+        for place in range(first[path], first[path + 1]):
+            total += scores[arcs[place]]
+        sums[path] = total
 
 
 def _firsts(sizes: Sequence[int] | Ints) -> Ints:

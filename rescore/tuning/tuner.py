@@ -386,9 +386,12 @@ def _try_in_worker(worker: Worker, work: tuple[_Trial, Task | None]) -> Iterator
     """Rescores a task under the trial's settings. Without a task, the kept scores are used."""
     (trial, task), evaluation = work, worker.spec.evaluation
     assert evaluation
+    spec = worker.spec
+    if trial.config.beam != spec.config.beam:  # a narrow pass gives only candidates
+        spec = replace(spec, calibrates=False, explains=False)
     pipeline = worker.pipeline_for(trial.config, trial.wanted)
     for rescored in worker.rescore(pipeline, task) if task else worker.replay(pipeline):
-        _, stats = evaluate(rescored, pipeline, worker.spec)
+        _, stats = evaluate(rescored, pipeline, spec)
         group = None
         if trial.gathers and stats.errors and not rescored.fault:
             most = None if rescored.choices.is_tree else _PATHS_FROM_A_LATTICE

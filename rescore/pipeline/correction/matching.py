@@ -171,6 +171,7 @@ class Matcher:
 
     def __init__(self, table: Table) -> None:
         self._patterns = Patterns(table.words)
+        self._by_patterns = lru_cache(maxsize=1 << 16)(self._apply_patterns)
         self._general = [rule for rule in table.rules if rule.pattern]
         self._rules: dict[tuple[Words, str, str], list[Rule]] = defaultdict(list)
         for rule in table.rules:
@@ -195,7 +196,13 @@ class Matcher:
             for context in (("", ""), (before, ""), ("", after), (before, after)):
                 for rule in self._rules.get((heard, *context), ()):
                     changes.setdefault(plain(rule.meant), (rule.meant, []))[1].append(rule)
-        for rule in self._general if len(heard) <= LONGEST_MATCH else ():
-            for meant in PATTERNS[rule.pattern](self._patterns, heard):
-                changes.setdefault(plain(meant), (meant, [rule]))
+        for meant, rule in self._by_patterns(heard) if len(heard) <= LONGEST_MATCH else ():
+            changes.setdefault(plain(meant), (meant, [rule]))
         return iter(changes.values())
+
+    def _apply_patterns(self, heard: Words) -> list[tuple[Words, Rule]]:
+        return [
+            (meant, rule)
+            for rule in self._general
+            for meant in PATTERNS[rule.pattern](self._patterns, heard)
+        ]

@@ -122,17 +122,19 @@ def numbered(lattice: Lattice) -> Lattice:
 
 
 def likely_paths(
-    job: Job[Labelled], mixture: Mixture, config: Config, table: WordTable
-) -> list[Ints]:
-    """The n-gram models' best paths through a `numbered` lattice, in that lattice's arcs."""
-    paths, ngrams = [], mixture.ngram_part()
-    for done in (
-        ngram_pass([job], ngrams, config, table, [], keeps_all_paths=False) if ngrams else ()
-    ):
-        assert ngrams and isinstance(done.work, Scored)
+    batch: list[Job[Labelled]], mixture: Mixture, config: Config, table: WordTable
+) -> dict[int, list[Ints]]:
+    """By each job's index, the n-gram models' best paths through its `numbered` lattice."""
+    paths, ngrams = dict[int, list[Ints]](), mixture.ngram_part()
+    if not (ngrams and batch):
+        return paths
+    for done in ngram_pass(batch, ngrams, config, table, [], keeps_all_paths=False):
+        assert isinstance(done.work, Scored)
         places = causes_of(done.work.lattice)
-        for path in best_paths(done.work.rescored(ngrams, config), CORRECTED_PATHS):
-            paths.append(np.array([arc for arc in places[path] if arc is not None]))
+        paths[done.index] = [
+            np.array([arc for arc in places[path] if arc is not None])
+            for path in best_paths(done.work.rescored(ngrams, config), CORRECTED_PATHS)
+        ]
     return paths
 
 

@@ -16,13 +16,11 @@ from rescore.lattice.lattice import Column, Weights, causes_of
 from rescore.lattice.nbest import ListFeatures
 from rescore.lattice.paths import NO_LABEL, best_path, best_paths
 from rescore.lm.discriminative import Phrase, stored_spelling
-from rescore.lm.loading import load_model
-from rescore.lm.names import Placement
 from rescore.metrics.evaluation import scored_words
 from rescore.pipeline.correction.rules import Correction, Rule, Words, plain
 from rescore.pipeline.correction.stage import LearnedTables
 from rescore.pipeline.jobs import Rescored
-from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
+from rescore.pipeline.pipeline import Pipeline, Wanted
 from rescore.text.normalize import SENTENCE_START
 from rescore.tuning.candidates import Group, path_words
 from rescore.tuning.learning.history import Entry, digest_of
@@ -99,11 +97,7 @@ def evaluate_fold(worker: Worker, work: FoldTask) -> Iterator[UtteranceStats]:
 
 
 def _pipeline_of(worker: Worker, work: FoldTask) -> Pipeline:
-    """Any model after those that are loaded is the fold's own."""
-    config, models = work.config, list(worker.pipeline.mixture.models)
-    models += [load_model(name, Placement()) for name in config.models[len(models) :]]
-    mixture, old_lm = mixture_of(config, models), worker.pipeline.old_lm
-    return Pipeline(config, mixture, old_lm, Wanted.LIKELY_PATHS, work.tables)
+    return worker.pipeline_with(work.config).with_tables(work.tables)
 
 
 def _candidates(rescored: Rescored, *, is_corrected: bool) -> list[Ints]:
