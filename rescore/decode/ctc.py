@@ -133,7 +133,7 @@ def _odds_for(model: WordModel, words: list[str], sureness: Floats, unit: str) -
     if not all(has_letters := [x.isalpha() or any(map(str.isalpha, x)) for x in words]):
         words, sureness = list(itertools.compress(words, has_letters)), sureness[has_letters]
     spellings = Spellings.of_words(words)
-    return _summed_odds(model, spellings, sureness, np.empty(spellings.most_symbols, np.int64))
+    return _summed_odds(model, spellings, sureness, spellings.room())
 
 
 @in_place

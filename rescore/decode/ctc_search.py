@@ -128,7 +128,7 @@ class Workspace(NamedTuple):
             nodes=np.empty(most, _NODE),
             states=np.empty((most, len(model.start)), np.int64),
             log10=np.empty(most),
-            symbols=np.empty(alphabet.spellings.most_symbols, np.int64),
+            symbols=alphabet.spellings.room(),
             links=np.empty((most, 2), np.int64),
             breaks=breaks,
         )

@@ -34,11 +34,11 @@ class Decoded(NamedTuple):
 class Decoder:
     """It lasts for a whole run, and keeps what the searches need from one utterance to the next.
 
-    `bonuses` are the boost list's, for each way to write a phrase.
+    `bonuses` are the boost list's, for each way to write a phrase, and `trie` holds them.
     """
 
-    def __init__(self, bonuses: Mapping[str, float]) -> None:
-        self._bonuses = bonuses
+    def __init__(self, bonuses: Mapping[str, float], trie: PhraseTrie | None = None) -> None:
+        self._bonuses, self._given_trie = bonuses, trie
         self._mixing: Mixing | None = None  # of the latest search
         self._word_models: dict[object, WordModel] = {}
         self._steering: dict[Mixing, Steering] = {}
@@ -77,15 +77,15 @@ class Decoder:
         found = transcribe(utterance, config, self._steering[mixture.mixing], self._bonuses)
         return replace(found, steered_by=steered_by)
 
-    def with_bonuses(self, bonuses: Mapping[str, float]) -> "Decoder":
+    def with_bonuses(self, bonuses: Mapping[str, float], trie: PhraseTrie) -> "Decoder":
         """For an utterance that has a list of its own."""
-        other = Decoder(bonuses)
+        other = Decoder(bonuses, trie)
         other._steering = self._steering
         return other
 
     @cached_property
     def _trie(self) -> PhraseTrie:
-        return PhraseTrie.of(self._bonuses)
+        return self._given_trie or PhraseTrie.of(self._bonuses)
 
     def _word_model(self, mixture: Mixture, config: Config) -> WordModel:
         """It is built again only when the weights of the models that it holds change."""

@@ -74,7 +74,7 @@ class Lexicon:
         if isinstance(words, Lexicon):
             return words
         spellings, keys = Spellings.of_words(words := list(words)), np.empty(len(words), np.int64)
-        _hash_words(spellings, keys, np.empty(spellings.most_symbols, np.int64))
+        _hash_words(spellings, keys, spellings.room())
         return cls([words], spellings, keys)
 
     @classmethod
@@ -125,12 +125,13 @@ class WordModel(NamedTuple):
         known = len(aliases) + len(vocabulary)
         listed = sorted({lower_case(word) for word in listed if known})
         lexicon = Lexicon.joined([Lexicon.of(aliases), vocabulary, Lexicon.of(listed)])
-        numbers, places = Numbering(len(lexicon)).add(lexicon.keys)
-        keys = lexicon.keys[places]
-        keys[numbers[: len(aliases)]] = Lexicon.of(aliases.values()).keys
+        numbering = Numbering(len(lexicon))
+        numbers, places = numbering.add(lexicon.keys)
         words, ngram = np.zeros(len(places) + 2, _WORD), None
         if mixture and known:
-            ngram = _set_scores(words, mixture, keys, least or _IMPOSSIBLE)
+            scored_as = np.arange(len(places))
+            scored_as[numbers[: len(aliases)]] = numbering.add(Lexicon.of(aliases.values()).keys)[0]
+            ngram = _set_scores(words, mixture, numbering, scored_as, least or _IMPOSSIBLE)
         unigrams, lifted = words["alone"].copy(), numbers[known:] + 1
         usual = np.log([frequency(word) for word in listed])
         words["lift"][lifted] = np.maximum(usual - unigrams[lifted], 0.0)
@@ -189,12 +190,12 @@ class _Unigrams(NamedTuple):
     known: Bools
     ids: Ints  # in an n-gram model's tables
 
-    def rows(self, keys: Ints) -> Ints:
-        """The row of `<unk>`, of each word of `keys`, and of `</s>`."""
-        numbers, firsts = Numbering(len(self.keys) + len(keys)).add(np.append(self.keys, keys))
-        unknown = len(self.keys)
-        found = np.minimum(firsts[numbers[unknown:]], unknown)
-        return np.concatenate([[unknown], found, [unknown + 1]])
+    def rows(self, numbering: Numbering, words: Ints) -> Ints:
+        """The row of `<unk>`, of each of the numbered `words`, and of `</s>`."""
+        numbers, unknown = numbering.add(self.keys)[0], len(self.keys)
+        rows = np.full(max(numbers.max(), words.max()) + 1, unknown)
+        np.minimum.at(rows, numbers, np.arange(unknown))
+        return np.concatenate([[unknown], rows[words], [unknown + 1]])
 
 
 @_kept_with_model
@@ -212,9 +213,11 @@ def _unigrams_of(model: LanguageModel[Any]) -> _Unigrams:
     return _Unigrams(lexicon.keys[order], logp[rows], known[rows], ids[rows])
 
 
-def _set_scores(words: Records, mixture: Mixture, keys: Ints, least: float) -> ProbingModel | None:
+def _set_scores(
+    words: Records, mixture: Mixture, numbering: Numbering, scored_as: Ints, least: float
+) -> ProbingModel | None:
     """Fills in the mixture's scores, and returns the model that gives context."""
-    members = [(x, x.rows(keys)) for x in map(_unigrams_of, mixture.models)]
+    members = [(x, x.rows(numbering, scored_as)) for x in map(_unigrams_of, mixture.models)]
     logp = np.stack([each.logp[rows] for each, rows in members]).T
     known, mixing = np.stack([each.known[rows] for each, rows in members]).T, mixture.mixing
     words["unigram"] = words["alone"] = np.maximum(mixture.mix(logp, known), least)
@@ -248,7 +251,7 @@ def _hash_words(words: Spellings, keys: Ints, symbols: Ints) -> None:
 def _prefixes(texts: Spellings, words: Ints, places: Ints, scores: Floats) -> Records:
     """The table of the prefixes of `words`, likeliest first, which are at `places` of `texts`."""
     prefixes = hash_table(_PREFIXES_PER_WORD * len(words))
-    room = np.empty((2, texts.most_symbols), np.int64)
+    room = texts.room(), texts.room()
     while not _add_prefixes(prefixes, texts, words, places, scores[words], *room):
         prefixes = hash_table(len(prefixes) // 2)
     return prefixes

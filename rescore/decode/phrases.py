@@ -27,7 +27,7 @@ from rescore.text.characters import split_unspaced
 from rescore.text.frequency import ENGLISH, frequency, language_of
 from rescore.text.normalize import plain_words
 from rescore.utils.arrays import Floats, Ints
-from rescore.utils.compiled import compiled, inlined
+from rescore.utils.compiled import compiled, in_place, inlined
 
 USUAL_WEIGHT = 6.0  # of `--boost-weight`
 _LIST_SHARE = 0.05  # of the words that are spoken
@@ -100,9 +100,10 @@ class PhraseTrie(NamedTuple):
         phrases = Spellings.of_words(map(_spaced, bonuses))
         most = len(phrases.text) + 2
         nodes, children = np.zeros(most, _NODE), hash_table(most)
-        nodes = nodes[: _insert(nodes, children, phrases, np.fromiter(bonuses.values(), float))]
+        values, symbols = np.fromiter(bonuses.values(), float), phrases.room()
+        nodes = nodes[: _insert(nodes, children, phrases, values, symbols)]
         trie = cls(nodes, children)
-        _link(trie, np.argsort(nodes["depth"], kind="stable"))
+        _link(trie, np.argsort(nodes["depth"], kind="stable"), np.zeros(len(nodes)))
         return trie
 
     @property
@@ -115,7 +116,9 @@ class PhraseTrie(NamedTuple):
 
         It goes on from `nodes[parent[i]]`, and fills in `nodes[i]`.
         """
-        return _walk(self, Spellings.of_words(f"{each} " for each in texts), text, parent, nodes)
+        spellings, bonuses = Spellings.of_words(f"{each} " for each in texts), np.zeros(len(text))
+        _walk(self, spellings, text, parent, nodes, spellings.room(), bonuses)
+        return bonuses
 
     def earned(self, texts: Collection[str]) -> Floats:
         """`[texts]`: all that each text earns."""
@@ -128,10 +131,12 @@ def _spaced(phrase: str) -> str:
     return " ".join(_words_of(phrase)).replace("'", " ' ") + " "
 
 
-@compiled
-def _insert(nodes: Records, children: Records, phrases: Spellings, bonuses: Floats) -> int:
+@in_place
+def _insert(
+    nodes: Records, children: Records, phrases: Spellings, bonuses: Floats, symbols: Ints
+) -> int:
     """Returns the number of nodes. For now, each has its best whole and part of a bonus."""
-    symbols, count = np.empty(phrases.most_symbols, np.int64), WORD_START + 1
+    count = WORD_START + 1
     nodes[WORD_START]["symbol"], nodes[WORD_START]["onward"] = BREAK, WORD_START
     for phrase in range(len(bonuses)):
         node = WORD_START
@@ -157,10 +162,9 @@ def _insert(nodes: Records, children: Records, phrases: Spellings, bonuses: Floa
     return count
 
 
-@compiled
-def _link(trie: PhraseTrie, by_depth: Ints) -> None:
+@in_place
+def _link(trie: PhraseTrie, by_depth: Ints, so_far: Floats) -> None:
     """Adds the failure links, and takes from each bonus what the phrases inside it have earned."""
-    so_far = np.zeros(len(by_depth))
     for at in by_depth[WORD_START + 1 :]:
         node = trie.nodes[at]
         node["fallback"] = _child(trie, trie.nodes[node["parent"]]["fallback"], node["symbol"])
@@ -194,16 +198,22 @@ def follow(trie: PhraseTrie, node: int, symbol: int) -> tuple[int, float]:
     return node, earned
 
 
-@compiled
-def _walk(trie: PhraseTrie, texts: Spellings, text: Ints, parent: Ints, nodes: Ints) -> Floats:
-    symbols, bonuses = np.empty(texts.most_symbols, np.int64), np.zeros(len(text))
+@in_place
+def _walk(
+    trie: PhraseTrie,
+    texts: Spellings,
+    text: Ints,
+    parent: Ints,
+    nodes: Ints,
+    symbols: Ints,
+    bonuses: Floats,
+) -> None:
     for at in range(len(text)):
         node = nodes[parent[at]]
         for place in range(spell(texts, text[at], 0, symbols)[0]):
             node, earned = follow(trie, node, symbols[place])
             bonuses[at] += earned
         nodes[at] = node
-    return bonuses
 
 
 class PhraseScorer(TokenScorer):

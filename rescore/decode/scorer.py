@@ -121,6 +121,10 @@ class Spellings(NamedTuple):
         most = int(lengths.max()) + 3
         return cls(lengths.cumsum(), np.frombuffer(text, np.uint8), _folding(), most)
 
+    def room(self) -> Ints:
+        """An array that holds the symbols of any one token."""
+        return np.empty(self.most_symbols, np.int64)
+
     def checked(self, states: Ints, tokens: Ints) -> tuple[Ints, Ints]:
         """The arguments of `advance` as compiled loops need them, since those check no bounds."""
         if tokens.ndim != 2 or len(tokens) != len(states):

@@ -117,7 +117,8 @@ class Pipeline:
             path = config.boost or config.corrections
             self.booster = Booster(listed, config.boost_weight, self._normalizer, path)
         self._own_boosters: dict[tuple[tuple[str, float | None], ...], Booster] = {}
-        self._decoder = Decoder(self.booster.bonuses if self.booster else {})
+        booster = self.booster
+        self._decoder = Decoder(booster.bonuses, booster.trie) if booster else Decoder({})
         self._corrector = Corrector(config, self.booster, tables)
         self._notes = config.adapt_text and read_notes(
             config.adapt_text, self.search_mixture, config.unit
@@ -308,7 +309,7 @@ class Pipeline:
 
     def _decoder_for(self, utterance: Utterance) -> Decoder:
         if (booster := self.booster_for(utterance)) and booster is not self.booster:
-            return self._decoder.with_bonuses(booster.bonuses)
+            return self._decoder.with_bonuses(booster.bonuses, booster.trie)
         return self._decoder
 
     def _in_segments(self, jobs: Iterable[Job[Lattice]]) -> Iterator[Job[Lattice]]:

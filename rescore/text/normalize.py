@@ -19,6 +19,7 @@ _INVISIBLE = regex.compile("[\u00ad\u200e\u200f\u2060\ufeff]")
 _WORD = regex.compile(
     r"[\p{L}\p{M}\p{N}]+(?:(?:['\u200c\u200d]|(?<=\d)[.,](?=\d))[\p{L}\p{M}\p{N}]+)*"
 )
+_ALREADY_PLAIN = re.compile(r"(?:[A-Za-z]++(?:'[A-Za-z]++)?+(?: |\Z))*+")
 # Sorting a run of marks takes quadratic time, so a joiner breaks it, as in Unicode's UAX #15.
 _MANY_MARKS = regex.compile(r"[\p{M}\uff9e\uff9f]{30}")
 _COMPOUND = regex.compile(f"{_WORD.pattern}(?:-{_WORD.pattern})*")
@@ -49,6 +50,8 @@ def plain_words(text: str, *, compounds: bool = False) -> list[str]:
     Hyphens separate words, unless `compounds` keeps them. An apostrophe inside a word stays, as
     does the point of `3.5`.
     """
+    if _ALREADY_PLAIN.fullmatch(text):
+        return text.split()
     text = _INVISIBLE.sub("", text.translate(_APOSTROPHES))
     if not text.isascii():
         text = _normal_form("NFKC", text)

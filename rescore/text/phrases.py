@@ -5,6 +5,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -96,7 +97,7 @@ def read_phrases(path: Path, *, warns: bool = True) -> dict[str, float | None]:
         lines = [f'"{x[1].strip()}"' if (x := _CARD_NAME.match(line)) else "" for line in lines]
     entries = _table_entries(lines, path)
     if entries is None:
-        entries = _typed_entries(lines, path)
+        entries = _typed_entries(tuple(lines), path)
         doubtful = _not_weights(entries)
         if warns and doubtful and all(0 <= (x.number or 0) <= _LARGEST_WEIGHT for x in doubtful):
             logger.warning(
@@ -230,6 +231,7 @@ class _Columns:
         yield from (_Entry(x, line, weight) for x in map(_phrase_in, texts) if x)
 
 
+@lru_cache(maxsize=1)  # a run reads its list again for its summary
 def _typed_entries(lines: Sequence[str], path: Path) -> list[_Entry]:
     """The entries of lines with no header: a list as it was typed, or a table's rows."""
     tabbed = [line for line in lines if "\t" in line.strip()]
