@@ -1,11 +1,11 @@
 """`rescore.demo`."""
 
+import json
 import logging
 from collections.abc import Iterator, Mapping
 from functools import partial
 
 from rescore.api.command import command
-from rescore.api.convert import convert
 from rescore.api.options.speech import DemoOptions
 from rescore.api.run import run
 from rescore.api.wer import wer
@@ -29,19 +29,19 @@ def demo(options: DemoOptions) -> DemoSummary:
     summary = DemoSummary()
     after: dict[str, str] = {}
 
-    def on_lists() -> None:
-        lists = run(files, ref=references, threads=options.threads)
+    def on_lists(jobs: int | None) -> None:
+        lists = run(files, ref=references, jobs=jobs, threads=options.threads)
         summary.update(lists)
         after.update(lists.transcripts)
 
-    def the_rest(threads: int | None) -> tuple[RunSummary, dict[str, str]]:
-        return _on_lattices(references, threads), convert(files).transcripts
-
     if not options.threads and allowed_cores() > 1 and may_fork(Layout()):
-        summary["lattices"], before = in_a_fork(partial(the_rest, 1), on_lists)
+        # More workers for the lists would each load, or compile, the same loops.
+        summary["lattices"] = in_a_fork(partial(_on_lattices, references, 1), partial(on_lists, 1))
     else:
-        on_lists()
-        summary["lattices"], before = the_rest(options.threads)
+        on_lists(None)
+        summary["lattices"] = _on_lattices(references, options.threads)
+    records = (json.loads(line) for path in files for line in path.read_bytes().splitlines())
+    before = {record["id"]: record["hypotheses"][0]["text"] for record in records}
     summary.changes = list(_changes(references, before, after))
     return summary
 
@@ -69,7 +69,7 @@ def _on_lattices(references: Mapping[str, str], threads: int | None) -> RunSumma
 
 def _changes(*transcripts: Mapping[str, str]) -> Iterator[Change]:
     references, before, after = transcripts
-    for key in after:
+    for key in (key for key in after if after[key] != before[key]):
         reference = Reference(tuple(references[key].split()))
         old, new = (count_errors(reference, x[key].split(), Comparison()) for x in (before, after))
         if gain := old.errors - new.errors:

@@ -1,9 +1,11 @@
 """The default kind of LSTM, scored without torch, whose import takes longer than a small job.
 
-It has one thread, and cannot adapt. Its scores are those of `RnnModel`, but for rounding.
+It has two threads at most, and cannot adapt. Its scores are those of `RnnModel`, but for
+rounding.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,9 +32,11 @@ from rescore.lm.neural.description import (
 )
 from rescore.lm.neural.kernels import Packed, log_normalisers, lstm_step
 from rescore.lm.neural.shape import INPUT_GAIN, Shape
+from rescore.parallel.resources import allowed_cores
 from rescore.utils.arrays import Floats, Hashes, Ints
 
 _LOGITS_AT_ONCE, _FEWEST_ROWS = 100_000, 24  # so that they stay in the cache
+_ROWS_AT_ONCE = 1500  # that the recurrent layer hands to the output layer
 
 _Product = Callable[[Floats], Floats]
 
@@ -121,17 +125,33 @@ class LightLstm:
     ) -> Scores[LightStates]:
         ids, known = self._view.look_up(forest)
         outputs, levels = self.vocabulary.output[ids], Levels(forest, len(starts), keep)
-        contexts, kept = self._advance(starts, levels, outputs, len(keep))
         logp = self.vocabulary.log_share[ids]
-        asked, rows = levels.asked, levels.rows[levels.asked]
-        cluster, member = self._places(outputs[asked])
-        choice = np.where(cluster, self._firsts[1] + cluster - 1, member)
-        logp[asked] += self._clusters[0].logp(contexts, rows, choice)
-        for number in range(1, len(self._clusters)):
-            own = cluster == number
-            logp[asked[own]] += self._clusters[number].logp(contexts, rows[own], member[own])
+        kept = np.empty((len(keep), *starts.layer.shape[1:]), np.float32)
+        asked = levels.asked[np.argsort(levels.rows[levels.asked], kind="stable")]
+        rows = levels.rows[asked]
+
+        def predict(part: tuple[int, Floats]) -> None:
+            first, hidden = part
+            own = slice(*np.searchsorted(rows, [first, first + len(hidden)]))
+            logp[asked[own]] += self._logp(hidden, rows[own] - first, outputs[asked[own]])
+
+        # A spare core runs the output layer, while the recurrent layer goes on.
+        has_spare_core = levels.size > _ROWS_AT_ONCE and allowed_cores() > 1
+        with ThreadPoolExecutor(1) as spare:
+            parts = self._advance(starts, levels, outputs, kept)
+            list(spare.map(predict, parts) if has_spare_core else map(predict, parts))
         states = LightStates(kept, recent_words(starts, forest, outputs, keep))
         return Scores(logp[:, None], known[:, None], states)
+
+    def _logp(self, hidden: Floats, rows: Ints, outputs: Ints) -> Floats:
+        """ln P(`outputs[i]`), where the layer gives `hidden[rows[i]]`."""
+        contexts, (cluster, member) = self._project(hidden), self._places(outputs)
+        choice = np.where(cluster, self._firsts[1] + cluster - 1, member)
+        logp = self._clusters[0].logp(contexts, rows, choice)
+        for number in range(1, len(self._clusters)):
+            if (own := cluster == number).any():
+                logp[own] += self._clusters[number].logp(contexts, rows[own], member[own])
+        return logp
 
     def _places(self, outputs: Ints) -> tuple[Ints, Ints]:
         """Each word's cluster, and its number within that."""
@@ -139,16 +159,18 @@ class LightLstm:
         return cluster, outputs - self._firsts[cluster]
 
     def _advance(
-        self, starts: LightStates, levels: Levels, outputs: Ints, keep: int
-    ) -> tuple[Floats, Floats]:
-        """The context of each row, and the layer before each kept node."""
+        self, starts: LightStates, levels: Levels, outputs: Ints, kept: Floats
+    ) -> Iterator[tuple[int, Floats]]:
+        """Yields the layer's outputs for a run of rows, with the first row's number.
+
+        It also fills in `kept`, the layer before each kept node.
+        """
         read = np.append(starts.recent[:, 0], outputs[levels.nodes])
         words, word_rows = np.unique(read, return_inverse=True)
         cluster, member = self._places(words)
         vectors = [each.embed(member[cluster == at]) for at, each in enumerate(self._clusters)]
         input_terms = self._input_term.padded(np.concatenate(vectors))
-        contexts = np.empty((levels.size, self._shape.context), np.float32)
-        kept = np.empty((keep, *starts.layer.shape[1:]), np.float32)
+        waiting, first = [], 0
         output, memory = starts.layer.swapaxes(0, 1)
         for level in levels:
             # The words that follow one state share its product, which is most of the work.
@@ -160,10 +182,12 @@ class LightLstm:
             output, memory = lstm_step(
                 recurrent_terms, memory[states], sources, input_terms, words_read
             )
-            contexts[level.rows] = self._project(output)
             if len(level.kept):
                 kept[level.kept] = np.stack([output, memory], 1)[level.kept_from]
-        return contexts, kept
+            waiting.append(output)
+            if level.rows.stop - first >= _ROWS_AT_ONCE or level.rows.stop == levels.size:
+                yield first, np.concatenate(waiting)
+                waiting, first = [], level.rows.stop
 
 
 def load_light(path: Path) -> LightLstm | None:
