@@ -122,7 +122,9 @@ class Lessons:
         replaced = {x.heard: x.meant for x in rewrites if not (x.before or x.after)}
         # A word that was put in, and later corrected again, gives way to its last spelling.
         rewrites = [x._replace(meant=replaced.get(plain(x.meant), x.meant)) for x in rewrites]
-        phrases = {plain(words): " ".join(words) for x in self._counted for words in _phrases(x)}
+        times = Counter(each.words for each in self._counted)
+        found = (words for each in self._counted for words in _phrases(each, times[each.words]))
+        phrases = {plain(words): " ".join(words) for words in found}
         kept = (text for key, text in phrases.items() if plain(replaced.get(key, key)) == key)
         return Table(rewrites, phrases=list(kept))
 
@@ -331,13 +333,18 @@ def _whole_name(
     return _without_ending(recognised.words[ours]), _without_ending(target)
 
 
-def _phrases(change: Change) -> Iterator[Words]:
-    """The rare words and the names that were put in, and the whole of a longer name."""
+def _phrases(change: Change, times: int) -> Iterator[Words]:
+    """The rare words and the names that were put in, and the whole of a longer name.
+
+    A rare word that was put in only once, for a common one, would displace that elsewhere.
+    """
     language = change.language
+    is_a_rival = times == 1 and len(change.source) == 1 and language.zipf(change.source) >= _UNCOMMON
     for token in change.target:
         is_a_word = sum(map(str.isalpha, token)) > 2 and len(split_unspaced(token)) == 1
         is_a_name = token != lower_case(token) and is_a_known_name(token)
         is_rare = language.has_table and language.zipf([token]) < _UNCOMMON
+        is_rare &= not (is_a_rival and token == lower_case(token) and is_word(token, language.code))
         if is_a_word and (is_rare or (is_a_name and not change.name)):
             yield (token,)
     name = change.name[1] if change.name else change.target
