@@ -10,12 +10,16 @@ import numpy as np
 import pytest
 
 import rescore as api
+from rescore.config import Config
 from rescore.config.file import read_config
+from rescore.decode.scorer import Spellings
+from rescore.decode.steering import FOR_ATTENTION, Steering
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_path, best_paths, best_words
 from rescore.pipeline.correction.files import read_table, rule_of
 from rescore.pipeline.correction.rewrites import Rewriter
 from rescore.pipeline.jobs import Scored
+from rescore.pipeline.pipeline import load_mixture
 from rescore.tuning.learning.history import Entry, merged, read_history
 from rescore.tuning.learning.vocabulary import Lessons
 from rescore.utils.errors import InputError
@@ -231,6 +235,19 @@ def test_the_subtitles_of_other_speech_teach_nothing(caplog):
     other = " ".join(f"Blorg{x}" for x in "abcdefghijklmnopqrstuvwxyzåäöü")
     assert learn("monday", LONG, other).recordings == 0
     assert "is it the same speech?" in caplog.text
+
+
+def test_a_few_corrected_transcripts_steer_only_by_their_rare_words():
+    learn("monday", "Ask Kiper now.", "Ask Kuyper now.")
+
+    def gains(model):
+        steering = Steering(load_mixture(Config(models=(model,))), [model])
+        spellings = Spellings.of_words(["Kuyper ", "later "])
+        scorer = steering.scorer(spellings, FOR_ATTENTION, {}, "en")
+        return scorer.advance(scorer.start(), np.array([[0, 1]]))[0][0]
+
+    rare, unseen = gains(model := Path("mine.references.bin"))
+    assert rare > 1 and unseen >= 0 > gains(model.rename("text.bin"))[1]
 
 
 def test_a_second_learner_waits_for_the_first():

@@ -11,7 +11,7 @@ from rescore.decode.ngram import NgramScorer, WordModel, models_with_words
 from rescore.decode.phrases import USUAL_WEIGHT, PhraseScorer, PhraseTrie, phrase_bonuses
 from rescore.decode.scorer import ScorerSum, Spellings, TokenScorer
 from rescore.lm.mixture import Mixture
-from rescore.lm.names import ModelName
+from rescore.lm.names import OF_CORRECTIONS, ModelName
 from rescore.text.frequency import ENGLISH, frequency, language_of
 from rescore.text.normalize import spoken_words
 from rescore.utils import bundled
@@ -19,6 +19,8 @@ from rescore.utils import bundled
 # Shares of running text. A misspelling in the user's text must not earn more than a rare name.
 _RAREST, _NATIVE, _WITHOUT_A_TABLE = 1e-7, 2e-5, 1e-3
 _UNFIT_ODDS = 19  # against a word being from a text that does not fit the speech
+# Different words. Corrected transcripts with fewer would only bend new sentences into their own.
+_FEWEST_TO_FIT = 500
 _UNUSUAL, _ENOUGH_WORDS = 1e-6, 5000  # a share of running text; and words that are commoner
 
 
@@ -41,11 +43,14 @@ class Steering:
     def __init__(self, mixture: Mixture | None = None, names: Sequence[ModelName] = ()) -> None:
         own = [at for at, name in enumerate(names) if not is_bundled(name)]
         self._models: dict[bool, WordModel] = {}  # by whether they fit the speech
+        self._may_fit = True
         self.language: str | None = None  # of the user's models, if it can be told
         if mixture and own:
             part, lexicon = models_with_words(mixture.part(own), [names[at] for at in own])
             if words := list(lexicon):
                 self.language = written_language(words)
+                are_corrections = all(str(names[at]).endswith(OF_CORRECTIONS) for at in own)
+                self._may_fit = not are_corrections or len(words) >= _FEWEST_TO_FIT
                 self._models = {
                     fits: _relative_model(part, words, self.language, 1 if fits else _UNFIT_ODDS)
                     for fits in (True, False)
@@ -72,13 +77,17 @@ class Steering:
             scorers.append(PhraseScorer(self._tries[language], spellings, of_list))
         if self._have_a_say(language):
             # Where they do not fit, no word loses, and only one that is far commoner there gains.
+            fits &= self._may_fit
             for_a_word = 0.0 if fits else of_model * math.log(2)
             scorers.append(NgramScorer(self._models[fits], spellings, of_model, for_a_word))
         return ScorerSum(scorers)
 
     def fits(self, words: Sequence[str], language: str) -> bool:
-        """Whether the models find these words likelier than their language at large does."""
-        if not self._have_a_say(language):
+        """Whether the models find these words likelier than their language at large does.
+
+        It is true, too, wherever `scorer` would be the same either way.
+        """
+        if not (self._have_a_say(language) and self._may_fit):
             return True
         scorer = NgramScorer(self._models[True], Spellings.of_words([" ".join(words)]))
         gains, states = scorer.advance(scorer.start(), np.zeros((1, 1), np.int64))

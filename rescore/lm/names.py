@@ -9,6 +9,7 @@ from rescore.utils import bundled, plugins
 from rescore.utils.options import STRING
 
 PRETRAINED = "hf:"
+OF_CORRECTIONS = "references.bin"  # ends the name of the model that `learn` makes
 UNSEEN_WORDS = 100_000  # that no model names, and that share `<unk>`
 
 

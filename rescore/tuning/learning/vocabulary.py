@@ -339,7 +339,9 @@ def _phrases(change: Change, times: int) -> Iterator[Words]:
     A rare word that was put in only once, for a common one, would displace that elsewhere.
     """
     language = change.language
-    is_a_rival = times == 1 and len(change.source) == 1 and language.zipf(change.source) >= _UNCOMMON
+    is_a_rival = (
+        times == 1 and len(change.source) == 1 and language.zipf(change.source) >= _UNCOMMON
+    )
     for token in change.target:
         is_a_word = sum(map(str.isalpha, token)) > 2 and len(split_unspaced(token)) == 1
         is_a_name = token != lower_case(token) and is_a_known_name(token)
