@@ -78,12 +78,30 @@ def test_it_scores_as_torch_does(tmp_path, softmax):
         ours, theirs = (x.states.take(order) for x in (got, expected))
 
 
+def test_a_spare_core_changes_no_score(tmp_path, monkeypatch):
+    model, table = load_light(random_network(tmp_path / "lm.rnn")), WordTable()
+    words = np.random.default_rng(0).choice(table.add(map(str, range(0, 6000, 50))), 300)
+    forest = Forest(np.arange(300) // 2 - 1, words, table)
+    whole = model.score(model.start(), forest).logp
+    monkeypatch.setattr("rescore.lm.neural.light._ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("rescore.lm.neural.light.allowed_cores", lambda: 2)
+    assert np.array_equal(model.score(model.start(), forest).logp, whole)
+
+
 @pytest.mark.parametrize("sizes", [{"cell": "gru"}, {"layers": 2}, {"tied": False}])
 def test_other_networks_are_left_to_torch(tmp_path, sizes):
     assert load_light(random_network(tmp_path / "lm.rnn", **sizes)) is None
 
 
-@pytest.mark.parametrize("spoil", [lambda x: x[1:], lambda x: x * np.nan, lambda x: x * 1e30])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda x: x[1:],
+        lambda x: x * np.nan,
+        lambda x: x * 1e30,
+        lambda x: np.full(x.shape, -np.inf, np.float16),
+    ],
+)
 def test_a_spoilt_weight_is_refused(tmp_path, spoil):
     path, file = random_network(tmp_path / "lm.rnn"), ArrayFile(KIND, VERSION)
     with file.read(path) as (header, arrays):

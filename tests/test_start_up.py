@@ -1,8 +1,10 @@
 """What a small job must not wait for."""
 
+import random
 import subprocess
 import sys
 
+from rescore.lm.word_list import WordList
 from rescore.utils import bundled
 
 # Forked workers inherit the hook, so their imports fail too.
@@ -63,3 +65,19 @@ def test_a_network_does_import_torch(write):
 def test_a_stored_loop_runs_without_setting_up_the_compiler(write):
     script = write("loop.py", LOOP)
     assert [python(script).stdout for _ in range(2)] == ["[0 2 4] 0 True\n", "[0 2 4] 1 False\n"]
+
+
+def test_a_word_list_finds_what_a_dict_does():
+    """Its hash reads only the ends of a word, and it turns to a dict after many look-ups."""
+    generator = random.Random(0)
+
+    def word():
+        letters = "".join(generator.choices("abé\0", k=generator.randrange(6)))
+        return generator.choice([letters, f"beginning{letters}the ending"])
+
+    for size in 1, 10, 3000:
+        words = [word() for _ in range(size)]
+        listed, numbers = WordList.of(words), {x: at for at, x in enumerate(words)}
+        for each in ["\ud800", "a\nb", words[0], *(word() for _ in range(1000))]:
+            assert listed.find(each) == numbers.get(each)
+        assert listed.words == words

@@ -10,6 +10,7 @@ import numpy as np
 from rescore.lm.interface import END, MERGE_WORDS, UNKNOWN, Forest
 from rescore.lm.model_file import TextForm
 from rescore.lm.neural.shape import Cluster, Shape
+from rescore.lm.word_list import WordList
 from rescore.text.normalize import case_like
 from rescore.utils.arrays import Floats, Ints
 
@@ -28,12 +29,11 @@ class Vocabulary:
     times its share of that output.
     """
 
-    def __init__(self, words: Sequence[str], counts: Ints, outputs: int) -> None:
-        self.words = words
+    def __init__(self, words: Sequence[str] | WordList, counts: Ints, outputs: int) -> None:
+        self._words = words if isinstance(words, WordList) else WordList.of(words)
+        self.size = len(words) - 1  # `<unk>` is no word
         self.counts = counts
         self.outputs = outputs
-        self.ids = dict(zip(words, itertools.count()))
-        del self.ids[words[UNKNOWN]]
         self.output: Ints = np.arange(len(words))
         self.output[outputs:] = RARE
 
@@ -42,6 +42,21 @@ class Vocabulary:
         self.log_share: Floats = np.zeros(len(words))
         self.log_share[outputs:] = np.log(rare / (rare.sum() + unseen))
         self.log_share[UNKNOWN] = np.log(unseen / (rare.sum() + unseen))
+
+    @property
+    def words(self) -> list[str]:
+        """The spellings, by id."""
+        return self._words.words
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """The id of every word but `<unk>`."""
+        return {word: number for number, word in enumerate(self.words) if number != UNKNOWN}
+
+    def find(self, word: str) -> int | None:
+        """As `ids.get`, but without waiting for that dict."""
+        number = self._words.find(word)
+        return None if number == UNKNOWN else number
 
     @cached_property
     def in_usual_case(self) -> Callable[[str], str]:
@@ -68,7 +83,7 @@ class Description(NamedTuple):
 
 def take_description(header: dict[str, Any], arrays: dict[str, Any]) -> Description:
     """Reads the description from a file's parts, and leaves only the weights in `arrays`."""
-    words = np.asarray(arrays.pop("words")).tobytes().decode().split("\n")
+    words = WordList(np.asarray(arrays.pop("words")).tobytes())
     counts = np.asarray(arrays.pop("counts")).copy()
     shape, clusters = Shape(**header["shape"]), [Cluster(**cluster) for cluster in header["bands"]]
     outputs = sum(cluster.words for cluster in clusters)

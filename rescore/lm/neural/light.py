@@ -37,6 +37,7 @@ from rescore.utils.arrays import Floats, Hashes, Ints
 
 _LOGITS_AT_ONCE, _FEWEST_ROWS = 100_000, 24  # so that they stay in the cache
 _ROWS_AT_ONCE = 1500  # that the recurrent layer hands to the output layer
+_HALF_EXPONENT = 0x7C00  # the bits that are all set in an infinity or a NaN
 
 _Product = Callable[[Floats], Floats]
 
@@ -95,11 +96,10 @@ class LightLstm:
     def __init__(self, description: Description, weights: Mapping[str, Floats]) -> None:
         shape, clusters, self.vocabulary, self.form = description
         self.rules_version = self.form.rules_version
-        self.vocabulary_sizes = (len(self.vocabulary.ids),)
-        self._view, self._shape = TableView(self.vocabulary.ids.get), shape
-        self._input_term = Packed(
-            INPUT_GAIN * weights["layer0.input_weight"], weights["layer0.bias"]
-        )
+        self.vocabulary_sizes = (self.vocabulary.size,)
+        self._view, self._shape = TableView(self.vocabulary.find), shape
+        input_weight = INPUT_GAIN * weights["layer0.input_weight"].astype(np.float32)
+        self._input_term = Packed(input_weight, weights["layer0.bias"])
         self._recurrent_term = Packed(weights["layer0.recurrent_weight"])
         self._project = Packed(weights["projection"])
         self._firsts = np.cumsum([0, *(cluster.words for cluster in clusters)])
@@ -114,7 +114,7 @@ class LightLstm:
         ]
 
     def knows(self, word: str) -> bool:
-        return word in self.vocabulary.ids
+        return self.vocabulary.find(word) is not None
 
     def start(self) -> LightStates:
         blank = np.zeros((1, 2, self._shape.hidden), np.float32)
@@ -199,10 +199,17 @@ def load_light(path: Path) -> LightLstm | None:
         description = take_description(header, arrays)
         if {name: array.shape for name, array in arrays.items()} != _sizes(description):
             raise ValueError("its sizes disagree")
-        weights = {name: array.astype(np.float32, copy=False) for name, array in arrays.items()}
         with np.errstate(all="ignore"):
-            check_norms([np.linalg.norm(weight) for weight in weights.values()])
-        return LightLstm(description, weights)
+            check_norms(list(map(_norm, arrays.values())))
+        return LightLstm(description, arrays)
+
+
+def _norm(weight: Floats) -> float:
+    """Of 16-bit weights, only whether all are finite: their largest cannot do harm."""
+    if weight.dtype == np.float16:
+        is_finite = (weight.view(np.uint16) & _HALF_EXPONENT).max(initial=0) < _HALF_EXPONENT
+        return 0.0 if is_finite else np.inf
+    return float(np.linalg.norm(weight.astype(np.float32, copy=False)))
 
 
 def _sizes(description: Description) -> dict[str, tuple[int, ...]]:

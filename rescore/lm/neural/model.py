@@ -75,14 +75,14 @@ class RnnModel:
         self.vocabulary = vocabulary
         self.form = form or TextForm()
         self.rules_version = self.form.rules_version
-        self.vocabulary_sizes = (len(vocabulary.ids),)
-        self._view = TableView(vocabulary.ids.get)
+        self.vocabulary_sizes = (vocabulary.size,)
+        self._view = TableView(vocabulary.find)
         frequent, *others = network.embedding.sizes
         of_clusters = np.repeat(frequent + np.arange(len(others)), others)
         self._choices = np.append(np.arange(frequent), of_clusters)[vocabulary.output]
 
     def knows(self, word: str) -> bool:
-        return word in self.vocabulary.ids
+        return self.vocabulary.find(word) is not None
 
     def start(self) -> RnnStates:
         spelling = self._spellings(WordTable(), np.array([END]))

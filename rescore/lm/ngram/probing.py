@@ -17,6 +17,7 @@ from rescore.lm.interface import (
 )
 from rescore.lm.ngram.header import DAMAGED
 from rescore.lm.ngram.tables import KEY_FACTOR, NONE, SIGN, WORD_FACTOR, Cells, NgramTables, find
+from rescore.lm.word_list import WordList
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START
 from rescore.utils.arrays import Floats, Ints
 from rescore.utils.compiled import in_place, inlined
@@ -44,18 +45,19 @@ class ProbingModel:
         self.vocabulary_sizes = (len(tables.spellings) - 2,)  # <s> and <unk> are not words
         self.form, self.rules_version = tables.form, tables.form.rules_version
         self._path, self._sums = path, np.float32 if sums_as_kenlm else np.float64
-        words = b"\n".join(tables.spellings[1:]).decode(errors="replace").split("\n")
-        self._ids = dict(zip(words, range(1, len(tables.spellings)), strict=False))
+        self._words = WordList(b"\n".join(tables.spellings))
+        if len(self._words) != len(tables.spellings):
+            raise InputError(DAMAGED, path)
         self._cells, self._tables = tables.cells, tables.places
-        self._view = TableView(self._ids.get)
+        self._view = TableView(self._find)
         self._start = np.full(tables.order - 1, NONE)
-        start = self._ids[SENTENCE_START]
+        start, self._end = (self._find(word) or 0 for word in (SENTENCE_START, SENTENCE_END))
         self._start[0] = start << 32 | int(self._cells[self._tables[0, 0] + 2 * start + 1])
 
     @property
     def words(self) -> list[str]:
         """Its spellings, without `<unk>`."""
-        return list(self._ids)
+        return self._words.words[1:]
 
     @property
     def tables(self) -> Tables:
@@ -69,7 +71,7 @@ class ProbingModel:
         return np.maximum(self._view.ids(table), _UNKNOWN_ID)
 
     def knows(self, word: str) -> bool:
-        return word in self._ids
+        return self._find(word) is not None
 
     def start(self) -> RowStates:
         return RowStates(self._start[None])
@@ -78,11 +80,14 @@ class ProbingModel:
         ids, known = self._view.look_up(forest, _UNKNOWN_ID)
         states = starts.after_room_for(len(forest))
         log10: Floats = np.empty(len(forest), self._sums)
-        _walk(self.tables, forest.parent, ids, states, self._ids[SENTENCE_END], self._start, log10)
+        _walk(self.tables, forest.parent, ids, states, self._end, self._start, log10)
         if not (np.abs(log10) < _LARGEST_LOG10).all():  # the tables are too large to check first
             raise InputError(DAMAGED, self._path)
         logp = _LN_10 * np.maximum(log10, LOWEST_LOG10, dtype=np.float64)
         return Scores(logp[:, None], known[:, None], RowStates(states).take(keep))
+
+    def _find(self, word: str) -> int | None:
+        return self._words.find(word) or None  # `<unk>` is no word
 
 
 @in_place
