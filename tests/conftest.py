@@ -11,6 +11,7 @@ from tests.toys import SMALL, toy_text
 
 # Two test processes share the cores, and torch's threads would only wait for one another.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["RESCORE_CACHE"] = "off"  # the user's own is never read or written
 
 _SLOWEST_FILES = (
     "real_data",

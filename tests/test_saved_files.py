@@ -9,10 +9,12 @@ import pytest
 
 import rescore as api
 from rescore.config.file import read_config
+from rescore.lm.interface import END
 from rescore.pipeline.correction.files import read_discriminative, read_table, write_table
 from rescore.pipeline.correction.matching import PATTERNS, Patterns
 from rescore.pipeline.correction.rules import Rule, Table, plain
 from rescore.text.comparison import Comparison
+from rescore.train.corpus import read_corpus
 from rescore.train.domain import without_references
 from rescore.tuning.learning.edits import Edits
 from rescore.tuning.learning.rules import (
@@ -155,9 +157,10 @@ def test_references_leave_the_text_however_it_is_cut(write, seed):
 
     sentences = cut([*other[:30], *spoken, *other[30:]])
     text = write("text", " ".join(f"{' '.join(x).capitalize()}." for x in sentences))
-    (rest,) = without_references([text], cut(spoken), Path("rest"))
-    assert rest.read_text().split() == other
-    assert without_references([text], [["none", "of", "it"]], Path("rest")) == [text]
+    corpus = read_corpus([text], 2)
+    rest = without_references(corpus, cut(spoken))
+    assert [rest.words[x] for x in rest.tokens if x != END] == other
+    assert without_references(corpus, [["none", "of", "it"]]) is corpus
 
 
 def test_references_in_the_text_change_no_weight_and_stay_in_its_model(toy, write):

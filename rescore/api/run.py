@@ -70,7 +70,7 @@ def run_batch(options: RunOptions, source: Input, output: Output) -> RunSummary:
             raise UsageError("With --write-words, each --shard would number words its own way.")
         resumed = stored_at if options.resume else None
         config = _resumed_config(options, resumed) if resumed else config_of(options)
-        config = stack.enter_context(with_domain(config, options))
+        config = stack.enter_context(with_domain(config, options, layout.cores))
         whole = set_up(source, config, layout, options, options.ref)
         check_output(whole.collection, output, options)
         workload = whole.part(part, parts).with_spec(

@@ -97,14 +97,14 @@ def _refuse_idle(settings: Mapping[str, Any], config: Config) -> None:
 
 
 @contextmanager
-def with_domain(config: Config, options: DomainOptions) -> Iterator[Config]:
+def with_domain(config: Config, options: DomainOptions, threads: int = 1) -> Iterator[Config]:
     """The config with an n-gram model of any `--text`, which lasts until the `with` block ends."""
     if not options.text:
         yield config
         return
     from rescore.api.domain import with_held_out_domain
 
-    with with_held_out_domain(config, options, ()) as domain:
+    with with_held_out_domain(config, options, (), threads) as domain:
         yield domain.config
 
 

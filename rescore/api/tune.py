@@ -83,7 +83,7 @@ def development_set(
 
         config = with_recogniser(config, workload.collection)
     references = (x.tokens() for key, x in evaluation.references.items() if key in ids)
-    with with_held_out_domain(config, options, references) as domain:
+    with with_held_out_domain(config, options, references, layout.cores) as domain:
         settings = {"explains": bool(options.report), "is_small_job": is_small_job(workload.blocks)}
         yield workload.with_spec(config=domain.config, calibrates=True, **settings), domain
 

@@ -8,7 +8,6 @@ An utterance's statistics are under the key `verdict`.
 
 import base64
 import hashlib
-import io
 import json
 import logging
 import time
@@ -279,8 +278,8 @@ def _identity(name: object) -> str:
         return str(name)
     # The model of --text is made anew by each release, and its stamp must not tell them apart.
     is_made = is_scratch(name) and name.suffix == ".bin"
-    with io.BytesIO(with_earlier_stamp(name)) if is_made else name.open("rb") as file:
-        size = file.seek(0, io.SEEK_END)
+    with with_earlier_stamp(name) if is_made else name.open("rb") as file:
+        size = name.stat().st_size
         digest = hashlib.sha256(str(size).encode())
         for start in (0, max(size - _SAMPLED_BYTES, 0)):
             file.seek(start)

@@ -6,7 +6,6 @@ kind, version and checksum.
 
 import json
 import re
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
+from zlib_ng import zlib_ng
 
 from rescore.utils.errors import InputError
 from rescore.utils.writing import write_bytes
@@ -56,7 +56,7 @@ class ArrayFile:
         assert field
         before, after = packed[: field.start(1)], packed[field.end(1) :]
         with write_bytes(path, compress=False) as file:
-            file.writelines([before, b"%08x" % zlib.crc32(after, zlib.crc32(before)), after])
+            file.writelines([before, b"%08x" % zlib_ng.crc32(after, zlib_ng.crc32(before)), after])
 
     @contextmanager
     def read(self, path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
@@ -103,10 +103,10 @@ def verify_arrays(path: Path) -> bool:
 def verify_checksum(path: Path, field: range, expected: int) -> None:
     """Refuses a file unless `expected` is the CRC-32 of all its bytes outside `field`."""
     with path.open("rb") as file:
-        found = zlib.crc32(file.read(field.start))
+        found = zlib_ng.crc32(file.read(field.start))
         file.seek(field.stop)
         while block := file.read(_BLOCK):
-            found = zlib.crc32(block, found)
+            found = zlib_ng.crc32(block, found)
     if found != expected:
         raise InputError("the file is truncated or damaged: its checksum does not match", path)
 

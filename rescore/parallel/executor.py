@@ -27,6 +27,11 @@ class Layout:
     splits_softmax: bool = False  # or else, in training, ranks split each batch
 
     @property
+    def cores(self) -> int:
+        """How many threads the leader may use before any worker has started."""
+        return self.workers * (self.threads or 1)
+
+    @property
     def leader_threads(self) -> int | None:
         """The leader's own threads. A leader of workers starts none, so that it can fork."""
         return 1 if self.workers > 1 else self.threads

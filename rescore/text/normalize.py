@@ -12,7 +12,7 @@ from typing import Literal
 import regex
 
 # A model records the version of the rules that made its text. Changed rules need a new number.
-RULES_VERSION, SPOKEN_RULES = 2, 2
+RULES_VERSION, PLAIN_RULES, SPOKEN_RULES = 2, 1, 2
 
 _APOSTROPHES = str.maketrans("\u2019\u2018\u02bc`\u00b4", "'''''")
 _INVISIBLE = regex.compile("[\u00ad\u200e\u200f\u2060\ufeff]")
@@ -32,6 +32,10 @@ _TYPED = {
 _TYPESET = re.compile(f"[{''.join(_TYPED)}]")
 _LONGEST_COMPOSED = 1000  # letters; sorting a run of marks takes quadratic time
 _HAS_WRITTEN_FORM = re.compile(r"[0-9%&+=@°#]|\b(?i:mrs?|dr|vs)\b")
+_TITLE = re.compile("(?i)mrs?|dr|vs")  # beyond ASCII, `re` and `regex` differ on where a word ends
+_READ_WITH_NEXT = re.compile("[$£€¥₹]|:[0-9]")  # as in "$5 million" and "3:00 pm"
+_SIMPLE_MARKS = '.,;:?"()'
+_ASCII = re.compile("[\0-\x7f]+")
 _OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
 
 SENTENCE_START = "<s>"
@@ -63,7 +67,7 @@ def spoken_words(text: str) -> list[str]:
 
     Text that is mostly in another script keeps its digits.
     """
-    if not _HAS_WRITTEN_FORM.search(text) or _is_in_another_script(text):
+    if not _HAS_WRITTEN_FORM.search(text) or is_in_another_script(text):
         return plain_words(text)
     from rescore.text.spoken import spoken  # its library is slow to load
 
@@ -79,6 +83,31 @@ def training_words(text: str, rules_version: int) -> list[str]:
     """The lower-case words that a version of the `--normalize` rules makes of `text`."""
     words = spoken_words(text) if rules_version >= SPOKEN_RULES else plain_words(text)
     return list(map(lower_case, words))
+
+
+def token_words(token: str, rules_version: int) -> list[str] | None:
+    """The `training_words` of a token, if they are the same in any sentence of Latin script.
+
+    None if they may not be, if it is a tag, or if it holds white space.
+    """
+    bare = token.strip(_SIMPLE_MARKS)
+    if bare.isascii() and bare.isalpha() and not _TITLE.fullmatch(bare):
+        return [bare.lower()]
+    if token.split() != [token] or is_non_speech(token) or is_unknown_token(token):
+        return None
+    if rules_version >= SPOKEN_RULES and (
+        _READ_WITH_NEXT.search(token)
+        or (not token.isascii() and _TITLE.search(token))
+        or (_HAS_WRITTEN_FORM.search(token) and is_in_another_script(token))
+    ):
+        return None
+    return training_words(token, rules_version)
+
+
+def is_in_another_script(text: str) -> bool:
+    """Whether over half of its letters are not Latin."""
+    others = 0 if text.isascii() else len(_OTHER_SCRIPT.findall(_ASCII.sub("", text)))
+    return others > 0 and 2 * others > sum(map(str.isalpha, text))
 
 
 def word_key(word: str) -> str:
@@ -150,10 +179,6 @@ def _as_typeset(word: str) -> tuple[str, ...]:
         return ()
     apart = unicodedata.normalize("NFD", word)
     return word.replace("'", "\u2019"), apart, apart.replace("'", "\u2019")
-
-
-def _is_in_another_script(text: str) -> bool:
-    return not text.isascii() and 2 * len(_OTHER_SCRIPT.findall(text)) > sum(map(str.isalpha, text))
 
 
 def _normal_form(form: Literal["NFC", "NFKC"], text: str) -> str:

@@ -24,12 +24,14 @@ from rescore.utils.reading import read_lines
 _TITLES = "mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|messrs|rev|capt|col|gen|lt|sgt|mme|mlle|e\\.g|i\\.e"
 _CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}]{0,4}"""
 _NOT_AFTER_TITLE = rf"(?<!\b(?:(?i:{_TITLES})|(?!I)\p{{Lu}})\.)"  # or after an initial
+# It begins with the mark, which \K then leaves out: looking behind from every place is slow.
 _SENTENCE_BREAK = regex.compile(
     rf"""
-    (?<= \p{{Sentence_Terminal}} {_CLOSERS} )
-    {_NOT_AFTER_TITLE}
-    (?: \s++ (?! (?<= [^.\s] \s+ | \.\. \s+ ) \p{{Ll}} )  # "Stop!" she said: one sentence
-      | (?<= [。\uff01\uff1f] ) )                         # scripts that use no spaces
+    \p{{Sentence_Terminal}}
+    (?: (?<= [。\uff01\uff1f] ) (?! \s ) \K            # scripts that use no spaces
+      | {_CLOSERS} {_NOT_AFTER_TITLE} \K
+        \s++ (?! (?<= [^.\s] \s+ | \.\. \s+ ) \p{{Ll}} )  # "Stop!" she said: one sentence
+      | (?<= [。\uff01\uff1f] ) \K )
     """,
     regex.VERBOSE,
 )
@@ -57,7 +59,16 @@ def read_sentences(path: Path, rules_version: int = 0) -> Iterator[list[str]]:
 def prose_sentences(
     lines: Iterable[str], rules_version: int = RULES_VERSION
 ) -> Iterator[list[str]]:
-    """Lower-case sentences without punctuation, with an empty list between documents.
+    """Lower-case sentences without punctuation, with an empty list between documents."""
+    for sentence in split_sentences(lines):
+        if sentence is None:
+            yield []
+        elif words := sentence_words(sentence, rules_version):
+            yield words
+
+
+def split_sentences(lines: Iterable[str]) -> Iterator[str | None]:
+    """The sentences of prose as they are written, with None between documents.
 
     A punctuated paragraph may be wrapped over lines. One with hardly any punctuation is a
     heading, or text that already has a sentence on each line; a document ends after it.
@@ -66,13 +77,25 @@ def prose_sentences(
         paragraph = list(group)
         if not has_text:
             if len(paragraph) > 1:
-                yield []
+                yield None
         elif _is_punctuated(paragraph):
-            yield from _normalised(_SENTENCE_BREAK.split(" ".join(paragraph)), rules_version)
+            yield from _SENTENCE_BREAK.splititer(" ".join(paragraph))
         else:
             for line in paragraph:
-                yield from _normalised(_SENTENCE_BREAK.split(line), rules_version)
-            yield []
+                yield from _SENTENCE_BREAK.split(line)
+            yield None
+
+
+def sentence_words(sentence: str, rules_version: int) -> list[str]:
+    """The normalised words of one sentence, without tags for noises."""
+    speech = (token for token in sentence.split() if not is_non_speech(token))
+    words = []
+    for is_unknown, tokens in itertools.groupby(speech, is_unknown_token):
+        if is_unknown:
+            words += [UNKNOWN_WORD for _ in tokens]
+        else:
+            words += training_words(" ".join(tokens), rules_version)
+    return words
 
 
 def is_title_or_initial(word: str) -> bool:
@@ -91,19 +114,6 @@ def _is_punctuated(paragraph: list[str]) -> bool:
     """A stray full stop must not join a transcript's lines, yet one sentence may fill many."""
     finished = [bool(_FINISHED.search(line)) for line in paragraph]
     return sum(finished) * (20 if finished[-1] else 5) >= len(paragraph)
-
-
-def _normalised(sentences: list[str], rules_version: int) -> Iterator[list[str]]:
-    for sentence in sentences:
-        speech = (token for token in sentence.split() if not is_non_speech(token))
-        words = []
-        for is_unknown, tokens in itertools.groupby(speech, is_unknown_token):
-            if is_unknown:
-                words += [UNKNOWN_WORD for _ in tokens]
-            else:
-                words += training_words(" ".join(tokens), rules_version)
-        if words:
-            yield words
 
 
 def _without_boundaries(words: list[str], path: Path, number: int) -> list[str]:

@@ -1,13 +1,14 @@
 """The header of a KenLM binary, and the stamp and checksum that we leave in its spare bytes."""
 
 import itertools
+import mmap
 import struct
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from rescore.lm.model_file import BINARY_MAGIC, TextForm, verify_checksum
 from rescore.utils.errors import InputError
@@ -91,11 +92,16 @@ def stamped_form(version: int, rules_version: int, in_pieces: bool) -> TextForm:
     return TextForm(rules_version, in_pieces or version == 2)
 
 
-def with_earlier_stamp(path: Path) -> bytes:
-    """The bytes of a binary of ours as they were before version 3, to compare with old digests."""
-    header, content = read_binary_header(path), bytearray(path.read_bytes())
-    form, stamp_at = header.form, table_offsets(header.counts)[1] - _STAMP.size
-    _STAMP.pack_into(content, stamp_at, _STAMP_MAGIC, 1 + form.in_pieces, form.rules_version)
-    before = binary_header(header.counts)
-    after = content[len(before) + CHECKSUM.size :]
-    return before + CHECKSUM.pack(zlib.crc32(before + after)) + after
+def with_earlier_stamp(path: Path) -> mmap.mmap:
+    """A binary of ours as it was before version 3, to compare with old digests. Little is read."""
+    header = read_binary_header(path)
+    with path.open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    form, end = header.form, table_offsets(header.counts)[1]
+    stamp = _STAMP.pack(_STAMP_MAGIC, 1 + form.in_pieces, form.rules_version)
+    # A CRC is linear, so the change of the stamp's is carried over the bytes that follow it.
+    change = zlib_ng.crc32(content[end - _STAMP.size : end]) ^ zlib_ng.crc32(stamp)
+    checksum = zlib_ng.crc32_combine(change, header.checksum, len(content) - end)
+    content[end - _STAMP.size : end] = stamp
+    CHECKSUM.pack_into(content, len(binary_header(header.counts)), checksum)
+    return content

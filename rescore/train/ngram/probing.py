@@ -2,11 +2,11 @@
 
 import itertools
 import struct
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from rescore.lm.model_file import TextForm
 from rescore.lm.ngram.header import CHECKSUM, binary_header, binary_stamp, table_slots
@@ -55,10 +55,10 @@ def _write(path: Path, counts: Sequence[int], body: Iterable[bytes | memoryview]
     with write_bytes(path) as file:
         header = binary_header(counts)
         file.write(header + CHECKSUM.pack(0))
-        checksum = zlib.crc32(header)
+        checksum = zlib_ng.crc32(header)
         for part in body:
             file.write(part)
-            checksum = zlib.crc32(part, checksum)
+            checksum = zlib_ng.crc32(part, checksum)
         file.seek(len(header))
         file.write(CHECKSUM.pack(checksum))
 
