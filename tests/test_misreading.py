@@ -177,6 +177,15 @@ def test_nemo_beams_of_unequal_size(write, scores, sizes):
             read(beams, manifest=manifest)
 
 
+@pytest.mark.parametrize("last", [["good night\t-9", "good knight\t-10"], ["good night\t-1"]])
+def test_nemo_sorts_by_the_score_for_each_token(write, last):
+    manifest = write("m", '{"audio_filepath": "a.wav"}\n{"audio_filepath": "b.wav"}\n')
+    beams = write("beams", "\n".join(["Well, come in.\t-2.2", "Well come in\t-2.1", *last]))
+    first, second = read(beams, manifest=manifest)
+    assert (len(totals(first.lattice)), len(totals(second.lattice))) == (2, len(last))
+    assert first.warning is None or len(last) == 1
+
+
 def test_slf_without_a_scale(rescore, write):
     bare = SLF.replace("lmscale=12 wdpenalty=-2\n", "")
     plain = rescore("convert", write("a.slf", bare))

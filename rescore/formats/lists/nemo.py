@@ -4,6 +4,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
+from rapidfuzz import fuzz
+from rapidfuzz.utils import default_process
+
 from rescore.formats.fields import name_of, parse_score, unique
 from rescore.formats.format import NUMBER, Format, Holds, ReadOptions, Sample, WriteOptions
 from rescore.formats.json_values import Json, json_lines
@@ -14,6 +17,7 @@ from rescore.utils.reading import read_lines
 from rescore.utils.writing import write_text
 
 _MOST_FOLDERS = 30
+_ALIKE = 80  # per cent of the letters of two texts
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
@@ -30,7 +34,7 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
         )
     has_tabs = any("\t" in line for _, line in lines)
     hypotheses = [_hypothesis(line, has_tabs, path, number) for number, line in lines]
-    starts, warning = _starts([each.first_pass for each in hypotheses], len(keys), path, options)
+    starts, warning = _starts(hypotheses, len(keys), path, options)
     for key, (start, end) in zip(keys, itertools.pairwise([*starts, len(lines)]), strict=True):
         beam = from_nbest(list(dict.fromkeys(hypotheses[start:end])))
         recording = None if options.manifest else key
@@ -38,11 +42,11 @@ def read(path: Path, options: ReadOptions) -> Iterator[Utterance]:
 
 
 def _starts(
-    scores: list[float], lists: int, path: Path, options: ReadOptions
+    hypotheses: list[Hypothesis], lists: int, path: Path, options: ReadOptions
 ) -> tuple[Sequence[int], str | None]:
-    """A decoder may find too few hypotheses. If beams are sorted, one starts at each rise."""
-    count = len(scores)
-    rises = [at for at in range(count) if not at or scores[at] > scores[at - 1]]
+    """A decoder may find too few hypotheses. A beam then starts at each rise of the score."""
+    count = len(hypotheses)
+    rises = [at for at in range(count) if not at or _rises(*hypotheses[at - 1 : at + 1])]
     size = options.list_size or count // max(lists, 1)
     is_even = size > 0 and size * lists == count
     if is_even and (
@@ -60,6 +64,14 @@ def _starts(
         "pad short beams with their last line, and give --list-size",
         path,
     )
+
+
+def _rises(before: Hypothesis, after: Hypothesis) -> bool:
+    """NeMo sorts by the score for each token, so a rise between texts that are alike is none."""
+    if after.first_pass <= before.first_pass:
+        return False
+    texts = (" ".join(each.words) for each in (before, after))
+    return fuzz.ratio(*texts, processor=default_process) < _ALIKE
 
 
 def _hypothesis(line: str, has_tabs: bool, path: Path, number: int) -> Hypothesis:
