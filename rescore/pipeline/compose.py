@@ -24,7 +24,8 @@ from rescore.utils.compiled import in_place, inlined
 from rescore.utils.numbering import Numbering
 
 _START = 0
-_COPIES_PER_STEP = 8  # of stored states, which take far less time than the step
+_NO_STEP, _SAME_STATE = -1, -1  # the key of the step for an arc without a label, and its result
+_COPIES_PER_STEP, _COPIES_PER_CALL = 8, 2000  # of stored states, which take far less time
 
 _Parts = tuple[Floats, Floats, Floats]  # by arc, the rest and the LM's scale; by step, the LM
 
@@ -101,6 +102,8 @@ class _Automaton:
     """
 
     def __init__(self, model: LanguageModel[Any], table: WordTable, expected_steps: int) -> None:
+        if isinstance(model, Mixture) and len(model.models) == 1:
+            model = model.models[0]
         self._model, self._table = model, table
         self._steps, self._keys = Numbering(expected_steps), Numbering()
         self._batches: list[States] = [model.start()]
@@ -109,55 +112,49 @@ class _Automaton:
         self.next_state = GrowingArray(np.int64)
         self.logp = GrowingArray(np.float64, columns)
         self.known = GrowingArray(np.bool_, columns)
+        self.states = 1
+        self._steps.add(np.array([_NO_STEP]))
+        self.next_state.extend(np.array([_SAME_STATE]))
+        self.logp.extend(np.zeros((1, columns)))
+        self.known.extend(np.ones((1, columns), bool))
 
-    @property
-    def states(self) -> int:
-        return sum(map(len, self._batches))
-
-    def steps(self, states: Ints, labels: Ints) -> Ints:
-        """The row of `next_state`, `logp` and `known` for each pair."""
-        steps, new = self._steps.add(states << 32 | labels - NO_LABEL)
+    def steps(self, keys: Ints) -> Ints:
+        """The row of `next_state`, `logp` and `known` for each `state << 32 | label`."""
+        steps, new = self._steps.add(keys)
         if len(new):
-            self._unroll(states[new], labels[new])
+            keys = keys[new]
+            self._unroll(keys >> 32, keys & 0xFFFFFFFF)
         return steps
 
     def _unroll(self, states: Ints, labels: Ints) -> None:
-        next_state = states.copy()
-        logp = np.zeros((len(states), len(self._model.vocabulary_sizes)))
-        known = np.ones(logp.shape, bool)
-        if len(spoken := np.flatnonzero(labels != NO_LABEL)):
-            starts, spoken = self._take(states, spoken)
-            nodes = np.arange(len(spoken))
-            scores = self._model.score(starts, Forest(~nodes, labels[spoken], self._table), nodes)
-            for column in range(logp.shape[1]):  # NumPy is slow to place whole rows
-                logp[:, column][spoken] = scores.logp[:, column]
-                known[:, column][spoken] = scores.known[:, column]
-            next_state[spoken], new = self._keys.add(scores.states.keys().view(np.int64))
-            self._store(scores.states.take(new), len(spoken))
+        nodes = np.arange(len(states))
+        scores = self._model.score(self._take(states), Forest(~nodes, labels, self._table), nodes)
+        next_state, new = self._keys.add(scores.states.keys().view(np.int64))
+        if len(new):
+            self._store(scores.states.take(new), len(states))
         next_state[labels == END] = _START
         self.next_state.extend(next_state)
-        self.logp.extend(logp)
-        self.known.extend(known)
+        self.logp.extend(scores.logp)
+        self.known.extend(scores.known)
 
     def _store(self, states: States, steps: int) -> None:
         """Joins batches where that is cheap, so there are few and each state is seldom copied."""
-        room = _COPIES_PER_STEP * steps
+        room = max(_COPIES_PER_STEP * steps, _COPIES_PER_CALL)
+        self.states += len(states)
         while self._batches and len(self._batches[-1]) <= max(4 * len(states), room):
             states = self._batches.pop().join([states])
-        if len(states):
-            self._batches.append(states)
+        self._batches.append(states)
 
-    def _take(self, numbers: Ints, places: Ints) -> tuple[States, Ints]:
-        """The states at those places of `numbers`, batch by batch, and the places in that order."""
-        numbers = numbers[places]
+    def _take(self, numbers: Ints) -> States:
         if len(self._batches) == 1:
-            return self._batches[0].take(numbers), places
-        parts, order, first = [], [], 0
+            return self._batches[0].take(numbers)
+        parts, order, first, taken = [], np.empty_like(numbers), 0, 0
         for batch in self._batches:
-            order.append(np.flatnonzero((numbers >= first) & (numbers < first + len(batch))))
-            parts.append(batch.take(numbers[order[-1]] - first))
-            first += len(batch)
-        return parts[0].join(parts[1:]), places[np.concatenate(order)]
+            places = np.flatnonzero((numbers >= first) & (numbers < first + len(batch)))
+            parts.append(batch.take(numbers[places] - first))
+            order[places] = np.arange(taken, taken + len(places))
+            first, taken = first + len(batch), taken + len(places)
+        return parts[0].join(parts[1:]).take(order)
 
 
 class _Pruner:
@@ -221,29 +218,29 @@ def _pass_tokens(
     """Rows of an arc, its two tokens and its step; and each token's node."""
     level = node_levels(source, target)
     by_level = stable_order(np.argsort(stable_order(level))[target])
-    spans = np.zeros((first_node[-1], 2), np.int64)  # each node's first token, and how many
+    spans = np.zeros((2, first_node[-1]), np.int64)  # each node's first token, and how many
     starts = first_node[:-1]
-    _note_spans(starts, 0, spans)
+    _note_spans(starts << 32, 0, spans)
     tokens, copies = GrowingArray(np.int64), GrowingArray(np.int32, 4)
     tokens.extend(starts << 32 | _START)
-    latest = GrowingArray(np.int64, 2)  # for each state, the node and number of its last token
+    latest = np.full((0, 2), -1)  # for each state, the node and number of its last token
+    sources, labels, targets = source[by_level], labels[by_level], target[by_level]
 
     for low, high in itertools.pairwise(np.cumsum(np.bincount(level[target])).tolist()):
-        arcs = by_level[low:high]
-        count = spans[:, 1][source[arcs]].sum()
+        count = spans[1].take(sources[low:high]).sum()
         if len(copies) + count > MAX_COMPOSED_ARCS:
             return None
-        rows: Ints = np.empty((count, 4), np.int32)
-        states, arc_labels, new_tokens = np.empty((3, count), np.int64)
-        _depart(arcs, source, labels, spans, tokens.rows, rows, states, arc_labels)
-        rows[:, 3] = automaton.steps(states, arc_labels)
-        latest.extend(np.full((automaton.states - len(latest), 2), -1))
+        rows, keys = np.empty((count, 4), np.int32), np.empty(count, np.int64)
+        _depart(low, high, sources, labels, spans, tokens.rows, rows, keys)
+        steps = automaton.steps(keys)
+        if len(latest) < automaton.states:
+            latest = np.full((2 * automaton.states, 2), -1)
         next_state = automaton.next_state.rows
-        arrived = _arrive(rows, target, next_state, latest.rows, len(tokens), new_tokens)
-        new_tokens = new_tokens[:arrived]
+        arrived = _arrive(rows, steps, by_level, targets, next_state, latest, tokens.rows, keys)
+        new_tokens = keys[:arrived]
         if pruner:
             rows, new_tokens = pruner.likeliest(rows, new_tokens)
-        _note_spans(new_tokens >> 32, len(tokens), spans)
+        _note_spans(new_tokens, len(tokens), spans)
         copies.extend(rows)
         tokens.extend(new_tokens)
     return copies.rows, tokens.rows >> 32
@@ -305,48 +302,58 @@ def _above(copies: Ints, parts: _Parts, forward: Floats, backward: Floats, kept:
 
 @in_place
 def _depart(
-    arcs: Ints,
+    low: int,
+    high: int,
     source: Ints,
     labels: Ints,
     spans: Ints,
     tokens: Ints,
     rows: Ints,
-    states: Ints,
-    row_labels: Ints,
+    keys: Ints,
 ) -> None:
-    """Begins a row for each arc and each token at its source, and fills in its state and label."""
+    """Begins a row for each of those arcs and each token at its source, with its step's key."""
     row = 0
-    for arc in arcs:
-        first = spans[source[arc], 0]
-        for token in range(first, first + spans[source[arc], 1]):
+    for arc in range(low, high):
+        first, label = spans[0, source[arc]], labels[arc]
+        for token in range(first, first + spans[1, source[arc]]):
             rows[row, 0], rows[row, 1] = arc, token
-            states[row], row_labels[row] = tokens[token] & 0xFFFFFFFF, labels[arc]
+            keys[row] = _NO_STEP if label == NO_LABEL else tokens[token] << 32 | label
             row += 1
 
 
 @in_place
 def _arrive(
-    rows: Ints, target: Ints, next_state: Ints, latest: Ints, first: int, tokens: Ints
+    rows: Ints,
+    steps: Ints,
+    arcs: Ints,
+    target: Ints,
+    next_state: Ints,
+    latest: Ints,
+    tokens: Ints,
+    new_tokens: Ints,
 ) -> int:
-    """Fills in the distinct new `tokens`, numbered in `rows` from `first`, and counts them.
+    """Ends the rows, which are sorted by target. Fills in the `new_tokens`, and counts them.
 
-    The rows are sorted by target.
+    A row's arc, which was a place in `arcs` and `target`, becomes its number in the batch.
     """
     count = 0
     for row in range(len(rows)):
-        node, state = target[rows[row, 0]], next_state[rows[row, 3]]
+        arc, step = rows[row, 0], steps[row]
+        node, state = target[arc], next_state[step]
+        if state == _SAME_STATE:
+            state = tokens[rows[row, 1]] & 0xFFFFFFFF
         if latest[state, 0] != node:
-            latest[state, 0], latest[state, 1], tokens[count] = node, count, node << 32 | state
+            latest[state, 0], latest[state, 1], new_tokens[count] = node, count, node << 32 | state
             count += 1
-        rows[row, 2] = first + latest[state, 1]
+        rows[row, 0], rows[row, 2], rows[row, 3] = arcs[arc], len(tokens) + latest[state, 1], step
     return count
 
 
 @in_place
-def _note_spans(nodes: Ints, first: int, spans: Ints) -> None:
-    for place in range(len(nodes) - 1, -1, -1):
-        spans[nodes[place], 0] = first + place
-        spans[nodes[place], 1] += 1
+def _note_spans(tokens: Ints, first: int, spans: Ints) -> None:
+    for place in range(len(tokens) - 1, -1, -1):
+        spans[0, tokens[place] >> 32] = first + place
+        spans[1, tokens[place] >> 32] += 1
 
 
 def _grouped(values: Ints, firsts: Ints) -> tuple[Ints, Ints]:

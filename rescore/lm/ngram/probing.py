@@ -22,11 +22,13 @@ from rescore.text.normalize import SENTENCE_END, SENTENCE_START
 from rescore.utils.arrays import Floats, Ints
 from rescore.utils.compiled import in_place, inlined
 from rescore.utils.errors import InputError
+from rescore.utils.intrinsics import prefetch
 
 LOWEST_LOG10 = -100.0  # a file may say -inf, which a weight of zero would turn into NaN
 _UNKNOWN_ID = 0
 _LN_10 = np.log(10)
 _LARGEST_LOG10 = 1e5
+_NODES_AHEAD = 16
 
 Tables = tuple[Cells, Floats, Ints]  # the cells, the same as floats, and where each order's lie
 
@@ -96,10 +98,25 @@ def _walk(
 ) -> None:
     """Fills in each node's state and its log10 probability."""
     for node in range(len(ids)):
+        if node + _NODES_AHEAD < len(ids) and parent[node + _NODES_AHEAD] < node:
+            _prefetch_step(model, states, parent[node + _NODES_AHEAD], ids[node + _NODES_AHEAD])
         step(model, states, parent[node], ids[node], node, log10)
         if ids[node] == end:
             for column in range(len(start)):
                 states[node, column] = start[column]
+
+
+@inlined
+def _prefetch_step(model: Tables, states: Ints, before: int, word: int) -> None:
+    """Starts to fetch the bigram and the trigram. A longer n-gram is seldom looked up."""
+    cells, _, tables = model
+    key, width = np.uint64(word), states.shape[1]
+    for column in range(2):
+        if column == width or states[before, column] == NONE:
+            break
+        key = key * KEY_FACTOR ^ np.uint64((states[before, column] >> 32) + 1) * WORD_FACTOR
+        slot = np.int64(key % np.uint64(tables[column + 1, 1]))
+        prefetch(cells, tables[column + 1, 0] + slot * (3 if column + 1 == width else 4))
 
 
 @inlined
