@@ -273,6 +273,7 @@ def test_the_summary_is_in_plain_words(rescore, write):
     assert (
         "found 2 corrections in 1 recording\nfrom now on it writes: kiper → Kuyper" in result.output
     )
+    assert "may be right elsewhere: there → their" in result.output
     out = rescore("run", "a.srt", "--config", "mine.toml", "--to", "srt", "-o", "out")
     assert Path("out/a.srt").read_text().strip() == cue("Ask Kuyper about there plan.").strip()
     assert "corrections: 1" in out.output

@@ -15,14 +15,14 @@ from rescore.api.tune import SavedFiles, development_set, summary_of, wer_with, 
 from rescore.batch.run import Workload
 from rescore.config import Config
 from rescore.pipeline.correction.files import read_table
-from rescore.pipeline.correction.rules import Table, plain
+from rescore.pipeline.correction.rules import Rule, Table, plain
 from rescore.report.records import LearnSummary, Taught
 from rescore.train.domain import write_domain_model
 from rescore.tuning.learning import CORRECTIONS, DISCRIMINATIVE, HISTORY, PARTS, REFERENCES
 from rescore.tuning.learning.edits import entries_in
 from rescore.tuning.learning.history import Entry, Merged, merged, recordings_in, write_history
 from rescore.tuning.learning.learner import FEWEST_UTTERANCES, Learned, learn_parts, transcribed
-from rescore.tuning.learning.vocabulary import Lessons, corrections_in
+from rescore.tuning.learning.vocabulary import Lessons
 from rescore.tuning.tuner import Tuned
 from rescore.utils.errors import UsageError
 from rescore.utils.scratch import scratch_folder
@@ -193,8 +193,13 @@ def _taught(history: Merged, before: Table, after: Table, words: int) -> Taught:
         return dict.fromkeys(str(rule) for rule in table.rules if rule.weight is None)
 
     old, known = rewrites(before), set(before.phrases)
+    changes, sources = Lessons(history.added).changes, {rule.heard for rule in after.rules}
+    taught = {x for text in after.phrases for x in plain(text.split())}
+    taught |= {x for rule in after.rules if rule.weight is None for x in plain(rule.meant)}
+    left = (x for x in changes if x.source not in sources and taught.isdisjoint(x.words))
     return Taught(
-        corrections=corrections_in(history.added),
+        corrections=len(changes),
+        left=list(dict.fromkeys(str(Rule(x.source, x.target)) for x in left if x.source)),
         recordings=len(list(recordings_in(history.entries))),
         replaced=len({each.recording for each in history.replaced}),
         words=words,

@@ -263,7 +263,7 @@ def _check_sizes(name: str, ours: list[Passage], theirs: list[Passage], path: Pa
     sizes = [sum(map(len, _tokens_of(side))) for side in (ours, theirs)]
     if max(sizes) > _MOST_LETTERS:
         raise InputError(f"{quote(name)} has over {_MOST_LETTERS:,} letters; split it", path)
-    if max(sizes) > 1.5 * min(sizes) + _FEW_LETTERS:
+    if sizes[1] and max(sizes) > 1.5 * min(sizes) + _FEW_LETTERS:  # audio has no words yet
         logger.warning(
             "%s has %d letters for %s, against %d; all are counted, but is it the same speech?",
             *(path, sizes[0], quote(name), sizes[1]),

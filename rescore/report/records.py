@@ -138,6 +138,7 @@ class Taught(Record):
     corrections: int  # places in this input that differ from what was recognised
     new_phrases: list[str]
     new_rewrites: list[str]
+    left: list[str]  # corrections that gave no rule and no phrase
     replaced: int  # recordings that had been learned before
     recordings: int
     words: int  # in the model of the corrected transcripts

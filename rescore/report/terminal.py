@@ -108,8 +108,8 @@ def _taught_lines(summary: LearnSummary) -> list[str]:
         lines.append(f"from now on it writes: {listed(taught.new_rewrites)}")
     if taught.new_phrases:
         lines.append(f"it listens for: {listed(taught.new_phrases)}")
-    if taught.corrections > max(len(taught.new_rewrites), len(taught.new_phrases)) and taught.words:
-        lines.append("common words are not replaced, but the corrected text favours their contexts")
+    if taught.left:
+        lines.append(f"no rule, since the words may be right elsewhere: {listed(taught.left)}")
     counts = {"rule": taught.rules, "phrase": taught.phrases, "word": taught.words}
     rules, phrases, words = (some(count, noun) for noun, count in counts.items())
     recordings = some(taught.recordings, "recording")

@@ -394,7 +394,7 @@ def _is_safe_after(change: Change, times: int) -> bool:
         token = change.target[0]
         is_a_brand = token[1:] != lower_case(token[1:]) and not token.isupper()
         return is_a_brand or ours < (_COMMON if token.isupper() or times > 1 else _RARE)
-    if times > 1 and language.code == ENGLISH and _is_house_style(source, words):
+    if (times > 1 or ours < _UNCOMMON) and _is_house_style(source, words):
         return True
     if not (is_rare or change.is_to_a_name) or likeness(source, words) < _ALIKE:
         return False
@@ -414,9 +414,3 @@ def _is_house_style(source: Words, words: Words) -> bool:
 def _is_common_elsewhere(words: Words, code: str) -> bool:
     other = language_of(words * 10)  # as often as it takes to outweigh English's head start
     return other != code and (other != ENGLISH or min(map(zipf, words)) >= _COMMON)
-
-
-def corrections_in(history: Iterable[Entry]) -> int:
-    """How many places the user changed, in words or in capitals."""
-    pairs = ((Transcript(x.recognised.split()), Transcript(x.corrected.split())) for x in history)
-    return sum(1 for pair in pairs for _ in _differences(*pair))
