@@ -60,6 +60,10 @@ def transcribe(
     """Runs the recogniser on each segment of speech. A recording with none has one empty path."""
     recogniser, done = recogniser_for(utterance, config), 0.0
     language = Language(_given_language(utterance, config), steering.language)
+    if steering.is_learned:
+        # Yesterday's language may not be today's. Told English, Whisper translates, fluently.
+        likely = None if steering.language == ENGLISH else steering.language
+        language = language._replace(likely=likely, needs_proof=True)
     beams = min(max(round(_BEAMS * config.beam), 1), _MOST_BEAMS)
     limits, greedy, lattices = Limits(beams, margin=_MARGINS * config.beam), [], list[Lattice]()
     spoken, emissions = set[str](), list[CtcUtterance]()
@@ -69,7 +73,7 @@ def transcribe(
             greedy.append(emissions[-1].lattice)
         else:
             for found in _searched(speech, recogniser, language, steering, bonuses, limits):
-                language = language._replace(likely=found.language)
+                language = Language(language.given, found.language)
                 greedy.append(found.greedy)
                 lattices.append(found.lattice)
                 spoken.add(found.language)
@@ -96,6 +100,9 @@ def _searched(
     steer = partial(steering.scorer, recogniser.texts.spellings, _SCALES[type(recogniser)], bonuses)
     encoded = recogniser.encode(speech)
     found = recogniser.decode(speech, encoded, language, steer, limits)
+    is_doubtful = found and found.is_language_assumed and language.needs_proof
+    if found and is_doubtful and not steering.explains(best_words(found.lattice)):
+        found = recogniser.decode(speech, encoded, language := Language(), steer, limits)
     if found and not steering.fits(best_words(found.lattice), found.language):
         found = recogniser.decode(speech, encoded, language, partial(steer, fits=False), limits)
     if found and found.is_cut_off and speech.seconds > _SHORTEST_TO_CUT:

@@ -50,6 +50,7 @@ class Language(NamedTuple):
 
     given: str | None = None
     likely: str | None = None
+    needs_proof: bool = False  # that is, the words must bear `likely` out
 
 
 class Searched(NamedTuple):
@@ -59,6 +60,7 @@ class Searched(NamedTuple):
     lattice: Lattice
     language: str
     is_cut_off: bool = False  # by the most tokens that the model can write
+    is_language_assumed: bool = False  # another was likelier, but for the head start
 
 
 class AttentionRecogniser:
@@ -98,8 +100,10 @@ class AttentionRecogniser:
         first, code = self._first_logp(tree), language.given or ENGLISH
         if code not in (known := self._languages or [ENGLISH]):
             raise InputError(f"the recogniser has no language {quote(code)}: {', '.join(known)}")
+        detected = code
         if self._languages and not language.given:
             logp = self._by_language(first)
+            detected = max(logp, key=logp.__getitem__)
             code = max(logp, key=lambda x: logp[x] + _LIKELY_LANGUAGE * (x == language.likely))
         task = [self._languages[code], ids["<|transcribe|>"]] if self._languages else []
         prompt = [*task, ids["<|notimestamps|>"]]
@@ -119,7 +123,8 @@ class AttentionRecogniser:
         if is_silent and best.logp < _LOWEST_FOR_A_TOKEN * len(best.line()):
             return None
         searched = _searched(found, self.texts, spans, speech, code)
-        return searched._replace(is_cut_off=len(found.greedy.line()) >= rules.most_tokens)
+        is_cut_off = len(found.greedy.line()) >= rules.most_tokens
+        return searched._replace(is_cut_off=is_cut_off, is_language_assumed=code != detected)
 
     @torch.inference_mode()
     def languages(self, speech: Speech) -> dict[str, float]:

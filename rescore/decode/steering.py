@@ -43,14 +43,14 @@ class Steering:
     def __init__(self, mixture: Mixture | None = None, names: Sequence[ModelName] = ()) -> None:
         own = [at for at, name in enumerate(names) if not is_bundled(name)]
         self._models: dict[bool, WordModel] = {}  # by whether they fit the speech
+        self.is_learned = bool(own) and all(str(names[at]).endswith(OF_CORRECTIONS) for at in own)
         self._may_fit = True
         self.language: str | None = None  # of the user's models, if it can be told
         if mixture and own:
             part, lexicon = models_with_words(mixture.part(own), [names[at] for at in own])
             if words := list(lexicon):
                 self.language = written_language(words)
-                are_corrections = all(str(names[at]).endswith(OF_CORRECTIONS) for at in own)
-                self._may_fit = not are_corrections or len(words) >= _FEWEST_TO_FIT
+                self._may_fit = not self.is_learned or len(words) >= _FEWEST_TO_FIT
                 self._models = {
                     fits: _relative_model(part, words, self.language, 1 if fits else _UNFIT_ODDS)
                     for fits in (True, False)
@@ -83,12 +83,11 @@ class Steering:
         return ScorerSum(scorers)
 
     def fits(self, words: Sequence[str], language: str) -> bool:
-        """Whether the models find these words likelier than their language at large does.
+        """Whether the models explain these words, or `scorer` would be the same either way."""
+        return not (self._have_a_say(language) and self._may_fit) or self.explains(words)
 
-        It is true, too, wherever `scorer` would be the same either way.
-        """
-        if not (self._have_a_say(language) and self._may_fit):
-            return True
+    def explains(self, words: Sequence[str]) -> bool:
+        """Whether the models find these words likelier than their language at large does."""
         scorer = NgramScorer(self._models[True], Spellings.of_words([" ".join(words)]))
         gains, states = scorer.advance(scorer.start(), np.zeros((1, 1), np.int64))
         return bool(gains[0, 0] + scorer.finish(states[0])[0] > 0)
