@@ -5,6 +5,7 @@ import shutil
 import threading
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,11 +13,14 @@ import pytest
 import rescore as api
 from rescore.config import Config
 from rescore.config.file import read_config
+from rescore.decode import audio
+from rescore.decode.long_form import Speech
+from rescore.decode.recognisers import load_recogniser
 from rescore.decode.scorer import Spellings
 from rescore.decode.steering import FOR_ATTENTION, Steering
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_path, best_paths, best_words
-from rescore.pipeline.correction.files import read_table, rule_of
+from rescore.pipeline.correction.files import read_table, rule_of, write_table
 from rescore.pipeline.correction.rewrites import Rewriter
 from rescore.pipeline.jobs import Scored
 from rescore.pipeline.pipeline import load_mixture
@@ -24,6 +28,7 @@ from rescore.tuning.learning.history import Entry, merged, read_history
 from rescore.tuning.learning.vocabulary import Lessons
 from rescore.utils.errors import InputError
 from rescore.utils.writing import locked
+from tests.test_audio import encode, save_tiny_model, tone
 from tests.toys import random_lattice
 
 pytestmark = pytest.mark.usefixtures("write")  # for its working folder
@@ -75,6 +80,8 @@ def mended(text, *pairs):
         ),
         ("Then Uncus spoke.", "THEN UNCAS SPOKE", "So Uncus went.", "So Uncas went."),
         ("THEN UNCUS SPOKE", "Then Uncas spoke.", "SO UNCUS WENT", "SO UNCAS WENT"),
+        ("I saw Shivon.", "I saw Siobhan.", "Is Shivon in?", "Is Siobhan in?"),
+        ("We use GPT 4 here.", "We use GPT-4 here.", "So GPT 4 won.", "So GPT-4 won."),
         # Only one of the places was corrected.
         ("So Kiper and Kiper.", "So Kuyper and Kiper.", "Hi, Kiper.", "Hi, Kuyper."),
     ],
@@ -112,6 +119,73 @@ def test_common_words_are_not_boosted_and_need_a_context():
 def test_a_rewrite_that_the_user_undoes_is_retired():
     first, back = ("I saw Catherine.", "I saw Kathryn."), ("To Kathryn II.", "To Catherine II.")
     assert mended("So Catherine and Kathryn.", first, back) == "So Catherine and Kathryn."
+
+
+def test_a_name_that_was_left_needs_later_corrections():
+    both = "So Catherine met Catherine.", "So Kathryn met Catherine."
+    again = "I saw Catherine.", "I saw Kathryn."
+    assert mended("So Catherine.", both) == mended("So Catherine.", again, both) == "So Catherine."
+    assert mended("So Catherine.", both, again) == "So Kathryn."
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_text_gives_a_table_that_reads_back(seed):
+    chance = random.Random(seed)
+    pieces = [
+        "Kip",
+        "er",
+        "the",
+        "'s",
+        "-",
+        ".",
+        ",",
+        '"',
+        "\\",
+        "#",
+        "é",
+        "ß",
+        "İ",
+        "中文",
+        "4",
+        "\x7f",
+    ]
+    pieces += ["[noise]", "<unk>", "—", "Dr.", "A", "’", *" " * 9]
+
+    def pair():
+        ours = chance.choices(pieces, k=chance.randrange(25))
+        theirs = (chance.choice(pieces) if chance.random() < 0.15 else x for x in ours)
+        return (f"it is the {''.join(x)} of the day" for x in (ours, theirs))
+
+    for _ in range(60):
+        taught = lessons(pair(), pair())
+        write_table(table := taught.table(), TABLE)
+        assert read_table(TABLE) == replace(table, words=[], phrases=tuple(table.phrases))
+        assert "day" in "".join(taught.text(table))
+
+
+@pytest.mark.parametrize("corrected", ["", "[music]", "...", "42", "Kuyper", "我们在北京见面。"])
+def test_next_to_no_text_is_no_fault(corrected):
+    learn("monday", "Kiper", corrected)
+    assert written("So it goes.") == "So it goes."
+
+
+def test_audio_is_encoded_once_and_its_default_recogniser_is_stored(monkeypatch):
+    save_tiny_model("ctc", Path("model"))
+    recogniser, asked = load_recogniser(Path("model").resolve(), "cpu", None), []
+    segment = Speech(np.float32(tone(1)), 0.0, np.array([[0.0, 1.0]]))
+    monkeypatch.setattr(audio, "speech_in", lambda _: [segment])
+    monkeypatch.setattr(audio, "load_recogniser", lambda x, *_: asked.append(x) or recogniser)
+    monkeypatch.setattr(audio, "_suits_parakeet", lambda *_: True)
+    with mock.patch.object(recogniser, "frames", wraps=recogniser.frames) as encoder:
+        for day, hertz in (("monday", 440), ("tuesday", 500), ("copy", 500)):
+            path = encode(Path(f"{day}.wav"), tone(1, hertz))
+            summary = api.learn(path, ref={day: "Abba"}, lm=LM, output="mine.toml")
+    assert (encoder.call_count, summary.learned.recordings) == (3, 2)
+    assert read_config(Path("mine.toml")).asr.source == audio.PARAKEET == asked[-1]
+    api.run(path, config="mine.toml", language="ja")
+    assert asked[-1] == audio.WHISPER
+    api.run(path, config="mine.toml", language="ja", asr=audio.PARAKEET)
+    assert asked[-1] == audio.PARAKEET
 
 
 def test_the_last_spelling_wins():

@@ -14,6 +14,7 @@ from rescore.api.setup import leading
 from rescore.api.tune import SavedFiles, development_set, summary_of, wer_with, with_calibration
 from rescore.batch.run import Workload
 from rescore.config import Config
+from rescore.decode.phrases import NO_SAY
 from rescore.pipeline.correction.files import read_table
 from rescore.pipeline.correction.rules import Rule, Table, plain
 from rescore.report.records import LearnSummary, Taught
@@ -54,9 +55,12 @@ def learn(options: LearnOptions) -> LearnSummary:
 
         config = best.config
         if fit and _takes_weights(fit, earlier, workload):
+            # Weights for speech that the models know must not reach speech that they do not.
+            is_guarded = workload.collection.seconds and (best.typical.lm_scale or 0.0) > NO_SAY
             best = with_calibration(fit.best)
-            config, origin = best.config, origin._replace(vocabulary=_vocabulary_of(workload))
-            config = earlier.with_older_models(config)
+            config = earlier.with_older_models(best.config)
+            config = replace(config, cautious=True) if is_guarded else config
+            origin = origin._replace(vocabulary=_vocabulary_of(workload))
         # Text that is nothing but the references is what the part `references` is made of.
         config = domain.with_whole_text(config) if domain.held_out else config
         lessons = Lessons(history.entries)

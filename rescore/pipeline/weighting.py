@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rescore.config import Config
+from rescore.decode.ctc import FOREIGN_WEIGHTS
 from rescore.lattice.lattice import FINAL, Column, Features, Lattice, Weights
 from rescore.lattice.nbest import profile_of
 from rescore.lattice.paths import best_path
@@ -23,6 +24,8 @@ _LOWEST_END_TO_END_PER_WORD = -20.0
 def weights_for(config: Config, lattice: Lattice) -> Weights:
     """The config's weights. Any that it leaves open are the first pass's own, or defaults."""
     default = lattice.weights
+    if config.cautious and default == FOREIGN_WEIGHTS:  # the config's are for another language
+        return default
     if default.lm_scale == 0 and config.lm_scale is None:
         default = _HYBRID_WEIGHTS if _has_acoustic_scores(lattice) else END_TO_END_WEIGHTS
         default = default if config.unit == "word" else Weights(default.lm_scale)

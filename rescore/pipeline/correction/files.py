@@ -159,8 +159,11 @@ def _line(rule: Rule) -> str:
 
 
 def _quoted(value: str | float) -> str:
-    """JSON's strings and numbers are TOML's too. `tomli_w` would give a rule several lines."""
-    return json.dumps(value, ensure_ascii=False)
+    """JSON's strings and numbers are TOML's too, but for DEL.
+
+    `tomli_w` would give a rule several lines.
+    """
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 @dataclass(frozen=True)

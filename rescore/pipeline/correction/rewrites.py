@@ -43,7 +43,9 @@ class Rewriter:
         if not self._may_match(tokens):
             return
         transcript, done, language = Transcript(tokens), 0, ""
-        for start, end in sorted(transcript.spans(self._longest), key=lambda x: (x[0], -x[1])):
+        opens = [self._may_open(word) for word in transcript.words]
+        spans = (span for span in transcript.spans(self._longest) if opens[span[0]])
+        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
             for rule, ending in self._matching(transcript, start, end):
                 if rule.language and rule.language != (
                     language := language or language_of(transcript.words)
@@ -84,10 +86,10 @@ class Rewriter:
         return lattice, layout.of_scored(scored)
 
     def _may_match(self, tokens: Iterable[str]) -> bool:
-        words = (x for token in tokens for x in words_of(token))
-        return any(
-            x in self._first_words or without_possessive(x) in self._first_words for x in words
-        )
+        return any(self._may_open(word) for token in tokens for word in words_of(token))
+
+    def _may_open(self, word: str) -> bool:
+        return word in self._first_words or without_possessive(word) in self._first_words
 
     def _matching(
         self, transcript: Transcript, start: int, end: int

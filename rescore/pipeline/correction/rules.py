@@ -170,6 +170,10 @@ class Transcript:
         written[0] = self._opening(first) + written[0]
         return Correction(first, last, heard, tuple(written), (rule,))
 
+    def token_of(self, place: int) -> str:
+        """The token that holds one of the `words`."""
+        return self.tokens[self._token_at[place]]
+
     def bare_tokens(self, start: int, end: int) -> Words:
         """The tokens of a span of `words`, without the punctuation around each."""
         return tuple(map(self._bare, dict.fromkeys(self._token_at[start:end])))

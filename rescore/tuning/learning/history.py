@@ -106,16 +106,18 @@ def merged(old: Sequence[Entry], new: Sequence[Entry]) -> Merged:
 
     It keeps what was recognised then, since the config has by now learned to mend that.
     """
-    earlier = {_identity(each): each for each in old}
+    earlier = {key: each for each in old for key in (_identity(each), (each.digest, each.id))}
+
+    def version_of(entry: Entry) -> Entry | None:
+        return earlier.get((entry.digest, entry.id)) or earlier.get(_identity(entry))
+
     named = defaultdict[str, list[list[Entry]]](list)
     for recording in recordings_in(old):
         named[bare_name(recording[0].recording)].append(recording)
     added, replaced = dict[object, Entry](), list[Entry]()
     for recording in recordings_in(new):
-        if known := [earlier[key] for key in map(_identity, recording) if key in earlier]:
-            recording = [
-                x._replace(recognised=earlier.get(_identity(x), x).recognised) for x in recording
-            ]
+        if known := list(filter(None, map(version_of, recording))):
+            recording = [x._replace(recognised=(version_of(x) or x).recognised) for x in recording]
         elif known := _like(recording, named[bare_name(recording[0].recording)]):
             recognised, corrected = _text(known, "recognised"), _text(recording, "corrected")
             recording = [recording[0]._replace(recognised=recognised, corrected=corrected)]

@@ -5,7 +5,7 @@ may be favoured, and a misspelling replaced, but a common word is right somewher
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -97,6 +97,11 @@ class Change:
         return any(x != lower_case(x) for x in self.target) and not is_native
 
 
+class _Place(NamedTuple):
+    recording: int
+    tokens: Words  # none, where the start of a sentence decides their case
+
+
 class Lessons:
     """The phrases, rewrites and text that a history supports."""
 
@@ -154,9 +159,9 @@ class Lessons:
         language = self._languages[recording]
         for ours, theirs in _differences(recognised, corrected):
             tokens = recognised.bare_tokens(ours.start, ours.stop)
-            is_from_a_name = bool(tokens) and all(map(recognised.is_a_name, _places(ours)))
+            is_from_a_name = bool(tokens) and all(map(recognised.is_a_name, _indices(ours)))
             # The recogniser's capital stays where the corrected text has no case of its own.
-            has_capital = any(map(recognised.is_a_name, _places(ours)))
+            has_capital = any(map(recognised.is_a_name, _indices(ours)))
             target = tuple(
                 self._as_written(x, corrected, theirs, has_capital, language)
                 for x in corrected.bare_tokens(theirs.start, theirs.stop)
@@ -199,7 +204,7 @@ class Lessons:
     def _rewrites(self) -> Iterator[Rule]:
         by_source = defaultdict[Words, list[Change]](list)
         for each in self._counted:
-            if each.source and each.target and each.language.has_table:
+            if each.language.has_table and _may_be_a_rule(each):
                 by_source[each.source].append(each)
         for source, changes in by_source.items():
             last = changes[-1]
@@ -208,66 +213,90 @@ class Lessons:
             is_undone = last.words != source and any(
                 each.words == source for each in by_source.get(last.words, ())
             )
-            if not is_undone and not changes_protected(source, last.words, set(last.words)):
-                yield from self._rules_for(same, len(changes))
+            if not is_undone and 2 * len(same) >= len(changes):
+                yield from self._rules_for(same)
 
-    def _rules_for(self, same: Sequence[Change], corrected: int) -> Iterator[Rule]:
-        """For changes that are all alike, of `corrected` in all that have their source."""
+    def _rules_for(self, same: Sequence[Change]) -> Iterator[Rule]:
+        """For changes that are all alike, the latest last."""
         last, times = same[-1], len(same)
         source, language = last.source, last.language
-        left = self._times_left(source, last)
-
-        def rule(
-            source: Words, target: Words, right: int, before: str = "", after: str = ""
-        ) -> Rule:
-            only = language.code if _is_common_elsewhere(source, language.code) else ""
-            return Rule(
-                source, target, before, after, weight=None, right=right, seen=right, language=only
-            )
-
-        if _is_misspelt(last) or (_is_a_respelled_name(last) and language.zipf(source) < _RARE):
-            # Where the same misspelling still stands, it was overlooked.
-            if 2 * times >= corrected:
-                yield rule(source, last.target, times)
-        elif _is_a_respelled_name(last):
+        is_misspelt = _is_misspelt(last)
+        if (is_misspelt or _is_a_respelled_name(last)) and _may_be_overlooked(last, self._typed):
+            yield _rule(source, last.target, language, times)
+        elif _is_a_respelled_name(last) and language.zipf(source) >= _RARE:
             for name, count in Counter(each.name for each in same).items():
                 ours, theirs = name or (source, last.target)
-                if not self._times_left(ours, last):
-                    yield rule(ours, theirs, count)
-        elif not left and times == corrected and _is_safe_after(last, times):
-            yield rule(source, last.target, times)
-        elif likeness(source, last.words) >= _ALIKE:
+                if not self._is_left(ours, theirs, last, count):
+                    yield _rule(ours, theirs, language, count)
+        elif is_misspelt or _is_a_respelled_name(last) or _is_safe_after(last, times):
+            if not self._is_left(source, last.target, last, times):
+                yield _rule(source, last.target, language, times)
+        elif likeness(source, last.words) >= _ALIKE and source != last.words:
             for side in ("before", "after"):
                 for word, count in Counter(getattr(each, side) for each in same).items():
                     whole = (word, *source) if side == "before" else (*source, word)
                     is_content = word.isalpha() and language.zipf([word]) < _FUNCTION_WORD
-                    if is_content and count >= _TIMES_IN_CONTEXT and not self._stands[whole]:
-                        yield rule(source, last.target, count, **{side: word})
-
-    def _times_left(self, source: Words, change: Change) -> int:
-        """How often the corrected texts have a source phrase, and not as the change writes it."""
-        forms = self._stands.get(source, ())
-        if source != change.words and plain(change.name[1] if change.name else ()) != source:
-            return len(forms)
-        return sum(form is not None and not set(change.target) <= set(form) for form in forms)
+                    if is_content and count >= _TIMES_IN_CONTEXT and not self._places[whole]:
+                        yield _rule(source, last.target, language, count, **{side: word})
 
     @cached_property
-    def _stands(self) -> defaultdict[Words, list[Words | None]]:
-        """Each place where a corrected text has a source, with its tokens unless a sentence's start
-        decides their case."""
+    def _typed(self) -> set[Words]:
+        """What the user put in."""
+        return {each.words for each in self._counted}
+
+    def _is_left(self, source: Words, target: Words, last: Change, times: int) -> bool:
+        """Whether the user let a source stand: since its `last` correction, or as often before."""
+        places = self._places[source]
+        if source == plain(target):  # so only other capitals count
+            places = [x for x in places if x.tokens and x.tokens != target]
+        # The user may have thought better of a spelling of their own.
+        is_revised = source in self._typed and likeness(source, last.words) >= _SOUNDS_THE_SAME
+        is_recent = any(each.recording >= last.recording for each in places)
+        return is_recent or (len(places) >= times and not is_revised)
+
+    @cached_property
+    def _places(self) -> defaultdict[Words, list[_Place]]:
+        """Where the corrected texts have each source, alone or with a neighbour."""
         wanted = {each.name[0] for each in self.changes if each.name}
-        for each in self.changes:
+        for each in (x for x in self.changes if x.source):
             wanted |= {each.source, (each.before, *each.source), (*each.source, each.after)}
-        firsts, found = {x[0] for x in wanted if x}, defaultdict[Words, list[Words | None]](list)
-        for text in (corrected for each in self._recordings for _, corrected in each):
-            for start, word in enumerate(text.words):
-                if word in firsts or without_possessive(word) in firsts:
-                    for end in range(start + 1, min(start + LONGEST_RULE + 1, len(text.words)) + 1):
-                        if (key := _without_ending(text.words[start:end])) in wanted:
-                            tokens = text.bare_tokens(start, end)
-                            is_own = text.has_case and not text.opens_with(start, tokens[0])
-                            found[key].append(_without_ending(tokens) if is_own else None)
+        starts = {words[:size] for words in wanted for size in range(1, len(words) + 1)}
+        found = defaultdict[Words, list[_Place]](list)
+        for at, recording in enumerate(self._recordings):
+            for text, start in ((x, y) for _, x in recording for y in range(len(x.words))):
+                for end in range(start + 1, len(text.words) + 1):
+                    if (key := _without_ending(words := text.words[start:end])) in wanted:
+                        tokens = text.bare_tokens(start, end)
+                        is_own = text.has_case and not text.opens_with(start, tokens[0])
+                        found[key].append(_Place(at, _without_ending(tokens) if is_own else ()))
+                    if words not in starts:
+                        break
         return found
+
+
+def _rule(
+    source: Words, target: Words, language: Language, times: int, before: str = "", after: str = ""
+) -> Rule:
+    only = language.code if _is_common_elsewhere(source, language.code) else ""
+    return Rule(source, target, before, after, weight=None, right=times, seen=times, language=only)
+
+
+def _may_be_a_rule(change: Change) -> bool:
+    """Whether it is short, can be stored, and keeps every number, unit and negation."""
+    source, words = change.source, change.words
+    if not (0 < len(source) <= LONGEST_RULE and 0 < len(words) <= LONGEST_RULE):
+        return False
+    if plain(source) != source or not "".join(source + change.target).isprintable():
+        return False
+    is_respaced = letters_of(source) == letters_of(words) and not letters_of(source)[0:1].isdigit()
+    return (is_respaced and change.is_to_a_name) or not changes_protected(source, words, set(words))
+
+
+def _may_be_overlooked(change: Change, typed: Set[Words]) -> bool:
+    """Whether the source is so plainly a misspelling that it is wrong even where it was left."""
+    source = change.source
+    is_close = likeness(source, change.words) >= _SOUNDS_THE_SAME
+    return is_close and change.language.zipf(source) < _RARE and source not in typed
 
 
 def _languages(recordings: Sequence[Words]) -> list[Language]:
@@ -283,7 +312,9 @@ def _differences(recognised: Transcript, corrected: Transcript) -> Iterator[tupl
         if not is_equal:
             yield from differences(recognised.words, ours, corrected.words, theirs)
         elif corrected.has_case and not recognised.is_in_capitals:
-            for old, new in zip(_places(ours), _places(theirs), strict=True):
+            for old, new in zip(_indices(ours), _indices(theirs), strict=True):
+                if recognised.token_of(old) == corrected.token_of(new):
+                    continue
                 one, other = (
                     recognised.bare_tokens(old, old + 1),
                     corrected.bare_tokens(new, new + 1),
@@ -297,7 +328,7 @@ def _differences(recognised: Transcript, corrected: Transcript) -> Iterator[tupl
                         yield slice(old, old + 1), slice(new, new + 1)
 
 
-def _places(span: slice) -> range:
+def _indices(span: slice) -> range:
     return range(span.start, span.stop)
 
 
@@ -317,7 +348,9 @@ def _whole_name(
         is_name = corrected.is_a_name(place) and not is_a_title(corrected.words[place])
         return is_name and corrected.runs_on(span) and span.stop - span.start <= LONGEST_RULE
 
-    if not (_places(ours) and _places(theirs) and all(map(corrected.is_a_name, _places(theirs)))):
+    if not (
+        _indices(ours) and _indices(theirs) and all(map(corrected.is_a_name, _indices(theirs)))
+    ):
         return None
     size = theirs.stop - theirs.start
     for left, right in ((1, 0), (0, 1)):
@@ -347,10 +380,10 @@ def _phrases(change: Change, times: int) -> Iterator[Words]:
         is_a_name = token != lower_case(token) and is_a_known_name(token)
         is_rare = language.has_table and language.zipf([token]) < _UNCOMMON
         is_rare &= not (is_a_rival and token == lower_case(token) and is_word(token, language.code))
-        if is_a_word and (is_rare or (is_a_name and not change.name)):
+        if is_a_word and token.isprintable() and (is_rare or (is_a_name and not change.name)):
             yield (token,)
     name = change.name[1] if change.name else change.target
-    if len(name) > 1 and all(x[0].isupper() for x in name):
+    if 1 < len(name) <= LONGEST_RULE and all(x[:1].isupper() and x.isprintable() for x in name):
         yield from [name] if min(language.zipf([x]) for x in name) < _COMMON else ()
 
 
@@ -396,6 +429,10 @@ def _is_safe_after(change: Change, times: int) -> bool:
         return is_a_brand or ours < (_COMMON if token.isupper() or times > 1 else _RARE)
     if (times > 1 or ours < _UNCOMMON) and _is_house_style(source, words):
         return True
+    if change.is_from_a_name and change.is_to_a_name and is_rare and len(source) == len(words):
+        # Many names are not spelled as they sound, as "Siobhan" and "Nguyen" are not.
+        is_inflected = letters_of(source).rstrip("s") == letters_of(words).rstrip("s")
+        return not is_inflected and ours < (_RARE if times == 1 else _COMMON)
     if not (is_rare or change.is_to_a_name) or likeness(source, words) < _ALIKE:
         return False
     if len(key_of(source)) > 1 or (change.is_to_a_name and ours < _IMPROBABLE):
