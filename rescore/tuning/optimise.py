@@ -43,7 +43,9 @@ _CACHED_COUNTS = 20_000_000
 _FOLDS = 5
 # The share of a recording's errors by which weights may suit its speaker more than others.
 # Weights from a few speakers have changed other speakers' errors by up to 6%, either way.
-_OF_A_SPEAKER = 0.1
+OF_A_SPEAKER = 0.1
+# In noise, weights from 60 utterances saved other speakers 8% of their errors or more each time.
+OF_A_SPEAKER_IN_EMISSIONS = 0.05
 
 
 @dataclass(frozen=True)
@@ -312,21 +314,32 @@ def held_out_errors(optimiser: Optimiser, folds: Ints) -> Ints | None:
     return errors
 
 
-def holds_up(fitted: Ints, held_out: Ints, before: Ints, recordings: Sequence[str]) -> bool:
+def holds_up(
+    fitted: Ints,
+    held_out: Ints,
+    before: Ints,
+    recordings: Sequence[str],
+    of_a_speaker: float = OF_A_SPEAKER,
+) -> bool:
     """Whether to keep weights, by each utterance's errors under them and in cross-validation.
 
     Five folds are a noisy judge. So a gain there that luck could explain is enough, if the weights
     gain twice the standard error on the whole set.
     """
-    if carries_over(held_out, before, recordings):
+    if carries_over(held_out, before, recordings, 1.0, of_a_speaker):
         return is_better(fitted, before)
-    return bool(held_out.sum() < before.sum()) and carries_over(fitted, before, recordings, 2.0)
+    gains = bool(held_out.sum() < before.sum())
+    return gains and carries_over(fitted, before, recordings, 2.0, of_a_speaker)
 
 
 def carries_over(
-    errors: Ints, before: Ints, recordings: Sequence[str], margin: float = 1.0
+    errors: Ints,
+    before: Ints,
+    recordings: Sequence[str],
+    margin: float = 1.0,
+    of_a_speaker: float = OF_A_SPEAKER,
 ) -> bool:
     """Whether the gain is over `margin` standard errors, of luck and of the few speakers."""
     by_recording = np.bincount(np.unique(recordings, return_inverse=True)[1], before)
-    spread = np.hypot(standard_error(errors, before), _OF_A_SPEAKER * np.linalg.norm(by_recording))
+    spread = np.hypot(standard_error(errors, before), of_a_speaker * np.linalg.norm(by_recording))
     return bool(before.sum() - errors.sum() > margin * spread)

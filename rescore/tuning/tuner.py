@@ -29,6 +29,8 @@ from rescore.parallel.executor import Executor
 from rescore.pipeline.pipeline import Pipeline, Wanted, mixture_of
 from rescore.tuning.candidates import Candidates, Group, Surface, error_surface, path_words
 from rescore.tuning.optimise import (
+    OF_A_SPEAKER,
+    OF_A_SPEAKER_IN_EMISSIONS,
     Optimiser,
     Point,
     folds_of,
@@ -167,8 +169,9 @@ class Tuner:
             recordings = start.recordings_of(indices)
             if (held_out := held_out_errors(optimiser, folds_of(recordings))) is not None:
                 if held_out.sum() < baseline.sum():
-                    tuned = run()
-                    is_tuned = holds_up(tuned.errors_of(indices), held_out, baseline, recordings)
+                    fitted = (tuned := run()).errors_of(indices)
+                    share = OF_A_SPEAKER_IN_EMISSIONS if self._searches else OF_A_SPEAKER
+                    is_tuned = holds_up(fitted, held_out, baseline, recordings, share)
                     best = tuned if is_tuned else untuned
                 expected = start.errors + int(held_out.sum() - baseline.sum()) * is_tuned
         if best.config.adapts and pipeline.mixture.heads():
@@ -220,17 +223,16 @@ class Tuner:
         return lambda: min(runs, key=lambda run: run.errors), optimiser
 
     def _narrow_rounds(self, start: Tried) -> tuple[Callable[[], Tried], Optimiser]:
-        """As `_rounds`, for emissions. Only the last weights get a whole run, on demand."""
-        last = None
-        for rounds in range(_MOST_ROUNDS):
-            optimiser = self._optimiser(start)
-            point = optimiser.best(np.ones(len(optimiser.baseline), bool))
-            config = config_at(point, start.config)
-            if rounds + 1 == _MOST_ROUNDS or not _is_worth_a_round(optimiser, point, last):
+        """As `_rounds`, for emissions. Only the best weights get a whole run, on demand."""
+        points = list[Point]()
+        while True:
+            optimiser, last = self._optimiser(start), points[-1] if points else None
+            points.append(optimiser.best(np.ones(len(optimiser.baseline), bool)))
+            if len(points) == _MOST_ROUNDS or not _is_worth_a_round(optimiser, points[-1], last):
                 break
-            self._try(self.for_candidates(config), gather=True)
-            last = point
-        return partial(self._try, config), optimiser
+            self._try(self.for_candidates(config_at(points[-1], start.config)), gather=True)
+        best = min(points, key=lambda point: optimiser.errors(point).sum())
+        return partial(self._try, config_at(best, start.config)), optimiser
 
     def for_candidates(self, config: Config) -> Config:
         """The config for a pass that only gathers the best paths, which a narrow search finds."""
