@@ -98,6 +98,8 @@ def test_one_correction_of_a_name_is_enough(recognised, corrected, later, expect
         ("I met Joan today.", "I met John today."),
         ("He works at apple now.", "He works at Apple now."),
         ("It was for us all.", "It was for US all."),
+        ("It was Gordon's idea.", "It was Gordons idea."),
+        ("Lower the top mast now.", "Lower the topmasts now."),
         ("Take 15 mg of it.", "Take 50 mg of it."),
         ("She has hypertension now.", "She has hypotension now."),
         ("Give him hydroxyzine now.", "Give him hydralazine now."),

@@ -282,13 +282,17 @@ def _rule(
 
 
 def _may_be_a_rule(change: Change) -> bool:
-    """Whether it is short, can be stored, and keeps every number, unit and negation."""
+    """Whether it is short, can be stored, and keeps every ending, number, unit and negation."""
     source, words = change.source, change.words
     if not (0 < len(source) <= LONGEST_RULE and 0 < len(words) <= LONGEST_RULE):
         return False
     if plain(source) != source or not "".join(source + change.target).isprintable():
         return False
-    is_respaced = letters_of(source) == letters_of(words) and not letters_of(source)[0:1].isdigit()
+    old, new = letters_of(source), letters_of(words)
+    is_possessive = source != _without_ending(source) and old == new
+    if is_possessive or (old != new and old.rstrip("s") == new.rstrip("s")):
+        return False  # both forms are right somewhere
+    is_respaced = old == new and not old[:1].isdigit()
     return (is_respaced and change.is_to_a_name) or not changes_protected(source, words, set(words))
 
 
@@ -393,9 +397,9 @@ def _is_misspelt(change: Change) -> bool:
     if not language.has_a_misspelling(source) or likeness(source, change.words) < _ALIKE:
         return False
     old, new = letters_of(source), letters_of(change.words)
-    # A rare term and its plural, or its opposite, may both be missing from the tables.
+    # A rare term and its opposite may both be missing from the tables.
     is_a_term = not change.is_to_a_name and language.zipf(change.words) < _RARE
-    return not (new in (old[:-1], old + "s") or (is_a_term and _changes_a_term(old, new)))
+    return not (is_a_term and _changes_a_term(old, new))
 
 
 def _changes_a_term(old: str, new: str) -> bool:
@@ -412,8 +416,6 @@ def _is_a_respelled_name(change: Change) -> bool:
     if not (change.is_from_a_name and change.is_to_a_name):
         return False
     ours, theirs = change.language.zipf(change.source), change.language.zipf(change.words)
-    if old != new and old.rstrip("s") == new.rstrip("s"):
-        return False
     least = _ALIKE if ours < _RARE else _SOUNDS_THE_SAME
     is_unusual = min(ours, theirs) < _UNCOMMON or are_homophones(old, new) or bool(change.name)
     return is_unusual and likeness(change.source, change.words) >= least
@@ -431,8 +433,7 @@ def _is_safe_after(change: Change, times: int) -> bool:
         return True
     if change.is_from_a_name and change.is_to_a_name and is_rare and len(source) == len(words):
         # Many names are not spelled as they sound, as "Siobhan" and "Nguyen" are not.
-        is_inflected = letters_of(source).rstrip("s") == letters_of(words).rstrip("s")
-        return not is_inflected and ours < (_RARE if times == 1 else _COMMON)
+        return ours < (_RARE if times == 1 else _COMMON)
     if not (is_rare or change.is_to_a_name) or likeness(source, words) < _ALIKE:
         return False
     if len(key_of(source)) > 1 or (change.is_to_a_name and ours < _IMPROBABLE):
