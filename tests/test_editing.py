@@ -233,6 +233,18 @@ def test_each_day_adds_to_the_last(flags):
     assert text == "Kuyper, Uncas, Balaam and Kuyper."
 
 
+def test_one_command_serves_every_day(write):
+    """Its `--config` is the output, which the first day lacks; or a base that stays the same."""
+    assert learn("monday", "Ask Kiper.", "Ask Kuyper.", config="mine.toml").recordings == 1
+    base = write("base.toml", f'beam = 3\n[[models]]\npath = "{LM}"\n')
+    learn("tuesday", "Ask Uncus.", "Ask Uncas.", config=base, lm=None)
+    config = Path("mine.toml")
+    assert read_config(config).beam == 3
+    config.write_text(config.read_text().replace("beam = 3", "beam = 4"))
+    assert learn("wednesday", "So Balam.", "So Balaam.", config=base, lm=None).rules == 3
+    assert read_config(config).beam == 4
+
+
 def test_a_recording_counts_once_and_its_last_version_holds():
     learn("monday", f"Ask Kiper. {LONG}", f"Ask Kuyper. {LONG}")
     files = {path: path.read_bytes() for path in Path().glob("mine.*")}
@@ -345,7 +357,7 @@ def test_the_summary_is_in_plain_words(rescore, write):
     cue = "1\n00:00:00,000 --> 00:00:02,000\n{}\n".format
     files = write("a.srt", cue("Ask Kiper about there plan.")), "--ref"
     files += (write("fixed/a.srt", cue("Ask Kuyper about their plan.")),)
-    result = rescore("learn", *files, "--lm", LM, "-o", "mine.toml")
+    result = rescore("learn", *files, "--lm", LM, "-o", "mine.toml", "--report", "r.html")
     assert (
         "found 2 corrections in 1 recording\nfrom now on it writes: kiper → Kuyper" in result.output
     )

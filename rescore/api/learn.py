@@ -32,6 +32,7 @@ from rescore.utils.writing import check_writable, is_stream, locked, write_text
 logger = logging.getLogger(__name__)
 
 _LEAST_SHARE = 0.5  # of the vocabulary that the weights were fitted on, to fit them again
+_FEWEST_WORDS = 100  # different ones, to tune on
 
 
 @command(LearnOptions)
@@ -78,7 +79,9 @@ def learn(options: LearnOptions) -> LearnSummary:
         files.write(lasting, earlier.footer(origin, lasting))
         if {CORRECTIONS, REFERENCES} & set(options.parts):
             write_history(history.entries, beside(options.output, HISTORY))
-        summary = LearnSummary(summary_of("learn", best, lasting, workload, options))
+        # A report has the scores of the models that ran.
+        shown = lasting if len(lasting.models) == len(best.config.models) else best.config
+        summary = LearnSummary(summary_of("learn", best, shown, workload, options))
     summary["tuned_wer"] = wer_with(
         fit.tuned.expected_errors if fit else None, best.errors, summary
     )
@@ -98,11 +101,8 @@ def _passes(
 
     A fit starts without what was learned before, which may have seen these references.
     """
-    config, evaluation = workload.spec.config, workload.spec.evaluation
-    assert evaluation
-    count = len(evaluation.references.keys() & set(workload.collection.ids))
-    least = _LEAST_SHARE * earlier.origin.vocabulary
-    if count < FEWEST_UTTERANCES or _vocabulary_of(workload) < least:
+    config = workload.spec.config
+    if not _is_enough_to_fit(workload, earlier):
         with workload.workers() as executor:
             return *transcribed(executor, workload), None
     fresh, parts = workload.with_spec(config=without_learned(config)), set(options.parts)
@@ -114,6 +114,19 @@ def _passes(
         return replace(run, config=config), entries, fit
     with workload.workers() as executor:
         return *transcribed(executor, workload), fit
+
+
+def _is_enough_to_fit(workload: Workload, earlier: Earlier) -> bool:
+    """Fewer utterances than the parts need may still tune a search among alternatives."""
+    evaluation, collection = workload.spec.evaluation, workload.collection
+    assert evaluation
+    count, words = len(evaluation.references.keys() & set(collection.ids)), _vocabulary_of(workload)
+    if words < _LEAST_SHARE * earlier.origin.vocabulary:
+        return False
+    may_tune = count > 1 and words >= _FEWEST_WORDS and not collection.seconds
+    return count >= FEWEST_UTTERANCES or (
+        may_tune and any(each.to_decode or not each.lattice.is_one_path for each in collection)
+    )
 
 
 def _vocabulary_of(workload: Workload) -> int:
@@ -133,7 +146,9 @@ def _takes_weights(fit: Learned, earlier: Earlier, workload: Workload) -> bool:
         logger.info("the config keeps the weights that you gave it")
         return False
     # At a scale of 0 there is no search, and so none that the phrases and the text could steer.
-    return bool(config.lm_scale or not workload.collection[0].to_decode)
+    # And a few transcripts may match the first pass only because they were hardly corrected.
+    is_few = len(fit.best.counted) < FEWEST_UTTERANCES
+    return bool(config.lm_scale or not (is_few or workload.collection[0].to_decode))
 
 
 def _with_tables(
@@ -186,9 +201,8 @@ def _with_text(
     share = write_domain_model([text], config.unit, path := folder / PARTS[REFERENCES])
     if listed and is_settled:
         config = without_models(config, listed[1:])
-        return replace(
-            config, models=tuple(path if x in listed else x for x in config.models)
-        ), words
+        models = tuple(path if x in listed else x for x in config.models)
+        return replace(config, models=models), words
     return without_models(config, listed).with_model_added(path, share), words
 
 

@@ -34,7 +34,10 @@ _OLDER_SHARE = 0.2  # of the mixture, if it had none
 _ABOUT = "\n# For `rescore learn`: how it came by these weights, so that it knows your edits.\n"
 _ORIGIN = re.compile(r"(?m)^# vocabulary (\d{1,12}), weights (\w+), from (\w+)\s*$")
 _ENDING = re.compile(rf"(?:\.\d+)?\.(?:{'|'.join(map(re.escape, PARTS.values()))})$")
-_WEIGHTS = ("weights", "exponents", "lm_scale", "word_penalty", "old_lm_weight")
+_FITTED = (
+    *("models", "weights", "exponents", "lm_scale", "word_penalty", "old_lm_weight"),
+    *("unseen_words", "shortlist", "cautious", "calibration"),
+)
 
 
 class Origin(NamedTuple):
@@ -47,10 +50,8 @@ class Origin(NamedTuple):
     @classmethod
     def of(cls, source: Path | Mapping[str, Any] | None) -> "Origin":
         """The defaults, if a config has no such comment."""
-        is_stored = isinstance(source, Path) and source.is_file()
-        match = (
-            _ORIGIN.search(read_text(source)) if isinstance(source, Path) and is_stored else None
-        )
+        text = read_text(source) if isinstance(source, Path) and source.is_file() else ""
+        match = _ORIGIN.search(text)
         return cls(int(match[1]), match[2], match[3]) if match else cls()
 
 
@@ -62,31 +63,29 @@ class Earlier:
     """
 
     def __init__(self, options: LearnOptions, folder: Path) -> None:
-        output = options.output
+        output, source = options.output, options.config
+        if isinstance(source, Path) and source.resolve() == output.resolve():
+            source = None
         own = read_config(output) if output.is_file() and read_text(output).strip() else None
-        given = None if options.config is None else read_config(options.config)
-        is_output = (
-            isinstance(options.config, Path) and options.config.resolve() == output.resolve()
-        )
-        self.origin = Origin.of(output if own else None)
-        start = own
-        if given and not is_output and self.origin.base != (base := _digest_of(options.config)):
-            start, self.origin = given, Origin.of(options.config)._replace(base=base)
-        self._is_older = not self.origin.weights
-        self.has_edited_weights = bool(start) and self.origin.weights not in ("", _weights(start))
-
+        given = None if source is None else read_config(source)
         configs = [each for each in (own, given) if each]
         self.replaceable = set[Path]()
         self.history = self._read_histories(configs, output)
         self.edits = {part: self._read_edits(part, configs, options) for part in EDITABLE}
         self.table = table_of(self.edits[CORRECTIONS].learned | self.edits[CORRECTIONS].entries)
-        if self._is_older and start and start.corrections:
+
+        start, self.origin = own, Origin.of(output)
+        if given and self.origin.base != (base := _digest_of(source, given)):
+            start = self._rebased(own, given, source)
+            self.origin = self.origin._replace(base=base)
+        self.has_edited_weights = bool(start and self.origin.weights not in ("", _weights(start)))
+        if not self.origin.weights:  # an earlier release wrote it
             self.origin = self.origin._replace(vocabulary=len(self.table.words))
 
         # The files that the new config may go on naming.
         self.lasting = config = self._with_options(start, options)
-        self.leaves_out_text = not self._is_older and not _ending_in(config, PARTS[REFERENCES])
-        self.leaves_out_text &= bool(self.has_edited_weights or self.origin.vocabulary)
+        is_settled = self.has_edited_weights or bool(self.origin.weights and self.origin.vocabulary)
+        self.leaves_out_text = is_settled and not _ending_in(config, PARTS[REFERENCES])
         config = without_models(config, [x for x in _learned_models(config) if not x.exists()])
         config = replace(config, models=tuple(self._kept(config, folder)))
         for part, edits in self.edits.items():
@@ -156,13 +155,26 @@ class Earlier:
                 edits.add(path, is_learned=part == DISCRIMINATIVE and hides_edits(part, path))
         return edits
 
+    def _rebased(self, own: Config | None, given: Config, source: Any) -> Config:
+        """A new `--config`, with the output's weights if its tables need them."""
+        is_learned = _learned_models(given) or given.discriminative or Origin.of(source).weights
+        is_needed = any(self.weighted_parts) and not is_learned
+        if own and is_needed and _general_models(own) == _general_models(given):
+            return replace(given, **{name: getattr(own, name) for name in _FITTED})
+        self.origin = Origin.of(source)
+        is_edited = self.origin.weights not in ("", _weights(given))
+        for model in _older_models(own) if own and not _older_models(given) else ():
+            given = given.with_model_added(model, _OLDER_SHARE)
+        if self.origin.weights and not is_edited:
+            self.origin = self.origin._replace(weights=_weights(given))
+        return given
+
     def _with_options(self, start: Config | None, options: LearnOptions) -> Config:
         """`--lm` and `--text` replace the models that they gave before, but no learned one."""
         if start is None:
-            return config_of(options)
+            return config_of(replace(options, config=None))
         learned, texts = _learned_models(start), _ending_in(start, _TEXT)
-        others = [x.resolve() for x in start.models if x not in (*learned, *texts)]
-        if options.lm and others != [name.resolve() for name in options.lm]:
+        if options.lm and _general_models(start) != [name.resolve() for name in options.lm]:
             older = _older_models(start)
             start = without_models(start, [*learned, *texts]).with_models(options.lm)
             for model in older:
@@ -238,16 +250,23 @@ def _words_of(entries: list[Entry]) -> set[str]:
     return {word for each in entries for word in plain(each.corrected.split())}
 
 
-def _weights(config: Config | None) -> str:
-    values = [getattr(config, name) for name in _WEIGHTS]
-    values[1] = values[1] if any(values[1] or ()) else None
-    numbers = [[float(y) for y in x] if isinstance(x, tuple) else x and float(x) for x in values]
-    return _digest_of(repr([x or (None if x is None else 0.0) for x in numbers]))
+def _general_models(config: Config) -> list[ModelName]:
+    """Those that neither `learn` nor `--text` made."""
+    made = [*_learned_models(config), *_ending_in(config, _TEXT)]
+    return [name.resolve() for name in config.models if name not in made]
 
 
-def _digest_of(source: object) -> str:
-    is_stored = isinstance(source, Path) and source.is_file()
-    content = (
-        source.read_bytes() if isinstance(source, Path) and is_stored else ascii(source).encode()
-    )
+def _weights(config: Config) -> str:
+    """A digest of the weights, however their numbers were typed."""
+    exponents = config.exponents if any(config.exponents or ()) else ()
+    scalars = config.lm_scale, config.word_penalty, config.old_lm_weight
+    numbers = [*(config.weights or ()), *(exponents or ()), *scalars]
+    return _digest_of(None, [None if x is None else x + 0.0 for x in numbers])
+
+
+def _digest_of(source: object, value: object) -> str:
+    """Of the file, if the value came from one."""
+    content = ascii(value).encode()
+    if isinstance(source, Path) and source.is_file():
+        content = source.read_bytes()
     return hashlib.sha256(content).hexdigest()[:12]

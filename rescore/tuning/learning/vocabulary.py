@@ -290,7 +290,8 @@ def _may_be_a_rule(change: Change) -> bool:
         return False
     old, new = letters_of(source), letters_of(words)
     is_possessive = source != _without_ending(source) and old == new
-    if is_possessive or (old != new and old.rstrip("s") == new.rstrip("s")):
+    is_plural = (old + "s" == new or old == new + "s") and not min(old, new).endswith("s")
+    if is_possessive or is_plural:
         return False  # both forms are right somewhere
     is_respaced = old == new and not old[:1].isdigit()
     return (is_respaced and change.is_to_a_name) or not changes_protected(source, words, set(words))
