@@ -6,7 +6,6 @@ our own tables gives the context. It is interpolated with the unigrams of the wh
 word that only another model knows is found too.
 """
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +31,7 @@ from rescore.lm.loading import listed_words
 from rescore.lm.mixture import Mixture, NbestModel
 from rescore.lm.names import ModelName
 from rescore.lm.ngram.probing import ProbingModel, Tables, step
+from rescore.lm.pieces import RESERVED
 from rescore.text.frequency import frequency
 from rescore.text.normalize import lower_case
 from rescore.utils.arrays import Bools, Floats, Ints
@@ -62,30 +62,36 @@ _WORD = np.dtype(
 
 @dataclass(frozen=True)
 class Lexicon:
-    """Lists of words, with their spellings and hashes. A word may be in it more than once."""
+    """Words, and a hash of each that is the same in any letter case. They may repeat."""
 
-    lists: list[list[str]]
     spellings: Spellings
-    keys: Ints  # the same for a word in any letter case
+    rows: Ints  # of the words, among those
+    keys: Ints
 
     @classmethod
     def of(cls, words: Iterable[str]) -> "Lexicon":
         """From any words. A lexicon is given back as it is."""
-        if isinstance(words, Lexicon):
-            return words
-        spellings, keys = Spellings.of_words(words := list(words)), np.empty(len(words), np.int64)
+        return words if isinstance(words, Lexicon) else cls.of_spellings(Spellings.of_words(words))
+
+    @classmethod
+    def of_spellings(cls, spellings: Spellings) -> "Lexicon":
+        """From all of them."""
+        keys = np.empty(len(spellings.first) - 1, np.int64)
         _hash_words(spellings, keys, spellings.room())
-        return cls([words], spellings, keys)
+        return cls(spellings, np.arange(len(keys)), keys)
 
     @classmethod
     def joined(cls, parts: Sequence["Lexicon"]) -> "Lexicon":
         """The words of each part in turn."""
-        lists = [words for part in parts for words in part.lists]
+        firsts = np.cumsum([0, *(len(part.spellings.first) - 1 for part in parts)])
+        rows = np.concatenate([x.rows + first for x, first in zip(parts, firsts, strict=False)])
         keys = np.concatenate([part.keys for part in parts])
-        return cls(lists, Spellings.joined([part.spellings for part in parts]), keys)
+        return cls(Spellings.joined([part.spellings for part in parts]), rows, keys)
 
     def __iter__(self) -> Iterator[str]:
-        return itertools.chain.from_iterable(self.lists)
+        text, first = self.spellings.text.tobytes(), self.spellings.first
+        spans = zip(first[self.rows].tolist(), first[self.rows + 1].tolist(), strict=True)
+        return (text[start:end].decode(errors="replace") for start, end in spans)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -143,7 +149,7 @@ class WordModel(NamedTuple):
             scores = np.logaddexp(0, unigrams - words["general"]) + _LN_HALF
             scores[UNKNOWN] = _LN_HALF
         order = np.argsort(-unigrams[1:-1])
-        prefixes = _prefixes(lexicon.spellings, order + 1, places[order], scores)
+        prefixes = _prefixes(lexicon.spellings, order + 1, lexicon.rows[places[order]], scores)
         start = ngram.start().rows[0] if ngram else np.empty(0, np.int64)
         tables = ngram.tables if ngram else _no_tables()
         unknown = float(scores[UNKNOWN])
@@ -179,7 +185,14 @@ def _kept_with_model(function: Callable[[Any], _Kept]) -> Callable[[Any], _Kept]
 
 @_kept_with_model
 def _lexicon_of(model: LanguageModel[Any]) -> Lexicon:
-    return Lexicon.of(listed_words(model, Path()))
+    """Its `rows` are the model's ids, if that has a `WordList`."""
+    if not (listed := getattr(getattr(model, "vocabulary", model), "word_list", None)):
+        return Lexicon.of(listed_words(model, Path()))
+    lines = Lexicon.of_spellings(Spellings.of_lines(listed.text))
+    rows = np.flatnonzero(~np.isin(lines.keys, Lexicon.of(["", *RESERVED]).keys))
+    if not len(rows):
+        raise InputError("this model knows no words")
+    return Lexicon(lines.spellings, rows, lines.keys[rows])
 
 
 class _Unigrams(NamedTuple):
@@ -200,16 +213,19 @@ class _Unigrams(NamedTuple):
 
 @_kept_with_model
 def _unigrams_of(model: LanguageModel[Any]) -> _Unigrams:
-    lexicon = _lexicon_of(model)
-    table = interface.WordTable(lexicon)
-    labels = np.arange(len(table.spellings))
-    # After an unknown word, a model has no context to go by.
-    forest = Forest(np.append(~0, 0 * labels), np.append(interface.UNKNOWN, labels), table)
-    scores = model.score(model.start(), forest)
-    logp, known = scores.logp[1:, 0], scores.known[1:, 0]
-    ids = model.ids(table) if isinstance(model, ProbingModel) else labels
-    order = np.argsort(-logp[2:])
-    rows = np.append(order + 2, [interface.UNKNOWN, interface.END])
+    lexicon, marks = _lexicon_of(model), [interface.UNKNOWN, interface.END]
+    if isinstance(model, ProbingModel):
+        ids = np.append(lexicon.rows, model.ids(interface.WordTable())[marks])
+        logp, known = model.after_unknown()[ids], ids > 0
+    else:
+        table = interface.WordTable(lexicon, any_case=True)
+        ids = np.append(np.arange(len(marks), len(table.spellings)), marks)
+        # After an unknown word, a model has no context to go by.
+        forest = Forest(np.append(~0, 0 * ids), np.append(interface.UNKNOWN, ids), table)
+        scores = model.score(model.start(), forest)
+        logp, known = scores.logp[1:, 0], scores.known[1:, 0]
+    order = np.argsort(-logp[: len(lexicon)])
+    rows = np.append(order, len(lexicon) + np.arange(len(marks)))
     return _Unigrams(lexicon.keys[order], logp[rows], known[rows], ids[rows])
 
 

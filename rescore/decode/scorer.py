@@ -109,6 +109,19 @@ class Spellings(NamedTuple):
         )
 
     @classmethod
+    def of_lines(cls, text: bytes) -> "Spellings":
+        """As `of_words`, from a word on each line. It makes strings only of those beyond ASCII."""
+        codes = np.frombuffer(text + b"\n", np.uint8)
+        starts = np.append(0, np.flatnonzero(codes == ord("\n")) + 1)
+        lines = np.unique(np.searchsorted(starts, np.flatnonzero(codes >= 0x80), "right"))
+        spans = zip(starts[lines - 1].tolist(), (starts[lines] - 1).tolist(), strict=True)
+        words = [text[start:end].decode(errors="replace") for start, end in spans]
+        if any(as_typed(word) != word for word in words):
+            return cls.of_words(text.decode(errors="replace").split("\n"))
+        joined, most = np.frombuffer(text.replace(b"\n", b""), np.uint8), int(np.diff(starts).max())
+        return cls(starts - np.arange(len(starts)), joined, _folding(), most + 3)
+
+    @classmethod
     def joined(cls, parts: Sequence["Spellings"]) -> "Spellings":
         """The tokens of each part in turn."""
         first = np.concatenate([[0], *(np.diff(part.first) for part in parts)]).cumsum()

@@ -228,7 +228,7 @@ class TableView:
             words = table.spellings[len(ids) :]
             added = list(map(self._find, words))  # its closest form is the word itself
             for at in [at for at, found in enumerate(added) if found is None]:
-                added[at] = self._first(table.forms(words[at])[1:])
+                added[at] = self._first(x for x in table.forms(words[at]) if x != words[at])
             ids = self._ids[table] = np.append(ids, np.array(added, np.int64))
         return ids
 
@@ -239,7 +239,7 @@ class TableView:
         ids[~known] = unknown
         return ids, known
 
-    def _first(self, forms: tuple[str, ...]) -> int:
+    def _first(self, forms: Iterable[str]) -> int:
         return next((found for found in map(self._find, forms) if found is not None), NOT_FOUND)
 
 

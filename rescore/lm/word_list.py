@@ -21,7 +21,7 @@ class WordList:
     """
 
     def __init__(self, text: bytes) -> None:
-        self._text = text
+        self.text = text
         ends = np.flatnonzero(np.frombuffer(text + b"\n", np.uint8) == ord("\n"))
         self._starts = np.append(0, ends + 1)
         self._look_ups_left = _LOOK_UPS_PER_WORD * len(self)
@@ -51,7 +51,7 @@ class WordList:
     @cached_property
     def words(self) -> list[str]:
         """All the words, in order."""
-        return self._text.decode(errors="replace").split("\n")
+        return self.text.decode(errors="replace").split("\n")
 
     def find(self, word: str) -> int | None:
         """The number of a word, or None. Where it is listed twice, that of the later one."""
@@ -63,7 +63,7 @@ class WordList:
         number: int = self._slots.item(
             (head * _HEAD_FACTOR + tail * _TAIL_FACTOR) % (1 << _BITS) >> self._shift
         )
-        if self._text[self._starts.item(number) : self._starts.item(number + 1) - 1] == spelling:
+        if self.text[self._starts.item(number) : self._starts.item(number + 1) - 1] == spelling:
             return number
         return self._others.get(spelling)
 

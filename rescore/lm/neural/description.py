@@ -30,7 +30,7 @@ class Vocabulary:
     """
 
     def __init__(self, words: Sequence[str] | WordList, counts: Ints, outputs: int) -> None:
-        self._words = words if isinstance(words, WordList) else WordList.of(words)
+        self.word_list = words if isinstance(words, WordList) else WordList.of(words)
         self.size = len(words) - 1  # `<unk>` is no word
         self.counts = counts
         self.outputs = outputs
@@ -46,7 +46,7 @@ class Vocabulary:
     @property
     def words(self) -> list[str]:
         """The spellings, by id."""
-        return self._words.words
+        return self.word_list.words
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -55,7 +55,7 @@ class Vocabulary:
 
     def find(self, word: str) -> int | None:
         """As `ids.get`, but without waiting for that dict."""
-        number = self._words.find(word)
+        number = self.word_list.find(word)
         return None if number == UNKNOWN else number
 
     @cached_property

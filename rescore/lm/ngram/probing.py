@@ -47,8 +47,8 @@ class ProbingModel:
         self.vocabulary_sizes = (len(tables.spellings) - 2,)  # <s> and <unk> are not words
         self.form, self.rules_version = tables.form, tables.form.rules_version
         self._path, self._sums = path, np.float32 if sums_as_kenlm else np.float64
-        self._words = WordList(b"\n".join(tables.spellings))
-        if len(self._words) != len(tables.spellings):
+        self.word_list = WordList(b"\n".join(tables.spellings))
+        if len(self.word_list) != len(tables.spellings):
             raise InputError(DAMAGED, path)
         self._cells, self._tables = tables.cells, tables.places
         self._view = TableView(self._find)
@@ -59,7 +59,7 @@ class ProbingModel:
     @property
     def words(self) -> list[str]:
         """Its spellings, without `<unk>`."""
-        return self._words.words[1:]
+        return self.word_list.words[1:]
 
     @property
     def tables(self) -> Tables:
@@ -80,16 +80,25 @@ class ProbingModel:
 
     def score(self, starts: RowStates, forest: Forest, keep: Ints = NO_NODES) -> Scores[RowStates]:
         ids, known = self._view.look_up(forest, _UNKNOWN_ID)
-        states = starts.after_room_for(len(forest))
-        log10: Floats = np.empty(len(forest), self._sums)
-        _walk(self.tables, forest.parent, ids, states, self._end, self._start, log10)
-        if not (np.abs(log10) < _LARGEST_LOG10).all():  # the tables are too large to check first
-            raise InputError(DAMAGED, self._path)
-        logp = _LN_10 * np.maximum(log10, LOWEST_LOG10, dtype=np.float64)
+        logp, states = self._walk(starts, forest.parent, ids)
         return Scores(logp[:, None], known[:, None], RowStates(states).take(keep))
 
+    def after_unknown(self) -> Floats:
+        """`[ids]`: each word's log-probability after `<unk>`, which leaves no context to go by."""
+        ids = np.arange(len(self.word_list))
+        parent = np.append(~0, 0 * ids)
+        return self._walk(self.start(), parent, np.append(_UNKNOWN_ID, ids))[0][1:]
+
+    def _walk(self, starts: RowStates, parent: Ints, ids: Ints) -> tuple[Floats, Ints]:
+        states = starts.after_room_for(len(ids))
+        log10: Floats = np.empty(len(ids), self._sums)
+        _walk(self.tables, parent, ids, states, self._end, self._start, log10)
+        if not (np.abs(log10) < _LARGEST_LOG10).all():  # the tables are too large to check first
+            raise InputError(DAMAGED, self._path)
+        return _LN_10 * np.maximum(log10, LOWEST_LOG10, dtype=np.float64), states
+
     def _find(self, word: str) -> int | None:
-        return self._words.find(word) or None  # `<unk>` is no word
+        return self.word_list.find(word) or None  # `<unk>` is no word
 
 
 @in_place
