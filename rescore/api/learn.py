@@ -32,7 +32,7 @@ from rescore.utils.writing import check_writable, is_stream, locked, write_text
 logger = logging.getLogger(__name__)
 
 _LEAST_SHARE = 0.5  # of the vocabulary that the weights were fitted on, to fit them again
-_FEWEST_WORDS = 100  # different ones, to tune on
+_FEWEST_WORDS = 1000  # different ones, to tune on
 
 
 @command(LearnOptions)
