@@ -1,6 +1,10 @@
-"""Loading an ARPA file, beside `kenlm`. Each runs in a process of its own, imports and all."""
+"""Loading an ARPA file, beside `kenlm`. Each runs in a process of its own, imports and all.
+
+`kenlm` must be an optimised build, as `pip install kenlm` makes it.
+"""
 
 import resource
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -33,29 +37,40 @@ lines = [line for line in xopen.xopen(text) if line.strip()]
 {}
 np.save(scores, log10)
 """
+# Each one's program, and whether it is held to one core. `kenlm` has one thread anyway.
+_READERS = {"kenlm": (_KENLM, False), "rescore": (_OURS, False), "rescore, one core": (_OURS, True)}
 
 
 @click.command()
 @click.argument("arpa", type=EXISTING)
 @click.argument("text", type=EXISTING)
-def main(arpa: Path, text: Path) -> None:
-    """Each loads ARPA and scores TEXT."""
+@click.option("--repeats", default=3)
+def main(arpa: Path, text: Path, repeats: int) -> None:
+    """Each loads ARPA and scores TEXT. They take turns, and the medians are shown."""
     small = Path(__file__).resolve().parents[1] / "tests/stored/ngram-1.arpa"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
-        def measured(reader: str, program: str, model: Path) -> tuple[float, float, float]:
+        def measured(program: str, model: Path, one_core: bool) -> tuple[float, float, float]:
             (folder / "program.py").write_text(_AROUND.format(program))
-            before = _children_seconds()
-            cost = run(f"{sys.executable} program.py {quoted([model, text])} {reader}", folder)
+            scores, before = "ours" if program == _OURS else "peer", _children_seconds()
+            command = f"{sys.executable} program.py {quoted([model, text])} {scores}"
+            cost = run(command, folder, one_core=one_core)
             return cost.seconds, _children_seconds() - before, cost.gigabytes
 
-        measured("ours", _OURS, small)  # so that the loops are compiled
-        ours, peer = measured("ours", _OURS, arpa), measured("peer", _KENLM, arpa)
-        print_header(["Reader", "Seconds", "CPU seconds", "GB"])
-        print_row("rescore", *ours)
-        print_row("kenlm", *peer)
-        print_row("Ratio", *(mine / theirs for mine, theirs in zip(ours, peer, strict=True)))
+        measured(_OURS, small, False)  # so that the loops are compiled
+        with arpa.open("rb") as file:  # so that the first reader does not wait for the disk
+            while file.read(1 << 24):
+                pass
+        turns = [[measured(x, arpa, y) for x, y in _READERS.values()] for _ in range(repeats)]
+        costs = [
+            list(map(statistics.median, zip(*x, strict=True))) for x in zip(*turns, strict=True)
+        ]
+        print_header(
+            ["Reader", "Seconds", "CPU seconds", "GB", "Times as fast", "Times the memory"]
+        )
+        for reader, cost in zip(_READERS, costs, strict=True):
+            print_row(reader, *cost, costs[0][0] / cost[0], cost[2] / costs[0][2])
         gaps = np.abs(np.load(folder / "ours.npy") - np.load(folder / "peer.npy"))
         print(f"The largest difference in {len(gaps):,} log10 scores is {gaps.max():.1e}.")
 

@@ -132,6 +132,14 @@ def test_scores_are_kenlms_to_the_last_digit_and_it_opens_the_binary(write, orde
         assert len(set(keys)) == len(set(states)) == len(set(zip(keys, states, strict=True)))
 
 
+def test_a_lone_ngram_of_a_high_order_gets_each_missing_part_once(write):
+    words = [f"w{n}" for n in range(60)]
+    model = {(word,): (-2, -0.5) for word in ("<unk>", "<s>", "</s>", *words)}
+    model[tuple(words)] = -0.25, 0
+    convert_lm(write("lm.arpa", as_arpa(model, 60)), output="again.arpa")
+    assert log10s("again.arpa", [words]) == pytest.approx(by_definition(model, [words]))
+
+
 def test_numbers_of_any_form_and_words_of_any_length_are_read_exactly(write):
     generator = random.Random(0)
     words = [

@@ -14,7 +14,12 @@ from rescore.api.options.training import (
 )
 from rescore.lm.counts.storage import save_count_model
 from rescore.lm.loading import read_tables
-from rescore.parallel.resources import IS_COMMAND, allowed_cores, share_freed_memory
+from rescore.parallel.resources import (
+    IS_COMMAND,
+    allowed_cores,
+    reuse_freed_memory,
+    share_freed_memory,
+)
 from rescore.train.counts.classes import estimate_with_classes, find_classes
 from rescore.train.counts.interpolated import estimate_interpolated
 from rescore.train.counts.joint import estimate_joint
@@ -54,6 +59,9 @@ def convert_lm(options: ConvertLmOptions) -> Path:
     tables = read_tables(options.model)
     if is_binary:
         return _wrote(options.output, write_tables(tables, options.output))
+    if IS_COMMAND.get():
+        share_freed_memory()
+        reuse_freed_memory()
     threads = allowed_cores() if IS_COMMAND.get() else 1
     return _wrote(options.output, write_as_arpa(tables, options.model, options.output, threads))
 

@@ -3,9 +3,7 @@
 import itertools
 import logging
 import re
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +16,7 @@ from rescore.formats.scanning import NEWLINE, byte_at, parse_number
 from rescore.lm.model_file import BINARY_MAGIC, TextForm
 from rescore.lm.ngram.header import FORMAT_VERSION, NgramHeader, stamped_form
 from rescore.lm.ngram.tables import NgramTables, TableBuilder, packed_weights
+from rescore.parallel.threads import made_ahead
 from rescore.text.normalize import SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
 from rescore.utils.arrays import Bytes, Floats, Ints
 from rescore.utils.compiled import in_place, inlined
@@ -126,11 +125,9 @@ def read_arpa(path: Path, header: NgramHeader) -> NgramTables:
         weights[:, 1] = 0
     builder.add(np.arange(len(words))[:, None], packed_weights(weights))
     longer = ((vocabulary.ids(x), packed_weights(x.weights)) for x in blocks if len(x.weights))
-    with ThreadPoolExecutor(1) as reader:
-        pending = deque(reader.submit(next, longer, None) for _ in range(_BLOCKS_AHEAD))
-        while block := pending.popleft().result():
-            pending.append(reader.submit(next, longer, None))
-            builder.add(*block)
+    with made_ahead(longer, _BLOCKS_AHEAD) as parsed:
+        for ngrams, cells in parsed:
+            builder.add(ngrams, cells)
     return builder.tables
 
 
@@ -218,19 +215,20 @@ def _read_unigrams(
     A common recipe for wav2vec2 copies the line of <s> as </s>, above the true one. Its probability
     is a placeholder, which toolkits write as 0, -99 or -inf.
     """
-    rows = (
-        row
-        for entries in blocks
-        for row in zip(entries.words(0), zip(*entries.weights.T.tolist(), strict=True), strict=True)
-    )
-    listed: dict[bytes, tuple[float, float]] = {}
-    for word, weights in itertools.islice(rows, count):
+    words, parts = list[bytes](), [np.array(list(_DEFAULTS.values()))]
+    while len(words) < count:
+        entries = next(blocks)  # the section is as long as its count, or else this raises
+        words += entries.words(0)
+        parts.append(entries.weights.copy())
+    weights = np.concatenate(parts)
+    listed: dict[bytes, int] = {}
+    for row, word in enumerate(words, len(_DEFAULTS)):
         if word in (_UNKNOWN, _UPPER_UNKNOWN):
-            listed[_UNKNOWN] = weights
+            listed[_UNKNOWN] = row
         elif 0 in word:
             raise InputError(f"the ARPA file is damaged: it has the word {_quoted(word)}", path)
-        elif word not in listed or (word == _END and not -99 < listed[word][0] < 0):
-            listed[word] = weights
+        elif word not in listed or (word == _END and not -99 < weights[listed[word], 0] < 0):
+            listed[word] = row
     if _END not in listed:
         raise InputError(f"the model has no {SENTENCE_END}, so it cannot end a sentence", path)
     if _UNKNOWN not in listed:
@@ -239,15 +237,15 @@ def _read_unigrams(
         b" ".join(listed).decode()
     except UnicodeDecodeError:
         logger.warning("%s has words that are not UTF-8, and they will match nothing", path)
-    listed = _DEFAULTS | listed
-    return list(listed), np.array(list(listed.values()))
+    listed = {word: row for row, word in enumerate(_DEFAULTS)} | listed
+    return list(listed), weights[list(listed.values())]
 
 
 class _Vocabulary:
     """Numbers words by their hashes, so that no string is made of any but a unigram."""
 
     def __init__(self, words: list[bytes]) -> None:
-        self._numbering, self._size = Numbering(2 * len(words)), len(words)
+        self._numbering, self._size = Numbering(len(words)), len(words)
         lines = b"\n0 ".join([b"", *words, _UPPER_UNKNOWN])
         self._numbering.add(_parsed(lines, 1)[0].ravel())
 
@@ -285,7 +283,7 @@ def _scan(text: Bytes, hashes: Ints, weights: Floats) -> tuple[int, int]:
     for base in range(0, len(text) - BLANKS_AT_ONCE, BLANKS_AT_ONCE):
         mask = blanks(text, base)
         while mask:
-            end = base + np.int64(trailing_zeros(mask))
+            end = base + int(np.int64(trailing_zeros(mask)))
             mask &= mask - np.uint64(1)
             if end > start:
                 if 0 < field <= length:

@@ -8,6 +8,7 @@ probability is clear if a longer n-gram ends in this one, and a back-off of -0.0
 that is no context.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,7 +31,9 @@ LARGEST_WEIGHT = 200  # in log10; one beyond it, or -inf, is as good as this
 KEY_FACTOR = np.uint64(8978948897894561157)
 WORD_FACTOR = np.uint64(17894857484156487943)
 
-_FULLEST = 0.8  # past this share of its slots, a table is slow to search
+# Longer n-grams are most of the memory but few of the look-ups, so their tables are fuller.
+_FIRST_DENSE, _DENSE_SLOTS_PER_ENTRY = 4, 1.2
+_FULLEST = 0.875  # past this share of its slots, a table is slow to search
 _ROWS_TOGETHER, _ROWS_AHEAD, _CELLS_PER_LINE = 1 << 16, 24, 16
 _NAN = 0x7FC00000
 
@@ -139,7 +142,7 @@ class TableBuilder:
 
     def __init__(self, spellings: list[bytes], form: TextForm, counts: Sequence[int]) -> None:
         """`counts` says how many n-grams to expect of each length from 2."""
-        slots = [len(spellings), *map(table_slots, counts)]
+        slots = [len(spellings), *map(_slots_for, counts, itertools.count(2))]
         sizes = [size * slot_cells(length, len(slots)) for length, size in enumerate(slots, 1)]
         places = np.column_stack([np.cumsum(sizes) - sizes, slots])
         self.tables = NgramTables(spellings, form, np.zeros(sum(sizes), np.uint32), places)
@@ -154,32 +157,28 @@ class TableBuilder:
 
     def _link(self, ngrams: Ints) -> tuple[Hashes, Floats]:
         """Flags their suffixes and contexts. Returns their keys and backed-off scores."""
-        length, keys = ngrams.shape[1], np.empty((3, len(ngrams)), np.uint64)
-        _keys(ngrams, keys)
+        length, keys = ngrams.shape[1], _keys(ngrams)
         first, slots = self.tables.places[length - 2].tolist()
-        width, found = (
-            slot_cells(length - 1, self.tables.order),
-            np.empty(keys[1:].shape, np.uint32),
-        )
-        _flag(self.tables.cells, first, slots, width, keys[1:], home_slots(keys[1:], slots), found)
+        width, parts = slot_cells(length - 1, self.tables.order), keys[1:]
+        found = np.empty(parts.shape, np.uint32)
+        _flag(self.tables.cells, first, slots, width, parts, home_slots(parts, slots), found)
         log10, backoff = found.view(np.float32)
         scores = backoff - log10
         if len(rows := np.flatnonzero(np.isnan(scores))):
-            self._add_missing(
-                np.vstack([ngrams[np.isnan(log10), 1:], ngrams[np.isnan(backoff), :-1]])
-            )
+            missing = np.vstack([ngrams[np.isnan(log10), 1:], ngrams[np.isnan(backoff), :-1]])
+            self._add_missing(missing[np.unique(_keys(missing)[0], return_index=True)[1]])
             scores[rows] = self._link(ngrams[rows])[1]
         return keys[0], scores
 
     def _add_missing(self, ngrams: Ints) -> None:
-        keys, log10 = self._link(np.ascontiguousarray(ngrams))
+        keys, log10 = self._link(ngrams)
         weights = packed_weights(np.column_stack([log10, np.zeros(len(log10))]))
         self._insert(ngrams.shape[1], keys, weights)
 
     def _insert(self, length: int, keys: Hashes, weights: Cells) -> None:
         needed = self._filled[length - 1] + len(keys)
         if needed > _FULLEST * self.tables.places[length - 1, 1]:
-            self._grow(length, 2 * needed + 1)
+            self._grow(length, _slots_for(needed + needed // 4, length))
         self._filled[length - 1] += self._put(length, keys, weights)
 
     def _grow(self, length: int, slots: int) -> None:
@@ -204,6 +203,12 @@ class TableBuilder:
         return _insert_all(self.tables.cells, first, slots, width, keys, homes, weights)
 
 
+def _slots_for(entries: int, length: int) -> int:
+    return (
+        table_slots(entries) if length < _FIRST_DENSE else int(_DENSE_SLOTS_PER_ENTRY * entries) + 1
+    )
+
+
 def packed_weights(log10: Floats) -> Cells:
     """The cells for rows of a log10 probability and back-off, as yet of no suffix or context."""
     weights = log10.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.float32)
@@ -214,9 +219,14 @@ def packed_weights(log10: Floats) -> Cells:
     return cells
 
 
+def _keys(ngrams: Ints) -> Hashes:
+    """Three rows: the keys of the n-grams, of their suffixes and of their contexts."""
+    _fill_keys(ngrams, keys := np.empty((3, len(ngrams)), np.uint64))
+    return keys
+
+
 @in_place
-def _keys(ngrams: Ints, keys: Hashes) -> None:
-    """Fills three rows with the keys of the n-grams, of their suffixes and of their contexts."""
+def _fill_keys(ngrams: Ints, keys: Hashes) -> None:
     for row in range(len(ngrams)):
         suffix, context = np.uint64(ngrams[row, -1]), np.uint64(ngrams[row, -2])
         word = np.uint64(ngrams[row, -2] + 1) * WORD_FACTOR

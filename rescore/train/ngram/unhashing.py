@@ -5,6 +5,7 @@ suffix that overlap in all but one word each, so such pairs from the order below
 is the XOR of a left half from its context and a right half from its suffix.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,8 @@ from rescore.lm.ngram.tables import (
     probe,
     slot_keys,
 )
-from rescore.train.ngram.arpa import write_sections
+from rescore.parallel.threads import made_ahead
+from rescore.train.ngram.arpa import Part, write_sections
 from rescore.train.ngram.workspace import Workspace
 from rescore.utils.arrays import Bools, Floats, Hashes, Ints
 from rescore.utils.compiled import in_place, inlined
@@ -70,32 +72,36 @@ _Found = tuple[Ints, Cells]
 def write_as_arpa(tables: NgramTables, source: Path, output: Path, threads: int = 1) -> list[int]:
     """Writes the tables that were read from `source`, and returns the count of each order."""
     workspace = Workspace(int(tables.places[:, 1].max()), threads=threads)
-    orders = _listed(tables, source, workspace)
     words = [word.decode(errors="surrogateescape") for word in tables.spellings]
-    counts = [len(order.context) for order in orders]
-    sections = (
-        [partial(_entries, orders[:length], part) for part in _slices(count)]
-        for length, count in enumerate(counts, 1)
-    )
-    write_sections(output, words, tables.form, counts, sections, workspace)
+    longer = (slot_keys(tables.slots(length)) for length in range(2, tables.order + 1))
+    counts = [len(words), *map(int, map(np.count_nonzero, longer))]
+    orders: list[_Order] = []
+
+    def section(order: _Order, count: int) -> list[Part]:
+        if len(order.context) != count:
+            raise InputError(DAMAGED, source)
+        orders.append(order)
+        return [partial(_entries, orders.copy(), part) for part in _slices(count)]
+
+    # Each order is written while the next is sought.
+    with made_ahead(_listed(tables, source, workspace), int(threads > 1)) as listed:
+        write_sections(output, words, tables.form, counts, map(section, listed, counts), workspace)
     return counts
 
 
-def _listed(tables: NgramTables, path: Path, workspace: Workspace) -> list[_Order]:
+def _listed(tables: NgramTables, path: Path, workspace: Workspace) -> Iterator[_Order]:
+    """Each order in turn. That of a damaged table may lack some n-grams."""
     ids, weights = tables.entries(1)
     empty = np.zeros(len(ids), np.int32)
-    orders = [_Order(empty, ids.astype(np.uint32), _checked(weights, path))]
+    yield (order := _Order(empty, ids.astype(np.uint32), _checked(weights, path)))
     suffixes = np.column_stack([ids, ids, weights[:, 0]]).astype(np.uint32)
     parts = _Parts((ids + 1) * WORD_FACTOR, empty, empty, ids * KEY_FACTOR, suffixes)
     for length in range(2, tables.order + 1):
         search = _bigrams if length == 2 else _longer_ngrams
-        found = search(tables.slots(length), orders[-1], parts, workspace)
-        if found is None:
-            raise InputError(DAMAGED, path)
+        found = search(tables.slots(length), order, parts, workspace)
         order, parts = _joined(found, parts, workspace, is_longest=length == tables.order)
         _checked(order.weights, path)
-        orders.append(order)
-    return orders
+        yield order
 
 
 def _checked(weights: Cells, path: Path) -> Cells:
@@ -126,11 +132,10 @@ def _joined(
     """Each group has the n-grams of later contexts than the one before. It uses them up."""
     ends = np.cumsum([0, *(sum(len(pairs) for pairs, _ in group) for group in groups)])
     size, width = ends[-1], groups[0][0][1].shape[1]
-    order = _Order(
-        np.empty(size, np.int32), np.empty(size, np.uint32), np.empty((size, width), np.uint32)
-    )
+    contexts, overlaps = (np.empty(size, np.int32) for _ in range(2))
+    order = _Order(contexts, np.empty(size, np.uint32), np.empty((size, width), np.uint32))
     starts, (left, right) = np.zeros(len(below.left) + 1, np.int32), np.empty((2, size), np.uint64)
-    parts = _Parts(left, np.empty(size, np.int32), starts, right, np.empty((size, 3), np.uint32))
+    parts = _Parts(left, overlaps, starts, right, np.empty((size, 3), np.uint32))
 
     def fill(number: int) -> None:
         pairs, weights = map(np.concatenate, zip(*groups[number], strict=True))
@@ -140,24 +145,18 @@ def _joined(
         part, context, places = slice(*ends[number : number + 2]), pairs >> 32, pairs & 0xFFFFFFFF
         suffixes, local = below.suffixes.take(places, 0), context - context.min()
         rows = _sorting(local << len(below.left).bit_length() | suffixes[:, 0])
-        order.context[part] = context = context.take(rows)
-        order.last_word[part], order.weights[part] = (
-            suffixes[:, 1].take(rows),
-            weights.take(rows, 0),
-        )
+        contexts[part] = context = context.take(rows)
+        order.last_word[part] = last_word = suffixes[:, 1].take(rows)
+        order.weights[part] = weights = weights.take(rows, 0)
         if is_longest:
             return
-        parts.overlap[part], left[part] = suffixes[:, 0].take(rows), below.left.take(context)
+        overlaps[part], left[part] = suffixes[:, 0].take(rows), below.left.take(context)
         keys = left[part] ^ below.right.take(places.take(rows))
         starts[context[0] + 1 : context[-1] + 2] = np.bincount(local)
         # The high bits of a weight grow with its size, and its sign puts what is no suffix last.
-        rows = _sorting((context - context[0]) << 14 | order.weights[part, 0] >> 18)
+        rows = _sorting((context - context[0]) << 14 | weights[:, 0] >> 18)
         right[part] = keys.take(rows) * KEY_FACTOR
-        columns = (
-            part.start + rows,
-            order.last_word[part].take(rows),
-            order.weights[part, 0].take(rows),
-        )
+        columns = part.start + rows, last_word.take(rows), weights[:, 0].take(rows)
         for column, values in enumerate(columns):
             parts.suffixes[part, column] = values
 
@@ -178,7 +177,7 @@ def _sorting(keys: Ints) -> Ints:
 
 def _bigrams(
     slots: Cells, unigrams: _Order, parts: _Parts, workspace: Workspace
-) -> list[list[_Found]] | None:
+) -> list[list[_Found]]:
     """Nearly every bigram has a frequent word, so those are tried first. <s> has no probability."""
     cost = np.abs(unigrams.weights[:, 0].view("<f4"))
     words = np.argsort(np.where(cost < 99, cost, 0)).astype(np.uint64)
@@ -188,10 +187,9 @@ def _bigrams(
         filled = slots[part].take(np.flatnonzero(slot_keys(slots[part])), 0)
         pairs = np.full(len(filled), NONE)
         _solve(slot_keys(filled).copy(), words, *low_halves, pairs)
-        return pairs, filled[:, 2:]
+        return pairs[pairs != NONE], filled[:, 2:].compress(pairs != NONE, 0)
 
-    found = list(workspace.map(solved, _slices(len(slots))))
-    return None if any(NONE in pairs for pairs, _ in found) else [found]
+    return [list(workspace.map(solved, _slices(len(slots))))]
 
 
 @in_place
@@ -231,8 +229,8 @@ class _Contexts:
 
 def _longer_ngrams(
     slots: Cells, below: _Order, parts: _Parts, workspace: Workspace
-) -> list[list[_Found]] | None:
-    """The n-grams in a table, in groups by context. None if it is damaged.
+) -> list[list[_Found]]:
+    """The n-grams in a table, in groups by context.
 
     There are billions of pairs, so they are tried in rounds, the likeliest suffixes first. A
     context drops out once its probabilities sum to one. A Bloom filter of the keys that are left
@@ -240,10 +238,10 @@ def _longer_ngrams(
     """
     slots = slots.copy()  # NumPy's large pages are quicker to read at random than a mapped file
     keys, is_left = slot_keys(slots), slot_keys(slots) != 0
-    if is_left.all():
-        return None
     backoffs, ranges = below.weights[:, 1].view("<f4"), _slices(len(below.context))
     found = [[(np.empty(0, np.int64), slots[:0, 2:].copy())] for _ in ranges]
+    if is_left.all():  # with no empty slot, a search for a missing key would read the whole table
+        return found
 
     def contexts_in(part: slice, found: list[_Found]) -> _Contexts:
         rows = part.start + np.flatnonzero(below.weights[part, 1] != SIGN)
@@ -262,11 +260,8 @@ def _longer_ngrams(
 
         has_more = stops < end
         more, counted = np.flatnonzero(has_more), np.flatnonzero(has_more.take(owners))
-        owners, rows, sums = (
-            np.cumsum(has_more).take(owners.take(counted)) - 1,
-            rows.take(more),
-            sums.take(more, 0),
-        )
+        owners = np.cumsum(has_more).take(owners.take(counted)) - 1
+        rows, sums = rows.take(more), sums.take(more, 0)
         backoff = np.exp(backoffs[rows].clip(max=9) * _LN_10)
         lower = _probability(parts.suffixes.take(places.take(counted), 0)[:, 2])
         above = _probability(weights.take(counted, 0)[:, 0]) - backoff.take(owners) * lower
@@ -283,8 +278,8 @@ def _longer_ngrams(
             groups = list(workspace.map(partial(attempt, _filter(keys, is_left), ranks), groups))
             ranks = range(ranks.stop, ranks.stop * _ROUND_GROWTH)
         if not is_left.any():
-            return found
-    return None
+            break
+    return found
 
 
 def _probability(cells: Cells) -> Floats:
