@@ -23,6 +23,7 @@ from rescore.decode.scorer import (
     find,
     hash_table,
     hashed,
+    home,
     spell,
 )
 from rescore.lm import interface
@@ -37,6 +38,7 @@ from rescore.text.normalize import lower_case
 from rescore.utils.arrays import Bools, Floats, Ints
 from rescore.utils.compiled import compiled, in_place, inlined
 from rescore.utils.errors import InputError
+from rescore.utils.intrinsics import prefetch
 from rescore.utils.numbering import Numbering
 
 _Kept = TypeVar("_Kept")
@@ -46,6 +48,7 @@ UNKNOWN = 0  # the number of every word that is not in the lexicon
 NO_WORD = -1  # what a prefix spells if it begins no word of the lexicon
 _IMPOSSIBLE = -100.0
 _PREFIXES_PER_WORD = 2  # a first guess at the size of their table
+_KEYS_AHEAD = 48  # whose slots are fetched while others are filled
 _LN_10, _LN_HALF = np.log(10), np.log(0.5)
 _WORD = np.dtype(
     [
@@ -264,44 +267,46 @@ def _hash_words(words: Spellings, keys: Ints, symbols: Ints) -> None:
         keys[word] = key
 
 
-def _prefixes(texts: Spellings, words: Ints, places: Ints, scores: Floats) -> Records:
-    """The table of the prefixes of `words`, likeliest first, which are at `places` of `texts`."""
+def _prefixes(texts: Spellings, words: Ints, rows: Ints, scores: Floats) -> Records:
+    """The table of the prefixes of `words`, likeliest first, which are at `rows` of `texts`."""
+    keys, first = np.empty(len(texts.text), np.int64), np.zeros(len(words) + 1, np.int64)
+    _hash_prefixes(texts, rows, keys, first, texts.room())
     prefixes = hash_table(_PREFIXES_PER_WORD * len(words))
-    room = texts.room(), texts.room()
-    while not _add_prefixes(prefixes, texts, words, places, scores[words], *room):
+    while not _add_prefixes(prefixes, keys, first, words, scores[words]):
         prefixes = hash_table(len(prefixes) // 2)
     return prefixes
 
 
 @in_place
-def _add_prefixes(
-    prefixes: Records,
-    texts: Spellings,
-    words: Ints,
-    places: Ints,
-    scores: Floats,
-    symbols: Ints,
-    keys: Ints,
-) -> bool:
+def _hash_prefixes(texts: Spellings, rows: Ints, keys: Ints, first: Ints, symbols: Ints) -> None:
+    """Word `i` gets the `keys` from `first[i]` to `first[i + 1]`, the shortest prefix first."""
+    for at in range(len(rows)):
+        key, end = EMPTY_PREFIX, first[at]
+        for place in range(spell(texts, rows[at], 0, symbols)[0]):
+            if symbols[place] != BREAK:
+                key = keys[end] = hashed(key, symbols[place])
+                end += 1
+        first[at + 1] = end
+
+
+@in_place
+def _add_prefixes(prefixes: Records, keys: Ints, first: Ints, words: Ints, scores: Floats) -> bool:
     """Returns whether they had room. A score above 0 is lent letter by letter."""
     room = len(prefixes) * 3 // 4
     for at in range(len(words)):
-        key, count = EMPTY_PREFIX, spell(texts, places[at], 0, symbols)[0]
-        for place in range(count):
-            if symbols[place] != BREAK:
-                key = hashed(key, symbols[place])
-            keys[place] = key
+        start, count = first[at], first[at + 1] - first[at]
         if room < count:
             return False
-        for place in range(count - 1, -1, -1):
-            if symbols[place] != BREAK:
-                slot = prefixes[find(prefixes, keys[place])]
-                if keys[place] == key and slot["index"] == UNKNOWN:
-                    slot["index"] = words[at]
-                if slot["key"]:  # a likelier word has this prefix, and so the shorter ones too
-                    break
-                slot["key"], room = keys[place], room - 1
-                slot["score"] = min(scores[at], scores[at] * (place + 1) / count)
+        for place in range(start + _KEYS_AHEAD, min(start + count + _KEYS_AHEAD, first[-1])):
+            prefetch(prefixes, home(prefixes, keys[place]))
+        for length in range(count, 0, -1):
+            slot = prefixes[find(prefixes, keys[start + length - 1])]
+            if length == count and slot["index"] == UNKNOWN:
+                slot["index"] = words[at]
+            if slot["key"]:  # a likelier word has this prefix, and so the shorter ones too
+                break
+            slot["key"], room = keys[start + length - 1], room - 1
+            slot["score"] = min(scores[at], scores[at] * length / count)
     return True
 
 

@@ -204,9 +204,15 @@ def hashed(key: int, value: int) -> int:
 
 
 @inlined
+def home(table: Records, key: int) -> int:
+    """The first slot that the key may be in."""
+    return key >> 32 & len(table) - 1
+
+
+@inlined
 def find(table: Records, key: int) -> int:
     """The key's slot, or the empty one where it belongs."""
-    slot = key >> 32 & len(table) - 1
+    slot = home(table, key)
     while table[slot]["key"] != key and table[slot]["key"] != 0:
         slot = slot + 1 & len(table) - 1
     return slot
