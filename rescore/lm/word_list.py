@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-_LOOK_UPS_PER_WORD = 0.15  # that take as long as building the dict
+_LOOK_UPS_PER_WORD = 0.25  # that take as long as building the dict
 _HEAD_FACTOR, _TAIL_FACTOR, _BITS = 0x9E3779B97F4A7C15, 0x2545F4914F6CDD1D, 64
 
 

@@ -69,7 +69,7 @@ def spoken_words(text: str) -> list[str]:
     """
     if not _HAS_WRITTEN_FORM.search(text) or is_in_another_script(text):
         return plain_words(text)
-    from rescore.text.spoken import spoken  # its library is slow to load
+    from rescore.text.spoken import spoken  # its patterns are slow to compile
 
     return plain_words(spoken(text))
 
@@ -144,7 +144,7 @@ def case_forms(word: str) -> tuple[str, ...]:
     """The spellings under which a model may hold `word`, the closest first."""
     cases = word, lower_case(word), word.upper(), word.capitalize(), word.title()
     if word.isascii() and "'" not in word:
-        return cases
+        return tuple(dict.fromkeys(cases))
     typed = list(map(as_typed, cases))
     return tuple(dict.fromkeys([*cases, *typed, *(x for y in typed for x in _as_typeset(y))]))
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import regex
-from num2words import num2words
 
 _MOST_DIGITS = 12  # a longer number is a code, and is read digit by digit
 _CURRENCIES = {
@@ -39,6 +38,8 @@ def _in_words(digits: str, to: str = "cardinal") -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _name_of(number: int, to: str) -> str:
+    from num2words import num2words  # slow to load, and a title needs no number
+
     words: str = num2words(number, to=to)
     return words.replace(",", "").replace(" and ", " ").replace("-", " ")
 

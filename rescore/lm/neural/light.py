@@ -174,14 +174,10 @@ class LightLstm:
         output, memory = starts.layer.swapaxes(0, 1)
         for level in levels:
             # The words that follow one state share its product, which is most of the work.
-            states, sources = np.unique(level.sources, return_inverse=True)
-            recurrent_terms, words_read = (
-                self._recurrent_term.padded(output[states]),
-                word_rows[level.rows],
-            )
-            output, memory = lstm_step(
-                recurrent_terms, memory[states], sources, input_terms, words_read
-            )
+            is_read = np.bincount(level.sources, minlength=len(output)) > 0
+            terms = self._recurrent_term.padded(output[is_read])
+            sources, read = is_read.cumsum()[level.sources] - 1, word_rows[level.rows]
+            output, memory = lstm_step(terms, memory[is_read], sources, input_terms, read)
             if len(level.kept):
                 kept[level.kept] = np.stack([output, memory], 1)[level.kept_from]
             waiting.append(output)
