@@ -84,7 +84,7 @@ def manifest_entries(path: Path) -> Iterator[tuple[int, str, str | None]]:
     """Each line's number, id and reference."""
     records = list(json_lines(path))
     for record, key in zip(records, manifest_ids(records), strict=True):
-        yield record.line or 0, key, record.optional_text("text")
+        yield record.line or 0, record.optional_label("id") or key, record.optional_text("text")
 
 
 def manifest_ids(records: Sequence[Json]) -> Iterator[str]:
