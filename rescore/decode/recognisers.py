@@ -43,6 +43,7 @@ _NO_SPEECH, _LOWEST_FOR_A_TOKEN = math.log(0.6), -1.0
 _LEAST_SECONDS = 1.0
 _LIKELY_LANGUAGE = 4.0  # the head start of the language that is expected, in natural logs
 _LONGEST_PAUSE_IN_A_WORD = 0.2  # seconds
+_FOR_THE_LAST_SIDE = 5.0  # of such a pause
 
 
 class Language(NamedTuple):
@@ -263,7 +264,10 @@ def _searched(
 
 
 def _within_voice(word: Word, speech: Speech) -> Word:
-    """An alignment gives each pause to some word. The word keeps the side with more voice."""
+    """An alignment gives each pause to some word, which keeps only one side of it.
+
+    That is mostly the word after the pause, so an earlier side needs far more voice.
+    """
     starts, ends = np.clip(speech.spans, word.start, word.end).T
     starts, ends = starts[ends > starts], ends[ends > starts]
     if not len(starts):
@@ -271,5 +275,6 @@ def _within_voice(word: Word, speech: Speech) -> Word:
         return word._replace(start=start, end=end)
     cuts = np.flatnonzero(starts[1:] - ends[:-1] > _LONGEST_PAUSE_IN_A_WORD)
     starts, ends = starts[np.append(0, cuts + 1)], ends[np.append(cuts, -1)]
-    longest = np.argmax(ends - starts)
-    return word._replace(start=float(starts[longest]), end=float(ends[longest]))
+    voice = ends - starts
+    voice[-1] *= _FOR_THE_LAST_SIDE
+    return word._replace(start=float(starts[voice.argmax()]), end=float(ends[voice.argmax()]))
