@@ -97,14 +97,14 @@ def _as_list(rescored: Rescored, paths: list[Ints], scores: Floats) -> tuple[Utt
 
 
 def _stand_ins(rescored: Rescored) -> Iterator[tuple[Utterance, Lattice]]:
-    read = rescored.utterance
-    ranked = rescored.scored.lattice if kind_of(read) in ("list", "ranks") else rescored.lattice
+    kind = kind_of(rescored.utterance, rescored.lattice)
+    ranked = rescored.scored.lattice if kind in ("list", "ranks") else rescored.lattice
     paths = best_paths(ranked, 10)
     lone, alone = _as_list(rescored, paths[:1], np.zeros(1))
     yield lone, alone
     if len(paths) > 1:  # as when a correction has added an alternative
         yield lone, replace(rescored.lattice.along(best_paths(rescored.lattice, 2)), times=None)
-    if kind_of(read) == "ranks" or len(paths) == 1:
+    if kind == "ranks" or len(paths) == 1:
         return
     scores = np.array([ranked.scores()[path].sum() for path in paths]) / ranked.weights.unit
     scores -= (scores[0] + 5) * (ranked is rescored.lattice)  # an end-to-end recogniser's size

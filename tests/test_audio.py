@@ -373,3 +373,11 @@ def test_errors_are_split_between_listed_words_and_others(rescore, write):
     summary = rescore.json("run", heard, "--ref", said, *flags, "--lm", "bundled:english.bin")
     assert (summary["b_wer"], summary["u_wer"]) == (0, 50)
     assert "b_wer" not in rescore.json("run", heard, "--ref", said, "--lm", "bundled:english.bin")
+
+
+def test_words_invented_for_speech_played_backward_score_low(speech, tmp_path):
+    forward, rescorer = samples_of(speech[STUFF]), library.Rescorer.load(asr=TINY, language="en")
+    both = np.concatenate([forward, np.zeros(6 * RATE), forward[::-1]])
+    words = rescorer.rescore(encode(tmp_path / "both.wav", both))[0].words
+    assert np.mean([x.confidence for x in words if x.start < 6]) > 0.7
+    assert 0 < max(x.confidence for x in words if x.start > 6) < 0.5

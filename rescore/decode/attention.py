@@ -110,9 +110,10 @@ class AttentionSearch:
         for place in np.argsort(-hopes, axis=None)[: _TRIED * self._limits.beams].tolist():
             at = divmod(place, tokens.shape[1])
             if hopes[at] > -np.inf:
-                token = int(tokens[at])
+                token, parent = int(tokens[at]), beam[at[0]]
                 scores = float(logp[at]), float(gains[at]), after[at], self._paid
-                grown.append(beam[at[0]].extended(token, self._texts.plain(token), *scores))
+                grown.append(parent.extended(token, self._texts.plain(token), *scores))
+                grown[-1].choices = parent.network.tokens, parent.network.logp
         return sorted(grown, key=lambda each: -each.total)
 
     def _recombined(self, grown: list[Prefix]) -> list[Prefix]:

@@ -30,6 +30,8 @@ SPARE_LETTERS = 8  # that may be added to greedy decoding's, and still earn a bo
 MOST_MISSING = 16  # letters that a hypothesis may lack, since a short one costs less
 _MOST_FOR_A_USED_WORD = 2.0  # a recogniser readily copies its own words, and needs no more help
 _MERGED_AFTER = 3  # equal words
+_NEGLIGIBLE = -9.0  # a token's log-probability
+_LEAST_DOUBT = 1e-4  # words that all have a confidence of 1 would be taken to have none
 _MOST_MERGED = 40  # hypotheses of that kind in a lattice
 _NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}\udc80-\udcff]+")  # the last are parts of UTF-8
 _UNSPOKEN = regex.compile(r"(?!(?<=\d).\d)[^\p{L}\p{M}\p{N}'\u2019]")  # but for that of 1.5
@@ -85,6 +87,7 @@ class Prefix:
     repeats: int = 0  # words at the end that repeat those before them
     network: Any = None  # what the recogniser needs to go on from here
     is_merged: bool = False  # into a better one
+    choices: tuple[Ints, Floats] | None = None  # the best tokens in its last one's place, and logp
 
     @property
     def total(self) -> float:
@@ -158,28 +161,33 @@ class _Scored(NamedTuple):
     text: str
     logp: float
     bonus: float
+    probability: float  # the recogniser's, whatever the case and punctuation
     tokens: tuple[int, int]  # the places of its first and its last with a letter
+
+    @property
+    def confidence(self) -> float:
+        """The probability, with its odds raised by any bonus."""
+        rivals = (1 - self.probability) * math.exp(-max(self.bonus, 0.0))
+        return min(self.probability / (self.probability + rivals + 1e-30), 1 - _LEAST_DOUBT)
 
 
 def timed_words(prefix: Prefix, texts: TokenTexts, spans: Floats) -> list[Word]:
     """The words as the recogniser writes them. `spans`, `[tokens, 2]`, has each token's times."""
     words = _written(prefix.line(), texts)[:-1]
-    return [
-        Word(x.text, spans[x.tokens[0], 0], spans[x.tokens[1], 1], math.exp(min(x.logp, 0)))
-        for x in words
-    ]
+    return [Word(x.text, spans[x.tokens[0], 0], spans[x.tokens[1], 1]) for x in words]
 
 
 def lattice_of(found: Found, texts: TokenTexts, timed: Sequence[Word], span: Span) -> Lattice:
     """The best hypothesis, whose words are `timed`, with a detour for each other one.
 
     A hypothesis that differs only in case or punctuation has none. `first_pass` has the
-    recogniser's scores, and the column `STEERING` the bonuses.
+    recogniser's scores, the column `STEERING` the bonuses, and `confidence` what its tokens'
+    probabilities make of each word.
     """
     greedy = _written(found.greedy.line(), texts)
     best, *rivals = (_within_bounds(_written(x, texts), greedy) for x in _lines(found))
     spans = [(word.start, word.end) for word in timed] + [(span[1], span[1])]
-    arcs = [(at, at + 1, *word[:3], *spans[at]) for at, word in enumerate(best)]
+    arcs = [(at, at + 1, *x[:3], x.confidence, *spans[at]) for at, x in enumerate(best)]
     nodes, seen = itertools.count(len(best) + 1), {_plain(best)}
     for words in sorted(rivals, key=lambda words: -sum(x.logp + x.bonus for x in words)):
         if (key := _plain(words)) not in seen:
@@ -229,10 +237,27 @@ def _written(line: Sequence[Prefix], texts: TokenTexts) -> list[_Scored]:
             prefix, spoken = line[last], last
             while spoken > first and not any(texts.plain(line[spoken].token)):
                 spoken -= 1
-            words.append(_Scored(text, prefix.logp - logp, prefix.bonus - bonus, (first, spoken)))
+            scores = prefix.logp - logp, prefix.bonus - bonus
+            probability = math.prod(_probability(x, texts) for x in line[first : spoken + 1])
+            words.append(_Scored(text, *scores, probability, (first, spoken)))
             logp, bonus = prefix.logp, prefix.bonus
     rest = (line[-1].logp - logp, line[-1].bonus - bonus) if line else (0.0, 0.0)
-    return [*words, _Scored("", *rest, (0, 0))]
+    return [*words, _Scored("", *rest, 1.0, (0, 0))]
+
+
+def _probability(prefix: Prefix, texts: TokenTexts) -> float:
+    """Of the last token's letters. Other letter cases are the same, and punctuation is no rival."""
+    own = texts.plain(prefix.token)
+    if not prefix.choices or not any(own):
+        return 1.0
+    tokens, logp = prefix.choices
+    is_kept = (logp > _NEGLIGIBLE) | (tokens == prefix.token)
+    same = marks = 0.0
+    for token, each in zip(tokens[is_kept].tolist(), np.exp(logp[is_kept]).tolist(), strict=True):
+        plain = texts.plain(token)
+        same += each * (plain == own)
+        marks += each * (plain == ["", ""])
+    return same / max(1 - marks, same, 1e-30)
 
 
 def _plain(words: Iterable[_Scored]) -> tuple[str, ...]:
@@ -263,13 +288,13 @@ def _detour(
     spans = [(word.start, word.end) for word in fitted] + [(span[1], span[1])]
     way = [first, *itertools.islice(nodes, len(own) - 1), len(best) - shared]
     return [
-        (way[at], way[at + 1], word.text, logp, bonus, *spans[first + at])
+        (way[at], way[at + 1], word.text, logp, bonus, word.confidence, *spans[first + at])
         for at, word in enumerate(own)
     ]
 
 
 def _from_arcs(arcs: list[tuple[Any, ...]]) -> Lattice:
-    source, target, texts, logp, bonus, *times = zip(*arcs, strict=True)
+    source, target, texts, logp, bonus, confidence, *times = zip(*arcs, strict=True)
     numbers = {word: number for number, word in enumerate(RESERVED_WORDS)}
     word = [numbers.setdefault(text, len(numbers)) if text else FINAL for text in texts]
     graph = Lattice(
@@ -281,6 +306,7 @@ def _from_arcs(arcs: list[tuple[Any, ...]]) -> Lattice:
         lm=np.zeros(len(arcs)),
         graph=np.zeros(len(arcs)),
         times=np.array(times, float).T,
+        confidence=np.array(confidence),
         columns={Column.STEERING: np.array(bonus)},
     )
     lattice = put_in_order(graph, 0)

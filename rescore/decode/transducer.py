@@ -169,7 +169,7 @@ class _Search:
             gains, after = self._scorer.advance(prefix.state[None], np.array([[step.token]]))
             scores = step.logp - prefix.logp, float(gains[0, 0]), after[0, 0], self._paid
             prefix = prefix.extended(step.token, self._texts.plain(step.token), *scores)
-            prefix.network = step.network
+            prefix.network, prefix.choices = step.network, step.choices
         return self._finished(_Path(prefix, found.logp - prefix.logp))
 
     def _expand(self, beam: list[_Path], frame: int, encoded: Tensor) -> None:
@@ -199,6 +199,7 @@ class _Search:
             scores = own, float(gains[at]), after[at], self._paid
             prefix = path.prefix.extended(token, self._texts.plain(token), *scores)
             prefix.network = _Emitted((frame, min(frame + max(length, 1), self._end)))
+            prefix.choices = tokens[row], token_logp[row]
             stays = not length and path.at_frame + 1 < network.most_at_a_frame
             onward = frame + max(length, not stays)
             self._add(onward, _Path(prefix, 0.0, path.at_frame + 1 if stays else 0))

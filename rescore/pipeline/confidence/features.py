@@ -21,6 +21,8 @@ from rescore.utils.arrays import Floats, Ints
 _TEMPERATURES = np.array([1, 2, 4, np.inf])[:, None]
 _LEAST = 1e-3  # of a probability, before its log-odds
 _LOWEST_LM = -20.0
+_AROUND = 3.0  # seconds on each side of a word
+_FASTEST = 40.0  # letters and spaces in a second of words, which a fast reader stays under
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class WordFeatures:
     kind: str  # of the input
     tokens: list[str]
     values: Floats  # [tokens, FEATURES]
-    own: Floats  # the recogniser's confidence in each, or NaN
+    own: Floats  # the confidence in each that came with the input, or NaN
     numbers: dict[str, int]  # of the lattice's words; those with one `compared_form` share one
     slots: SlotPosteriors  # in those numbers; the second row is the nearest to calibrated
 
@@ -38,7 +40,7 @@ class WordFeatures:
 def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
     """Measures the best path of `lattice`, which is that of `read` after rescoring."""
     path, spellings = best_path(lattice), dict[str, int]()
-    numbered, kind = _numbered(lattice, spellings), kind_of(read)
+    numbered, kind = _numbered(lattice, spellings), kind_of(read, lattice)
     # A list's scores may have been divided by a length, which would flatten its posteriors.
     unit = score_unit(profile_of(read.lattice)) if kind == "list" else 1.0
     scorings = partial(_at_temperatures, unit * lattice.weights.unit)
@@ -67,17 +69,20 @@ def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
             **_of_sound(lattice, path, letters),
             **_of_input(original, numbered, path),
         }
+        if kind == "audio":
+            columns |= _of_tokens(lattice, path, own, columns["posterior_2"], letters)
+            own[:] = np.nan  # it is only a feature
         for name, column in columns.items():
             values[:, FEATURES.index(name)] = column
     numbers = dict(zip(lattice.words, _numbers(lattice.words, spellings).tolist(), strict=True))
     return WordFeatures(kind, tokens, np.nan_to_num(values), own, numbers, slots)
 
 
-def kind_of(read: Utterance) -> str:
+def kind_of(read: Utterance, rescored: Lattice) -> str:
     """Which of the `INPUT_KINDS` an utterance is. Each kind has its own calibration."""
     lattice = read.lattice
-    if read.to_decode:
-        return read.to_decode
+    if read.to_decode:  # a CTC model has no probabilities of tokens, and gives emissions
+        return "emissions" if rescored.confidence is None else read.to_decode
     if lattice.is_one_path:
         return "transcript"
     if not lattice.is_tree:
@@ -170,6 +175,28 @@ def _of_sound(lattice: Lattice, path: Ints, letters: Ints) -> dict[str, Floats]:
         "acoustic": acoustic - np.median(acoustic),
         "nearby_acoustic": around[:-2] + around[2:],
         "letter_cost": np.log(0.01 + cost / (letters + 1)),
+    }
+
+
+def _of_tokens(
+    lattice: Lattice, path: Ints, own: Floats, log_odds: Floats, letters: Ints
+) -> dict[str, Floats]:
+    """From a search of audio, in which an invented sentence may have no rival.
+
+    Its words then lie among doubtful ones, or are crowded into too little time. A correction has
+    no `own` probability, so its posterior's `log_odds` stand in.
+    """
+    assert lattice.times is not None
+    start, end = lattice.times[path[lattice.word[path] > FINAL]].T
+    own = np.where(np.isnan(own), 1 / (1 + np.exp(-log_odds)), own)
+    middle, doubts = np.maximum.accumulate(start + end) / 2, np.append(0, (1 - own).cumsum())
+    first, last = np.searchsorted(middle, [middle - _AROUND, middle + _AROUND])
+    around = (doubts[last] - doubts[first] - (1 - own)) / (last - first)
+    size, time = (np.convolve(x, np.ones(5))[2:-2] for x in (letters + 1, (end - start).clip(0.01)))
+    return {
+        "own": _log_odds(own),
+        "nearby_doubt": around**2,  # a little is usual, and harmless
+        "crowding": np.log(size / time / _FASTEST).clip(0),
     }
 
 

@@ -28,6 +28,13 @@ DEFAULTS: Calibration = {
         "nearby": 0.38,
         "mean_posterior": 4.24,
     },
+    "audio": {
+        "bias": 0.55,
+        "posterior": 0.21,
+        "own": 0.52,
+        "nearby_doubt": -16.8,
+        "crowding": -10.0,
+    },
     "list": {
         "bias": 0.74,
         "posterior": 0.34,
@@ -62,7 +69,6 @@ DEFAULTS: Calibration = {
         "letters": 0.8,
     },
 }
-DEFAULTS["audio"] = DEFAULTS["lattice"]
 DEFAULTS["emissions"] = DEFAULTS["lattice"]  # which was fitted to both
 
 _DIGITS = 3  # as in a ctm, so that its NCE is the one reported
