@@ -2,9 +2,9 @@
 
 python -m benchmarks.audio PART DATA WORK [--asr MODEL] [--only SET] [--utterances N]
 
-PART is sets, biasing, long or speed. Transcripts are kept in WORK, so a run that is stopped goes on
-where it was. `biasing` needs --librispeech, the folder of test-clean. It and `speed` also need
-faster-whisper. All runs have one thread.
+PART is sets, biasing, dynamic, confidences, long or speed. Transcripts are kept in WORK, so a run
+that is stopped goes on where it was. `biasing` and `dynamic` need --librispeech, the folder of
+test-clean. `biasing` and `speed` need faster-whisper. All runs have one thread.
 """
 
 import functools
@@ -15,6 +15,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter, sub
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ import transformers
 import rescore
 from benchmarks.measure import EXISTING, print_header, print_row
 from rescore.formats.audio import RATE, Audio, Samples
+from rescore.metrics.significance import paired_test
 from rescore.metrics.wer import count_errors, listed_errors, listed_words, total
 from rescore.text.comparison import comparison_for
 from rescore.text.reference import Reference
@@ -201,6 +203,64 @@ def biasing(bench: Bench) -> None:
             print_row(name, len(some), listed.wer, others.wer, *counts)
 
 
+def chapters(bench: Bench) -> Records:
+    """Each chapter of the test speakers is one file, and two parts: a third, and the rest."""
+    with lzma.open(bench.speech / "biasing-test.tsv.xz", "rt") as file:
+        rows = sorted(line.split("\t") for line in file)
+    records = []
+    for chapter, group in itertools.groupby(rows, lambda row: row[0].rpartition("-")[0]):
+        some, folder = list(group), Path(bench.librispeech or "", *chapter.split("-"))
+        sounds = [soundfile.read(folder / f"{key}.flac")[0] for key, *_ in some]
+        soundfile.write(path := bench.work / f"{chapter}.wav", np.concatenate(sounds), RATE)
+        edges = np.cumsum([0, *map(len, sounds)]) / RATE
+        for first, end in itertools.pairwise([0, max(round(len(some) / 3), 1), len(some)]):
+            _, texts, rare, _ = zip(*some[first:end], strict=True)
+            place = {"offset": edges[first], "duration": edges[end] - edges[first]}
+            words = {"text": " ".join(texts), "rare": " ".join(rare).split()}
+            records.append(
+                {"id": f"{chapter}-{first}", "audio_filepath": str(path), **place, **words}
+            )
+    return records
+
+
+def dynamic(bench: Bench) -> None:
+    """The paired test takes each chapter as a whole."""
+    records = chapters(bench)[: 2 * bench.utterances if bench.utterances else None]
+    pairs, counted = [records[at : at + 2] for at in range(0, len(records), 2)], []
+    for is_dynamic in (False, True):
+        texts = bench.ours(f"chapters, dynamic {is_dynamic}", records, dynamic=is_dynamic)
+        wholes, rare = zip(
+            *(errors(x, texts, itemgetter("rare"), ENGLISH) for x in pairs), strict=True
+        )
+        counted.append({"all": wholes, "rare": rare, "other": list(map(sub, wholes, rare))})
+    print_header(["Words", "Count", "Errors", "With --dynamic", "Helped", "Hurt", "p"])
+    for name in counted[0]:
+        static, adapted = (each[name] for each in counted)
+        test, before = paired_test(adapted, static), total(static)
+        counts = before.words, before.errors, total(adapted).errors
+        print_row(name, *counts, test.better, test.worse, test.p_value)
+
+
+def confidences(bench: Bench) -> None:
+    """NCE as `run --ref` gives it, with no normaliser."""
+    print_header(["Set", "With", "Words", "Errors", "NCE"])
+    for name in bench.only or ("names", "prompts-en", "prompts-it", "an4"):
+        records, flag = bench.records(name), "boost" if name == "names" else "text"
+        for label, flags in (
+            ("no flags", {}),
+            (flag, {flag: bench.speech / f"{name}.{flag}.txt"}),
+        ):
+            summary = rescore.run(
+                [Path(each["audio_filepath"]) for each in records],
+                ref={each["id"]: each["text"] for each in records},
+                asr=bench.asr,
+                to="ctm",
+                output=bench.work / "confidences.ctm",
+                **flags,
+            )
+            print_row(name, label, summary.words, summary.errors, summary.nce)
+
+
 def long(bench: Bench) -> None:
     records = bench.records("names")
     parts, third = list(map(samples_of, records)), len(records) // 3
@@ -254,7 +314,7 @@ def speed(bench: Bench) -> None:
         print_row(name, each, each / spent[0])
 
 
-PARTS = {each.__name__: each for each in (sets, biasing, long, speed)}
+PARTS = {each.__name__: each for each in (sets, biasing, dynamic, confidences, long, speed)}
 
 
 @click.command(help=__doc__)

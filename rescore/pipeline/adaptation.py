@@ -1,14 +1,16 @@
 """Adaptation: scoring each utterance again, after learning from notes and other transcripts."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
 from rescore.config import Config
-from rescore.lattice.lattice import FINAL, NO_WORD, Lattice, Weights
+from rescore.lattice.lattice import FINAL, NO_WORD, Column, Lattice, Weights
 from rescore.lattice.mbr import TooLongError, mbr_decode
 from rescore.lattice.paths import NO_LABEL, best_path
 from rescore.lm.adaptive.session import AdaptiveSession, TracedWords
@@ -18,10 +20,13 @@ from rescore.lm.mixture import Mixture
 from rescore.lm.normalizer import Normalizer
 from rescore.pipeline.jobs import Estimated, Job, Scored, Session
 from rescore.pipeline.push_forward import history_tree
+from rescore.pipeline.recurring import RareWordCache
 from rescore.text.sentences import read_sentences
 from rescore.utils.arrays import Floats, Ints
 from rescore.utils.errors import InputError
 from rescore.utils.spool import Spool
+
+Jobs: TypeAlias = Iterator[Job[Scored]]
 
 
 class Adapter:
@@ -37,14 +42,33 @@ class Adapter:
         """Dynamic evaluation (Mikolov et al. 2010), on the rescored transcripts."""
         if session:
             session.adaptive = session.adaptive or self._prepared.fresh()
-            yield from self._sweep(jobs, session.adaptive)
+            sweep = partial(self._sweep, adaptive=session.adaptive)
+            yield from self._with_rare_words(iter(jobs), session.rare, sweep)
             return
         for _, block in itertools.groupby(jobs, lambda job: job.block):
-            adapted = self._sweep(block, self._prepared.fresh())
-            if self._config.second_sweep and self._config.dynamic:
-                backward = self._sweep(_last_first(adapted), self._prepared.fresh(), backward=True)
-                adapted = _last_first(backward)
-            yield from adapted
+            yield from self._with_rare_words(block, RareWordCache(), self._sweeps)
+
+    def _with_rare_words(
+        self, jobs: Jobs, cache: RareWordCache, adapt: Callable[[Jobs], Jobs]
+    ) -> Jobs:
+        """For audio, the cache pays before `adapt` runs, so the models learn what it mended."""
+        config, first = self._config, list(itertools.islice(jobs, 1))
+        jobs = itertools.chain(first, jobs)
+        is_audio = any(job.utterance.to_decode == "audio" for job in first)
+        if not (is_audio and config.dynamic and config.cache_weight):
+            yield from adapt(jobs)
+            return
+        static = list(jobs)
+        lattices = [job.work.rescored(self._mixture, config) for job in static]
+        paid = map(_with_bonuses, static, cache.add(lattices, config.cache_weight))
+        for job, before in zip(adapt(paid), static, strict=True):
+            yield job.holding(replace(job.work, static=before.work))
+
+    def _sweeps(self, block: Jobs) -> Jobs:
+        adapted = self._sweep(block, self._prepared.fresh())
+        if not (self._config.second_sweep and self._config.dynamic):
+            return adapted
+        return _last_first(self._sweep(_last_first(adapted), self._prepared.fresh(), backward=True))
 
     def _sweep(
         self, jobs: Iterable[Job[Scored]], adaptive: AdaptiveSession, *, backward: bool = False
@@ -106,6 +130,13 @@ def read_notes(path: Path, mixture: Mixture, unit: str) -> tuple[TracedWords, Fl
     )
 
 
+def _with_bonuses(job: Job[Scored], bonuses: Floats) -> Job[Scored]:
+    """A CTC model's lattices are left alone: its search has no column on its own scale."""
+    if Column.STEERING not in (lattice := job.work.lattice).columns:
+        return job
+    return job.holding(replace(job.work, lattice=lattice.with_column(Column.STEERING, bonuses)))
+
+
 def _from_both_sides(forward: Scored, backward: Scored) -> Scored:
     """The networks' two opinions are averaged, and the two caches are one."""
     assert forward.recalled is not None and backward.recalled is not None
@@ -123,6 +154,7 @@ def _posteriors(lattice: Lattice, labels: Ints) -> Floats | float:
         weights=Weights(),
         times=None,
         confidence=None,
+        columns={},  # `scores` has them
     )
     try:
         confidence = mbr_decode(of_labels, minimise_risk=False).confidence

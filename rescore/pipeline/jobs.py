@@ -18,6 +18,7 @@ from rescore.lattice.utterance import Utterance
 from rescore.lm.adaptive.session import AdaptiveSession
 from rescore.lm.interface import CONTEXT_BLOCK, States, Trace
 from rescore.lm.mixture import Mixture
+from rescore.pipeline.recurring import RareWordCache
 from rescore.pipeline.weighting import with_new_lm
 from rescore.utils.arrays import Bools, Floats, Ints
 from rescore.utils.errors import InputError
@@ -149,12 +150,13 @@ class Session:
     # After the last best path: the search's state, and that of each n-best model by its column.
     states: dict[int, States] = field(default_factory=dict)
     adaptive: AdaptiveSession | None = None
+    rare: RareWordCache = field(default_factory=RareWordCache)
     utterances: int = 0
 
     def make_room(self) -> None:
         """Starts afresh where a whole recording would be cut into blocks, so the two agree."""
         if self.utterances == CONTEXT_BLOCK:
-            self.states, self.adaptive, self.utterances = {}, None, 0
+            self.states, self.adaptive, self.rare, self.utterances = {}, None, RareWordCache(), 0
 
 
 def alone(utterance: Utterance, index: int = 0) -> Job[Lattice]:
