@@ -38,6 +38,7 @@ from rescore.utils.intrinsics import eight_bytes, prefetch
 
 _KEY_INVERSE, _WORD_INVERSE = (np.uint64(pow(int(x), -1, 2**64)) for x in (KEY_FACTOR, WORD_FACTOR))
 _ROWS_TOGETHER, _PAIRS_TOGETHER, _WORDS_TOGETHER, _ROWS_AHEAD = 1 << 16, 512, 128, 16
+_BIGRAM_GROUPS = 16
 _FIRST_ROUND, _ROUND_GROWTH = 16, 3  # how many of each context's suffixes are tried
 _TOLERANCE = 1e-3  # of what an average n-gram of the context leaves for backing off
 _KEYS_PER_WORD, _SMALL_FILTER = 4, (1 << 16) - 1  # a filter is words of 64 bits
@@ -187,9 +188,20 @@ def _bigrams(
         filled = slots[part].take(np.flatnonzero(slot_keys(slots[part])), 0)
         pairs = np.full(len(filled), NONE)
         _solve(slot_keys(filled).copy(), words, *low_halves, pairs)
-        return pairs[pairs != NONE], filled[:, 2:].compress(pairs != NONE, 0)
+        rows = np.argsort(pairs)[np.count_nonzero(pairs == NONE) :]
+        return pairs.take(rows), filled.take(rows, 0)[:, 2:]
 
-    return [list(workspace.map(solved, _slices(len(slots))))]
+    found = list(workspace.map(solved, _slices(len(slots))))
+    # Any part of a hash table is a fair sample, so the first shows where to cut even groups.
+    sample = found[0][0]
+    cuts = sample[:: len(sample) // _BIGRAM_GROUPS + 1] >> 32 << 32
+    groups: list[list[_Found]] = [[] for _ in range(len(cuts) + 1)]
+    for pairs, weights in found:
+        at = np.searchsorted(pairs, cuts)
+        pieces = zip(np.split(pairs, at), np.split(weights, at), strict=True)
+        for group, piece in zip(groups, pieces, strict=True):
+            group.append(piece)
+    return groups
 
 
 @in_place
