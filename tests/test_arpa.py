@@ -161,13 +161,13 @@ def test_a_trained_binary_gives_its_arpa_without_trying_every_pair(write, monkey
     text = write("text", "\n".join(lines))
     for name in ("lm.bin", "lm.arpa"):
         train_ngram(text, output=name, order=4, prune=prune)
-    spans, candidates = [], unhashing._candidates
+    spans, find_spans = [], unhashing._find_spans
 
-    def noting(left, right, starts, stops, bloom):
-        spans.append(len(left))
-        return candidates(left, right, starts, stops, bloom)
+    def noting(parts, rows, *others):
+        spans.append(len(rows))
+        return find_spans(parts, rows, *others)
 
-    monkeypatch.setattr(unhashing, "_candidates", noting)
+    monkeypatch.setattr(unhashing, "_find_spans", noting)
     convert_lm("lm.bin", output="again.arpa")
     expected = entries(Path("lm.arpa"))
     found = entries(Path("again.arpa"))

@@ -61,7 +61,7 @@ def convert_lm(options: ConvertLmOptions) -> Path:
         return _wrote(options.output, write_tables(tables, options.output))
     if IS_COMMAND.get():
         share_freed_memory()
-        reuse_freed_memory()
+        reuse_freed_memory(of_any_size=True)
     threads = allowed_cores() if IS_COMMAND.get() else 1
     return _wrote(options.output, write_as_arpa(tables, options.model, options.output, threads))
 

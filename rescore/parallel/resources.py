@@ -12,7 +12,7 @@ from contextvars import ContextVar
 IS_COMMAND = ContextVar("is_command", default=False)
 _VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 
 
 def allowed_cores(*, is_rank: bool = False) -> int:
@@ -60,12 +60,14 @@ def limited_threads(threads: int | None) -> Iterator[None]:
             torch.set_num_threads(usual)
 
 
-def reuse_freed_memory() -> None:
-    """Makes glibc keep freed memory, or each step's matrices would cost new page faults."""
+def reuse_freed_memory(*, of_any_size: bool = False) -> None:
+    """Makes glibc keep freed memory, or each step's arrays would cost new page faults."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        if of_any_size:
+            libc.mallopt(_M_MMAP_MAX, 0)
 
 
 def share_freed_memory() -> None:

@@ -5,7 +5,7 @@ suffix that overlap in all but one word each, so such pairs from the order below
 is the XOR of a left half from its context and a right half from its suffix.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -42,7 +42,7 @@ _BIGRAM_GROUPS = 16
 _FIRST_ROUND, _ROUND_GROWTH = 16, 3  # how many of each context's suffixes are tried
 _TOLERANCE = 1e-3  # of what an average n-gram of the context leaves for backing off
 _KEYS_PER_WORD, _SMALL_FILTER = 4, (1 << 16) - 1  # a filter is words of 64 bits
-_LN_10 = np.float32(np.log(10))
+_LN_10 = np.log(10)
 
 
 class _Order(NamedTuple):
@@ -236,7 +236,7 @@ class _Contexts:
 
     rows: Ints
     found: list[_Found]
-    sums: Floats  # for each: what its n-grams so far have above backing off, and how many they are
+    sums: Floats  # over each one's n-grams so far: of 1, their probabilities and their suffixes'
 
 
 def _longer_ngrams(
@@ -257,46 +257,38 @@ def _longer_ngrams(
 
     def contexts_in(part: slice, found: list[_Found]) -> _Contexts:
         rows = part.start + np.flatnonzero(below.weights[part, 1] != SIGN)
-        return _Contexts(rows, found, np.zeros((len(rows), 2), np.float32))
+        return _Contexts(rows, found, np.zeros((len(rows), 3)))
 
     def attempt(bloom: Hashes, ranks: range, contexts: _Contexts) -> _Contexts:
         rows, sums = contexts.rows, contexts.sums
-        overlaps, left = parts.overlap.take(rows), parts.left.take(rows)
-        first, end = parts.starts.take(overlaps).astype(np.int64), parts.starts.take(overlaps + 1)
-        stops = np.minimum(first + ranks.stop, end)
-        pairs, tried = _candidates(left, parts.right, first + ranks.start, stops, bloom)
-        weights = np.empty((len(pairs), slots.shape[1] - 2), np.uint32)
-        count = _accept(slots, is_left, tried, home_slots(tried, len(slots)), pairs, weights)
-        owners, places, weights = pairs[:count] >> 32, pairs[:count] & 0xFFFFFFFF, weights[:count]
-        contexts.found.append((rows.take(owners) << 32 | places, weights))
-
-        has_more = stops < end
-        more, counted = np.flatnonzero(has_more), np.flatnonzero(has_more.take(owners))
-        owners = np.cumsum(has_more).take(owners.take(counted)) - 1
+        spans, has_more = np.empty((3, len(rows)), np.int64), np.empty(len(rows), bool)
+        longest = _find_spans(parts, rows, ranks.start, ranks.stop, spans, has_more)
+        room, done = 2 * _ROWS_TOGETHER + longest, 0
+        pairs, tried = np.empty(room, np.int64), np.empty(room, np.uint64)
+        while done < len(rows):
+            done, count = _match(
+                spans[0].view(np.uint64), parts.right, *spans[1:], bloom, done, pairs, tried
+            )
+            homes = home_slots(tried[:count], len(slots))
+            weights = np.empty((count, slots.shape[1] - 2), np.uint32)
+            count = _accept(slots, is_left, tried, homes, pairs, weights)
+            _add_up(pairs[:count], weights, parts.suffixes, rows, has_more, sums)
+            contexts.found.append((pairs[:count].copy(), weights[:count]))
+        more = np.flatnonzero(has_more)
         rows, sums = rows.take(more), sums.take(more, 0)
-        backoff = np.exp(backoffs[rows].clip(max=9) * _LN_10)
-        lower = _probability(parts.suffixes.take(places.take(counted), 0)[:, 2])
-        above = _probability(weights.take(counted, 0)[:, 0]) - backoff.take(owners) * lower
-        sums[:, 0] += np.bincount(owners, above, len(more))
-        sums[:, 1] += np.bincount(owners, minlength=len(more))
-        missing = np.abs(1 - backoff - sums[:, 0]) * sums[:, 1]
-        stays = np.flatnonzero((sums[:, 1] == 0) | (missing > _TOLERANCE * backoff))
+        backoff, (counts, own, lower) = np.exp(backoffs[rows].astype(float) * _LN_10), sums.T
+        missing = np.abs(1 - own - backoff * (1 - lower))
+        stays = np.flatnonzero((counts == 0) | (missing * counts > _TOLERANCE * backoff))
         return _Contexts(rows.take(stays), contexts.found, sums.take(stays, 0))
 
     # The second pass is for a model that is not normalised, or has n-grams that add nothing.
     for ranks in range(_FIRST_ROUND), range(len(parts.right)):
-        groups = list(workspace.map(lambda x: contexts_in(*x), zip(ranges, found, strict=True)))
-        while groups := [group for group in groups if len(group.rows)]:
-            groups = list(workspace.map(partial(attempt, _filter(keys, is_left), ranks), groups))
+        groups: Iterable[_Contexts] = map(contexts_in, ranges, found)
+        while groups and is_left.any():
+            tried = workspace.map(partial(attempt, _filter(keys, is_left), ranks), groups)
+            groups = [group for group in tried if len(group.rows)]
             ranks = range(ranks.stop, ranks.stop * _ROUND_GROWTH)
-        if not is_left.any():
-            break
     return found
-
-
-def _probability(cells: Cells) -> Floats:
-    probability: Floats = np.exp(np.abs(cells.view("<f4")) * -_LN_10)
-    return probability
 
 
 def _filter(keys: Hashes, is_left: Bools) -> Hashes:
@@ -329,17 +321,23 @@ def _passes(bloom: Hashes, key: Any) -> Any:
     return bloom[word] >> first & bloom[word] >> second & np.uint64(1)
 
 
-def _candidates(
-    left: Hashes, right: Hashes, starts: Ints, stops: Ints, bloom: Hashes
-) -> tuple[Ints, Hashes]:
-    """Each `i << 32 | j` with `starts[i] <= j < stops[i]` whose key passes `bloom`, and the key."""
-    room, done, passed = 2 * _ROWS_TOGETHER + (stops - starts).max(), 0, []
-    while done < len(left):
-        pairs, keys = np.empty(room, np.int64), np.empty(room, np.uint64)
-        done, count = _match(left, right, starts, stops, bloom, done, pairs, keys)
-        passed.append((pairs[:count], keys[:count]))
-    pairs, keys = map(np.concatenate, zip(*passed, strict=True))
-    return pairs, keys
+@in_place
+def _find_spans(
+    parts: _Parts, rows: Ints, low: int, high: int, spans: Ints, has_more: Bools
+) -> int:
+    """Each context's left half, and the places at which its suffixes of those ranks start and stop.
+
+    Returns the longest such span.
+    """
+    longest = 0
+    for at in range(len(rows)):
+        prefetch(parts.starts, parts.overlap[rows[min(at + 2 * _ROWS_AHEAD, len(rows) - 1)]])
+        overlap = parts.overlap[rows[at]]
+        first, end = parts.starts[overlap], parts.starts[overlap + 1]
+        spans[0, at], spans[1, at] = parts.left[rows[at]], first + low
+        spans[2, at], has_more[at] = min(first + high, end), first + high < end
+        longest = max(longest, spans[2, at] - spans[1, at])
+    return longest
 
 
 @in_place
@@ -353,8 +351,9 @@ def _match(
     pairs: Ints,
     keys: Hashes,
 ) -> tuple[int, int]:
-    """Goes on from `left[done]` until `pairs` is full. Returns that place, and how many it has.
+    """Lists each `i << 32 | j` with `starts[i] <= j < stops[i]` whose key passes, and that key.
 
+    It goes on from `i = done` until `pairs` is full, and returns the next `i` and their number.
     Reads of the filter must overlap, so no branch waits for one. Long spans are tested into a mask.
     Short ones are listed whole, and tested once their words of the filter have arrived.
     """
@@ -390,12 +389,34 @@ def _accept(
 ) -> int:
     """Keeps the pairs whose keys are left in the table, with their weights, and counts them."""
     count, width = 0, slots.shape[1]
-    for row in range(len(keys)):
+    for row in range(len(homes)):
         fetch_ahead(slots, 0, width, homes, row)
-        prefetch(is_left, homes[min(row + _ROWS_AHEAD, len(keys) - 1)])
+        prefetch(is_left, homes[min(row + _ROWS_AHEAD, len(homes) - 1)])
         slot = probe(slots, 0, len(slots), width, keys[row], homes[row])
         if eight_bytes(slots, slot * width) == keys[row] and is_left[slot]:
             is_left[slot], pairs[count] = False, pairs[row]
             weights[count, 0], weights[count, width - 3] = slots[slot, 2], slots[slot, width - 1]
             count += 1
     return count
+
+
+@in_place
+def _add_up(
+    pairs: Ints, weights: Cells, suffixes: Cells, rows: Ints, has_more: Bools, sums: Floats
+) -> None:
+    """Adds n-grams to their contexts' `sums`, and puts each context's row in its pair."""
+    for at in range(len(pairs)):
+        later = pairs[min(at + _ROWS_AHEAD, len(pairs) - 1)]
+        if has_more[later >> 32]:
+            prefetch(suffixes, 3 * (later & 0xFFFFFFFF) + 2)
+        context, place = pairs[at] >> 32, pairs[at] & 0xFFFFFFFF
+        pairs[at] = rows[context] << 32 | place
+        if has_more[context]:
+            sums[context, 0] += 1
+            sums[context, 1] += _probability(weights[at, 0])
+            sums[context, 2] += _probability(suffixes[place, 2])
+
+
+@inlined
+def _probability(cell: Any) -> Any:
+    return np.exp(-abs(np.uint32(cell).view(np.float32)) * np.float32(_LN_10))
