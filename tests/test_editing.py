@@ -367,6 +367,24 @@ def test_the_summary_is_in_plain_words(rescore, write):
     assert "corrections: 1" in out.output
 
 
+def test_subtitles_join_a_folder_and_replace_nothing(rescore, write):
+    cue = "1\n00:00:00,000 --> 00:00:02,000\n{}\n".format
+    write("out/monday.srt", "corrected")
+    flags = "--lm", LM, "--to", "srt", "-o", "out"
+    rescore("run", write("tuesday.srt", cue("A cat.")), *flags)
+    error = rescore.fails("run", write("monday.srt", cue("A dog.")), *flags)
+    assert "monday.srt: this exists already" in error
+    files = {x.name: x.read_text().strip() for x in Path("out").iterdir()}
+    assert files == {"monday.srt": "corrected", "tuesday.srt": cue("A cat.").strip()}
+
+
+def test_a_capital_that_opens_a_sentence_is_not_spread():
+    assert lessons(("Dredding it, he left.", "Dreading it, he left.")).table().phrases == [
+        "dreading"
+    ]
+    assert lessons(("Plan z is off.", "Plan Z is off.")).table().rules == []
+
+
 @pytest.mark.parametrize("scale", [0, 0.5])
 def test_a_rule_without_a_weight_always_applies(write, scale):
     rules = 'rules = [{ heard = "the cat", meant = "Mr Tibbles Jr", after = "sat" }]'

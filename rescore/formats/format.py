@@ -44,6 +44,7 @@ class Format:
     recognises_folder: Callable[[Path], object] = lambda _: False  # `read` then gets the folder
     suffixes: tuple[str, ...] = ()  # beside files so named, a folder's others are taken for notes
     writes_folder: Callable[[Path], bool] = lambda _: False
+    adds_to_folder: bool = False  # or else the folder must be new or empty
     # Raises what `write` would, before any scoring.
     check: Callable[[Iterable[Utterance], Path, WriteOptions], None] = lambda *_: None
     holds_spaced_ids: bool = False

@@ -99,10 +99,10 @@ class Output:
             raise InputError(f"{self.format} can be read, but not written")
         self._write = self._format.write
         self.path = specifier.output if specifier else Path(self.name)
-        if self.path:
-            (check_new_folder if self._format.writes_folder(self.path) else check_writable)(
-                self.path
-            )
+        if self.path and not self._format.writes_folder(self.path):
+            check_writable(self.path)
+        elif self.path and not (self._format.adds_to_folder and self.path.is_dir()):
+            check_new_folder(self.path)
         for path in filter(None, (self.options.script, self.options.write_words)):
             check_writable(path)
         named = content_suffix(self.path).lstrip(".") if self.path else ""

@@ -24,7 +24,7 @@ from rescore.lattice.timing import spread, timed_parts
 from rescore.lattice.utterance import Utterance, Word
 from rescore.utils.errors import InputError, quote
 from rescore.utils.reading import read_text
-from rescore.utils.writing import atomic_folder, is_stream, write_text
+from rescore.utils.writing import adding_to, check_new_file, is_stream, write_text
 
 logger = logging.getLogger(__name__)
 
@@ -225,14 +225,16 @@ def is_folder(path: Path) -> bool:
     return path.is_dir() or not (path.suffix or is_stream(path))
 
 
-def check(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
-    """Refuses utterances without times, and several recordings in one file."""
+def check(kind: str, utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
+    """Refuses utterances without times, several recordings in one file, and a name in use."""
     first = None
     for utterance in utterances:
         check_spans([utterance], path, options)
         first = first or timeline_of(utterance)
         if is_folder(path):
-            file_for(utterance, path, ".srt", timeline_of(utterance))
+            file_for(utterance, path, f".{kind}", name := timeline_of(utterance))
+            if path.is_dir():
+                check_new_file(path / f"{name}.{kind}")
         elif timeline_of(utterance) != first:
             raise utterance.error(
                 f"its times do not count in the same audio as those of {quote(first)}; name a "
@@ -251,7 +253,7 @@ def write(kind: str, utterances: Iterable[Utterance], path: Path, options: Write
     if not is_folder(path):
         _write_file(kind, [cue for cues in recordings.values() for cue in cues], path)
         return
-    with atomic_folder(path) as folder:
+    with adding_to(path) as folder:
         for name, cues in recordings.items():
             _write_file(kind, cues, folder / f"{name}.{kind}")
 
@@ -344,7 +346,8 @@ SRT, VTT = (
         partial(write, kind),
         recognises,
         writes_folder=is_folder,
-        check=check,
+        adds_to_folder=True,
+        check=partial(check, kind),
         holds_spaced_ids=True,
     )
     for kind, recognises in (("srt", _is_srt), ("vtt", _is_vtt))

@@ -76,6 +76,29 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         yield temporary
 
 
+@contextmanager
+def adding_to(path: Path) -> Iterator[Path]:
+    """An empty folder to fill, whose files join the folder `path` if the block ends without an
+    error. None replaces a file that is there."""
+    if not path.is_dir():
+        with atomic_folder(path) as folder:
+            yield folder
+        return
+    with reporting_write_faults(path), staging(path / "new") as folder:
+        yield folder
+        for file in (files := sorted(folder.iterdir())):
+            check_new_file(path / file.name)
+        for file in files:
+            file.rename(path / file.name)
+
+
+def check_new_file(path: Path) -> None:
+    """Refuses a file that exists, in a folder that is added to, or one that cannot be written."""
+    if os.path.lexists(path):
+        raise InputError("this exists already, and may hold your corrections; move it", path)
+    _check_parent(path)
+
+
 def check_writable(path: Path) -> None:
     """Refuses a path that cannot be written, so that a long job fails before it starts."""
     if path.is_dir():

@@ -65,6 +65,10 @@ class Language(NamedTuple):
         each = [max(zipf(x, self.code), zipf(x)) for x in key_of(words)] or [9.0]
         return min(*each, sum(each) - (9 - _COLLOCATION) * (len(each) - 1))
 
+    def is_native(self, word: str) -> bool:
+        """Whether a word is far commoner here than in English, as a name seldom is."""
+        return zipf(word, self.code) > max(zipf(word) + 1, _IMPROBABLE - 1)
+
     def has_a_misspelling(self, words: Sequence[str]) -> bool:
         """Whether one of the words is in no table, though the tables would have it."""
         keys = (key for key in key_of(words) if key.isalpha() and not looks_like_a_drug(key))
@@ -83,6 +87,7 @@ class Change:
     before: str
     after: str
     name: tuple[Words, Words] | None  # both sides with the rest of a longer name
+    opens_sentence: bool  # so its first capital may be only for that
 
     @cached_property
     def words(self) -> Words:
@@ -175,7 +180,10 @@ class Lessons:
                 source = ()
             before, after = recognised.around(ours.start, ours.stop)
             name = _whole_name(recognised, ours, corrected, theirs)
-            yield Change(source, target, recording, language, is_from_a_name, before, after, name)
+            opens = bool(target) and corrected.opens_with(theirs.start, target[0])
+            opens = opens and self._spellings.get(corrected.words[theirs.start]) != target[0]
+            context = before, after, name, opens
+            yield Change(source, target, recording, language, is_from_a_name, *context)
 
     def _as_written(
         self, token: str, text: Transcript, span: slice, has_capital: bool, language: Language
@@ -187,6 +195,7 @@ class Lessons:
         if (known := self._spellings.get("".join(plain([token])), lower)) != lower_case(known):
             return known
         is_a_name = language.zipf([lower]) < _RARE or is_a_known_name(lower)
+        is_a_name &= not language.is_native(lower)
         return lower.capitalize() if is_a_name and (has_capital or text.has_case) else lower
 
     @cached_property
@@ -320,17 +329,12 @@ def _differences(recognised: Transcript, corrected: Transcript) -> Iterator[tupl
             for old, new in zip(_indices(ours), _indices(theirs), strict=True):
                 if recognised.token_of(old) == corrected.token_of(new):
                     continue
-                one, other = (
-                    recognised.bare_tokens(old, old + 1),
-                    corrected.bare_tokens(new, new + 1),
-                )
-                if one != other and lower_case(one[0]) == lower_case(other[0]):
-                    # A stop that was added or removed changes only a first letter.
-                    opens = recognised.opens_with(old, one[0]) or corrected.opens_with(
-                        new, other[0]
-                    )
-                    if not opens or one[0][1:] != other[0][1:]:
-                        yield slice(old, old + 1), slice(new, new + 1)
+                [one] = recognised.bare_tokens(old, old + 1)
+                [other] = corrected.bare_tokens(new, new + 1)
+                # A stop that was added or removed changes only a first letter.
+                first = int(recognised.opens_with(old, one) or corrected.opens_with(new, other))
+                if one[first:] != other[first:] and lower_case(one) == lower_case(other):
+                    yield slice(old, old + 1), slice(new, new + 1)
 
 
 def _indices(span: slice) -> range:
@@ -386,7 +390,10 @@ def _phrases(change: Change, times: int) -> Iterator[Words]:
         is_rare = language.has_table and language.zipf([token]) < _UNCOMMON
         is_rare &= not (is_a_rival and token == lower_case(token) and is_word(token, language.code))
         if is_a_word and token.isprintable() and (is_rare or (is_a_name and not change.name)):
-            yield (token,)
+            # A listed capital is given to the word everywhere.
+            is_in_doubt = change.opens_sentence and token.istitle() and token == change.target[0]
+            is_in_doubt &= not is_a_name and language.zipf([token]) >= _IMPROBABLE
+            yield (lower_case(token) if is_in_doubt else token,)
     name = change.name[1] if change.name else change.target
     if 1 < len(name) <= LONGEST_RULE and all(x[:1].isupper() and x.isprintable() for x in name):
         yield from [name] if min(language.zipf([x]) for x in name) < _COMMON else ()
@@ -429,7 +436,8 @@ def _is_safe_after(change: Change, times: int) -> bool:
     if source == words:  # only their capitals differ
         token = change.target[0]
         is_a_brand = token[1:] != lower_case(token[1:]) and not token.isupper()
-        return is_a_brand or ours < (_COMMON if token.isupper() or times > 1 else _RARE)
+        limit = _COMMON if token.isupper() or times > 1 else _RARE
+        return is_a_brand or (ours < limit and len(token) > 1)
     if (times > 1 or ours < _UNCOMMON) and _is_house_style(source, words):
         return True
     if change.is_from_a_name and change.is_to_a_name and is_rare and len(source) == len(words):
@@ -452,4 +460,4 @@ def _is_house_style(source: Words, words: Words) -> bool:
 
 def _is_common_elsewhere(words: Words, code: str) -> bool:
     other = language_of(words * 10)  # as often as it takes to outweigh English's head start
-    return other != code and (other != ENGLISH or min(map(zipf, words)) >= _COMMON)
+    return other != code and min(zipf(word, other) for word in words) >= _UNCOMMON
