@@ -7,12 +7,14 @@ DATA has `vocab.json`, and for each of `clean` and `babble` a `-dev` and a `-tes
 import json
 import random
 import resource
+import statistics
 import string
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -72,28 +74,38 @@ def main(context: click.Context, data: Path) -> None:
 @main.command()
 @click.argument("kn5", type=EXISTING)
 @click.argument("python")
+@click.option("--kind", "kinds", type=click.Choice(KINDS), multiple=True, default=KINDS)
+@click.option("--repeats", default=3)
 @click.pass_obj
-def peers(sets: Sets, kn5: Path, python: str) -> None:
-    """PYTHON is that of the peers' environment. Times run from matrices in memory to texts."""
+def peers(sets: Sets, kn5: Path, python: str, kinds: tuple[str, ...], repeats: int) -> None:
+    """PYTHON is that of the peers' environment. Times run from matrices in memory to texts.
+
+    The decoders take turns, and the medians are shown. In each turn one loads its model afresh,
+    warms up on other speakers' clean speech, and then sees the test set once.
+    """
     print_header(["Set", "Decoder", "Errors", "Seconds", "Times ours"])
-    for kind in KINDS:
-        name = f"{kind}-test"
-        ours, texts = _decoded(sets, name, sets.tuned(kind, lm=kn5))
-        print_row(name, "rescore", sets.errors(name, texts), ours, 1.0)
-        for peer, weights in PEERS.items():
-            script = python, Path(__file__).with_name("ctc_peers.py"), peer
-            command = *script, kn5, sets.tokens, sets.data / name, weights[kind]
-            theirs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-            errors, seconds = sets.errors(name, theirs["texts"]), theirs["seconds"]
-            print_row(name, peer, errors, seconds, seconds / ours)
+    for kind in kinds:
+        name, config = f"{kind}-test", sets.tuned(kind, lm=kn5)
+        folders, turns = (sets.data / "clean-dev", sets.data / name), defaultdict(list)
+        for _ in range(repeats):
+            turns["rescore"].append(_decoded(sets, folders, config))
+            for peer, weights in PEERS.items():
+                script = python, Path(__file__).with_name("ctc_peers.py"), peer
+                command = *script, kn5, sets.tokens, *folders, weights[kind]
+                theirs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+                turns[peer].append((theirs["seconds"], theirs["texts"]))
+        seconds = {x: statistics.median(each for each, _ in runs) for x, runs in turns.items()}
+        for decoder, [(_, texts), *_] in turns.items():
+            own = seconds[decoder]
+            print_row(name, decoder, sets.errors(name, texts), own, own / seconds["rescore"])
 
 
-def _decoded(sets: Sets, name: str, config: Path) -> tuple[float, dict[str, str]]:
-    """What `run` does between reading and writing. As for the peers, two utterances warm it up."""
+def _decoded(sets: Sets, folders: Sequence[Path], config: Path) -> tuple[float, dict[str, str]]:
+    """What `run` does between reading and writing, on each folder. Only the last one counts."""
     loaded, tokens = rescore.Rescorer.load(config)._pipeline, read_tokens(sets.tokens)
     pipeline = loaded.reweighted(loaded.config, Wanted.BEST_PATH)
-    matrices = [(x.stem, np.load(x).astype(np.float32)) for x in (sets.data / name).glob("*.npy")]
-    for some in (matrices[:2], matrices):
+    for folder in folders:
+        some = [(x.stem, np.load(x).astype(np.float32)) for x in folder.glob("*.npy")]
         began = time.process_time()
         read = (CtcUtterance.of(key, rescore.Emissions(x, tokens).frames) for key, x in some)
         results = pipeline.rescore(spoken_order(Collection(read), context=True))

@@ -1,13 +1,13 @@
-"""python ctc_peers.py PEER MODEL TOKENS FOLDER WEIGHTS...
+"""python ctc_peers.py PEER MODEL TOKENS WARM_UP FOLDER WEIGHTS...
 
 Decodes a folder of emissions with pyctcdecode or flashlight, once for each WEIGHTS, and prints a
 line of JSON: the CPU seconds without loading, and the transcripts. It needs NumPy 1 and nothing of
 `rescore`, so it runs in an environment of its own: `pip install pyctcdecode flashlight-text kenlm`.
 
+WARM_UP is another folder, which is decoded first and not timed.
 WEIGHTS are `alpha,beta,unk_score_offset,beam_width` or `lm_weight,word_score,threshold,beam_size`.
 """
 
-import itertools
 import json
 import mmap
 import sys
@@ -71,14 +71,17 @@ def words_of(model):
     return [word for word in words if word and not word.startswith("<")]
 
 
-def main(peer, model, vocabulary, folder, *settings):
+def main(peer, model, vocabulary, warm_up, folder, *settings):
     columns = json.loads(Path(vocabulary).read_text())
     load = {"pyctcdecode": pyctcdecode, "flashlight": flashlight}[peer]
     weighted = load(model, words_of(model), sorted(columns, key=columns.get))
-    matrices = {path.stem: np.load(path).astype(np.float32) for path in Path(folder).glob("*.npy")}
+    others, matrices = (
+        {path.stem: np.load(path).astype(np.float32) for path in Path(each).glob("*.npy")}
+        for each in (warm_up, folder)
+    )
     for weights in settings:
         decode = weighted(*map(float, weights.split(",")))
-        for matrix in itertools.islice(matrices.values(), 2):  # to warm up
+        for matrix in others.values():
             decode(matrix)
         began = time.process_time()
         texts = {key: decode(matrix) for key, matrix in matrices.items()}

@@ -64,7 +64,7 @@ class Transcribed(NamedTuple):
 
 def transcribe(worker: Worker, task: Task) -> Iterator[Transcribed]:
     """Rescores a task with the worker's own config."""
-    spec = worker.spec
+    spec = replace(worker.spec, calibrates=worker.spec.explains)  # only a fit is calibrated
     pipeline = worker.pipeline_for(spec.config, Wanted.LIKELY_PATHS)
     assert spec.evaluation
     for rescored in worker.rescore(pipeline, task):
