@@ -68,7 +68,7 @@ def as_openai(model: Any) -> Any:
 
 
 class SharedNetwork:
-    """One utterance's logits, in fp32. The searches share them, which saves most of the time."""
+    """One utterance's logits. The searches share them, which saves most of the time."""
 
     def __init__(self, network: Whisper, encoded: Tensor) -> None:
         self._tree, self._nodes, self._logits = TokenTree(network, encoded), {(): ROOT}, []
@@ -91,21 +91,20 @@ class SharedNetwork:
 
 
 def sets(bench: Bench) -> None:
-    """The libraries' own searches. `speed` checks their transcripts against their own networks."""
+    """The libraries' own searches, on our network in int8. `speed` runs theirs, and compares."""
     folder, processor = bench.speech, transformers.WhisperProcessor.from_pretrained(bench.asr)
     model = transformers.WhisperForConditionalGeneration.from_pretrained(bench.asr)
-    network, other = Whisper(model, "fp32"), as_openai(model)
+    network, other = Whisper(model, "int8"), as_openai(model)
     steering = {
         "names": {
             "its list": {"boost": folder / "names.boost.txt"},
             "unrelated list": {"boost": folder / "unrelated.boost.txt"},
-            "other text": {"text": folder / "prompts-en.text.txt"},
         },
         "prompts-en": {"its text": {"text": folder / "prompts-en.text.txt"}},
         "an4": {"its text": {"text": folder / "an4.text.txt"}},
     }
 
-    def transcripts(record: dict[str, Any], steered: dict[str, Any]) -> Texts:
+    def transcripts(name: str, record: dict[str, Any], steered: dict[str, Any]) -> Texts:
         features = processor(samples_of(record), sampling_rate=RATE, return_tensors="pt")
         encoded = network.encode(features.input_features[0])
         shared, texts = SharedNetwork(network, encoded), {}
@@ -125,7 +124,7 @@ def sets(bench: Bench) -> None:
                     use_cache=False,
                 )
                 texts[f"{search}: {label}"] = processor.decode(tokens, skip_special_tokens=True)
-            if label != "other text":
+            if name == "names" and label != "unrelated list":
                 with mock.patch("whisper.decoding.PyTorchInference", lambda *_: shared):
                     result = decode(encoded, language="en", beam_size=BEAMS, fp16=False)
                 texts[f"openai-whisper, beams: {label}"] = result.text
@@ -142,7 +141,9 @@ def sets(bench: Bench) -> None:
         kept: dict[str, Any] = bench.kept(
             f"{name}, decoders",
             records,
-            lambda some, steered=steered: {x["id"]: transcripts(x, steered) for x in some},
+            lambda some, name=name, steered=steered: {
+                x["id"]: transcripts(name, x, steered) for x in some
+            },
         )
         for search in sorted(kept[records[0]["id"]]):
             found = {key: texts[search] for key, texts in kept.items()}
@@ -152,17 +153,18 @@ def sets(bench: Bench) -> None:
 
 
 def speed(bench: Bench) -> None:
-    """The libraries as they come. They take turns on each utterance; loading is not counted."""
+    """The libraries as they come, in turn on each utterance. A first call is not counted."""
     processor = transformers.WhisperProcessor.from_pretrained(bench.asr)
     model = transformers.WhisperForConditionalGeneration.from_pretrained(bench.asr)
     rescorer = rescore.Rescorer.load(boost=bench.speech / "names.boost.txt")
-    plain, steered, steering = (
-        as_openai(model),
-        as_openai(model),
+    plain, steered = as_openai(model), as_openai(model)
+    steering, silence = (
         rescorer.logits_processor(processor),
+        torch.zeros(1, model.config.num_mel_bins, 3000),
     )
     rescorer.steer(steered)
-    steering(torch.tensor([processor.tokenizer.prefix_tokens] * BEAMS), torch.rand(BEAMS, 9))
+    model.generate(silence, language="en", max_new_tokens=2, logits_processor=steering)
+    steered.decode(silence, language="en", sample_len=2, fp16=False)
 
     def generate(processors: Any, features: Tensor) -> str:
         settings = {"language": "en", "num_beams": BEAMS, "logits_processor": processors}

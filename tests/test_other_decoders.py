@@ -302,3 +302,16 @@ def test_openai_whisper(rescorer):
         model
     )  # its start is lent much, and must give it back
     assert transcribe(beam_size=4)["text"] == " Ask Kyper." * 2
+
+
+def test_both_libraries_tokenizers_give_the_same_scores(rescorer, steering):
+    """Only one of them spells the timestamps, which must stay distinct, and apart from the end."""
+    tokenizer = pytest.importorskip("whisper").tokenizer.get_tokenizer(True, language="en")
+    other, rows = rescorer.logits_processor(tokenizer), torch.tensor([tokenizer.sot_sequence] * 4)
+    logp = torch.full((4, tokenizer.encoding.n_vocab), -torch.inf)
+    tokens = [tokenizer.timestamp_begin + x for x in (0, 1)] + tokenizer.encode(" Kuyper")
+    logp[:, tokens] = -1 - torch.arange(len(tokens)) / 2
+    for column in ([0, 1, 1, 2], [2, 2, 3, 3], [3, 3, 0, 4]):
+        assert torch.equal(other(rows, logp), ours := steering(rows, logp))
+        assert not torch.equal(ours, logp)
+        rows = torch.cat([rows, torch.tensor(tokens)[column, None]], 1)

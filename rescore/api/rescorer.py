@@ -161,7 +161,10 @@ class Rescorer:
         if any(model is _NOT_LOADED for model in old.mixture.models):
             pairs = zip(config.models, old.mixture.models, strict=True)
             models = [_model(name, config) if x is _NOT_LOADED else x for name, x in pairs]
-            mixture, listed = mixture_of(config, models), old.booster and old.booster.listed
+            mixture, listed = (
+                mixture_of(config, models),
+                old.booster.listed if old.booster else None,
+            )
             self._loaded = Pipeline(config, mixture, old.old_lm, tables=self._tables, listed=listed)
         return self._loaded
 

@@ -12,7 +12,6 @@ import threading
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -45,14 +44,13 @@ class Tokens:
         tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a processor holds one
         if hasattr(tokenizer, "sot_sequence"):
             self.end, ids = tokenizer.eot, tokenizer.special_tokens
-            written = tokenizer.encoding.decode_tokens_bytes(range(self.end))
+            self._written = tokenizer.encoding.decode_tokens_bytes(range(self.end))
         elif hasattr(tokenizer, "eos_token_id"):
             self.end, ids = tokenizer.eos_token_id, tokenizer.get_added_vocab()
-            written = Vocabulary.of(tokenizer).spellings
+            self._written = Vocabulary.of(tokenizer).spellings
         else:
             raise InputError(f"expected the recogniser's tokenizer, not {quote(tokenizer)}")
-        # A timestamp ends a word. The last text stands for any token that the tokenizer lacks.
-        self.texts, self.last = TokenTexts([x or b" " for x in (*written, b"")]), len(written)
+        self._texts: dict[int, TokenTexts] = {}
         matches = {token: _CONTROL.fullmatch(name) for name, token in ids.items()}
         self.control = {x: match[1] for x, match in matches.items() if match and x != self.end}
 
@@ -66,9 +64,12 @@ class Tokens:
         codes = [name for name in names if len(name) <= 3]
         return codes[-1] if codes and "translate" not in names else ENGLISH
 
-    def is_protected(self, token: int) -> bool:
-        """Whether it is the end or has a digit. No bonus may pay for going on, or for a number."""
-        return token == self.end or bool(_DIGIT.search(self.texts.written[token]))
+    def texts(self, count: int) -> TokenTexts:
+        """For a model of `count` tokens, which may be more. A timestamp ends a word."""
+        if count not in self._texts:
+            lacking = [b""] * (count - len(self._written))
+            self._texts[count] = TokenTexts([x or b" " for x in (*self._written, *lacking)])
+        return self._texts[count]
 
 
 class LogitsProcessor:
@@ -83,11 +84,7 @@ class LogitsProcessor:
     ) -> None:
         self._tokens, self._thread = Tokens(tokenizer), threading.local()
         self._language = language or steering.language or ENGLISH
-        # A segment cannot be searched again, so the text is taken not to fit it.
-        spellings = self._tokens.texts.spellings
-        self._scorer = cache(
-            partial(steering.scorer, spellings, FOR_ATTENTION, bonuses, fits=False)
-        )
+        self._steering, self._bonuses = steering, bonuses
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """`scores`, `[rows, vocabulary]`, with the gains after `input_ids`, `[rows, length]`."""
@@ -101,12 +98,13 @@ class LogitsProcessor:
         """As a call, where each utterance has `beams` rows. With None, the scores tell how many."""
         rows = list(map(tuple, input_ids.tolist()))
         top = scores.topk(min(_LIMITS.candidates, scores.shape[1]))
-        tokens = np.minimum(top.indices.cpu().numpy(), self._tokens.last)
+        tokens = top.indices.cpu().numpy()
         values = top.values.detach().cpu().double().numpy()
         searches: list[_Search] = getattr(self._thread, "searches", [])
         if not self._continues(searches, rows):
             size = beams or _beams(rows, values)
-            searches = [self._search(prompt, size) for prompt in rows[::size]]
+            texts = self._tokens.texts(scores.shape[1])
+            searches = [self._search(prompt, size, texts) for prompt in rows[::size]]
             self._thread.searches = searches
         gains = np.empty(values.shape)
         for at, search in enumerate(searches):
@@ -124,9 +122,13 @@ class LogitsProcessor:
             return False
         return all(search.has(row[:-1]) for search, row in zip(each_row, rows, strict=True))
 
-    def _search(self, prompt: tuple[int, ...], beams: int) -> "_Search":
-        scorer = self._scorer(self._tokens.language(prompt) or self._language)
-        return _Search(scorer, self._tokens, prompt, beams)
+    def _search(self, prompt: tuple[int, ...], beams: int, texts: TokenTexts) -> "_Search":
+        """A segment cannot be searched a second time, so the text is taken not to fit it."""
+        language = self._tokens.language(prompt) or self._language
+        scorer = self._steering.scorer(
+            texts.spellings, FOR_ATTENTION, self._bonuses, language, fits=False
+        )
+        return _Search(scorer, texts, self._tokens.end, prompt, beams)
 
     # `generate` wants a list of processors, and this also serves as a list of itself.
 
@@ -147,11 +149,11 @@ def _beams(prompts: list[tuple[int, ...]], best: Floats) -> int:
     """
     if np.logaddexp.reduce(best, axis=1).max() > _ROUNDING:
         return 1
-    is_like_last = np.isclose(best[1:], best[:-1], rtol=0, atol=_ROUNDING).all(1)
+    are_close = np.isclose(best[1:], best[:-1], rtol=0, atol=_ROUNDING)
     firsts = (
-        at
-        for at, alike in enumerate(is_like_last, 1)
-        if not alike or prompts[at] != prompts[at - 1]
+        at + 1
+        for at, row in enumerate(are_close)
+        if not row.all() or prompts[at] != prompts[at + 1]
     )
     return math.gcd(len(prompts), *firsts)
 
@@ -168,9 +170,10 @@ class _Search:
     """One utterance's hypotheses. Beams change places, so each is found by its tokens."""
 
     def __init__(
-        self, scorer: TokenScorer, tokens: Tokens, prompt: tuple[int, ...], beams: int
+        self, scorer: TokenScorer, texts: TokenTexts, end: int, prompt: tuple[int, ...], beams: int
     ) -> None:
-        self.beams, self._scorer, self._tokens, self._prompt = beams, scorer, tokens, prompt
+        self.beams, self._prompt = beams, prompt
+        self._scorer, self._texts, self._end = scorer, texts, end
         root = _Hypothesis(Prefix(scorer.start()[0]))
         self._seen: dict[tuple[int, ...], _Hypothesis] = {(): root}
         self._best: dict[Any, Prefix] = {}  # of those that were in the beam, by their endings
@@ -187,7 +190,7 @@ class _Search:
             hypothesis.following = dict(zip(own, values, strict=True))
         states = np.stack([each.prefix.state for each in beam])
         gains, after = self._scorer.advance(states, tokens)
-        if len(ends := np.argwhere(tokens == self._tokens.end)):
+        if len(ends := np.argwhere(tokens == self._end)):
             gains[*ends.T] = self._scorer.finish(states[ends[:, 0]])
         if self.beams >= _FEWEST_BEAMS and states.size:
             return self._for_a_beam(beam, tokens, scores, gains, after)
@@ -218,7 +221,7 @@ class _Search:
             rival = best.get(ending := prefix.ending)
             if not rival or rival.total <= prefix.total:
                 best[ending] = prefix
-            elif prefix.token != self._tokens.end and are_at_one_place(rival, prefix):
+            elif prefix.token != self._end and are_at_one_place(rival, prefix):
                 bounded[at] -= _PUSHED_OUT
         return bounded
 
@@ -229,8 +232,8 @@ class _Search:
 
         Only letters replace letters, so the recogniser decides on numbers, marks and the end.
         """
-        plain, bounded = self._tokens.texts.plain, np.zeros(len(tokens))
-        if self._tokens.is_protected(tokens[0]) or not any(plain(tokens[0])):
+        plain, bounded = self._texts.plain, np.zeros(len(tokens))
+        if self._is_protected(tokens[0]) or not any(plain(tokens[0])):
             return bounded
         whole = gains + self._scorer.finish(after)
         to_beat = max(gains[0], whole[0]) + _HEAD_START
@@ -242,7 +245,7 @@ class _Search:
 
     def _hypothesis(self, written: tuple[int, ...]) -> _Hypothesis:
         if written not in self._seen:
-            parent, token = self._seen[written[:-1]], min(written[-1], self._tokens.last)
+            parent, token = self._seen[written[:-1]], written[-1]
             gain, state = self._scorer.advance(parent.prefix.state[None], np.array([[token]]))
             self._seen[written] = self._extended(parent, token, gain[0, 0], state[0, 0])
         return self._seen[written]
@@ -250,10 +253,14 @@ class _Search:
     def _extended(self, parent: _Hypothesis, token: int, gain: float, state: Ints) -> _Hypothesis:
         """Once it departs from the recogniser's end or number, a hypothesis earns no more."""
         likeliest, logp = next(iter(parent.following)), parent.following.get(token, -math.inf)
-        departs = token != likeliest and self._tokens.is_protected(likeliest)
-        may_earn, plain = parent.may_earn and not departs, self._tokens.texts.plain(token)
+        departs = token != likeliest and self._is_protected(likeliest)
+        may_earn, plain = parent.may_earn and not departs, self._texts.plain(token)
         paid = math.inf if may_earn else -1
         return _Hypothesis(parent.prefix.extended(token, plain, logp, gain, state, paid), may_earn)
+
+    def _is_protected(self, token: int) -> bool:
+        """Whether it is the end or has a digit. No bonus may pay for going on, or for a number."""
+        return token == self._end or bool(_DIGIT.search(self._texts.written[token]))
 
 
 def steer_whisper(model: Any, processor_for: Callable[[Any], LogitsProcessor]) -> None:
@@ -286,8 +293,13 @@ def _steer_beams(task: Any, processor: LogitsProcessor) -> None:
 
     So each step's normaliser is added to the hypothesis's sum. It is taken out once the winner is
     chosen, since the sum then serves as a log-probability, for the thresholds of `transcribe`.
+
+    It would also stop once any few hypotheses have ended. A recombined beam has poor ones that end
+    early, so it now goes on while one that has not ended is ahead of them.
     """
-    update, rank, beams = task.decoder.update, task.sequence_ranker.rank, task.n_group
+    decoder, beams = task.decoder, task.n_group
+    update, rank, enough = decoder.update, task.sequence_ranker.rank, decoder.max_candidates
+    decoder.max_candidates = math.inf
     added: dict[tuple[int, ...], float] = {}  # by the utterance's place, and the tokens
 
     def steered_update(tokens: Tensor, logits: Tensor, sums: Tensor) -> Any:
@@ -297,7 +309,11 @@ def _steer_beams(task: Any, processor: LogitsProcessor) -> None:
         for at, (row, normaliser) in enumerate(rows):
             before = added[at // beams, *row[:-1]] if row else 0.0
             added[at // beams, *row] = before + normaliser
-        return update(tokens, steered, sums.add_(normalisers))
+        longer, _ = update(tokens, steered, sums.add_(normalisers))
+        searches = zip(decoder.finished_sequences, sums.view(-1, beams).tolist(), strict=True)
+        return longer, all(
+            len(ended) >= enough and max(ended.values()) >= max(live) for ended, live in searches
+        )
 
     def ranked(tokens: list[list[Tensor]], sums: list[list[float]]) -> Any:
         winners = rank(tokens, sums)
@@ -306,4 +322,4 @@ def _steer_beams(task: Any, processor: LogitsProcessor) -> None:
             sums[at][winner] -= added[key if key in added else key[:-1]]  # if it was cut off
         return winners
 
-    task.decoder.update, task.sequence_ranker.rank = steered_update, ranked
+    decoder.update, task.sequence_ranker.rank = steered_update, ranked
