@@ -6,15 +6,14 @@ our own tables gives the context. It is interpolated with the unigrams of the wh
 word that only another model knows is found too.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import numpy as np
 
+from rescore.decode.lexicon import Lexicon, lexicon_of, unigrams_of
 from rescore.decode.scorer import (
     BREAK,
     Records,
@@ -26,22 +25,16 @@ from rescore.decode.scorer import (
     home,
     spell,
 )
-from rescore.lm import interface
-from rescore.lm.interface import Forest, LanguageModel
-from rescore.lm.loading import listed_words
 from rescore.lm.mixture import Mixture, NbestModel
 from rescore.lm.names import ModelName
 from rescore.lm.ngram.probing import ProbingModel, Tables, step
-from rescore.lm.pieces import RESERVED
 from rescore.text.frequency import frequency
 from rescore.text.normalize import lower_case
-from rescore.utils.arrays import Bools, Floats, Ints
+from rescore.utils.arrays import Floats, Ints
 from rescore.utils.compiled import compiled, in_place, inlined
 from rescore.utils.errors import InputError
 from rescore.utils.intrinsics import prefetch
 from rescore.utils.numbering import Numbering
-
-_Kept = TypeVar("_Kept")
 
 EMPTY_PREFIX = 1
 UNKNOWN = 0  # the number of every word that is not in the lexicon
@@ -61,43 +54,6 @@ _WORD = np.dtype(
     ],
     align=True,
 )
-
-
-@dataclass(frozen=True)
-class Lexicon:
-    """Words, and a hash of each that is the same in any letter case. They may repeat."""
-
-    spellings: Spellings
-    rows: Ints  # of the words, among those
-    keys: Ints
-
-    @classmethod
-    def of(cls, words: Iterable[str]) -> "Lexicon":
-        """From any words. A lexicon is given back as it is."""
-        return words if isinstance(words, Lexicon) else cls.of_spellings(Spellings.of_words(words))
-
-    @classmethod
-    def of_spellings(cls, spellings: Spellings) -> "Lexicon":
-        """From all of them."""
-        keys = np.empty(len(spellings.first) - 1, np.int64)
-        _hash_words(spellings, keys, spellings.room())
-        return cls(spellings, np.arange(len(keys)), keys)
-
-    @classmethod
-    def joined(cls, parts: Sequence["Lexicon"]) -> "Lexicon":
-        """The words of each part in turn."""
-        firsts = np.cumsum([0, *(len(part.spellings.first) - 1 for part in parts)])
-        rows = np.concatenate([x.rows + first for x, first in zip(parts, firsts, strict=False)])
-        keys = np.concatenate([part.keys for part in parts])
-        return cls(Spellings.joined([part.spellings for part in parts]), rows, keys)
-
-    def __iter__(self) -> Iterator[str]:
-        text, first = self.spellings.text.tobytes(), self.spellings.first
-        spans = zip(first[self.rows].tolist(), first[self.rows + 1].tolist(), strict=True)
-        return (text[start:end].decode(errors="replace") for start, end in spans)
-
-    def __len__(self) -> int:
-        return len(self.keys)
 
 
 class WordModel(NamedTuple):
@@ -168,75 +124,17 @@ def models_with_words(
         is_stored = isinstance(name, Path) and not isinstance(model, NbestModel)
         if is_stored and any(model.vocabulary_sizes):
             with suppress(InputError):  # it does not list its words
-                lexicons.append(_lexicon_of(model))
+                lexicons.append(lexicon_of(model))
                 columns.append(column)
     listing = mixture.part(columns) if columns else None
     return listing and (listing.ngram_part() or listing), Lexicon.joined(lexicons)
-
-
-def _kept_with_model(function: Callable[[Any], _Kept]) -> Callable[[Any], _Kept]:
-    """`tune` and `learn` mix one model in many ways, so what is found of it lasts as it does."""
-    kept = WeakKeyDictionary[Any, _Kept]()
-
-    def found(model: Any) -> _Kept:
-        if model not in kept:
-            kept[model] = function(model)
-        return kept[model]
-
-    return found
-
-
-@_kept_with_model
-def _lexicon_of(model: LanguageModel[Any]) -> Lexicon:
-    """Its `rows` are the model's ids, if that has a `WordList`."""
-    if not (listed := getattr(getattr(model, "vocabulary", model), "word_list", None)):
-        return Lexicon.of(listed_words(model, Path()))
-    lines = Lexicon.of_spellings(Spellings.of_lines(listed.text))
-    rows = np.flatnonzero(~np.isin(lines.keys, Lexicon.of(["", *RESERVED]).keys))
-    if not len(rows):
-        raise InputError("this model knows no words")
-    return Lexicon(lines.spellings, rows, lines.keys[rows])
-
-
-class _Unigrams(NamedTuple):
-    """One model's words, likeliest first, and then `<unk>` and `</s>`, which have no keys."""
-
-    keys: Ints
-    logp: Floats
-    known: Bools
-    ids: Ints  # in an n-gram model's tables
-
-    def rows(self, numbering: Numbering, words: Ints) -> Ints:
-        """The row of `<unk>`, of each of the numbered `words`, and of `</s>`."""
-        numbers, unknown = numbering.add(self.keys)[0], len(self.keys)
-        rows = np.full(max(numbers.max(), words.max()) + 1, unknown)
-        np.minimum.at(rows, numbers, np.arange(unknown))
-        return np.concatenate([[unknown], rows[words], [unknown + 1]])
-
-
-@_kept_with_model
-def _unigrams_of(model: LanguageModel[Any]) -> _Unigrams:
-    lexicon, marks = _lexicon_of(model), [interface.UNKNOWN, interface.END]
-    if isinstance(model, ProbingModel):
-        ids = np.append(lexicon.rows, model.ids(interface.WordTable())[marks])
-        logp, known = model.after_unknown()[ids], ids > 0
-    else:
-        table = interface.WordTable(lexicon, any_case=True)
-        ids = np.append(np.arange(len(marks), len(table.spellings)), marks)
-        # After an unknown word, a model has no context to go by.
-        forest = Forest(np.append(~0, 0 * ids), np.append(interface.UNKNOWN, ids), table)
-        scores = model.score(model.start(), forest)
-        logp, known = scores.logp[1:, 0], scores.known[1:, 0]
-    order = np.argsort(-logp[: len(lexicon)])
-    rows = np.append(order, len(lexicon) + np.arange(len(marks)))
-    return _Unigrams(lexicon.keys[order], logp[rows], known[rows], ids[rows])
 
 
 def _set_scores(
     words: Records, mixture: Mixture, numbering: Numbering, scored_as: Ints, least: float
 ) -> ProbingModel | None:
     """Fills in the mixture's scores, and returns the model that gives context."""
-    members = [(x, x.rows(numbering, scored_as)) for x in map(_unigrams_of, mixture.models)]
+    members = [(x, x.rows(numbering, scored_as)) for x in map(unigrams_of, mixture.models)]
     logp = np.stack([each.logp[rows] for each, rows in members]).T
     known, mixing = np.stack([each.known[rows] for each, rows in members]).T, mixture.mixing
     words["unigram"] = words["alone"] = np.maximum(mixture.mix(logp, known), least)
@@ -256,15 +154,6 @@ def _no_tables() -> Tables:
     # Read-only, like a mapped file, so that one compiled search serves both.
     cells = np.frombuffer(b"", np.uint32)
     return cells, cells.view(np.float32), np.empty((0, 2), np.int64)
-
-
-@in_place
-def _hash_words(words: Spellings, keys: Ints, symbols: Ints) -> None:
-    for word in range(len(keys)):
-        key = EMPTY_PREFIX
-        for place in range(spell(words, word, 0, symbols)[0]):
-            key = hashed(key, symbols[place])
-        keys[word] = key
 
 
 def _prefixes(texts: Spellings, words: Ints, rows: Ints, scores: Floats) -> Records:
