@@ -23,7 +23,7 @@ _WITHOUT = {
 import numpy as np, rescore.lm.neural.kernels as m
 class Blas:
     def __init__(self, weight, bias=0):
-        self.weight, self.bias = np.ascontiguousarray(weight.T), bias
+        self.weight, self.bias = np.ascontiguousarray(weight.T, np.float32), bias
     def padded(self, inputs):
         outputs = inputs @ self.weight
         outputs += self.bias

@@ -14,7 +14,7 @@ from rescore.formats.lists.jsonl import FORMAT
 from rescore.lattice.nbest import Hypothesis, from_nbest
 from rescore.lattice.paths import best_words
 from rescore.lattice.utterance import Utterance
-from rescore.lm.interface import Forest, WordTable
+from rescore.lm.interface import NO_NODES, Forest, WordTable
 from rescore.lm.loading import load_model
 from rescore.lm.names import Placement
 from rescore.pipeline.pipeline import Pipeline, Wanted
@@ -27,7 +27,7 @@ def both_ways(pipeline, utterances, monkeypatch):
     asked = np.zeros(len(pipeline.mixture.models), int)
     for column, model in enumerate(pipeline.mixture.models):
 
-        def counted(starts, forest, keep, column=column, score=model.score):
+        def counted(starts, forest, keep=NO_NODES, column=column, score=model.score):
             asked[column] += len(forest) if forest.needed is None else forest.needed.sum()
             return score(starts, forest, keep)
 
@@ -87,7 +87,7 @@ def test_the_lighter_bundled_network_scores_only_close_contests(monkeypatch):
     utterances = list(FORMAT.read(bundled.SAMPLES / "recorded.jsonl", None))
     (ours, asked), (whole, usually) = both_ways(pipeline, utterances, monkeypatch)
     assert list(map(best_words, ours)) == list(map(best_words, whole))
-    assert asked[1] == usually[1] > asked[3] > 0
+    assert usually[1] > asked[1] > asked[3] > 0
     for each, expected in zip(ours, whole, strict=True):
         check_invariants(each)
         if len(scores := best_by_words(each)) < len(expected := best_by_words(expected)):

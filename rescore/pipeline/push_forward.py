@@ -5,6 +5,7 @@ history. That is exact for an n-best list, whose nodes have one history each.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,22 +42,9 @@ class PushForward:
         Its context is that lattice's best path. With `needed`, `[arcs]` for each lattice, only
         those arcs are sure to get their true scores.
         """
-        parents, words, arc_nodes = [], [], []
-        size, previous = 0, _CARRIED
-        for estimated, has_context in zip(batch, follows, strict=True):
-            root = previous if has_context else _FRESH
-            parent, word, arc_node, previous = history_tree(estimated, root, size)
-            parents.append(parent)
-            words.append(word)
-            arc_nodes.append(arc_node)
-            size += len(word)
-
-        asked = None
+        forest, arc_nodes, previous = history_forest(batch, follows, self._table)
         if needed:
-            asked = np.zeros(size + 1, bool)
-            asked[np.concatenate(arc_nodes)[np.concatenate(needed)]] = True
-            asked = asked[:-1]
-        forest = Forest(np.concatenate(parents), np.concatenate(words), self._table, asked)
+            forest = replace(forest, needed=on_nodes(needed, arc_nodes, len(forest)))
         starts = self._model.start().join([self.carried])
         scores = self._model.score(starts, forest, np.array([previous]))
         self.carried = scores.states
@@ -74,6 +62,32 @@ class PushForward:
             )
             for estimated, nodes in zip(batch, arc_nodes, strict=True)
         ]
+
+
+def history_forest(
+    batch: Sequence[Estimated], follows: Sequence[bool], table: WordTable
+) -> tuple[Forest, list[Ints], int]:
+    """The forest of a batch, each lattice's `[arcs]` of nodes, and the end of the last best path.
+
+    Start state 0 is fresh, and 1 is carried from the batch before.
+    """
+    parents, words, arc_nodes = [], [], []
+    size, previous = 0, _CARRIED
+    for estimated, has_context in zip(batch, follows, strict=True):
+        root = previous if has_context else _FRESH
+        parent, word, arc_node, previous = history_tree(estimated, root, size)
+        parents.append(parent)
+        words.append(word)
+        arc_nodes.append(arc_node)
+        size += len(word)
+    return Forest(np.concatenate(parents), np.concatenate(words), table), arc_nodes, previous
+
+
+def on_nodes(marks: Sequence[Bools], arc_nodes: Sequence[Ints], nodes: int) -> Bools:
+    """`[nodes]`: those of a `history_forest` that have a marked arc in any lattice."""
+    is_marked = np.zeros(nodes + 1, bool)
+    is_marked[np.concatenate(arc_nodes)[np.concatenate(marks)]] = True
+    return is_marked[:-1]
 
 
 def history_tree(
