@@ -378,6 +378,10 @@ def test_subtitles_join_a_folder_and_replace_nothing(rescore, write):
     assert files == {"monday.srt": "corrected", "tuesday.srt": cue("A cat.").strip()}
 
 
+def test_a_set_phrase_is_not_rewritten_to_a_word():
+    assert lessons(("It is the man he loves.", "It is the manhood.")).table().rules == []
+
+
 def test_a_capital_that_opens_a_sentence_is_not_spread():
     assert lessons(("Dredding it, he left.", "Dreading it, he left.")).table().phrases == [
         "dreading"

@@ -65,11 +65,7 @@ def test_only_the_parts_that_help_are_saved(learned):
     folder, summary = learned
     saved = {path.name.split(".")[1] for path in folder.glob("my.*.*")}
     kept = {name for name, part in summary["parts"].items() if part["is_kept"]}
-    assert saved == {
-        *kept,
-        "history",
-        *["references"][: summary["parts"]["references"]["gain"] >= 0],
-    }
+    assert saved == {*kept, "history"}
     assert all(part["is_kept"] == (part["gain"] > 0) for part in summary["parts"].values())
 
 

@@ -55,7 +55,8 @@ def learn(options: LearnOptions) -> LearnSummary:
         history, origin = merged(earlier.history, entries), earlier.origin
 
         config = best.config
-        if fit and _takes_weights(fit, earlier, workload):
+        is_refitted = bool(fit and _takes_weights(fit, earlier, workload))
+        if fit and is_refitted:
             # Weights for speech that the models know must not reach speech that they do not.
             is_guarded = workload.collection.seconds and (best.typical.lm_scale or 0.0) > NO_SAY
             best = with_calibration(fit.best)
@@ -69,7 +70,6 @@ def learn(options: LearnOptions) -> LearnSummary:
         table = read_table(config.corrections) if config.corrections else Table([])
         words = 0
         if REFERENCES in options.parts:
-            is_refitted = bool(fit and best.config.models == fit.best.config.models)
             config, words = _with_text(
                 config, list(lessons.text(table)), earlier, fit, is_refitted, folder
             )
@@ -82,9 +82,8 @@ def learn(options: LearnOptions) -> LearnSummary:
         # A report has the scores of the models that ran.
         shown = lasting if len(lasting.models) == len(best.config.models) else best.config
         summary = LearnSummary(summary_of("learn", best, shown, workload, options))
-    summary["tuned_wer"] = wer_with(
-        fit.tuned.expected_errors if fit else None, best.errors, summary
-    )
+    expected = fit.tuned.expected_errors if fit else None
+    summary["tuned_wer"] = wer_with(expected, best.errors, summary)
     summary["parts"] = {
         part: {"gain": fit.gains[part].errors, "is_kept": fit.gains[part].is_kept}
         for part in PARTS
@@ -193,7 +192,9 @@ def _with_text(
     listed = [x for x in config.models if str(x).endswith(PARTS[REFERENCES])]
     is_settled = is_refitted or earlier.has_edited_weights or earlier.origin.vocabulary
     gain = fit.gains.get(REFERENCES) if fit else None
-    is_out = gain.errors < 0 if gain and not earlier.has_edited_weights else earlier.leaves_out_text
+    is_out = earlier.leaves_out_text
+    if gain and not earlier.has_edited_weights:  # new weights suit only the models that they had
+        is_out = not gain.is_kept if is_refitted else gain.errors < 0
     if not words or (is_out and not listed):
         return (config if words else without_models(config, listed)), 0
     with write_text(text := folder / "corrected.txt") as file:

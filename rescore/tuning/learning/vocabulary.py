@@ -446,7 +446,9 @@ def _is_safe_after(change: Change, times: int) -> bool:
     if not (is_rare or change.is_to_a_name) or likeness(source, words) < _ALIKE:
         return False
     if len(key_of(source)) > 1 or (change.is_to_a_name and ours < _IMPROBABLE):
-        return ours < (_IMPROBABLE if times == 1 else _COMMON)
+        # The estimate misses set phrases, so one case will do only for a name or a rare term.
+        is_a_term = change.is_to_a_name or min(language.zipf([x]) for x in words) < _IMPROBABLE
+        return ours < _COMMON if times > 1 else is_a_term and ours < _IMPROBABLE
     old, new = letters_of(source), letters_of(words)
     is_another = likeness(source, words) < _SOUNDS_THE_SAME or _changes_a_term(old, new)
     return times > 1 and ours < _COMMON and is_rare and not (is_another or looks_like_a_drug(old))
