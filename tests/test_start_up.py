@@ -1,11 +1,12 @@
 """What a small job must not wait for."""
 
+import importlib
 import random
 import subprocess
 import sys
 
 from rescore.lm.word_list import WordList
-from rescore.utils import bundled
+from rescore.utils import bundled, compiled
 
 # Forked workers inherit the hook, so their imports fail too.
 WITHOUT_TORCH = """
@@ -37,6 +38,24 @@ def doubled(values):
 print(doubled(np.arange(3)), len(doubled.stats.cache_hits), "numba.np.linalg" in sys.modules)
 """
 
+CALLER = """
+from parts import ADDED, scaled
+from rescore.utils.compiled import in_place
+
+@in_place
+def loop(value):
+    return scaled(value) + ADDED
+"""
+
+PARTS = """
+from rescore.utils.compiled import inlined
+from constants import ADDED
+
+@inlined
+def scaled(value):
+    return {} * value
+"""
+
 
 def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
@@ -65,6 +84,25 @@ def test_a_network_does_import_torch(write):
 def test_a_stored_loop_runs_without_setting_up_the_compiler(write):
     script = write("loop.py", LOOP)
     assert [python(script).stdout for _ in range(2)] == ["[0 2 4] 0 True\n", "[0 2 4] 1 False\n"]
+
+
+def test_a_stored_loop_is_compiled_again_when_another_file_changes(write, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    write("caller.py", CALLER)
+
+    def run(factor, added):
+        write("parts.py", PARTS.format(factor))
+        write("constants.py", f"ADDED = {added}")
+        importlib.invalidate_caches()
+        compiled._file_digest.cache_clear()
+        loop = importlib.import_module("caller").loop
+        result = loop(10), len(loop.stats.cache_hits)
+        for name in "caller", "parts", "constants":
+            del sys.modules[name]
+        return result
+
+    assert [run(2, 1), run(2, 1), run(3, 1), run(3, 2)] == [(21, 0), (21, 1), (31, 0), (32, 0)]
 
 
 def test_a_word_list_finds_what_a_dict_does():

@@ -5,15 +5,22 @@ of common commands are `in_place`. Such a loop compiles in a tenth of a second o
 dict, list, sort or kind of new array in it would add up to two seconds.
 """
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CONSTANTS = (int, float, str, bytes, tuple, np.generic, np.dtype)
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]
@@ -22,8 +29,37 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
+        # Numba's stamp is of the loop's own file alone, which an upgrade may leave as it was.
+        parts = [_file_digest(__file__), *_compiled_into(self._py_func, set())]
+        self._cache_file._source_stamp = hashlib.sha256(b"\0".join(parts)).digest()
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)
+
+
+def _compiled_into(function: Any, seen: set[Any]) -> Iterator[bytes]:
+    """The digest of its file, the constants that it names, and the same for all that it calls."""
+    seen.add(function)
+    yield _file_digest(function.__code__.co_filename)
+    for value in map(function.__globals__.get, _names_in(function.__code__)):
+        if isinstance(value, np.ndarray):
+            yield value.tobytes()
+        elif isinstance(value, _CONSTANTS):
+            yield repr(value).encode()
+        elif type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
+            yield from () if value.__wrapped__ in seen else _compiled_into(value.__wrapped__, seen)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        yield from _names_in(inner) if isinstance(inner, CodeType) else ()
+
+
+@cache
+def _file_digest(name: str) -> bytes:
+    with suppress(OSError):  # a frozen program has no source, and is replaced whole
+        return hashlib.sha256(Path(name).read_bytes()).digest()
+    return b""
 
 
 def compiled(function: Function, **options: Any) -> Function:
