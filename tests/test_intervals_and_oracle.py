@@ -51,6 +51,11 @@ def test_the_interval_of_a_few_utterances_holds_the_true_rate(count, monkeypatch
     assert np.mean(held) > 0.9
 
 
+def test_the_order_of_the_utterances_leaves_the_interval_as_it_is():
+    utterances = [WordErrors(words % 7, words=words) for words in range(10, 50)]
+    assert wer_interval(utterances) == wer_interval(utterances[::-1])
+
+
 def test_the_series_for_students_t():
     freedom = np.array([1, 1.5, 2, 3, 10, 1000])
     found = np.polyval(significance._STUDENT, 1 / freedom)

@@ -97,7 +97,8 @@ def _resampled(counts: Ints) -> Floats:
     kinds, many = np.unique(counts, axis=0, return_counts=True)
     if size > _DRAWS_PER_KIND * len(kinds):
         return (generator.multinomial(size, many / size, _RESAMPLES) @ kinds).T.astype(float)
-    pairs = counts @ np.array([1, 1j])  # so that one gather takes both
+    # Sorted, so that the utterances' order has no say; complex, so that one gather takes both.
+    pairs = np.repeat(kinds @ np.array([1, 1j]), many)
     draws = (generator.integers(size, size=(_AT_ONCE, size)) for _ in range(_RESAMPLES // _AT_ONCE))
     totals = np.concatenate([pairs.take(each).sum(1) for each in draws])
     return np.stack([totals.real, totals.imag])
