@@ -121,11 +121,16 @@ class Cascade:
         """
         forest, is_needed, lender = batch.forest, batch.nodes(needed), batch.lenders()
         is_read = is_needed & (lender == np.arange(len(forest)))
+        # The first pass's best is read whether or not it is context, so batches change nothing.
+        for each, nodes, arcs in zip(batch.lattices, batch.arc_nodes, needed, strict=True):
+            if arcs.any():
+                best = nodes[best_path(each.lattice, each.estimate)]
+                is_read[best[best >= 0]] = True
         is_read[forest.ancestors(np.flatnonzero(is_read))] = True
         borrowers = np.flatnonzero(is_needed & ~is_read)
         edge = np.unique(forest.parent[borrowers[is_read[forest.parent[borrowers]]]])
         states = self._run(columns, batch, is_read & is_needed, edge)
-        lent = np.ix_(lender[borrowers], columns)
+        lent = lender[borrowers, None], list(columns)
         self._store(columns, batch, borrowers, batch.logp[lent], batch.known[lent])
 
         is_borrower = np.append(is_needed & ~is_read, False)
@@ -146,12 +151,12 @@ class Cascade:
         self, columns: _Columns, batch: _Batch, nodes: Ints, logp: Floats, known: Bools
     ) -> None:
         """Stores those models' scores, and the mixture so far in the columns that have none."""
-        batch.logp[np.ix_(nodes, columns)], batch.known[np.ix_(nodes, columns)] = logp, known
+        rows = nodes[:, None]
+        batch.logp[rows, list(columns)], batch.known[rows, list(columns)] = logp, known
         order = [*self._ngrams, *self._networks, *self._lighter]
         done = order[: order.index(columns[-1]) + 1]
-        cells, others = np.ix_(nodes, done), np.delete(np.arange(batch.logp.shape[1]), done)
-        so_far = self._mixture.part(done).mix(batch.logp[cells], batch.known[cells])
-        batch.logp[np.ix_(nodes, others)] = so_far[:, None]
+        so_far = self._mixture.part(done).mix(batch.logp[rows, done], batch.known[rows, done])
+        batch.logp[rows, np.delete(np.arange(batch.logp.shape[1]), done)] = so_far[:, None]
 
     def _contenders(self, batch: _Batch, at: int, needed: Bools, beams: float) -> Bools:
         """A lattice's arcs on the paths near its best so far. No arc, if one is far ahead."""

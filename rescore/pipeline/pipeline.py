@@ -13,7 +13,7 @@ import copy
 import itertools
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property, partial
@@ -196,7 +196,7 @@ class Pipeline:
         """Scores the estimated lattices with `search_mixture`, in batches."""
         states, adapts = session.states if session else {}, self.config.adapts
         stage = PushForward(self.search_mixture, self.table, states.get(SEARCHED), traced=adapts)
-        score = partial(self._pushed, stage)
+        score: Callable[..., list[Scored]] = partial(self._pushed, stage)
         if self._may_cascade and not session:
             score = Cascade(self.mixture, self.config, self.table).score
         for batch in in_batches(jobs, BATCH_TOKENS):
