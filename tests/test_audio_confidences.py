@@ -80,7 +80,7 @@ def test_a_bonus_raises_the_odds_of_its_word():
 def test_an_invented_sentence_scores_low_though_it_has_no_rival(rescore, recordings):
     """Its first word was a guess, and the others follow from that."""
     guesses = "/".join(f"w{x}:0.1" for x in "abcdefghijklmnop")
-    invented = f"thanks/{guesses} for/to:0.5 watching/coming:0.5 this/my:0.5 video/film:3"
+    invented = f"thanks/{guesses} for/to:0.5 watching/it:0.1/us:0.1 this/my:0.1/a:0.1 video/film:1"
     lattices = segment(SPOKEN), segment(invented, start=8, beams=1)
     assert lattices[1].is_one_path
     found = confidences(rescore, recordings(a=lattices))

@@ -30,9 +30,9 @@ DEFAULTS: Calibration = {
     },
     "audio": {
         "bias": 0.55,
-        "posterior": 0.21,
-        "own": 0.52,
-        "nearby_doubt": -16.8,
+        "posterior": 0.32,
+        "own": 0.35,
+        "nearby_doubt": -15.0,
         "crowding": -10.0,
     },
     "list": {
