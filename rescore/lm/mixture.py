@@ -58,7 +58,7 @@ class Mixing:
         `recalled`, `[nodes, 2]`, has the odds for the cache, and the part of those for the word.
         """
         if len(self.weights) == 1 and recalled is None and not self.reversed_columns:
-            return self.shared(logp, known, vocabulary_sizes, [0])[0]  # whatever its exponent
+            return self.shared(logp, known, vocabulary_sizes, [0]).ravel()  # whatever its exponent
         weights = np.array(self.weights, float)
         exponents = np.array(self.exponents or 0 * weights, float)
         for column in self.reversed_columns:

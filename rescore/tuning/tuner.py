@@ -131,6 +131,7 @@ class Tuner:
         self.optimum = pipeline.config  # even if the first pass is better
         self._has_lattices = not all(collection.is_list)
         self._searches = all(utterance.to_decode == "emissions" for utterance in collection)
+        self._narrows = self._searches and pipeline.mixture.spans_sentences  # networks are the cost
         lattices = (utterance.lattice for utterance in collection)
         self._own_weights = {each.weights for each in lattices if each.word.max() > FINAL}
 
@@ -164,7 +165,7 @@ class Tuner:
         untuned, medians = self._settled(start), self._medians()
         best, expected, is_tuned = untuned, None, False
         if self._groups:
-            run, optimiser = (self._narrow_rounds if self._searches else self._rounds)(start)
+            run, optimiser = (self._narrow_rounds if self._narrows else self._rounds)(start)
             indices, baseline = sorted(self._groups), optimiser.baseline
             recordings = start.recordings_of(indices)
             if (held_out := held_out_errors(optimiser, folds_of(recordings))) is not None:
@@ -236,7 +237,7 @@ class Tuner:
 
     def for_candidates(self, config: Config) -> Config:
         """The config for a pass that only gathers the best paths, which a narrow search finds."""
-        return replace(config, beam=_NARROWING * config.beam) if self._searches else config
+        return replace(config, beam=_NARROWING * config.beam) if self._narrows else config
 
     def _optimiser(self, start: Tried) -> Optimiser:
         config = start.config

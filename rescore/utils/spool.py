@@ -78,7 +78,7 @@ def _narrowed(array: NDArray[Any]) -> Any:
         if narrowest != array.dtype:
             return np.asarray, (array.astype(narrowest), "int64")
     if array.flags.c_contiguous and array.dtype.kind in "biuf":  # NumPy's own way is slower
-        return np.ndarray, (array.shape, array.dtype.str, pickle.PickleBuffer(array))
+        return np.ndarray, (array.shape, array.dtype.str, pickle.PickleBuffer(array.data))
     return array.__reduce_ex__(5)
 
 
