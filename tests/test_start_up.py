@@ -119,3 +119,8 @@ def test_a_word_list_finds_what_a_dict_does():
         for each in ["\ud800", "a\nb", words[0], *(word() for _ in range(1000))]:
             assert listed.find(each) == numbers.get(each)
         assert listed.words == words
+
+
+def test_a_word_that_is_not_utf8_is_never_found():
+    listed = WordList(b"the\ncaf\xe9")
+    assert [listed.find("caf\ufffd") for _ in range(3)] == [None] * 3

@@ -69,4 +69,6 @@ class WordList:
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return dict(zip(self.words, range(len(self)), strict=True))
+        # With surrogates, a word that is not UTF-8 matches nothing here either.
+        words = self.text.decode(errors="surrogateescape").split("\n")
+        return dict(zip(words, range(len(self)), strict=True))
