@@ -48,9 +48,8 @@ class Installation:
         shutil.rmtree(self.folder / "cache", ignore_errors=True)
 
     def command(self, arguments: str) -> str:
-        unset = "-u NUMBA_CACHE_DIR -u RESCORE_CACHE"
-        places = 'PYTHONPATH="$PWD/site" XDG_CACHE_HOME="$PWD/cache"'
-        return f"env {unset} {places} {shlex.quote(sys.executable)} -m rescore {arguments}"
+        places = '-u NUMBA_CACHE_DIR PYTHONPATH="$PWD/site" RESCORE_CACHE="$PWD/cache"'
+        return f"env {places} {shlex.quote(sys.executable)} -m rescore {arguments}"
 
     def cost(self, arguments: str) -> Cost:
         return run(f"{self.command(arguments)} > printed", self.folder)
