@@ -265,10 +265,9 @@ def _longer_ngrams(
         longest = _find_spans(parts, rows, ranks.start, ranks.stop, spans, has_more)
         room, done = 2 * _ROWS_TOGETHER + longest, 0
         pairs, tried = np.empty(room, np.int64), np.empty(room, np.uint64)
+        left, starts, stops = spans[0].view(np.uint64), spans[1], spans[2]
         while done < len(rows):
-            done, count = _match(
-                spans[0].view(np.uint64), parts.right, *spans[1:], bloom, done, pairs, tried
-            )
+            done, count = _match(left, parts.right, starts, stops, bloom, done, pairs, tried)
             homes = home_slots(tried[:count], len(slots))
             weights = np.empty((count, slots.shape[1] - 2), np.uint32)
             count = _accept(slots, is_left, tried, homes, pairs, weights)
