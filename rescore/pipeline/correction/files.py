@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli_w
 
+from rescore.config import language_code
 from rescore.lattice.nbest import ListFeatures
 from rescore.lm.discriminative import Phrase
 from rescore.pipeline.correction.matching import PATTERNS
@@ -84,7 +85,9 @@ _PHRASE_RULE = {
     "weight": WEIGHT,
     "right": number(0),
     "seen": number(0),
-    "language": Kind("a language's code, such as en", lambda x: STRING.accepts(x) and x.isalpha()),
+    "language": Kind(
+        "a language's code, such as en", lambda x: STRING.accepts(x) and bool(language_code(x))
+    ),
 }
 _PATTERN_RULE = {
     "pattern": Kind(
@@ -129,7 +132,8 @@ def rule_of(entry: dict[str, Any]) -> Rule:
     sides = (side for side in ("before", "after") if side in entry)
     context = {side: "".join(plain(entry[side].split())) or entry[side] for side in sides}
     phrases = {"heard": plain(entry["heard"].split()), "meant": tuple(entry["meant"].split())}
-    return Rule._make((Rule(weight=None)._asdict() | entry | context | phrases).values())
+    rule = Rule._make((Rule(weight=None)._asdict() | entry | context | phrases).values())
+    return rule._replace(language=language_code(rule.language) or "")
 
 
 def write_table(table: Table, path: Path) -> None:

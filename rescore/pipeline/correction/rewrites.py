@@ -29,11 +29,14 @@ from rescore.utils.arrays import Ints
 
 
 class Rewriter:
-    """Applies rules wherever they match. Where several do, the longest wins, and then the first."""
+    """Applies rules wherever they match. Of overlapping matches, the earliest and longest wins.
+
+    Of rules for the same words, one with a context wins, and then one that was not learned.
+    """
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._rules: dict[Words, list[Rule]] = defaultdict(list)
-        for rule in sorted(rules, key=lambda x: not (x.before or x.after)):
+        for rule in sorted(rules, key=lambda x: (not (x.before or x.after), x.seen > 0)):
             self._rules[rule.heard].append(rule)
         self._longest = max(map(len, self._rules), default=0)
         self._first_words = {words[0] for words in self._rules}
