@@ -4,11 +4,14 @@ Nothing here is checked on held-out speech. So word frequencies decide what is s
 may be favoured, and a misspelling replaced, but a common word is right somewhere else.
 """
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+import regex
 
 from rescore.pipeline.correction.matching import (
     are_homophones,
@@ -30,7 +33,7 @@ from rescore.pipeline.correction.rules import (
     plain,
     without_possessive,
 )
-from rescore.text.alignment import runs
+from rescore.text.alignment import paired, runs
 from rescore.text.characters import split_unspaced
 from rescore.text.comparison import English
 from rescore.text.frequency import ENGLISH, has_rare_words, is_word, language_of, zipf
@@ -45,6 +48,12 @@ _COLLOCATION = 1.5  # by which two neighbours are taken to be likelier than by c
 _ALIKE, _SOUNDS_THE_SAME = 0.5, 0.7  # by `likeness`
 _TIMES_IN_CONTEXT = 3  # that a common word is corrected beside one neighbour
 _ENOUGH_FOR_A_LANGUAGE = 20  # words
+_SHORT_ACRONYM = 3  # letters
+# "ANN LEE:" or "Speaker 2:" before a sentence, or a few words in brackets.
+_LABEL = regex.compile(
+    r"((?<=^|[.!?…\p{Pe}\p{Pf}\p{Pd}\">♪] )-?\p{Lu}[\w.'’-]*(?: [\p{Lu}\d][\w.'’-]*){0,2}:(?= )"
+    r"|(?<!\S)-?(?:\([^()]{1,40}\)|\[[^\[\]]{1,40}\]):?(?!\S))"
+)
 
 
 class Language(NamedTuple):
@@ -112,10 +121,10 @@ class Lessons:
 
     def __init__(self, history: Sequence[Entry]) -> None:
         self._recordings = [
-            [(Transcript(x.recognised.split()), Transcript(x.corrected.split())) for x in each]
+            [(Transcript(x.recognised.split()), Transcript(_without_labels(x))) for x in each]
             for each in recordings_in(history)
         ]
-        self._spellings = spellings_of(each.corrected.split() for each in history)
+        self._spellings = spellings_of(x.tokens for each in self._recordings for _, x in each)
         self._languages = _languages(
             [tuple(x for _, text in each for x in text.words) for each in self._recordings]
         )
@@ -200,10 +209,13 @@ class Lessons:
 
     @cached_property
     def _counted(self) -> list[Change]:
-        """Without the changes back to a misspelling. Their subtitles were made before it was
-        learned, and it was overlooked."""
+        """Without capitals for emphasis, and without the changes back to a misspelling.
+
+        Those are of subtitles that were made before it was learned, where it was overlooked.
+        """
         made, counted = set[tuple[Words, Words]](), []
-        for each in self.changes:
+        times = Counter(each.target for each in self.changes)
+        for each in (x for x in self.changes if times[x.target] > 1 or not _may_be_emphasis(x)):
             is_back = (each.words, each.source) in made and each.source != each.words
             if not (is_back and each.language.has_a_misspelling(each.target)):
                 made.add((each.source, each.words))
@@ -281,6 +293,31 @@ class Lessons:
                     if words not in starts:
                         break
         return found
+
+
+def _without_labels(entry: Entry) -> list[str]:
+    """The corrected tokens, less the speakers' names and the sounds that a subtitler added."""
+    parts = [part.split() for part in _LABEL.split(entry.corrected)]  # every second is a label
+    if len(parts) == 1:
+        return parts[0]
+    words = list(map(plain, parts))
+    both = plain(entry.recognised.split()), tuple(itertools.chain(*words))
+    recognised = set(paired(*both, only_equal=True)[1].tolist())
+    spans = itertools.pairwise(itertools.accumulate(map(len, words), initial=0))
+    return [
+        token
+        for at, (part, span) in enumerate(zip(parts, spans, strict=True))
+        if at % 2 == 0 or not recognised.isdisjoint(range(*span))
+        for token in part
+    ]
+
+
+def _may_be_emphasis(change: Change) -> bool:
+    """Whether a word was only put in capitals. A short one, or a name, is taken for an acronym."""
+    text = "".join(change.target)
+    is_recased = change.source == change.words and not change.is_from_a_name
+    is_long = text.isalpha() and len(text) > _SHORT_ACRONYM
+    return is_recased and text.isupper() and is_long and is_word(text, change.language.code)
 
 
 def _rule(
