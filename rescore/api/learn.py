@@ -1,6 +1,7 @@
 """`rescore.learn`: it adds corrected transcripts to a config, and to the files beside that."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -76,7 +77,7 @@ def learn(options: LearnOptions) -> LearnSummary:
 
         files = SavedFiles(options.output, earlier.replaceable)
         lasting = files.save_all(config, earlier.lasting, options)
-        files.write(lasting, earlier.footer(origin, lasting))
+        files.write(lasting, earlier.comments, earlier.footer(origin, lasting))
         if {CORRECTIONS, REFERENCES} & set(options.parts):
             write_history(history.entries, beside(options.output, HISTORY))
         # A report has the scores of the models that ran.
@@ -207,6 +208,14 @@ def _with_text(
     return without_models(config, listed).with_model_added(path, share), words
 
 
+def _recordings_replaced(history: Merged) -> int:
+    """Not those of another name that only share a few utterances, such as a show's opening."""
+    kept = Counter(x.recording for x in history.entries[: -len(history.added) or None])
+    lost = Counter(x.recording for x in history.replaced)
+    names = {x.recording for x in history.added}
+    return sum(name in names or count > kept[name] for name, count in lost.items())
+
+
 def _taught(history: Merged, before: Table, after: Table, words: int) -> Taught:
     def rewrites(table: Table) -> dict[str, None]:
         return dict.fromkeys(str(rule) for rule in table.rules if rule.weight is None)
@@ -220,7 +229,7 @@ def _taught(history: Merged, before: Table, after: Table, words: int) -> Taught:
         corrections=len(changes),
         left=list(dict.fromkeys(str(Rule(x.source, x.target)) for x in left if x.source)),
         recordings=len(list(recordings_in(history.entries))),
-        replaced=len({each.recording for each in history.replaced}),
+        replaced=_recordings_replaced(history),
         words=words,
         phrases=len(after.phrases),
         rules=len(after.rules),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from rescore.api.command import beside
 from rescore.api.options.speech import LearnOptions
 from rescore.api.setup import config_of
+from rescore.api.tune import is_listing
 from rescore.config import Config
 from rescore.config.file import read_config
 from rescore.lm.names import ModelName
@@ -20,12 +21,14 @@ from rescore.tuning.learning.edits import (
     EDITABLE,
     Edits,
     Entries,
+    comments_of,
     entries_in,
     hides_edits,
     table_of,
 )
 from rescore.tuning.learning.history import Entry, Merged, merged, read_history
 from rescore.tuning.learning.vocabulary import Lessons
+from rescore.utils.errors import InputError
 from rescore.utils.reading import read_text
 
 _OLDER = "earlier.bin"  # a model of references that no history holds
@@ -33,7 +36,7 @@ _TEXT = "text.bin"
 _OLDER_SHARE = 0.2  # of the mixture, if it had none
 _ABOUT = "\n# For `rescore learn`: how it came by these weights, so that it knows your edits.\n"
 _ORIGIN = re.compile(r"(?m)^# vocabulary (\d{1,12}), weights (\w+), from (\w+)\s*$")
-_ENDING = re.compile(rf"(?:\.\d+)?\.(?:{'|'.join(map(re.escape, PARTS.values()))})$")
+_ENDING = re.compile(rf"(\.\d+)?\.(?:{'|'.join(map(re.escape, PARTS.values()))})$")
 _FITTED = (
     *("models", "weights", "exponents", "lm_scale", "word_penalty", "old_lm_weight"),
     *("unseen_words", "shortlist", "cautious", "calibration"),
@@ -45,7 +48,7 @@ class Origin(NamedTuple):
 
     vocabulary: int = 0  # of the references that the weights were fitted on, if they were
     weights: str = ""  # a digest of them, as they were written
-    base: str = "none"  # a digest of the `--config` that it started from
+    base: str = "none"  # digests of the `--config` that it started from, and of its table
 
     @classmethod
     def of(cls, source: Path | Mapping[str, Any] | None) -> "Origin":
@@ -71,13 +74,20 @@ class Earlier:
         configs = [each for each in (own, given) if each]
         self.replaceable = set[Path]()
         self.history = self._read_histories(configs, output)
-        self.edits = {part: self._read_edits(part, configs, options) for part in EDITABLE}
-        self.table = table_of(self.edits[CORRECTIONS].learned | self.edits[CORRECTIONS].entries)
+        for config, name in ((own, output), (given, source)):
+            if config and not self.history and Origin.of(name).weights:
+                _check_not_moved(config)
+        self.comments = _comments_in(output) if own else ""
 
         start, self.origin = own, Origin.of(output)
-        if given and self.origin.base != (base := _digest_of(source, given)):
+        base = _digest_of_base(source, given) if given else self.origin.base
+        if own and own.corrections and own.corrections.exists() and base == self.origin.base:
+            configs = [own]  # its tables took in the others, and may have been edited since
+        self.edits = {part: self._read_edits(part, configs, options) for part in EDITABLE}
+        self.table = table_of(self.edits[CORRECTIONS].learned | self.edits[CORRECTIONS].entries)
+        if given and base.partition("_")[0] != self.origin.base.partition("_")[0]:
             start = self._rebased(own, given, source)
-            self.origin = self.origin._replace(base=base)
+        self.origin = self.origin._replace(base=base)
         self.has_edited_weights = bool(start and self.origin.weights not in ("", _weights(start)))
         if not self.origin.weights:  # an earlier release wrote it
             self.origin = self.origin._replace(vocabulary=len(self.table.words))
@@ -236,14 +246,39 @@ def _learned_models(config: Config) -> list[Path]:
 
 
 def _history_of(part: Path) -> Path | None:
-    """It is found by the name of a learned file, so a config may be renamed."""
-    name, count = _ENDING.subn(f".{HISTORY}", part.name)
-    return part.with_name(name) if count else None
+    """The history beside a learned file, if there is one. So a config may be renamed.
+
+    A number in the name is the config's own, as in `mine.2.toml`, or else was added to free it.
+    """
+    if not _ENDING.search(part.name):
+        return None
+    names = (_ENDING.sub(f"{number}.{HISTORY}", part.name) for number in (r"\1", ""))
+    return next(filter(Path.is_file, map(part.with_name, names)), None)
+
+
+def _check_not_moved(config: Config) -> None:
+    """Refuses a config that has lost all its learned files, which would start afresh unnoticed."""
+    tables = (x for x in (config.corrections, config.discriminative) if x)
+    paths = [x for x in (*tables, *_learned_models(config)) if _ENDING.search(x.name)]
+    if paths and not any(x.exists() for x in paths):
+        raise InputError(
+            "this is missing, as is all that the config learned; move those files with it, or "
+            "delete it to start afresh",
+            paths[0],
+        )
+
+
+def _comments_in(config: Path) -> str:
+    """The lines of the user's own comments."""
+    comments = (f"{x[0].rstrip()}\n" for x in comments_of(read_text(config)))
+    return "".join(
+        x for x in comments if not (_ORIGIN.match(x) or x == _ABOUT[1:] or is_listing(x))
+    )
 
 
 def _older_models(config: Config) -> list[Path]:
     """The models of references that no history holds, and that cannot be made again."""
-    return [x for x in _learned_models(config) if not ((y := _history_of(x)) and y.is_file())]
+    return [x for x in _learned_models(config) if not _history_of(x)]
 
 
 def _words_of(entries: list[Entry]) -> set[str]:
@@ -262,6 +297,11 @@ def _weights(config: Config) -> str:
     scalars = config.lm_scale, config.word_penalty, config.old_lm_weight
     numbers = [*(config.weights or ()), *(exponents or ()), *scalars]
     return _digest_of(None, [None if x is None else x + 0.0 for x in numbers])
+
+
+def _digest_of_base(source: object, config: Config) -> str:
+    """Of a `--config`, and after `_` of its table of corrections, which may change by itself."""
+    return f"{_digest_of(source, config)}_{_digest_of(config.corrections, None)}"
 
 
 def _digest_of(source: object, value: object) -> str:

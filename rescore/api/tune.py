@@ -160,11 +160,11 @@ class SavedFiles:
                 config = config.overridden({name: self._save(path, f"{name}.txt")})
         return config
 
-    def write(self, config: Config, comment: str = "") -> None:
-        """Writes the config, and under it a comment and the list of the files."""
+    def write(self, config: Config, header: str = "", footer: str = "") -> None:
+        """Writes the config between two comments, and then the list of the files."""
         saved = (x for x in sorted(self._digests.items()) if beside(self._config, x[0]).exists())
         lines = "".join(f"# {suffix} {digest}\n" for suffix, digest in saved)
-        write_config(config, self._config, comment + (lines and _ABOUT_SAVED + lines))
+        write_config(config, self._config, header, footer + (lines and _ABOUT_SAVED + lines))
 
     def _save(self, path: Path, usual: str) -> Path:
         """Under the first name that is free, or that holds nothing of the user's."""
@@ -184,6 +184,11 @@ class SavedFiles:
             shutil.copyfileobj(original, file)
         self._digests[suffix] = digest
         return copy
+
+
+def is_listing(line: str) -> bool:
+    """Whether a line of a config belongs to the list that `SavedFiles` writes."""
+    return line.strip() == _ABOUT_SAVED.strip() or bool(_SAVED.match(line.encode()))
 
 
 def _digest(path: Path) -> str:

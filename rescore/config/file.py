@@ -76,7 +76,7 @@ def _read_shortlist(table: Any, models: int, file: TomlFile) -> Shortlist:
     return Shortlist(**table | {name: tuple(table[name]) for name in ("weights", "exponents")})
 
 
-def write_config(config: Config, path: Path, footer: str = "") -> None:
+def write_config(config: Config, path: Path, header: str = "", footer: str = "") -> None:
     """Writes a config in the newest version, with files named relative to `path`."""
     folder = path.resolve().parent
     written = [each for each in STORED.values() if _is_written(each, config)]
@@ -96,7 +96,7 @@ def write_config(config: Config, path: Path, footer: str = "") -> None:
         if config.exponents and config.exponents[column]:
             entry["exponent"] = config.exponents[column]
     with write_text(path) as file:
-        file.write(tomli_w.dumps(table))
+        file.write(header + tomli_w.dumps(table))
         file.writelines(f"\n[[models]]\n{tomli_w.dumps(entry)}" for entry in models)
         file.write(footer)
 

@@ -56,11 +56,15 @@ class Edits:
     beside: dict[_Key, str] = field(default_factory=dict)
 
     def add(self, path: Path, *, is_learned: bool = False) -> None:
-        """Takes in a file. One without fingerprints is the user's, unless it `is_learned`."""
+        """Takes in a file. One without fingerprints is the user's, unless it `is_learned`.
+
+        Its new entries go first, and so win over those of the files before it.
+        """
         form, text = _FORMATS[self.part], read_text(path)
         if not text.strip():
             return
         entries, prints = form.read(path), _prints_in(text)
+        before, self.entries = self.entries, {}
         for key, value in entries.items():
             if prints.get(_fingerprint(key)) == _fingerprint(value):
                 del prints[_fingerprint(key)]
@@ -69,13 +73,16 @@ class Edits:
                 self.learned[key] = value
             else:
                 self.entries[key] = value
+        added = {key: value for key, value in self.entries.items() if key not in before}
+        self.entries = added | before | self.entries
         self.prints |= prints
+        known = {comment for comments in self.above.values() for comment in comments}
         for key, comment, is_beside in _comments(text, form):
             if key in entries:
                 self.commented[key] = entries[key]
             if is_beside and key in entries:
                 self.beside[key] = comment
-            else:
+            elif comment not in known:
                 self.above.setdefault(key if key in entries else (), []).append(comment)
 
     def entries_of(self, path: Path) -> Entries:
@@ -115,6 +122,11 @@ def hides_edits(part: str, path: Path) -> bool:
     return _FOOTER not in text and text.partition("\n")[0].strip() in _FORMATS[part].own_comments
 
 
+def comments_of(text: str) -> Iterator[re.Match[str]]:
+    """The comments in some TOML."""
+    return (match for match in _STRING_OR_COMMENT.finditer(text) if match[0][0] == "#")
+
+
 def _fingerprint(value: object) -> str:
     digest = hashlib.sha256(ascii(_plain(value)).encode()).digest()
     return base64.b64encode(digest).decode()[:_LETTERS]
@@ -138,9 +150,9 @@ def _comments(text: str, form: _Format) -> Iterator[tuple[_Key, str, bool]]:
     """Each of the user's, with the entry on its own line or else on the next, and which it is."""
     lines, number, place = text.split("\n"), 0, 0
     footer, following = text.find(_FOOTER), 0
-    for match in _STRING_OR_COMMENT.finditer(text):
+    for match in comments_of(text):
         comment = match[0].rstrip()
-        if comment[0] != "#" or (0 <= footer <= match.start() and comment.startswith(_PRINTS)):
+        if 0 <= footer <= match.start() and comment.startswith(_PRINTS):
             continue
         for own in (_FOOTER, *form.own_comments):
             comment = comment.removeprefix(own).strip()
