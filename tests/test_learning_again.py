@@ -99,3 +99,9 @@ def test_a_shared_opening_is_not_the_same_recording(write):
     for day, pair, replaced in (("mon", KUYPER, 0), ("tue", UNCAS, 0), ("tue", UNCAS, 1)):
         source, ref = (write(f"{x}/{day}.srt", cues(opening, pair[x])) for x in (0, 1))
         assert api.learn(source, ref=ref, lm=LM, output="mine.toml").learned.replaced == replaced
+
+
+def test_undoing_a_rewrite_does_not_blame_the_models(caplog):
+    learn("monday", "I saw Catherine.", "I saw Kathryn.")
+    assert learn("tuesday", "To Catherine II.", "To Catherine II.").rules == 0
+    assert "from 0 errors to 1; that was before this learning" in caplog.text

@@ -120,7 +120,11 @@ def summary_of(
         }
         saved = workload.with_spec(config=lasting)
         run_page(command, about, summary, report, saved, best.surface).write(options.report)
-    warn_if_worse(summary, "these models do not suit this speech")
+    is_before = command == "learn" and not best.is_tuned
+    advice = (
+        "that was before this learning" if is_before else "these models do not suit this speech"
+    )
+    warn_if_worse(summary, advice)
     return summary
 
 
