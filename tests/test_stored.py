@@ -14,6 +14,7 @@ from rescore.config import Config, Shortlist
 from rescore.config.file import read_config
 from rescore.lm.names import Pretrained
 from rescore.lm.ngram.header import read_binary_header
+from rescore.train.ngram import probing
 from tests.toys import jsonl
 
 STORED = Path(__file__).resolve().parent / "stored"
@@ -159,7 +160,12 @@ def test_an_old_n_gram_model_is_written_in_the_newest_version(rescore, tmp_path,
     assert read_binary_header(tmp_path / new) == read_binary_header(STORED / new)
 
 
-def test_a_run_with_text_resumes_though_its_model_is_made_in_a_newer_version(rescore, write):
+def test_a_run_with_text_resumes_though_its_model_is_made_in_a_newer_version(
+    rescore, write, monkeypatch
+):
+    """The last bit of a log differs between processors, so the stored digest is of rounded ones."""
+    weights = probing._weights
+    monkeypatch.setattr(probing, "_weights", lambda *x, **y: weights(*x, **y) + 0x8000 >> 16 << 16)
     lists = {f"{name}-1": [("the cat sat", -1), ("the sat cat", -1.5)] for name in "ab"}
     shutil.copy(STORED / "progress-3-text", "out.progress")
     models = "--lm", STORED / "ngram-1.bin", "--text", TEXT
