@@ -190,7 +190,8 @@ def text(bench: Bench) -> None:
         lines = file.read().splitlines()
     with xopen(bench.data / "hyporadise/wsj.json.gz") as file:
         (folder / "lists.json").write_text(json.dumps(json.load(file)[:50]))
-    given = f"run {quoted([folder / 'lists.json'])} --json -o out"
+    lists = quoted([folder / "lists.json"])
+    given = f"run {lists} --ref {lists} --json -o out"
     for name, share in (("a hundredth", 100), ("a tenth", 10), ("all", 1)):
         write_lines(folder / "text", itertools.islice(lines, len(lines) // share))
         arguments = f"{given} --text {quoted([folder / 'text'])}"
