@@ -57,6 +57,29 @@ def test_a_plain_mistake_is_mended(bundled, hypotheses):
     assert bundled.rescore(hypotheses)[0].text == "thank you very much"
 
 
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("short", "tokens"), [("He sighed, and added,", 6), ("", 0)])
+def test_a_hypothesis_that_stops_early_does_not_win_by_its_sum(
+    bundled, rescore, write, short, tokens, order
+):
+    whole = "He sighed, and added, it is what I would wish to do myself."
+    hypotheses = [
+        {"text": whole, "average_score": -0.25, "tokens": 16},
+        {"text": short, "average_score": -0.375, "tokens": tokens},
+    ][::order]
+    best = bundled.rescore(hypotheses)[0]
+    assert (best.text, best.first_pass_score) == (whole, -4.0)
+    lists = write("in.jsonl", json.dumps({"id": "a", "hypotheses": hypotheses}))
+    assert rescore("convert", lists, "--to", "text").stdout == f"a {whole}\n"
+
+
+def test_averages_are_multiplied_back_where_that_keeps_the_first(bundled):
+    pairs = {"he knew the way": (-0.25, 6), "he knew the": (-0.5, 5)}
+    hypotheses = [{"text": x, "average_score": a, "tokens": n} for x, (a, n) in pairs.items()]
+    scores = {each.text: each.first_pass_score for each in bundled.rescore(hypotheses)}
+    assert scores == {"he knew the way": -1.5, "he knew the": -2.5}
+
+
 def test_one_wrong_word_does_not_make_a_short_sentence_foreign(bundled):
     assert bundled.rescore(["He new the way.", "He knew the way."])[0].index == 1
 

@@ -4,11 +4,13 @@ A field of another shape than ours is only passed on, as any recogniser may use 
 """
 
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +89,7 @@ def unknown_fields(record: Json) -> str | None:
 
 
 def _used(entry: Fields) -> set[str]:
-    averaged = _AVERAGED if "average_score" in entry and "score" not in entry else set()
+    averaged = _AVERAGED if _is_averaged(entry) else set()
     return _OF_HYPOTHESIS | averaged | (_OF_LIVE_STAGE if "model_scores" in entry else set())
 
 
@@ -144,7 +146,7 @@ def utterance_of(record: Json) -> Utterance:
     entries = record["hypotheses"].items()
     has_lm = any("lm_score" in entry for entry in entries)
     texts = [tuple(entry["text"].text().split()) for entry in entries]
-    scores = map(_score, entries) if any(map(_is_scored, entries)) else rank_scores(texts)
+    scores = _scores(entries) if any(map(_is_scored, entries)) else rank_scores(texts)
     hypotheses = [
         Hypothesis(
             words,
@@ -169,14 +171,32 @@ def _is_scored(entry: Json) -> bool:
     return any(_NAMES_A_SCORE.search(name) and name in entry for name in entry.names())
 
 
-def _score(entry: Json) -> float:
-    """An average must be summed again, or the LM's sum would favour short hypotheses."""
-    if "score" in entry or "average_score" not in entry:
-        return entry["score"].number()
+def _scores(entries: list[Json]) -> list[float]:
+    """An average must be summed again, or the LM's sum would favour short hypotheses.
+
+    The recogniser chose by the average, and a hypothesis that stops early may have a better sum.
+    Then all are brought to the length of its choice, at that one's average, so that it stays first.
+    """
+    averages = [_average(x) for x in entries if _is_averaged(x)]
+    sums = [math.prod(_average(x)) if _is_averaged(x) else x["score"].number() for x in entries]
+    if len(averages) < len(entries):
+        return sums
+    best, length = max(averages, key=itemgetter(0))
+    if best * length >= max(sums):
+        return sums
+    return [(own - best) * max(tokens, 1) + best * length for own, tokens in averages]
+
+
+def _is_averaged(entry: Json | Fields) -> bool:
+    return "average_score" in entry and "score" not in entry
+
+
+def _average(entry: Json) -> tuple[float, float]:
+    """The score for each token, and their number."""
     tokens = entry["tokens"]
     if not 0 <= tokens.number() <= _MOST_TOKENS or tokens.number() % 1:
         raise tokens.error(f"must be a count, not {quote(tokens.value)}")
-    return entry["average_score"].number() * tokens.number()
+    return entry["average_score"].number(), tokens.number()
 
 
 def write(utterances: Iterable[Utterance], path: Path, options: WriteOptions) -> None:
