@@ -58,6 +58,20 @@ class Bench:
             for key, text in spread(pairs, self.utterances)
         ]
 
+    def speakers(self, name: str) -> Records:
+        """The utterances of test-clean by the dev or the test speakers."""
+        with lzma.open(self.speech / f"biasing-{name}.tsv.xz", "rt") as file:
+            rows = [line.rstrip("\n").split("\t") for line in file]
+        folder = Path(self.librispeech or "")
+        return [
+            {
+                "id": key,
+                "text": text,
+                "audio_filepath": f"{folder.joinpath(*key.split('-')[:2], key)}.flac",
+            }
+            for key, text, *_ in spread(sorted(rows), self.utterances)
+        ]
+
     def kept(self, name: str, records: Records, transcribe: Callable[[Records], Texts]) -> Texts:
         path = self.work / f"{Path(self.asr).name} {name}.json"
         texts = json.loads(path.read_text()) if path.exists() else {}

@@ -2,8 +2,9 @@
 
 python -m benchmarks.decoders PART DATA WORK [--asr MODEL] [--only SET] [--utterances N]
 
-PART is sets, speed or lists. Transcripts are kept in WORK, so a run that is stopped goes on where
-it was. It needs openai-whisper and faster-whisper. All runs have one thread.
+PART is sets, speed, lists or untuned. Transcripts are kept in WORK, so a run that is stopped goes
+on where it was. It needs openai-whisper and faster-whisper. The sets dev and test of `untuned` need
+--librispeech, the folder of test-clean. All runs have one thread.
 """
 
 import functools
@@ -17,6 +18,7 @@ from typing import Any
 from unittest import mock
 
 import click
+import soundfile
 import torch
 import transformers
 import whisper
@@ -24,7 +26,7 @@ from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
 import rescore
-from benchmarks.audio import ENGLISH, Bench, Texts, errors, has_loop, samples_of, spread
+from benchmarks.audio import ENGLISH, Bench, Records, Texts, errors, has_loop, samples_of, spread
 from benchmarks.measure import EXISTING, print_header, print_row
 from examples import faster_whisper_lists
 from rescore.decode.whisper import ROOT, TokenTree, Whisper
@@ -220,7 +222,29 @@ def lists(bench: Bench) -> None:
         print_row(name, whole.words, whole.errors, listed.errors)
 
 
-PARTS = {each.__name__: each for each in (sets, speed, lists)}
+def untuned(bench: Bench) -> None:
+    """faster-whisper's lists of whole utterances, of those that fit its window."""
+
+    def listed(some: Records) -> dict[str, Any]:
+        nbest = functools.partial(faster_whisper_lists.nbest, bench.faster, language="en")
+        return {each["id"]: nbest(samples_of(each)) for each in some}
+
+    print_header(["Set", "Utterances", "Words", "Its own best", "No flags", "p"])
+    for name in bench.only or ("dev", "test", "prompts-en", "an4"):
+        records = bench.speakers(name) if name in ("dev", "test") else bench.records(name)
+        longest = faster_whisper_lists.LONGEST
+        records = [x for x in records if soundfile.info(x["audio_filepath"]).duration <= longest]
+        kept: dict[str, Any] = bench.kept(f"{name}, whole lists", records, listed)
+        lines = [{"id": each["id"], "hypotheses": kept[each["id"]]} for each in records]
+        references = {each["id"]: each["text"] for each in records}
+        own = {line["id"]: line["hypotheses"][0]["text"] for line in lines}
+        found = rescore.run(lines).transcripts
+        counted = rescore.wer(references, found, against=own, normalizer="english")
+        counts = counted.words, counted.against.errors, counted.errors
+        print_row(name, len(lines), *counts, f"{counted.paired.p_value:.3f}")
+
+
+PARTS = {each.__name__: each for each in (sets, speed, lists, untuned)}
 
 
 @click.command(help=__doc__)
@@ -230,11 +254,12 @@ PARTS = {each.__name__: each for each in (sets, speed, lists)}
 @click.option("--asr", default="openai/whisper-base")
 @click.option("--utterances", type=int)
 @click.option("--only", multiple=True)
+@click.option("--librispeech", type=EXISTING)
 def main(part: str, data: Path, work: Path, **options: Any) -> None:
     torch.set_num_threads(1)
     work.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
-        PARTS[part](Bench(data / "speech", work, librispeech=None, **options))
+        PARTS[part](Bench(data / "speech", work, **options))
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ def bundled():
         [("take the ibuprofen daily", -0.21), ("take the daily", -0.24)],
         [("je voudrais deux billets", -1.0), ("the wood ray do be yes", -1.8)],
         [("谢谢你，我们明天早上在车站见", -1.0), ("谢谢你我们明天早上在车占见", -1.1)],
+        [("We sat under the moonbeams.", -4.0), ("We sat under the moon beams.", -4.2)],
         ["Wo ist das?", "Who is this?"],
         [("Dial 8 to leave", -1.0), ("Dial it to leave", -1.1)],
         ["the gate was shut", *["the gate was shut at the end of the day"] * 4],

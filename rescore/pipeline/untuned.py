@@ -39,6 +39,8 @@ class Constants(NamedTuple):
 # with summed scores, is searching among spellings, and knows little of the language.
 STRONG_RECOGNISER = Constants(scale=0.1, word_bonus=7.0, letter_cost=1.0)
 WEAK_RECOGNISER = Constants(scale=0.6, word_bonus=-1.5, letter_cost=0.0)
+# One that writes case and punctuation also knows where words end. A bonus would split its names.
+FORMATTED_TEXT = Constants(scale=0.1, word_bonus=0.0, letter_cost=1.0)
 _WEAK_SPREADS, _WEAK_DISTINCT = (0.5, 1.5), (3, 8)
 # Summed scores are at least this large, or this far apart. Smaller ones were divided by a length.
 _SUMMED_SCORE, _SUMMED_SPREAD, _SMALLEST_UNIT = 4.0, 2.5, 0.02
@@ -249,6 +251,8 @@ def _scale(profile: ListProfile, weight: float) -> float:
 
 
 def _constants(profile: ListProfile) -> Constants:
+    if profile.is_formatted:
+        return FORMATTED_TEXT
     pairs, weakness = zip(STRONG_RECOGNISER, WEAK_RECOGNISER, strict=True), _weakness(profile)
     return Constants(*(strong + weakness * (weak - strong) for strong, weak in pairs))
 
