@@ -25,11 +25,14 @@ NGRAM = "--lm", "bundled:english.bin"
 SPOKEN = "and then we all went down to the house by the river"
 
 
-def segment(text, start=0.0, pace=0.3, beams=8):
+def segment(text, start=0.0, pace=0.3, beams=8, listed=None):
     """`a/b:2` offers b at 2 natural logs under a. Each word lasts `pace` seconds."""
     places = [[x.partition(":") for x in place.split("/")] for place in text.split()]
     toy = by_place(*({f" {word}": -float(cost or 0) for word, _, cost in x} for x in places))
-    found, spans = toy.search(beams=beams), start + pace * (np.arange(99.0)[:, None] + [0, 1])
+    found, spans = (
+        toy.search(listed, beams=beams),
+        start + pace * (np.arange(99.0)[:, None] + [0, 1]),
+    )
     words = timed_words(found.finished[0], toy.texts, spans)
     lattice = lattice_of(found, toy.texts, words, (start, words[-1].end))
     return lattice.reweighted(lm_scale=0.05, word_penalty=0.1)
@@ -93,6 +96,25 @@ def test_sure_words_that_had_no_time_to_be_spoken_score_low(rescore, recordings)
     found = confidences(rescore, recordings(a=lattices))
     assert max(found[-4:]) < 0.1
     assert min(found[:-6]) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("text", "doubted"),
+    [
+        ("and then we all went down to the hoozenk/home:3 by the river", [8]),
+        ("prego digitare il numero seguito dal tasto canceletzo/cancello:3", [7]),
+        ("and then we all went down to the house/home:3 by the river", []),
+        ("zqa xxkw vvoqk wqzzi hoozenk/home:3", []),  # no table has this language
+    ],
+)
+def test_a_word_that_is_never_written_scores_low(rescore, recordings, text, doubted):
+    found = confidences(rescore, recordings(a=[segment(text)]))
+    assert [at for at, each in enumerate(found) if each < 0.7] == doubted
+
+
+def test_a_listed_name_is_no_misspelling(rescore, recordings):
+    text = "and then we all went down to the Hoozenk/home:3 by the river"
+    assert min(confidences(rescore, recordings(a=[segment(text, listed={"Hoozenk": 5.0})]))) > 0.9
 
 
 def test_a_word_that_was_aligned_over_a_pause_keeps_one_side_of_it():

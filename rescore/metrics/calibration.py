@@ -18,7 +18,7 @@ FEATURES = (
     *("lm", "root_lm", "next_lm", "mean_lm", "letters", "is_last"),
     *("duration", "pause", "acoustic", "nearby_acoustic", "letter_cost", "mean_cost"),
     *("is_kept", "input_posterior", "density", "has_own", "own"),
-    *("nearby_doubt", "crowding"),
+    *("nearby_doubt", "crowding", "is_non_word"),
 )
 _WEIGHT = number(-1000, 1000)
 

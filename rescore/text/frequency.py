@@ -3,7 +3,7 @@
 import gzip
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from itertools import chain, islice
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rescore.text.characters import split_unspaced
 from rescore.text.normalize import word_key
 from rescore.utils.arrays import Ints
 
@@ -61,6 +62,18 @@ def is_word(word: str, language: str = ENGLISH) -> bool:
 def has_rare_words(language: str) -> bool:
     """Whether the language's table goes below once in a million words. About half do."""
     return language == ENGLISH or bool(len(_hashes("large", language)))
+
+
+def non_words(words: Sequence[str]) -> set[str]:
+    """Those of a transcript's `words` that are never written in its language, as far as is known.
+
+    There are none where the tables lack that language's rare words, or over half of these.
+    """
+    spelled = [word for word in words if word.isalpha() and len(split_unspaced(word)) == 1]
+    if not has_rare_words(language := language_of(words)):
+        return set()
+    unknown = [word for word in spelled if not is_word(word, language)]
+    return set(unknown) if 2 * len(unknown) <= len(spelled) else set()
 
 
 def language_of(words: Iterable[str]) -> str:

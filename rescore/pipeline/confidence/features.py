@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rescore.lattice.lattice import FINAL, NO_WORD, Lattice
+from rescore.lattice.lattice import FINAL, NO_WORD, Column, Lattice
 from rescore.lattice.mbr import SlotPosteriors, TooLongError, arc_posteriors, slot_posteriors
 from rescore.lattice.nbest import are_ranks, path_sums, profile_of
 from rescore.lattice.paths import best_path
@@ -16,12 +16,15 @@ from rescore.metrics.calibration import FEATURES
 from rescore.pipeline.untuned import score_unit
 from rescore.text.alignment import paired
 from rescore.text.comparison import compared_form
-from rescore.utils.arrays import Floats, Ints
+from rescore.text.frequency import non_words
+from rescore.text.normalize import plain_words
+from rescore.utils.arrays import Bools, Floats, Ints
 
 _TEMPERATURES = np.array([1, 2, 4, np.inf])[:, None]
 _LEAST = 1e-3  # of a probability, before its log-odds
 _LOWEST_LM = -20.0
 _AROUND = 3.0  # seconds on each side of a word
+_LEAST_BONUS = 1.0  # in natural logs; a text may give a little to any word
 _FASTEST = 40.0  # letters and spaces in a second of words, which a fast reader stays under
 
 
@@ -71,6 +74,7 @@ def features_of(read: Utterance, lattice: Lattice) -> WordFeatures:
         }
         if kind == "audio":
             columns |= _of_tokens(lattice, path, own, columns["posterior_2"], letters)
+            columns["is_non_word"] = _are_non_words(lattice, path, own)
             own[:] = np.nan  # it is only a feature
         for name, column in columns.items():
             values[:, FEATURES.index(name)] = column
@@ -198,6 +202,18 @@ def _of_tokens(
         "nearby_doubt": around**2,  # a little is usual, and harmless
         "crowding": np.log(size / time / _FASTEST).clip(0),
     }
+
+
+def _are_non_words(lattice: Lattice, path: Ints, own: Floats) -> Bools:
+    """A recogniser can be sure of each token of a misspelling.
+
+    A word of the user's is none: it earned a bonus, or is a correction and has no `own` score.
+    """
+    words = list(map(plain_words, lattice.spell(path)))
+    unknown = non_words([word for each in words for word in each])
+    bonus = lattice.column(Column.STEERING)[path[lattice.word[path] > FINAL]]
+    is_unknown = np.array([not unknown.isdisjoint(each) for each in words])
+    return is_unknown & (bonus < _LEAST_BONUS) & ~np.isnan(own)
 
 
 def _of_input(original: Lattice, lattice: Lattice, path: Ints) -> dict[str, Floats]:

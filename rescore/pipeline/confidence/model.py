@@ -29,11 +29,12 @@ DEFAULTS: Calibration = {
         "mean_posterior": 4.24,
     },
     "audio": {
-        "bias": 0.55,
+        "bias": 0.75,
         "posterior": 0.32,
         "own": 0.35,
         "nearby_doubt": -15.0,
         "crowding": -10.0,
+        "is_non_word": -3.0,
     },
     "list": {
         "bias": 0.74,
