@@ -78,10 +78,11 @@ def main(context: click.Context, data: Path) -> None:
 @click.option("--repeats", default=3)
 @click.pass_obj
 def peers(sets: Sets, kn5: Path, python: str, kinds: tuple[str, ...], repeats: int) -> None:
-    """PYTHON is that of the peers' environment. Times run from matrices in memory to texts.
+    """KN5 is a `.bin`, and PYTHON is that of the peers' environment.
 
     The decoders take turns, and the medians are shown. In each turn one loads its model afresh,
-    warms up on other speakers' clean speech, and then sees the test set once.
+    warms up on other speakers' clean speech, and then sees the test set once. Times run from
+    matrices in memory to texts.
     """
     print_header(["Set", "Decoder", "Errors", "Seconds", "Times ours"])
     for kind in kinds:
@@ -92,7 +93,7 @@ def peers(sets: Sets, kn5: Path, python: str, kinds: tuple[str, ...], repeats: i
             for peer, weights in PEERS.items():
                 script = python, Path(__file__).with_name("ctc_peers.py"), peer
                 command = *script, kn5, sets.tokens, *folders, weights[kind]
-                theirs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+                theirs = json.loads(subprocess.check_output(command))
                 turns[peer].append((theirs["seconds"], theirs["texts"]))
         seconds = {x: statistics.median(each for each, _ in runs) for x, runs in turns.items()}
         for decoder, [(_, texts), *_] in turns.items():

@@ -67,7 +67,9 @@ def flashlight(model, words, tokens):
 def words_of(model):
     """The spellings end a KenLM binary, and `<unk>` is the first."""
     with Path(model).open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        words = data[data.rfind(b"<unk>\0") :].decode().split("\0")
+        if (start := data.rfind(b"<unk>\0")) < 0:
+            sys.exit(f"{model} is no KenLM binary")
+        words = data[start:].decode().split("\0")
     return [word for word in words if word and not word.startswith("<")]
 
 

@@ -3,6 +3,7 @@
 Both read gzipped lattices, take G.fst out, put the 5-gram in, and write gzipped binary lattices.
 """
 
+import statistics
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from benchmarks.measure import EXISTING, print_header, print_row, run
 from scripts.kaldi_sets import make_const_arpa
 from scripts.kaldi_tools import G_FST, RESCORE, best_paths, quoted, shell
 
+TURNS = 3
 KALDI = f"""lattice-lmrescore --lm-scale=-1 'ark:gunzip -c decode/lat.*.gz|' {G_FST} ark:- |
     lattice-lmrescore-const-arpa ark:- kn5.carpa 'ark:|gzip -1 > theirs.gz'"""
 OURS = f"""{RESCORE} run decode --words lang/words.txt --old-lm lang/G.fst --lm kn5.bin --raw-unk \\
@@ -25,7 +27,9 @@ def main(work: Path, texts: tuple[Path, ...]) -> None:
         for name in ("kn5.bin", "kn5.arpa"):
             shell(f"{RESCORE} train ngram {quoted(texts)} -o {name}", work)
         make_const_arpa(work, "kn5.arpa", "kn5.carpa")
-    kaldi, rescore = (run(command, work, one_core=True) for command in (KALDI, OURS))
+    run(OURS, work)  # which compiles its loops
+    turns = [[run(x, work, one_core=True) for x in (KALDI, OURS)] for _ in range(TURNS)]
+    kaldi, rescore = (statistics.median_low(costs) for costs in zip(*turns, strict=True))
     theirs, ours = (best_paths(f"'ark:gunzip -c {name}.gz|'", work) for name in ("theirs", "ours"))
     same = sum(ours[key].words == path.words for key, path in theirs.items())
     difference = max(abs(ours[key].cost - path.cost) for key, path in theirs.items())
