@@ -81,8 +81,9 @@ def main(data: Path, only: tuple[str, ...], runs: int) -> None:
         for name, job, arguments in cases(data):
             if only and name not in only:
                 continue
-            # Numba's cache does not tell a loop's options apart.
-            other = usual | {"NUMBA_CACHE_DIR": folder} if name == "references" else usual
+            # In one cache, each side would take the other's loops, or compile its own again.
+            is_apart = name in ("cache", "references")
+            other = usual | {"NUMBA_CACHE_DIR": f"{folder}/{name}"} if is_apart else usual
             _, *pairs = (
                 (cpu_seconds("", arguments, usual), cpu_seconds(_WITHOUT[name], arguments, other))
                 for _ in range(1 + runs)
