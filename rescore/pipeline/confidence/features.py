@@ -213,7 +213,8 @@ def _are_non_words(lattice: Lattice, path: Ints, own: Floats) -> Bools:
     unknown = non_words([word for each in words for word in each])
     bonus = lattice.column(Column.STEERING)[path[lattice.word[path] > FINAL]]
     is_unknown = np.array([not unknown.isdisjoint(each) for each in words])
-    return is_unknown & (bonus < _LEAST_BONUS) & ~np.isnan(own)
+    is_non_word: Bools = is_unknown & (bonus < _LEAST_BONUS) & ~np.isnan(own)
+    return is_non_word
 
 
 def _of_input(original: Lattice, lattice: Lattice, path: Ints) -> dict[str, Floats]:
