@@ -177,10 +177,10 @@ def _scores(entries: list[Json]) -> list[float]:
     The recogniser chose by the average, and a hypothesis that stops early may have a better sum.
     Then all are brought to the length of its choice, at that one's average, so that it stays first.
     """
-    averages = [_average(x) for x in entries if _is_averaged(x)]
-    sums = [math.prod(_average(x)) if _is_averaged(x) else x["score"].number() for x in entries]
-    if len(averages) < len(entries):
-        return sums
+    if not all(map(_is_averaged, entries)):
+        return [math.prod(_average(x)) if _is_averaged(x) else x["score"].number() for x in entries]
+    averages = list(map(_average, entries))
+    sums = [own * tokens for own, tokens in averages]
     best, length = max(averages, key=itemgetter(0))
     if best * length >= max(sums):
         return sums
