@@ -58,19 +58,19 @@ class Bench:
             for key, text in spread(pairs, self.utterances)
         ]
 
+    def biasing_rows(self, name: str) -> list[list[str]]:
+        """For the dev or the test speakers: an id, its text, its rare words and its list."""
+        with lzma.open(self.speech / f"biasing-{name}.tsv.xz", "rt") as file:
+            return [line.rstrip("\n").split("\t") for line in file]
+
+    def flac(self, key: str) -> str:
+        """The path of an utterance of test-clean."""
+        return str(Path(self.librispeech or "", *key.split("-")[:2], f"{key}.flac"))
+
     def speakers(self, name: str) -> Records:
         """The utterances of test-clean by the dev or the test speakers."""
-        with lzma.open(self.speech / f"biasing-{name}.tsv.xz", "rt") as file:
-            rows = [line.rstrip("\n").split("\t") for line in file]
-        folder = Path(self.librispeech or "")
-        return [
-            {
-                "id": key,
-                "text": text,
-                "audio_filepath": f"{folder.joinpath(*key.split('-')[:2], key)}.flac",
-            }
-            for key, text, *_ in spread(sorted(rows), self.utterances)
-        ]
+        rows = spread(sorted(self.biasing_rows(name)), self.utterances)
+        return [{"id": x, "text": text, "audio_filepath": self.flac(x)} for x, text, *_ in rows]
 
     def kept(self, name: str, records: Records, transcribe: Callable[[Records], Texts]) -> Texts:
         path = self.work / f"{Path(self.asr).name} {name}.json"
@@ -173,8 +173,7 @@ def sets(bench: Bench) -> None:
 
 def biasing(bench: Bench) -> None:
     """The longer lists add distractors, drawn for each utterance, to the benchmark's own."""
-    with lzma.open(bench.speech / "biasing-test.tsv.xz", "rt") as file:
-        rows = spread([line.rstrip("\n").split("\t") for line in file], bench.utterances or 300)
+    rows = spread(bench.biasing_rows("test"), bench.utterances or 300)
     with lzma.open(bench.speech / "rare-words.txt.xz", "rt") as file:
         rare = file.read().split()
 
@@ -183,8 +182,7 @@ def biasing(bench: Bench) -> None:
             {
                 "id": key,
                 "text": text,
-                "audio_filepath": str(Path(bench.librispeech or "", *key.split("-")[:2], key))
-                + ".flac",
+                "audio_filepath": bench.flac(key),
                 "boost": [*listed.split(), *random.Random(key).sample(rare, distractors - 100)]
                 if distractors
                 else [],
@@ -219,12 +217,10 @@ def biasing(bench: Bench) -> None:
 
 def chapters(bench: Bench) -> Records:
     """Each chapter of the test speakers is one file, and two parts: a third, and the rest."""
-    with lzma.open(bench.speech / "biasing-test.tsv.xz", "rt") as file:
-        rows = sorted(line.split("\t") for line in file)
-    records = []
+    rows, records = sorted(bench.biasing_rows("test")), []
     for chapter, group in itertools.groupby(rows, lambda row: row[0].rpartition("-")[0]):
-        some, folder = list(group), Path(bench.librispeech or "", *chapter.split("-"))
-        sounds = [soundfile.read(folder / f"{key}.flac")[0] for key, *_ in some]
+        some = list(group)
+        sounds = [soundfile.read(bench.flac(key))[0] for key, *_ in some]
         soundfile.write(path := bench.work / f"{chapter}.wav", np.concatenate(sounds), RATE)
         edges = np.cumsum([0, *map(len, sounds)]) / RATE
         for first, end in itertools.pairwise([0, max(round(len(some) / 3), 1), len(some)]):
@@ -331,19 +327,24 @@ def speed(bench: Bench) -> None:
 PARTS = {each.__name__: each for each in (sets, biasing, dynamic, confidences, long, speed)}
 
 
-@click.command(help=__doc__)
-@click.argument("part", type=click.Choice(list(PARTS)))
-@click.argument("data", type=EXISTING)
-@click.argument("work", type=click.Path(resolve_path=True, path_type=Path))
-@click.option("--asr", default="openai/whisper-base")
-@click.option("--utterances", type=int)
-@click.option("--only", multiple=True)
-@click.option("--librispeech", type=EXISTING)
-def main(part: str, data: Path, work: Path, **options: Any) -> None:
-    torch.set_num_threads(1)
-    work.mkdir(parents=True, exist_ok=True)
-    PARTS[part](Bench(data / "speech", work, **options))
+def command_for(parts: dict[str, Callable[[Bench], None]], about: str | None) -> click.Command:
+    """A command that runs one of the parts on a `Bench`."""
+
+    @click.command(help=about)
+    @click.argument("part", type=click.Choice(list(parts)))
+    @click.argument("data", type=EXISTING)
+    @click.argument("work", type=click.Path(resolve_path=True, path_type=Path))
+    @click.option("--asr", default="openai/whisper-base")
+    @click.option("--utterances", type=int)
+    @click.option("--only", multiple=True)
+    @click.option("--librispeech", type=EXISTING)
+    def main(part: str, data: Path, work: Path, **options: Any) -> None:
+        torch.set_num_threads(1)
+        work.mkdir(parents=True, exist_ok=True)
+        parts[part](Bench(data / "speech", work, **options))
+
+    return main
 
 
 if __name__ == "__main__":
-    main()
+    command_for(PARTS, __doc__)()

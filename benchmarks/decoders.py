@@ -17,7 +17,6 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-import click
 import soundfile
 import torch
 import transformers
@@ -26,8 +25,18 @@ from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
 import rescore
-from benchmarks.audio import ENGLISH, Bench, Records, Texts, errors, has_loop, samples_of, spread
-from benchmarks.measure import EXISTING, print_header, print_row
+from benchmarks.audio import (
+    ENGLISH,
+    Bench,
+    Records,
+    Texts,
+    command_for,
+    errors,
+    has_loop,
+    samples_of,
+    spread,
+)
+from benchmarks.measure import print_header, print_row
 from examples import faster_whisper_lists
 from rescore.decode.whisper import ROOT, TokenTree, Whisper
 from rescore.formats.audio import RATE
@@ -247,20 +256,6 @@ def untuned(bench: Bench) -> None:
 PARTS = {each.__name__: each for each in (sets, speed, lists, untuned)}
 
 
-@click.command(help=__doc__)
-@click.argument("part", type=click.Choice(list(PARTS)))
-@click.argument("data", type=EXISTING)
-@click.argument("work", type=click.Path(resolve_path=True, path_type=Path))
-@click.option("--asr", default="openai/whisper-base")
-@click.option("--utterances", type=int)
-@click.option("--only", multiple=True)
-@click.option("--librispeech", type=EXISTING)
-def main(part: str, data: Path, work: Path, **options: Any) -> None:
-    torch.set_num_threads(1)
-    work.mkdir(parents=True, exist_ok=True)
-    with torch.no_grad():
-        PARTS[part](Bench(data / "speech", work, **options))
-
-
 if __name__ == "__main__":
-    main()
+    with torch.no_grad():
+        command_for(PARTS, __doc__)()
