@@ -3,7 +3,6 @@
 That of a long text is also kept in the user's cache, so that the next run only hashes the text.
 """
 
-import hashlib
 import json
 import logging
 import unicodedata
@@ -22,6 +21,7 @@ from rescore.text.normalize import RULES_VERSION
 from rescore.train.corpus import Corpus, read_corpus
 from rescore.train.domain import count_words, domain_share, without_references, write_corpus_model
 from rescore.utils.cache import Cache
+from rescore.utils.digests import file_digest, json_digest
 from rescore.utils.reading import errors_naming
 from rescore.utils.scratch import is_scratch, scratch_folder
 from rescore.utils.writing import is_stream, write_text
@@ -125,7 +125,7 @@ class _Text:
         if not (self._cache and self._digest):
             write(path)
             return path
-        key = _digest_of([_code_digest(), self._digest, name, settings])
+        key = json_digest([_code_digest(), self._digest, name, settings])
         if not self._cache.fetch(key, path):
             write(path)
             if self._is_cached:
@@ -158,8 +158,8 @@ class _Text:
             return None
         try:
             # A file's suffixes bear on how it is read.
-            return _digest_of(
-                [[(x.suffixes[-2:], _file_digest(x)) for x in y] for _, y in self._inputs]
+            return json_digest(
+                [[(x.suffixes[-2:], file_digest(x)) for x in y] for _, y in self._inputs]
             )
         except OSError:  # reading it will say why
             return None
@@ -170,13 +170,4 @@ def _code_digest() -> str:
     """Of all the source, and so of the versions of formats and rules, whatever the release says."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     versions = [unicodedata.unidata_version, *map(metadata.version, _LIBRARIES)]
-    return _digest_of([__version__, *versions, *map(_file_digest, sources)])
-
-
-def _digest_of(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return json_digest([__version__, *versions, *map(file_digest, sources)])

@@ -1,6 +1,5 @@
 """`rescore.tune`, and the config, files and report that it and `learn` write."""
 
-import hashlib
 import itertools
 import logging
 import os
@@ -28,6 +27,7 @@ from rescore.report.records import TuneSummary
 from rescore.report.summary import boost_summary, run_summary, tuned_summary
 from rescore.report.terminal import warn_if_worse
 from rescore.tuning.tuner import Tuned, tune_weights
+from rescore.utils.digests import file_digest
 from rescore.utils.errors import UsageError
 from rescore.utils.writing import check_writable, is_stream, write_bytes
 
@@ -172,12 +172,12 @@ class SavedFiles:
 
     def _save(self, path: Path, usual: str) -> Path:
         """Under the first name that is free, or that holds nothing of the user's."""
-        digest = _digest(path)
+        digest = file_digest(path)
         for suffix in itertools.chain([usual], (f"{x}.{usual}" for x in itertools.count(2))):
             copy = beside(self._config, suffix)
             if copy.resolve() in self._replaceable or not os.path.lexists(copy):
                 break
-            if (found := copy.is_file() and _digest(copy)) == digest:
+            if (found := copy.is_file() and file_digest(copy)) == digest:
                 return copy
             if found == self._digests.get(suffix):
                 break
@@ -193,8 +193,3 @@ class SavedFiles:
 def is_listing(line: str) -> bool:
     """Whether a line of a config belongs to the list that `SavedFiles` writes."""
     return line.strip() == _ABOUT_SAVED.strip() or bool(_SAVED.match(line.encode()))
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

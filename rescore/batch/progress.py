@@ -37,6 +37,7 @@ from rescore.lattice.lattice import Alignment, Lattice, Weights
 from rescore.lm.names import Pretrained
 from rescore.lm.ngram.header import with_earlier_stamp
 from rescore.metrics.wer import WordErrors
+from rescore.utils.digests import json_digest
 from rescore.utils.errors import InputError, reporting_write_faults
 from rescore.utils.reading import STANDARD_STREAM
 from rescore.utils.scratch import is_scratch
@@ -256,22 +257,18 @@ def _fingerprint(spec: RunSpec, collection: Collection, blocks: list[Block]) -> 
         "is_cautious": spec.config.is_cautious,
         "keep_going": spec.keep_going,
         "input": collection.digest,
-        "shard or recordings": _digest([[block.recording, block.members] for block in blocks]),
-        "references": _digest(references),
+        "shard or recordings": json_digest([[block.recording, block.members] for block in blocks]),
+        "references": json_digest(references),
         "output format": [reduction.holds.name, reduction.nbest, reduction.mbr],
     }
     stored: dict[str, Any] = json.loads(json.dumps(parts, default=_identity))
     return stored
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
-
-
 def _identity(name: object) -> str:
     """A file is known by its content, wherever it is."""
     if isinstance(name, Pretrained) and isinstance(name.source, Path):
-        return _digest([_identity(file) for file in sorted(name.source.glob("*.*"))])
+        return json_digest([_identity(file) for file in sorted(name.source.glob("*.*"))])
     if isinstance(name, Path) and (name == STANDARD_STREAM or name.is_fifo()):
         return str(uuid.uuid4())  # nothing shows that a pipe will say the same again
     if not isinstance(name, Path) or not name.is_file():

@@ -17,13 +17,13 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 from zlib_ng import zlib_ng
 
+from rescore.utils.digests import crc32_of_rest
 from rescore.utils.errors import InputError
 from rescore.utils.writing import write_bytes
 
 BINARY_MAGIC = b"mmap lm http://kheafield.com/code"  # of KenLM's binaries, and so of ours
 CONTROLLABLE = "controllable model"
 
-_BLOCK = 1 << 20
 
 # It opens our header, which is a JSON string within the file's own.
 _CHECKSUM = re.compile(rb'"rescore":"\{\\"crc32\\": \\"([0-9a-f]{8})')
@@ -105,8 +105,7 @@ def verify_checksum(path: Path, field: range, expected: int) -> None:
     with path.open("rb") as file:
         found = zlib_ng.crc32(file.read(field.start))
         file.seek(field.stop)
-        while block := file.read(_BLOCK):
-            found = zlib_ng.crc32(block, found)
+        found = crc32_of_rest(file, found)
     if found != expected:
         raise InputError("the file is truncated or damaged: its checksum does not match", path)
 

@@ -15,7 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
-from zlib_ng import zlib_ng
+
+from rescore.utils.digests import crc32_of_rest
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,6 @@ MOST_DAYS_UNUSED = 30
 
 _OFF = ("off", "0", "no", "none", "false")
 _ENTRY = re.compile(r"[0-9a-f]{64}\.(?:[0-9a-f]{8}|[0-9a-f]{32}\.partial)")
-_BLOCK = 1 << 20
 
 
 class Cache:
@@ -113,8 +113,5 @@ def _link_or_copy(source: Path, target: Path) -> None:
 
 def _checksum(path: Path) -> str:
     """Its CRC-32, as a suffix."""
-    checksum = 0
     with path.open("rb") as file:
-        while block := file.read(_BLOCK):
-            checksum = zlib_ng.crc32(block, checksum)
-    return f".{checksum:08x}"
+        return f".{crc32_of_rest(file):08x}"

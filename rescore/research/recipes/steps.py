@@ -23,6 +23,7 @@ from filelock import FileLock, Timeout
 
 from rescore import __version__
 from rescore.text.sentences import read_sentences
+from rescore.utils.digests import file_digest, json_digest
 from rescore.utils.errors import InputError, quote
 from rescore.utils.writing import write_text
 
@@ -97,8 +98,7 @@ def checksum(path: Path) -> str:
 
 @cache
 def _of_file(path: Path, *_state: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_digest(path)
 
 
 class Prefix(str):
@@ -124,7 +124,7 @@ class Step:
     def key(self) -> str:
         """The stem of its files: its first word, and a digest of its arguments and inputs."""
         parts = [each if isinstance(each, str) else [each.key] for each in self.arguments]
-        return f"{parts[0]}-{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]}"
+        return f"{parts[0]}-{json_digest(parts)[:16]}"
 
     @property
     def needs(self) -> list["Step"]:
